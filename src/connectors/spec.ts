@@ -1,0 +1,62 @@
+import type * as z from 'zod';
+import type { Config } from '../config/config.ts';
+
+export type Path = readonly (string | number)[];
+
+interface Declared<Options> {
+  id: string;
+  transport: string;
+  options: Options;
+}
+
+export interface SessionConfig<Options = unknown> extends Declared<Options> {
+  /** When the file is silent: persistent if a receiver uses the session, otherwise ephemeral. */
+  session_mode: 'ephemeral' | 'persistent' | 'exclusive';
+}
+
+export interface ReceiverConfig<Options = unknown, Topic = unknown> extends Declared<Options> {
+  session_id: string | undefined;
+  topics: Topic[];
+}
+
+export interface SenderConfig<Options = unknown> extends Declared<Options> {
+  session_id: string | undefined;
+  /** The id in the file. It differs from `id` only for a sender that `split` made several. */
+  declared_id: string;
+}
+
+/** Reports a mistake at a path below the part being checked, such as `['options', 'path']`. */
+export type Report = (path: Path, message: string) => void;
+
+/** Cross-checks one valid part against the rest of the file, whose invalid parts are left out. No I/O. */
+export type Check<Part> = (part: Part, report: Report, config: Config) => void;
+
+/**
+ * What a transport accepts in bridge.yaml. It imports no driver. Absent `options` are parsed as `{}`; objects are strict,
+ * every key has a `.describe()`, and what a schema outputs is plain data, which a reload compares.
+ */
+export interface TransportSpec {
+  /** Present if receivers and senders of this transport need a `session_id`. */
+  session?: {
+    options: z.ZodType;
+    check?: Check<SessionConfig<never>>;
+  };
+  receiver?: {
+    options: z.ZodType;
+    /** One entry of `topics`. Absent: the receiver takes no topics. */
+    topic?: z.ZodType;
+    /** When a store is full: refuse the publisher, or leave the upstream waiting and deliver once there is room. */
+    whenFull: 'refuse' | 'wait';
+    check?: Check<ReceiverConfig<never, never>>;
+  };
+  sender?: {
+    options: z.ZodType;
+    /** A stream takes every message at once. A route to a remote sender uses the outbox unless it says otherwise. */
+    kind: 'stream' | 'local' | 'remote';
+    /** Makes one declared sender several, each with its own outbox, named `<id>/<name>`. Undefined leaves it whole. */
+    split?: (options: never) => { name: string; options: unknown }[] | undefined;
+    check?: Check<SenderConfig<never>>;
+    /** Why a binding cannot have this address, if it cannot. It may still hold `{placeholders}`. */
+    checkAddress?: (address: string, sender: SenderConfig<never>) => string | undefined;
+  };
+}

@@ -1,0 +1,58 @@
+import type { Message } from './message.ts';
+
+/** Undefined means already done, so the path to a stream makes no promise. */
+export type Pending = Promise<void> | undefined;
+
+/** Where a receiver hands its messages to the routes. It outlives config reloads. */
+export interface Inlet {
+  /**
+   * Never throws. Acknowledge the source once this is done, and never if it rejects: with a StoreFullError, or with an
+   * OutageError at shutdown.
+   */
+  deliver(message: Message): Pending;
+  /** Pending while the window is full, in messages or bytes. Stop reading from the source until it resolves. */
+  room(): Pending;
+  /** Stores a message that the receiver cannot route (too large, say) as a dead letter. Acknowledge as for `deliver`. */
+  reject(message: Message, code: string, reason: string): Pending;
+  /** The routes' `max_in_flight`. */
+  readonly window: number;
+}
+
+/** Whatever can fail belongs in the factory that builds a part: `start` cannot fail and waits for no uplink. */
+export interface Receiver {
+  start(inlet: Inlet): void;
+  /** Takes nothing new from the moment of the call, then waits for its outstanding acknowledgements. */
+  stop(deadline: AbortSignal): Promise<void>;
+}
+
+export interface Sender {
+  start(): void;
+  /**
+   * Done once the destination has the message. Calls overlap and must reach the destination in call order; a sender
+   * batches them itself. Throws or rejects with RejectedError (dead letter), OutageError (at once while the link is
+   * down, and for everything outstanding when it drops) or anything else (a failed attempt of this one message).
+   */
+  send(message: Message, address: string, routeId: string): Pending;
+  /** How many sends an outbox keeps outstanding. */
+  readonly window?: number;
+  stop(deadline: AbortSignal): Promise<void>;
+}
+
+/** A connection that receivers and senders share. It starts after they do and stops after they have. */
+export interface Session {
+  start(): void;
+  /** `retired`: a reload removed or changed this session, as opposed to the gateway shutting down. */
+  stop(deadline: AbortSignal, retired: boolean): Promise<void>;
+}
+
+/** The second half of a reconfiguration whose risky half has succeeded. */
+export interface Change {
+  commit(): void;
+  abort(): Promise<void>;
+}
+
+/** A part that lives through reloads and takes each new config in two steps, so that a bad one changes nothing. */
+export interface Service<Config> {
+  prepare(config: Config): Promise<Change>;
+  stop(deadline: AbortSignal): Promise<void>;
+}

@@ -1,0 +1,95 @@
+import { randomBytes } from 'node:crypto';
+import { steadyNow } from './clock.ts';
+import { parsePayload } from './json.ts';
+
+export type Headers = Readonly<Record<string, string>>;
+export type QoS = 0 | 1 | 2;
+
+/** Random for each run, so ids stay unique with no help from the wall clock or the disk. */
+export const RUN_ID: string = randomBytes(6).toString('base64url');
+
+export const NO_HEADERS: Headers = Object.freeze({});
+const NO_ROUTES: readonly string[] = Object.freeze([]);
+const UNPARSED = Symbol('unparsed');
+
+let lastSequence = 0;
+
+export interface MessageInit {
+  subject: string;
+  /** May be a slice of a larger network buffer: whatever keeps it for long copies it. */
+  payload: Buffer;
+  /** The producer's own id, if it gave one. */
+  id?: string | undefined;
+  /** The producer's own properties. */
+  headers?: Headers | undefined;
+  retained?: boolean | undefined;
+  /** Set only for messages that arrived over MQTT. */
+  qos?: QoS | undefined;
+  /** On the steady clock. */
+  expiresAt?: number | undefined;
+  /** Wall clock, for display only. */
+  receivedAt?: number | undefined;
+  /** Arrival order within this run; 0 for a message stored by an earlier run. */
+  sequence?: number | undefined;
+  /** The routes that have already forwarded this message, none of which takes it again. */
+  via?: readonly string[] | undefined;
+}
+
+export class Message {
+  readonly id: string;
+  readonly subject: string;
+  readonly payload: Buffer;
+  readonly headers: Headers;
+  readonly retained: boolean;
+  readonly qos: QoS | undefined;
+  readonly expiresAt: number | undefined;
+  readonly receivedAt: number;
+  readonly sequence: number;
+  readonly via: readonly string[];
+  #json: unknown = UNPARSED;
+
+  constructor(init: MessageInit) {
+    this.sequence = init.sequence ?? ++lastSequence;
+    this.id = init.id ?? `${RUN_ID}-${this.sequence}`;
+    this.subject = init.subject;
+    this.payload = init.payload;
+    this.headers = init.headers ?? NO_HEADERS;
+    this.retained = init.retained ?? false;
+    this.qos = init.qos;
+    this.expiresAt = init.expiresAt;
+    this.receivedAt = init.receivedAt ?? Date.now();
+    this.via = init.via ?? NO_ROUTES;
+  }
+
+  /** The parsed payload, or undefined if it is not JSON. Parsed at most once. */
+  json(): unknown {
+    if (this.#json === UNPARSED) this.#json = parsePayload(this.payload);
+    return this.#json;
+  }
+
+  /** A header as rules and address templates see it. A producer cannot spoof the three `mqtt.` facts. */
+  header(name: string): string | number | boolean | undefined {
+    switch (name) {
+      case 'mqtt.topic':
+        return this.qos === undefined ? undefined : this.subject;
+      case 'mqtt.qos':
+        return this.qos;
+      case 'mqtt.retained':
+        return this.qos === undefined ? undefined : this.retained;
+      default:
+        return Object.hasOwn(this.headers, name) ? this.headers[name] : undefined;
+    }
+  }
+
+  get expired(): boolean {
+    return this.expiresAt !== undefined && this.expiresAt <= steadyNow();
+  }
+
+  isOlderThan(other: Pick<Message, 'sequence' | 'receivedAt'>): boolean {
+    return this.sequence === other.sequence ? this.receivedAt < other.receivedAt : this.sequence < other.sequence;
+  }
+
+  with(changes: Partial<MessageInit>): Message {
+    return new Message({ ...this, ...changes });
+  }
+}

@@ -1,0 +1,31 @@
+export interface Deferred<T = void> {
+  readonly promise: Promise<T>;
+  resolve(value: T): void;
+  reject(error: unknown): void;
+}
+
+/** Promise.withResolvers, which Node 20 lacks. */
+export function deferred<T = void>(): Deferred<T> {
+  let resolve!: (value: T) => void;
+  let reject!: (error: unknown) => void;
+  const promise = new Promise<T>((onValue, onError) => {
+    resolve = onValue;
+    reject = onError;
+  });
+  return { promise, resolve, reject };
+}
+
+/** Resolves when the work ends, however it ends, or at the deadline. */
+export function settledOrAborted(work: Promise<unknown> | undefined, deadline: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const finish = (): void => {
+      deadline.removeEventListener('abort', finish);
+      resolve();
+    };
+    deadline.addEventListener('abort', finish);
+    work?.then(finish, finish);
+    if (!work || deadline.aborted) finish();
+  });
+}
+
+export function ignore(): void {}

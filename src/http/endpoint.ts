@@ -1,0 +1,52 @@
+import type { Readable } from 'node:stream';
+
+/**
+ * Who may call: anyone, the monitor or admin key, or the admin key. `{ key }` is a part's own key, which `?token=` may
+ * carry; the admin key or the console's cookie opens it too, and with no key it is open.
+ */
+export type Access = 'open' | 'monitor' | 'admin' | { readonly key: string | undefined };
+
+export interface Request {
+  readonly method: string;
+  readonly path: string;
+  /** The values of the path's `{name}` segments, decoded. */
+  readonly params: Readonly<Record<string, string>>;
+  readonly query: URLSearchParams;
+  readonly remoteAddress: string;
+  readonly body: Buffer;
+  /** The name is in lower case. */
+  header(name: string): string | undefined;
+}
+
+export interface Reply {
+  readonly status?: number;
+  readonly headers?: Readonly<Record<string, string>>;
+  /** Sent as application/json. */
+  readonly json?: unknown;
+  readonly body?: string | Buffer | Readable;
+}
+
+export interface Endpoint {
+  readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
+  /** As in OpenAPI: `/api/v1/admin/dlq/messages/{id}`. */
+  readonly path: string;
+  readonly access: Access;
+  /** One line for the OpenAPI description. */
+  readonly summary: string;
+  /** The query parameters and what each means, for the OpenAPI description. */
+  readonly query?: Readonly<Record<string, string>>;
+  /** A larger body is refused with 413. The default is 64 KiB. */
+  readonly maxBodyBytes?: number;
+  handle(request: Request): Reply | Promise<Reply>;
+}
+
+/** Thrown by a handler to answer `{"error": message}` with this status. */
+export class HttpError extends Error {
+  override readonly name = 'HttpError';
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
