@@ -1,23 +1,12 @@
 import * as z from 'zod';
+import { type Address, parseAddress } from '../core/address.ts';
+import { DURATION, parseDuration } from '../core/duration.ts';
 
-const MILLISECONDS: Readonly<Record<string, number>> = { ms: 1, s: 1e3, m: 6e4, h: 3.6e6, d: 8.64e7 };
-const DURATION = /^(?:\d+(?:\.\d+)?(?:ms|s|m|h|d))+$/;
 const SIZE = /^(\d+(?:\.\d+)?) ?(?:([kKmMgG])(i?))?[bB]$/;
-const ADDRESS = /^(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})$/;
 
 /** Node fires a longer timer at once. */
 const LONGEST_TIMER_MS = 24 * 8.64e7;
 export const MIN_KEY_LENGTH = 16;
-
-/** Milliseconds, or undefined if the text is not a duration such as `500ms` or `1h30m`. */
-export function parseDuration(text: string): number | undefined {
-  if (!DURATION.test(text)) return undefined;
-  let total = 0;
-  for (const [, amount, unit = ''] of text.matchAll(/([\d.]+)([a-z]+)/g)) {
-    total += Number(amount) * (MILLISECONDS[unit] ?? 0);
-  }
-  return total;
-}
 
 /** A span of time, in milliseconds once parsed. Give it a default with `.prefault('30s')`. */
 export function duration({ min = 1, max = LONGEST_TIMER_MS } = {}): z.ZodType<number, string> {
@@ -46,26 +35,6 @@ export function byteSize({ min = 1, max = Number.MAX_SAFE_INTEGER } = {}): z.Zod
     .transform(parseSize)
     .refine((value) => value >= min, `must be at least ${min} bytes`)
     .refine((value) => value <= max, `must be at most ${max} bytes`);
-}
-
-export interface Address {
-  /** Empty for `:8080`: the listener's default host. */
-  host: string;
-  port: number;
-}
-
-/** `HOST:PORT`, `[::1]:PORT` or `:PORT`. Port 0 takes any free port. */
-export function parseAddress(text: string): Address | undefined {
-  const [, ipv6, name, port] = ADDRESS.exec(text) ?? [];
-  return Number(port) <= 65_535 ? { host: ipv6 ?? name ?? '', port: Number(port) } : undefined;
-}
-
-export function formatAddress({ host, port }: Address): string {
-  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
-}
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost|::1|(::ffff:)?127(\.\d{1,3}){3})$/i.test(host);
 }
 
 export function address(): z.ZodType<Address, string> {

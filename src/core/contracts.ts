@@ -14,6 +14,8 @@ export interface Inlet {
   room(): Pending;
   /** Stores a message that the receiver cannot route (too large, say) as a dead letter. Acknowledge as for `deliver`. */
   reject(message: Message, code: string, reason: string): Pending;
+  /** Puts a retained message from an earlier run back into the snapshots of the streams that it routes to. */
+  recall(message: Message): void;
   /** The routes' `max_in_flight`. */
   readonly window: number;
 }
@@ -33,6 +35,8 @@ export interface Sender {
    * down, and for everything outstanding when it drops) or anything else (a failed attempt of this one message).
    */
   send(message: Message, address: string, routeId: string): Pending;
+  /** Streams only: keeps the message for snapshots, with no live event. */
+  remember?(message: Message): void;
   /** How many sends an outbox keeps outstanding. */
   readonly window?: number;
   stop(deadline: AbortSignal): Promise<void>;

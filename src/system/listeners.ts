@@ -1,4 +1,4 @@
-import { type Address, formatAddress } from '../config/fields.ts';
+import { type Address, formatAddress } from '../core/address.ts';
 import type { Change } from '../core/contracts.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 
