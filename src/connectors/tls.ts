@@ -1,0 +1,50 @@
+import { X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
+import { resolve } from 'node:path';
+import { describeError, OperatorError } from '../core/errors.ts';
+import { type Credentials, readConfiguredFile } from './credentials.ts';
+import type { TlsConfig } from './tls-schema.ts';
+
+/** Options for `tls.connect`, and for every driver that passes them on to it. */
+export interface TlsOptions {
+  ca: string | undefined;
+  cert: string | undefined;
+  key: string | undefined;
+  rejectUnauthorized: boolean;
+}
+
+/** Reads and checks the material of a `tls` block. What the block leaves out comes from the credentials file. */
+export async function loadTls(tls: TlsConfig, configDir: string, stored: Credentials = {}): Promise<TlsOptions> {
+  const material = async (part: 'ca_cert' | 'cert' | 'key'): Promise<string | undefined> => {
+    const file = tls[`${part}_file`];
+    return file ? readConfiguredFile(`tls.${part}_file`, resolve(configDir, file)) : tls[`${part}_pem`];
+  };
+  const options: TlsOptions = {
+    ca: (await material('ca_cert')) ?? stored.ca,
+    cert: (await material('cert')) ?? stored.cert,
+    key: (await material('key')) ?? stored.key,
+    rejectUnauthorized: !(tls.insecure_skip_verify || stored.insecure),
+  };
+  if ((options.cert === undefined) !== (options.key === undefined)) {
+    throw new OperatorError('tls: a client certificate and its key must be given together');
+  }
+  const { createSecureContext } = await import('node:tls');
+  const { ca } = options;
+  // Node takes any text as a list of authorities, and then trusts nobody.
+  if (ca !== undefined) attempt('the CA certificate is not valid PEM', () => new X509Certificate(ca));
+  attempt('the client certificate or its key cannot be used', () => createSecureContext(options));
+  return options;
+}
+
+function attempt(problem: string, use: () => unknown): void {
+  try {
+    use();
+  } catch (error) {
+    throw new OperatorError(`tls: ${problem}: ${describeError(error)}`);
+  }
+}
+
+/** The name to ask a server for by SNI, which `tls.connect` leaves out unless told, and which may not be an address. */
+export function serverName(host: string): string | undefined {
+  return isIP(host) ? undefined : host;
+}
