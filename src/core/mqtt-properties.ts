@@ -1,0 +1,64 @@
+import { isUtf8 } from 'node:buffer';
+import type { IPublishPacket } from 'mqtt-packet';
+import { steadyNow } from './clock.ts';
+import { Message } from './message.ts';
+
+export type MqttProperties = NonNullable<IPublishPacket['properties']>;
+type Publish = Pick<IPublishPacket, 'topic' | 'payload' | 'qos' | 'retain' | 'properties'>;
+
+const MESSAGE_ID = 'mqtt.message-id';
+const CONTENT_TYPE = 'mqtt.content-type';
+const RESPONSE_TOPIC = 'mqtt.response-topic';
+const CORRELATION_TEXT = 'mqtt.correlation-data';
+const CORRELATION_BINARY = 'mqtt.correlation-data-base64';
+const MAX_ID_LENGTH = 256;
+
+/** User properties keep their names, and the last of a repeated one wins. */
+function headersOf(properties: MqttProperties): Record<string, string> | undefined {
+  const { userProperties = {}, contentType, responseTopic, correlationData } = properties;
+  const headers = Object.entries(userProperties).map(([name, value]): [string, string] => [
+    name,
+    Array.isArray(value) ? (value.at(-1) ?? '') : value,
+  ]);
+  if (contentType !== undefined) headers.push([CONTENT_TYPE, contentType]);
+  if (responseTopic !== undefined) headers.push([RESPONSE_TOPIC, responseTopic]);
+  if (correlationData !== undefined) {
+    const text = isUtf8(correlationData);
+    headers.push([text ? CORRELATION_TEXT : CORRELATION_BINARY, correlationData.toString(text ? 'utf8' : 'base64')]);
+  }
+  return headers.length > 0 ? Object.fromEntries(headers) : undefined;
+}
+
+export function fromMqtt({ topic, payload, qos, retain, properties }: Publish): Message {
+  const headers = properties && headersOf(properties);
+  const id = headers?.[MESSAGE_ID];
+  const expiry = properties?.messageExpiryInterval;
+  return new Message({
+    subject: topic,
+    payload: typeof payload === 'string' ? Buffer.from(payload) : payload,
+    id: id && id.length <= MAX_ID_LENGTH ? id : undefined,
+    headers,
+    retained: retain,
+    qos,
+    expiresAt: expiry ? steadyNow() + expiry * 1000 : undefined,
+  });
+}
+
+/** The reverse of `fromMqtt`, with what is left of the expiry. Undefined if there is nothing to say. */
+export function toMqttProperties(message: Message): MqttProperties | undefined {
+  let properties: MqttProperties | undefined;
+  for (const name in message.headers) {
+    const value = message.headers[name] as string;
+    properties ??= {};
+    if (name === CONTENT_TYPE) properties.contentType = value;
+    else if (name === RESPONSE_TOPIC) properties.responseTopic = value;
+    else if (name === CORRELATION_TEXT) properties.correlationData = Buffer.from(value);
+    else if (name === CORRELATION_BINARY) properties.correlationData = Buffer.from(value, 'base64');
+    else {
+      properties.userProperties ??= Object.create(null) as Record<string, string>;
+      properties.userProperties[name] = value;
+    }
+  }
+  if (message.expiresAt === undefined) return properties;
+  return { ...properties, messageExpiryInterval: Math.max(1, Math.ceil((message.expiresAt - steadyNow()) / 1000)) };
+}

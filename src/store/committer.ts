@@ -1,0 +1,135 @@
+import { describeError, StoreFullError } from '../core/errors.ts';
+import { type Deferred, deferred, ignore } from '../core/waiting.ts';
+import { seal } from './records.ts';
+
+/** Ten flushes a second at most, while nobody is blocked. */
+const FLUSH_INTERVAL_MS = 100;
+/** A commit this large gains nothing by waiting. */
+const RIPE_WRITES = 2000;
+const RIPE_BYTES = 1 << 20;
+
+/** The writes of one commit, in order. No value means a removal. */
+export class Writes {
+  readonly keys: Buffer[] = [];
+  readonly values: (Buffer | undefined)[] = [];
+  freedBytes = 0;
+
+  put(key: Buffer, value: Buffer): void {
+    this.keys.push(key);
+    this.values.push(seal(value));
+  }
+
+  remove(key: Buffer, bytes: number): void {
+    this.keys.push(key);
+    this.values.push(undefined);
+    this.freedBytes += bytes;
+  }
+}
+
+/** A table or log with changes to store. `stage` is called while no commit is under way, so its reads are current. */
+export interface Participant {
+  /** Returns what to call once the commit has succeeded or failed. */
+  stage(writes: Writes): (flushed: boolean) => void;
+}
+
+export interface Disk {
+  /** Why this many more bytes cannot be stored now, if they cannot. */
+  refusal(bytes: number): string | undefined;
+  /** Stores all of the writes or none, and resolves after the flush. */
+  write(writes: Writes, grows: boolean): Promise<void>;
+}
+
+class Commit {
+  readonly participants = new Set<Participant>();
+  readonly done: Deferred = deferred();
+  writes = 0;
+  bytes = 0;
+  hurried = false;
+
+  constructor() {
+    this.done.promise.catch(ignore);
+  }
+}
+
+/** A rejection that its caller may ignore, like any other write's promise. */
+export function refuse(cause: string): Promise<never> {
+  const refusal = Promise.reject(new StoreFullError(cause));
+  refusal.catch(ignore);
+  return refusal;
+}
+
+/** Groups writes into commits, one under way at a time. Writes made in one tick always share a commit. */
+export class Committer {
+  readonly disk: Disk;
+  #next: Commit | undefined;
+  #running: Commit | undefined;
+  #lastStart = Number.NEGATIVE_INFINITY;
+  #timer: NodeJS.Timeout | undefined;
+  #imminent = false;
+
+  constructor(disk: Disk) {
+    this.disk = disk;
+  }
+
+  /** How long the commit under way has been running. */
+  get busyFor(): number {
+    return this.#running ? performance.now() - this.#lastStart : 0;
+  }
+
+  /** Joins the next commit, adding `bytes` to the store. */
+  enlist(participant: Participant, bytes: number): Promise<void> {
+    const first = !this.#next;
+    this.#next ??= new Commit();
+    const commit = this.#next;
+    commit.participants.add(participant);
+    commit.bytes += bytes;
+    if (++commit.writes >= RIPE_WRITES || commit.bytes >= RIPE_BYTES) commit.hurried = true;
+    if (first || commit.hurried) this.#schedule();
+    return commit.done.promise;
+  }
+
+  hurry(): void {
+    if (!this.#next) return;
+    this.#next.hurried = true;
+    this.#schedule();
+  }
+
+  /** Resolves once everything written so far is flushed, or has failed. */
+  async settle(): Promise<void> {
+    this.hurry();
+    await (this.#next ?? this.#running)?.done.promise.catch(ignore);
+  }
+
+  #schedule(): void {
+    if (!this.#next || this.#running || this.#imminent) return;
+    const wait = this.#lastStart + FLUSH_INTERVAL_MS - performance.now();
+    if (wait > 0 && !this.#next.hurried) {
+      this.#timer ??= setTimeout(() => this.hurry(), wait);
+      return;
+    }
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#imminent = true;
+    setImmediate(() => this.#run(this.#next as Commit));
+  }
+
+  async #run(commit: Commit): Promise<void> {
+    this.#imminent = false;
+    this.#next = undefined;
+    this.#running = commit;
+    this.#lastStart = performance.now();
+    const writes = new Writes();
+    const endings = [...commit.participants].map((participant) => participant.stage(writes));
+    let flushed = true;
+    try {
+      if (writes.keys.length > 0) await this.disk.write(writes, commit.bytes > 0);
+      commit.done.resolve();
+    } catch (error) {
+      flushed = false;
+      commit.done.reject(new StoreFullError(describeError(error)));
+    }
+    this.#running = undefined;
+    for (const end of endings) end(flushed);
+    this.#schedule();
+  }
+}

@@ -1,0 +1,224 @@
+import { setImmediate } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { Message } from '../core/message.ts';
+import type { Metrics } from '../core/metrics.ts';
+import { type ThrottledLog, throttled } from '../system/log.ts';
+import { type Cap, LogCap } from './log-cap.ts';
+import { mergeLogs, sequenceAtOffset } from './log-merge.ts';
+import { decodeMessage, encodeMessage } from './message-codec.ts';
+import type { DurableLog, LogEntry, Store } from './store.ts';
+
+const PREFIX = 'dlq/';
+const MAX_REASON_LENGTH = 1000;
+/** How many entries a scan handles before it lets other work run. */
+const SCAN_STEP = 1000;
+export const DEFAULT_DEAD_LETTER_BYTES = 256 << 20;
+
+export interface Failure {
+  route_id: string;
+  binding_id: string;
+  sender_id: string;
+  source_id: string;
+  address: string;
+  /** `outage` entries redrive themselves. Also `rejected`, `transient`, `expired`, `removed` and `queue`. */
+  category: string;
+  error_code: string;
+  reason: string;
+  attempts: number;
+  extra_info?: Readonly<Record<string, string>> | undefined;
+}
+
+export interface DeadLetter extends Failure {
+  id: string;
+  /** Wall clock, in milliseconds. */
+  failed_at: number;
+  message: Message;
+}
+
+type Note = Omit<DeadLetter, 'id' | 'message'>;
+
+export interface DeadLetterFilter {
+  route_id?: string | undefined;
+  sender_id?: string | undefined;
+  category?: string | undefined;
+  error_code?: string | undefined;
+  since?: number | undefined;
+  before?: number | undefined;
+}
+
+/** Each kind of failure has a log of its own, so a filter picks logs and reads only what it returns. */
+type Kind = [route_id: string, sender_id: string, queue: string, category: string, error_code: string];
+
+interface Lane {
+  readonly kind: Kind;
+  readonly log: DurableLog;
+}
+
+/** A sender, a queue or (for what reached neither) a route has one cap for all of its lanes. */
+const ownerOf = ([route, sender, queue]: Kind): string =>
+  queue ? `queue ${queue}` : sender ? `sender ${sender}` : `route ${route}`;
+
+function toDeadLetter({ sequence, record }: LogEntry): DeadLetter {
+  const { message, note } = decodeMessage<Note>(record);
+  return { id: String(sequence), ...note, message };
+}
+
+/** What routes and queues gave up on, oldest first. */
+export class DeadLetters {
+  cap: Cap = { max_bytes: DEFAULT_DEAD_LETTER_BYTES, on_full: 'refuse' };
+  readonly #store: Store;
+  readonly #metrics: Metrics;
+  readonly #log: Logger;
+  readonly #warnings: ThrottledLog;
+  readonly #lanes = new Map<string, Lane>();
+  readonly #owners = new Map<string, LogCap>();
+  readonly #outageWatchers = new Set<(senderId: string, log: DurableLog) => void>();
+  #nextSequence = 0;
+
+  constructor({ store, log, metrics }: { store: Store; log: Logger; metrics: Metrics }) {
+    this.#store = store;
+    this.#metrics = metrics;
+    this.#log = log;
+    this.#warnings = throttled(log);
+    for (const name of store.logNames(PREFIX)) {
+      this.#nextSequence = Math.max(this.#nextSequence, this.#lane(JSON.parse(name.slice(PREFIX.length))).log.end);
+    }
+    metrics.gauge('dlq_messages', 'Dead letters held.', () => this.count);
+    metrics.gauge('dlq_bytes', 'Bytes of dead letters held.', () => this.bytes);
+  }
+
+  get count(): number {
+    return this.#logs({}).reduce((total, log) => total + log.count, 0);
+  }
+
+  get bytes(): number {
+    return this.#logs({}).reduce((total, log) => total + log.bytes, 0);
+  }
+
+  /** The id of the entry that was added last. */
+  get lastId(): string {
+    return String(this.#nextSequence - 1);
+  }
+
+  /** Resolves after the flush; rejects with StoreFullError. */
+  add(message: Message, failure: Failure): Promise<void> {
+    const { route_id, sender_id, category, error_code } = failure;
+    const { kind, log } = this.#lane([route_id, sender_id, failure.extra_info?.queue ?? '', category, error_code]);
+    const note: Note = { ...failure, reason: failure.reason.slice(0, MAX_REASON_LENGTH), failed_at: Date.now() };
+    // Never below the time in microseconds, so `since` can seek; never falling, so a clock step reuses no id.
+    const sequence = Math.max(this.#nextSequence, note.failed_at * 1000);
+    this.#nextSequence = sequence + 1;
+    this.#metrics.counter('dead_letters_total', 'Messages that were given up on.', { category, code: error_code })
+      .value++;
+    const fields = {
+      route: route_id,
+      sender: sender_id,
+      subject: message.subject,
+      code: error_code,
+      cause: note.reason,
+    };
+    this.#warnings.warn(log.name, fields, 'dead-lettering a message');
+    return (this.#owners.get(ownerOf(kind)) as LogCap).append(log, encodeMessage(message, note), this.cap, sequence);
+  }
+
+  get(id: string): DeadLetter | undefined {
+    const found = this.#find(id);
+    return found && toDeadLetter(found);
+  }
+
+  async list(
+    filter: DeadLetterFilter,
+    { limit, offset }: { limit: number; offset: number },
+  ): Promise<{ entries: DeadLetter[]; has_more: boolean }> {
+    const timed = filter.since !== undefined || filter.before !== undefined;
+    const from = timed ? 0 : sequenceAtOffset(this.#logs(filter), offset);
+    const entries: DeadLetter[] = [];
+    let skip = timed ? offset : 0;
+    for await (const entry of this.scan(filter, from)) {
+      if (entries.length === limit) return { entries, has_more: true };
+      if (skip-- <= 0) entries.push(entry);
+    }
+    return { entries, has_more: false };
+  }
+
+  /** Every match that is held now, oldest first, in bounded memory. */
+  async *scan(filter: DeadLetterFilter, from = 0): AsyncGenerator<DeadLetter> {
+    const { since = 0, before = Number.POSITIVE_INFINITY } = filter;
+    const end = this.#nextSequence;
+    let seen = 0;
+    for (const entry of mergeLogs(this.#logs(filter), Math.max(from, since * 1000))) {
+      if (entry.sequence >= end) return;
+      const letter = toDeadLetter(entry);
+      if (letter.failed_at >= since && letter.failed_at < before) yield letter;
+      if (++seen % SCAN_STEP === 0) await setImmediate();
+    }
+  }
+
+  /** Resolves to how many there were, after the flush. */
+  async remove(ids: readonly string[]): Promise<number> {
+    const removals = ids.flatMap((id) => this.#find(id)?.log.remove(Number(id)) ?? []);
+    this.#store.hurry();
+    await Promise.all(removals);
+    return removals.length;
+  }
+
+  async removeMatching(filter: DeadLetterFilter): Promise<number> {
+    if (filter.since === undefined && filter.before === undefined) return this.#empty(this.#logs(filter));
+    let removed = 0;
+    const ids: string[] = [];
+    for await (const { id } of this.scan(filter)) {
+      if (ids.push(id) === SCAN_STEP) removed += await this.remove(ids.splice(0));
+    }
+    return removed + (await this.remove(ids));
+  }
+
+  /** Calls the watcher with each log of `outage` entries, present and future. */
+  watchOutages(watcher: (senderId: string, log: DurableLog) => void): void {
+    this.#outageWatchers.add(watcher);
+    for (const { kind, log } of this.#lanes.values()) if (kind[3] === 'outage') watcher(kind[1], log);
+  }
+
+  async #empty(logs: readonly DurableLog[]): Promise<number> {
+    const ends = logs.map((log) => ({ log, end: log.end, count: log.count }));
+    for (const { log, end, count } of ends.filter((lane) => lane.count > 0)) {
+      // Trimming goes in steps. Wait for the last, so that the count and the cap are true on return.
+      for (let before = count + 1; log.count < before; ) {
+        before = log.count;
+        const trimmed = log.trim(end);
+        this.#store.hurry();
+        await trimmed;
+      }
+    }
+    return ends.reduce((total, { count }) => total + count, 0);
+  }
+
+  #find(id: string): (LogEntry & { log: DurableLog }) | undefined {
+    if (!/^\d{1,16}$/.test(id)) return undefined;
+    for (const { log } of this.#lanes.values()) {
+      const record = log.count > 0 ? log.get(Number(id)) : undefined;
+      if (record) return { log, sequence: Number(id), record };
+    }
+    return undefined;
+  }
+
+  #logs({ route_id, sender_id, category, error_code }: DeadLetterFilter): DurableLog[] {
+    const wanted = [route_id, sender_id, undefined, category, error_code];
+    return [...this.#lanes.values()]
+      .filter(({ kind }) => wanted.every((value, index) => value === undefined || value === kind[index]))
+      .map(({ log }) => log);
+  }
+
+  #lane(kind: Kind): Lane {
+    const name = PREFIX + JSON.stringify(kind);
+    let lane = this.#lanes.get(name);
+    if (lane) return lane;
+    lane = { kind, log: this.#store.log(name) };
+    this.#lanes.set(name, lane);
+    const owner = ownerOf(kind);
+    const cap = this.#owners.get(owner) ?? new LogCap(`the dead letters of ${owner}`, 'dlq', this.#log, this.#metrics);
+    this.#owners.set(owner, cap);
+    cap.cover(lane.log);
+    if (kind[3] === 'outage') for (const watcher of this.#outageWatchers) watcher(kind[1], lane.log);
+    return lane;
+  }
+}

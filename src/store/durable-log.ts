@@ -1,0 +1,222 @@
+import { createHash } from 'node:crypto';
+import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
+import { type KeyRange, type Records, startingWith } from './records.ts';
+
+/** Keeps each commit short, and within the ballast's room on a full disk. */
+const MAX_TRIMMED_PER_COMMIT = 5000;
+const ID_LENGTH = 10;
+const HEAD_PREFIX = 'h';
+
+export interface LogEntry {
+  readonly sequence: number;
+  readonly record: Buffer;
+}
+
+interface Head {
+  name: string;
+  /** Entries before this are trimmed, though some may still be on disk. */
+  start: number;
+  end: number;
+  count: number;
+  bytes: number;
+}
+
+export function storedLogNames(records: Records): string[] {
+  return [...records.range(startingWith(HEAD_PREFIX))].map(({ value }) => (JSON.parse(value.toString()) as Head).name);
+}
+
+/** Records in order of arrival, behind outboxes, queues, backlogs and dead letters. Reads see only what is flushed. */
+export class DurableLog implements Participant {
+  readonly name: string;
+  readonly #records: Records;
+  readonly #committer: Committer;
+  readonly #entryPrefix: Buffer;
+  readonly #headKey: Buffer;
+  readonly #listeners = new Set<() => void>();
+  #stored: Head;
+  #start: number;
+  #end: number;
+  #appends: LogEntry[] = [];
+  #unflushedCount = 0;
+  #unflushedBytes = 0;
+  readonly #removals = new Set<number>();
+  #destroyed = false;
+
+  constructor(name: string, records: Records, committer: Committer) {
+    const id = createHash('sha256').update(name).digest('base64url').slice(0, ID_LENGTH);
+    this.name = name;
+    this.#records = records;
+    this.#committer = committer;
+    this.#entryPrefix = Buffer.from(`e${id}`);
+    this.#headKey = Buffer.from(HEAD_PREFIX + id);
+    const head = records.get(this.#headKey);
+    this.#stored = head ? JSON.parse(head.toString()) : this.#recount();
+    this.#start = this.#stored.start;
+    this.#end = this.#stored.end;
+    if (this.#hasTrimmedLeft()) committer.enlist(this, 0);
+  }
+
+  /** The next append's sequence number. */
+  get end(): number {
+    return this.#end;
+  }
+
+  get flushedEnd(): number {
+    return this.#stored.end;
+  }
+
+  /** Counts appends at once, and removals after their flush. So does `bytes`. */
+  get count(): number {
+    return this.#stored.count + this.#unflushedCount;
+  }
+
+  get bytes(): number {
+    return this.#stored.bytes + this.#unflushedBytes;
+  }
+
+  get destroyed(): boolean {
+    return this.#destroyed;
+  }
+
+  /** `sequence` may skip ahead of `end`. */
+  append(record: Buffer, sequence = this.#end): Promise<void> {
+    const refusal = this.#committer.disk.refusal(record.length);
+    if (refusal) return refuse(refusal);
+    this.#destroyed = false;
+    this.#appends.push({ sequence, record });
+    this.#end = sequence + 1;
+    this.#unflushedCount++;
+    this.#unflushedBytes += record.length;
+    return this.#committer.enlist(this, record.length);
+  }
+
+  get(sequence: number): Buffer | undefined {
+    return this.#isGone(sequence) ? undefined : this.#records.get(this.#key(sequence));
+  }
+
+  /** Gives at least one entry, whatever its size, if there is one. */
+  read(from: number, maxCount: number, maxBytes = Number.POSITIVE_INFINITY): LogEntry[] {
+    const entries: LogEntry[] = [];
+    if (maxCount <= 0 || Math.max(from, this.#start) >= this.#stored.end) return entries;
+    let bytes = 0;
+    for (const { key, value } of this.#records.range(this.#between(Math.max(from, this.#start), this.#stored.end))) {
+      const sequence = this.#sequenceOf(key);
+      if (this.#removals.has(sequence)) continue;
+      bytes += value.length;
+      if (entries.push({ sequence, record: value }) >= maxCount || bytes >= maxBytes) break;
+    }
+    return entries;
+  }
+
+  /** How many flushed entries lie in [from, before). It walks them, but natively. */
+  countBetween(from: number, before: number): number {
+    const start = Math.max(from, this.#start);
+    return start < before ? this.#records.count(this.#between(start, before)) : 0;
+  }
+
+  remove(sequence: number): Promise<void> {
+    this.#removals.add(sequence);
+    return this.#committer.enlist(this, 0);
+  }
+
+  /** Removes every entry before this one. The space of a long run comes back over several commits. */
+  trim(before: number): Promise<void> {
+    this.#start = Math.max(this.#start, Math.min(before, this.#end));
+    return this.#committer.enlist(this, 0);
+  }
+
+  /** Removes every entry and then the log's name. Appending brings it back. */
+  destroy(): Promise<void> {
+    this.#destroyed = true;
+    return this.trim(this.#end);
+  }
+
+  /** Calls the listener whenever appends have become readable. Returns a function that ends this. */
+  onFlush(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  stage(writes: Writes): (flushed: boolean) => void {
+    const head: Head = { ...this.#stored, start: this.#start, end: this.#end };
+    const appends = this.#appends;
+    const removals = [...this.#removals];
+    const { count, bytes } = { count: this.#unflushedCount, bytes: this.#unflushedBytes };
+    this.#appends = [];
+
+    const trimmed = this.#stageRemovals(writes, head, removals);
+    for (const { sequence, record } of appends) {
+      if (this.#isGone(sequence)) continue;
+      writes.put(this.#key(sequence), record);
+      head.count++;
+      head.bytes += record.length;
+    }
+    if (this.#destroyed && head.count === 0) writes.remove(this.#headKey, 0);
+    else writes.put(this.#headKey, Buffer.from(JSON.stringify(head)));
+
+    return (flushed) => {
+      this.#unflushedCount -= count;
+      this.#unflushedBytes -= bytes;
+      // After a failure the removals stay wanted, and go with this log's next commit.
+      if (!flushed) return;
+      this.#stored = head;
+      for (const sequence of removals) this.#removals.delete(sequence);
+      if (trimmed === MAX_TRIMMED_PER_COMMIT) {
+        this.#committer.enlist(this, 0);
+        this.#committer.hurry();
+      }
+      if (count > 0) for (const listener of [...this.#listeners]) listener();
+    };
+  }
+
+  /** Returns how many entries it trimmed. */
+  #stageRemovals(writes: Writes, head: Head, removals: readonly number[]): number {
+    const range = { ...this.#between(0, head.start), limit: MAX_TRIMMED_PER_COMMIT };
+    const keys = head.start > 0 ? [...this.#records.keys(range)] : [];
+    const trimmed = keys.length;
+    for (const sequence of removals) if (sequence >= head.start) keys.push(this.#key(sequence));
+    for (const key of keys) {
+      const size = this.#records.size(key);
+      if (size === undefined) continue;
+      writes.remove(key, size);
+      head.count--;
+      head.bytes -= size;
+    }
+    return trimmed;
+  }
+
+  /** A new log has no entries to count; one whose head failed its checksum loses none. */
+  #recount(): Head {
+    const head: Head = { name: this.name, start: 0, end: 0, count: 0, bytes: 0 };
+    for (const key of this.#records.keys(this.#between(0, Number.POSITIVE_INFINITY))) {
+      head.end = this.#sequenceOf(key) + 1;
+      head.count++;
+      head.bytes += this.#records.size(key) ?? 0;
+    }
+    return head;
+  }
+
+  #hasTrimmedLeft(): boolean {
+    return this.#start > 0 && [...this.#records.keys({ ...this.#between(0, this.#start), limit: 1 })].length > 0;
+  }
+
+  #isGone(sequence: number): boolean {
+    return sequence < this.#start || this.#removals.has(sequence);
+  }
+
+  #between(from: number, before: number): KeyRange {
+    return { start: this.#key(from), end: this.#key(before) };
+  }
+
+  /** Big-endian doubles that are not negative sort as their bytes do. */
+  #key(sequence: number): Buffer {
+    const key = Buffer.allocUnsafe(this.#entryPrefix.length + 8);
+    key.set(this.#entryPrefix);
+    key.writeDoubleBE(sequence, this.#entryPrefix.length);
+    return key;
+  }
+
+  #sequenceOf(key: Buffer): number {
+    return key.readDoubleBE(this.#entryPrefix.length);
+  }
+}

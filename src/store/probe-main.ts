@@ -1,0 +1,20 @@
+// Opens (or creates) a store and walks it. LMDB answers a damaged file with a fatal signal, so this is its own process.
+import { statSync, writeSync } from 'node:fs';
+import { openDatabase, PROBE_EXIT_DAMAGED, PROBE_STARTED } from './lmdb.ts';
+
+const [path = '', mode] = process.argv.slice(2);
+writeSync(1, PROBE_STARTED);
+try {
+  const database = openDatabase(path, mode === 'read-only');
+  const stats = database.getStats() as { entryCount: number; lastPageNumber: number; pageSize: number };
+  if (database.getKeysCount() !== stats.entryCount) throw new Error('MDB_CORRUPTED: records are missing');
+  // A sound file may end early too, where its last pages are free. Only reading every value tells the two apart.
+  if (statSync(path).size < (stats.lastPageNumber + 1) * stats.pageSize) database.getRange().forEach(() => {});
+  await database.close();
+} catch (error) {
+  const { message } = error as Error;
+  writeSync(2, message);
+  process.exitCode = /MDB_(INVALID|CORRUPTED|PAGE_NOTFOUND|VERSION_MISMATCH|BAD_TXN)/.test(message)
+    ? PROBE_EXIT_DAMAGED
+    : 1;
+}

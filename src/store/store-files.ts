@@ -1,0 +1,153 @@
+import { execFile } from 'node:child_process';
+import {
+  accessSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statfsSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import { type Database, openDatabase, PROBE_EXIT_DAMAGED, PROBE_STARTED } from './lmdb.ts';
+
+export const STORE_FILE = 'store.mdb';
+const SET_ASIDE_PREFIX = `${STORE_FILE}.damaged-`;
+/** LMDB needs fresh pages even to delete. Giving this file up lets a purge work on a full disk. */
+const BALLAST_BYTES = 2 << 20;
+/** Creating a store or its lock file with no room is fatal to the process that tries. */
+const ROOM_TO_CREATE = 256 << 10;
+const CRASH_SIGNALS = ['SIGBUS', 'SIGSEGV', 'SIGABRT', 'SIGFPE', 'SIGILL'];
+
+/** Resolves to the damage, if there is any. Rejects if the store cannot be opened for another reason. */
+function probe(path: string, readOnly: boolean): Promise<string | undefined> {
+  const program = createRequire(import.meta.url).resolve('#store-probe');
+  const args = [program, path, readOnly ? 'read-only' : 'read-write'];
+  return new Promise((resolve, reject) => {
+    execFile(process.execPath, args, { env: {} }, (error, stdout, stderr) => {
+      if (!error) resolve(undefined);
+      else if (error.code === PROBE_EXIT_DAMAGED) resolve(stderr);
+      else if (stdout === PROBE_STARTED && CRASH_SIGNALS.includes(error.signal ?? ''))
+        resolve(`reading it ends in ${error.signal}`);
+      else reject(new Error(stderr || error.message));
+    });
+  });
+}
+
+/** The store's files in the state folder, and what the disk beneath them allows. */
+export class StoreFiles {
+  readonly path: string;
+  readonly #directory: string;
+  readonly #ballast: string;
+  readonly #log: Logger;
+
+  constructor(directory: string, log: Logger) {
+    this.#directory = directory;
+    this.path = join(directory, STORE_FILE);
+    this.#ballast = join(directory, 'store.ballast');
+    this.#log = log;
+  }
+
+  get exists(): boolean {
+    return existsSync(this.path);
+  }
+
+  get bytes(): number {
+    return this.exists ? statSync(this.path).size : 0;
+  }
+
+  get freeBytes(): number {
+    if (!existsSync(this.#directory)) return 0;
+    const { bavail, bsize } = statfsSync(this.#directory);
+    return bavail * bsize;
+  }
+
+  get writable(): boolean {
+    try {
+      accessSync(this.exists ? this.path : this.#directory, constants.W_OK);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  /** The newest damaged store that is still in the folder. */
+  get setAside(): string | undefined {
+    const last = this.#setAsideNumbers().at(-1);
+    return last === undefined ? undefined : join(this.#directory, SET_ASIDE_PREFIX + last);
+  }
+
+  /** A damaged store is set aside and a new one made. Rejects if there can be no store at all. */
+  async open(): Promise<{ database: Database; readOnly: boolean }> {
+    mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    const readOnly = this.exists && !this.writable;
+    if (!readOnly && !(this.exists && existsSync(`${this.path}-lock`))) this.#needRoomToCreate();
+    // LMDB would take an emptied file for a new store, and say nothing.
+    const damage =
+      this.exists && this.bytes === 0
+        ? 'the file is empty'
+        : this.exists
+          ? await probe(this.path, readOnly)
+          : undefined;
+    if (damage !== undefined) {
+      this.#putAside(damage);
+      return this.open();
+    }
+    return { database: openDatabase(this.path, readOnly), readOnly };
+  }
+
+  /** Opens for writing a store that was found sound while the disk was read-only. */
+  reopen(): Database {
+    return openDatabase(this.path, false);
+  }
+
+  /** Whether the ballast is in place, with as much room again beside it if it had to be made. */
+  holdBallast(): boolean {
+    if (existsSync(this.#ballast)) return true;
+    if (this.freeBytes < 2 * BALLAST_BYTES) return false;
+    try {
+      writeFileSync(this.#ballast, Buffer.alloc(BALLAST_BYTES));
+      return true;
+    } catch {
+      this.dropBallast();
+      return false;
+    }
+  }
+
+  dropBallast(): void {
+    try {
+      rmSync(this.#ballast, { force: true });
+    } catch {
+      // A read-only disk: there is no room to gain.
+    }
+  }
+
+  #needRoomToCreate(): void {
+    if (this.freeBytes < ROOM_TO_CREATE) this.dropBallast();
+    if (this.freeBytes < ROOM_TO_CREATE) throw new Error('no space left on the disk');
+  }
+
+  #setAsideNumbers(): number[] {
+    const names = existsSync(this.#directory) ? readdirSync(this.#directory) : [];
+    return names
+      .filter((name) => name.startsWith(SET_ASIDE_PREFIX))
+      .map((name) => Number(name.slice(SET_ASIDE_PREFIX.length)))
+      .filter(Number.isInteger)
+      .sort((a, b) => a - b);
+  }
+
+  #putAside(damage: string): void {
+    const target = join(this.#directory, SET_ASIDE_PREFIX + ((this.#setAsideNumbers().at(-1) ?? 0) + 1));
+    this.#log.error(
+      { cause: damage, file: target },
+      'the store is damaged: setting it aside and starting an empty one',
+    );
+    renameSync(this.path, target);
+    rmSync(`${this.path}-lock`, { force: true });
+  }
+}

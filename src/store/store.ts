@@ -1,0 +1,133 @@
+import { chmod } from 'node:fs/promises';
+import type { Logger } from 'pino';
+import { OperatorError } from '../core/errors.ts';
+import type { Counter, Metrics } from '../core/metrics.ts';
+import { throttled } from '../system/log.ts';
+import { Committer } from './committer.ts';
+import { DurableLog, storedLogNames } from './durable-log.ts';
+import { type DiskState, LmdbDisk } from './lmdb-disk.ts';
+import { Records } from './records.ts';
+import { StoreFiles } from './store-files.ts';
+import { type Codec, jsonCodec, Table } from './table.ts';
+
+export type { DurableLog, LogEntry } from './durable-log.ts';
+export type { Codec, Table } from './table.ts';
+
+export interface StoreStatus {
+  state: DiskState;
+  cause: string | undefined;
+  /** A damaged store that was set aside and is still in the state folder. */
+  setAside: string | undefined;
+  /** Reads that met a record whose checksum fails. */
+  corruptReads: number;
+  fileBytes: number;
+  freeBytes: number;
+  flushes: number;
+}
+
+interface StoreContext {
+  log: Logger;
+  metrics: Metrics;
+}
+
+/**
+ * All durable state: one LMDB file of tables and logs. A write's promise resolves after the flush, rejects with
+ * StoreFullError, is shared by its whole commit and may be ignored.
+ */
+export class Store {
+  readonly directory: string;
+  readonly #files: StoreFiles;
+  readonly #records: Records;
+  readonly #disk: LmdbDisk;
+  readonly #committer: Committer;
+  readonly #corruptReads: Counter;
+  readonly #tables = new Map<string, unknown>();
+  /** Weak, since backlogs and queues come and go. A log with unflushed changes is held by its commit. */
+  readonly #logs = new Map<string, WeakRef<DurableLog>>();
+  readonly #forgotten = new FinalizationRegistry<string>((name) => {
+    if (!this.#logs.get(name)?.deref()) this.#logs.delete(name);
+  });
+
+  /** A damaged, full or read-only disk is a state, not an error. */
+  static async open(directory: string, context: StoreContext): Promise<Store> {
+    const store = new Store(directory, context);
+    await store.#disk.open();
+    return store;
+  }
+
+  private constructor(directory: string, { log, metrics }: StoreContext) {
+    const warnings = throttled(log);
+    this.directory = directory;
+    this.#corruptReads = metrics.counter(
+      'store_corrupt_reads_total',
+      'Reads that skipped a record with a bad checksum.',
+    );
+    this.#files = new StoreFiles(directory, log);
+    this.#records = new Records(() => {
+      this.#corruptReads.value++;
+      warnings.warn('corrupt', { file: this.#files.path }, 'skipped a stored record whose checksum fails');
+    });
+    this.#disk = new LmdbDisk(this.#files, this.#records, log);
+    this.#committer = new Committer(this.#disk);
+    metrics.gauge('store_file_bytes', 'Size of the store file.', () => this.#files.bytes);
+    metrics.gauge('store_disk_free_bytes', 'Free space on the disk of the store.', () => this.#files.freeBytes);
+    metrics.gauge('store_writable', '1 while the store takes writes.', () => Number(this.#disk.state === 'ok'));
+    metrics.gauge('store_flushes', 'Commits flushed since the start.', () => this.#disk.flushes);
+  }
+
+  table<T>(name: string, codec: Codec<T> = jsonCodec()): Table<T> {
+    if (!this.#tables.has(name)) this.#tables.set(name, new Table(name, codec, this.#records, this.#committer));
+    return this.#tables.get(name) as Table<T>;
+  }
+
+  log(name: string): DurableLog {
+    let log = this.#logs.get(name)?.deref();
+    if (!log) {
+      log = new DurableLog(name, this.#records, this.#committer);
+      this.#logs.set(name, new WeakRef(log));
+      this.#forgotten.register(log, name);
+    }
+    return log;
+  }
+
+  /** The logs that have been flushed at least once. */
+  logNames(prefix: string): string[] {
+    return storedLogNames(this.#records)
+      .filter((name) => name.startsWith(prefix) && !this.#logs.get(name)?.deref()?.destroyed)
+      .sort();
+  }
+
+  /** Flushes what has been written without waiting for company, since someone is blocked on it. */
+  hurry(): void {
+    this.#committer.hurry();
+  }
+
+  /** Resolves once everything written so far is flushed, or has failed. */
+  settle(): Promise<void> {
+    return this.#committer.settle();
+  }
+
+  /** For how many milliseconds the commit under way has been running. */
+  get busyFor(): number {
+    return this.#committer.busyFor;
+  }
+
+  status(): StoreStatus {
+    const { state, cause, flushes } = this.#disk;
+    const { setAside, bytes: fileBytes, freeBytes } = this.#files;
+    return { state, cause, setAside, corruptReads: this.#corruptReads.value, fileBytes, freeBytes, flushes };
+  }
+
+  /** Writes a compact, consistent copy to a new file. */
+  async backup(path: string): Promise<void> {
+    await this.settle();
+    if (!this.#records.database) throw new OperatorError(`there is no store to copy: ${this.#disk.cause}`);
+    await this.#records.database.backup(path, true);
+    await chmod(path, 0o600);
+  }
+
+  async close(): Promise<void> {
+    await this.settle();
+    await this.#disk.close();
+  }
+}
