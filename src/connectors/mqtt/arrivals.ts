@@ -1,0 +1,43 @@
+import type { IPublishPacket } from 'mqtt';
+import { type Message, RUN_ID } from '../../core/message.ts';
+import { fromMqtt } from '../../core/mqtt-properties.ts';
+import type { SessionOptions } from './config.ts';
+import { contentHash, type Echoes } from './echoes.ts';
+import { type Arrival, READ_AHEAD_BYTES } from './intake.ts';
+import type { Subscriptions } from './subscriptions.ts';
+
+const TOPIC_AND_PROPERTIES_BYTES = 256 * 1024;
+const CLIPPED_SAMPLE_BYTES = 4096;
+
+/** The longest packet that is read whole. */
+export function maxPacketBytes(options: SessionOptions): number {
+  return Math.max(READ_AHEAD_BYTES, options.max_payload_bytes) + TOPIC_AND_PROPERTIES_BYTES;
+}
+
+/** Makes a message of each PUBLISH, and says which ones belong in the dead letters. */
+export function arrivalReader(options: SessionOptions, subscriptions: Subscriptions, echoes: Echoes): (packet: IPublishPacket) => Arrival {
+  const maxPacket = maxPacketBytes(options);
+  const limit = `max_payload_bytes is ${options.max_payload_bytes}`;
+  return (packet) => {
+    let message = echoes.recognise(fromMqtt(packet));
+    const { subject, payload } = message;
+    if (options.message_id === 'content_hash' && !hasOwnId(message)) {
+      message = message.with({ id: `mqtt-sha256:${contentHash(subject, payload)}` });
+    }
+    if ((packet.length ?? 0) > maxPacket) {
+      const reason = `the packet is over ${maxPacket} bytes and ${limit}; only the first ${CLIPPED_SAMPLE_BYTES} bytes are kept`;
+      const sample = message.with({ payload: payload.subarray(0, CLIPPED_SAMPLE_BYTES) });
+      return { message: sample, refusal: { code: 'PAYLOAD_TRUNCATED', reason } };
+    }
+    if (payload.length > options.max_payload_bytes) {
+      return { message, refusal: { code: 'PAYLOAD_TOO_LARGE', reason: `the payload is ${payload.length} bytes and ${limit}` } };
+    }
+    const removed = subscriptions.removedFilterOf(subject);
+    if (removed === undefined) return { message, refusal: undefined };
+    return { message, refusal: { code: 'SUBSCRIPTION_REMOVED', reason: `the filter ${removed} is no longer in the config` } };
+  };
+}
+
+function hasOwnId({ id, sequence }: Message): boolean {
+  return id !== `${RUN_ID}-${sequence}`;
+}

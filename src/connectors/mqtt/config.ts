@@ -1,0 +1,127 @@
+import * as z from 'zod';
+import { byteSize, choice, duration, needless } from '../../config/fields.ts';
+import { credentialsUri } from '../credentials-schema.ts';
+import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
+import { tlsSchema } from '../tls-schema.ts';
+import { brokerUrlProblem } from './broker-url.ts';
+import { MAX_IN_FLIGHT } from './packet-ids.ts';
+import { publishProblem, subscribeProblem } from './topics.ts';
+
+function checked(problemWith: (text: string) => string | undefined): z.ZodString {
+  return z.string().superRefine((text, context) => {
+    const message = problemWith(text);
+    if (message) context.addIssue({ code: 'custom', message });
+  });
+}
+
+const qos = z.literal([0, 1, 2], 'expected 0, 1 or 2');
+const mqttString = z.string().refine((text) => Buffer.byteLength(text) <= 65_535, 'must be at most 65535 bytes');
+
+const will = z.strictObject({
+  topic: checked(publishProblem).describe('Where the broker publishes it.'),
+  payload: mqttString.default('').describe('The text that it publishes.'),
+  qos: qos.default(0).describe('Its QoS.'),
+  retain: z.boolean().default(false).describe('Whether the broker retains it.'),
+});
+
+const session = z.strictObject({
+  broker_url: checked(brokerUrlProblem)
+    .optional()
+    .describe('The broker: `tcp://` or `mqtt://`; `mqtts://`, `ssl://`, `tls://`, `tcps://` or `mqtt+ssl://`; `ws://`; `wss://`.'),
+  broker_urls: z
+    .array(checked(brokerUrlProblem))
+    .min(1)
+    .optional()
+    .describe('In place of `broker_url`, brokers to try in turn. A persistent session has only one.'),
+  client_id: mqttString.min(1).describe('The name by which the broker knows this session. No two clients may share one.'),
+  client_id_suffix: choice('hostname', 'nonce')
+    .optional()
+    .describe("Appends the box's host name, or random letters chosen at each start, so that boxes can share a file."),
+  assert_stable_client_identity: needless('a persistent session refuses `client_id_suffix: nonce` regardless'),
+  protocol_version: choice('v5', 'v3.1.1')
+    .optional()
+    .describe('Unset: MQTT 5, or 3.1.1 with a broker that answers that it does not speak 5.'),
+  message_id: choice('random', 'content_hash')
+    .default('random')
+    .describe('The id of a message that brings none. `content_hash`, of topic and payload, is the same on redelivery.'),
+  keep_alive: z.int().min(0).max(65_535).default(30).describe('Seconds between pings. A silent broker is left within twice this.'),
+  connect_timeout: duration().prefault('30s').describe('How long an attempt to connect may take.'),
+  reconnect_timeout: duration().optional().describe('The same for each attempt after the first. Unset: `connect_timeout`.'),
+  reconcile_timeout: duration().prefault('30s').describe('How long the broker may take to answer a change of subscriptions.'),
+  unmatched_grace: needless('messages left over from a removed filter are recognised whenever they arrive'),
+  reconnect_delay: duration().prefault('500ms').describe('The first wait before connecting again. It doubles with each failure.'),
+  reconnect_max_delay: duration().prefault('10s').describe('The longest such wait, unless `reconnect_delay` is longer.'),
+  clean_start: z.boolean().default(false).describe("Discard the broker's stored session each time the gateway starts."),
+  session_expiry_interval: z
+    .int()
+    .min(0)
+    .max(0xffff_ffff)
+    .default(0)
+    .describe('Seconds for which the broker keeps the session while the gateway is away. 0: a day if persistent.'),
+  receive_maximum: z
+    .int()
+    .min(1)
+    .max(65_535)
+    .optional()
+    .describe("How many unacknowledged messages an MQTT 5 broker may send. Unset: the route's `max_in_flight`."),
+  max_payload_bytes: byteSize({ max: 64 * 1024 * 1024 })
+    .prefault('1MiB')
+    .describe('A larger incoming message goes to the dead letters.'),
+  ingress_memory_budget_bytes: needless("incoming messages are bounded by the route's window and a fixed read-ahead"),
+  no_local: z.boolean().default(false).describe('Ask the broker not to send back what this session publishes.'),
+  username: mqttString.optional().describe('The login.'),
+  password: mqttString.optional().describe("The login's password."),
+  allow_plaintext_credentials: z.boolean().default(false).describe('Allow a login without TLS to a broker on another machine.'),
+  will: will.optional().describe('What the broker publishes if the gateway vanishes without disconnecting.'),
+  tls: tlsSchema,
+});
+
+export const sessionOptions = z.strictObject({
+  session: session.describe('The connection to the broker.'),
+  credentials_uri: credentialsUri(),
+});
+
+const subscription = z.strictObject({
+  qos_recheck_interval: duration({ min: 0 })
+    .prefault('1h')
+    .describe('How often to ask again when the broker grants a lower QoS. `0s`: never.'),
+  retain_as_published: z
+    .boolean()
+    .default(false)
+    .describe("MQTT 5: keep the publisher's retain flag on live messages too, for a sender with `retain: source`."),
+});
+
+export const topic = z.strictObject({
+  topic: checked(subscribeProblem).describe('An MQTT filter, or `$share/GROUP/FILTER`.'),
+  qos: qos.default(0).describe('With 0 the broker keeps and resends nothing. 2 is subscribed as 1: at least once.'),
+  options: z
+    .strictObject({ subscription: subscription.prefault({}).describe('Options of this subscription.') })
+    .prefault({})
+    .describe('Options of this topic.'),
+});
+
+const sender = z.strictObject({
+  default_topic: checked(publishProblem).optional().describe('The topic for a binding with no address. Unset: the subject.'),
+  qos: qos.default(1).describe('With 0, a message counts as delivered once it is written to the connection.'),
+  retain: z
+    .literal([true, false, 'source'], 'expected true, false or source')
+    .default(false)
+    .describe('Whether the broker retains each message. `source`: if it arrived with the retain flag.'),
+  max_in_flight: z
+    .int()
+    .min(1)
+    .max(MAX_IN_FLIGHT)
+    .default(MAX_IN_FLIGHT)
+    .describe("How many messages an outbox sends ahead of acknowledgement. An MQTT 5 broker's Receive Maximum lowers it."),
+  timeout: duration().prefault('30s').describe('Connect afresh when the broker acknowledges nothing for this long.'),
+  throttle_retry_after: duration().prefault('500ms').describe('How long to send nothing after the broker says that a quota is exceeded.'),
+});
+
+export const senderOptions = z.strictObject({ sender: sender.prefault({}).describe('How messages are published.') });
+
+export type SessionOptions = z.output<typeof session>;
+export type Topic = z.output<typeof topic>;
+export type PublishOptions = z.output<typeof sender>;
+export type MqttSessionConfig = SessionConfig<z.output<typeof sessionOptions>>;
+export type MqttReceiverConfig = ReceiverConfig<unknown, Topic>;
+export type MqttSenderConfig = SenderConfig<z.output<typeof senderOptions>>;

@@ -1,0 +1,163 @@
+import type { IPublishPacket } from 'mqtt';
+import { Acknowledger } from '../../core/acknowledger.ts';
+import type { Inlet, Pending } from '../../core/contracts.ts';
+import { Fifo } from '../../core/fifo.ts';
+import type { Message } from '../../core/message.ts';
+import type { Counter } from '../../core/metrics.ts';
+import { settledOrAborted } from '../../core/waiting.ts';
+import { throttled } from '../../system/log.ts';
+import type { PartContext } from '../connector.ts';
+import type { Connection, Inbound } from './connection.ts';
+
+/** How much is read ahead of a full window. Brokers overrun the window, and QoS 0 has none. */
+export const READ_AHEAD_BYTES: number = 8 * 1024 * 1024;
+const OVERHEAD_BYTES = 400;
+
+/** A message as it arrived, with the reason why it cannot be routed, if there is one. */
+export interface Arrival {
+  message: Message;
+  refusal?: { code: string; reason: string } | undefined;
+}
+
+/** One connection's share of the work. */
+interface Feed {
+  readonly connection: Connection;
+  readonly acknowledger: Acknowledger<number>;
+  /** A message was passed over or failed. Acknowledgements go in order, so only a new connection can go on. */
+  broken: boolean;
+}
+
+interface Waiting extends Arrival {
+  readonly feed: Feed;
+  readonly bytes: number;
+  /** Set if the broker is owed a PUBACK. */
+  packetId: number | undefined;
+}
+
+/** Hands a session's messages to the routes as the window allows, and acknowledges them in order once delivered. */
+export class Intake {
+  readonly #read: (packet: IPublishPacket) => Arrival;
+  readonly #hurry: () => void;
+  readonly #warnings: ReturnType<typeof throttled>;
+  readonly #dropped: Counter;
+  readonly #waiting = new Fifo<Waiting>();
+  #waitingBytes = 0;
+  #inlet: Inlet | undefined;
+  #room: Pending;
+  #feed: Feed | undefined;
+
+  constructor(read: (packet: IPublishPacket) => Arrival, { log, metrics, store }: PartContext) {
+    this.#read = read;
+    this.#hurry = () => store.hurry();
+    this.#warnings = throttled(log);
+    this.#dropped = metrics.counter('mqtt_dropped_total', 'QoS 0 messages dropped because the routes were behind.');
+  }
+
+  get window(): number | undefined {
+    return this.#inlet?.window;
+  }
+
+  open(inlet: Inlet): void {
+    this.#inlet = inlet;
+    this.#room = undefined;
+    this.#pump();
+  }
+
+  /** `resent`: the broker keeps what it was not told is done. Whatever else has been read is delivered now. */
+  async close(resent: boolean, deadline: AbortSignal): Promise<void> {
+    const inlet = this.#inlet;
+    this.#inlet = undefined;
+    this.#keep((waiting) => {
+      if (!inlet || (resent && waiting.packetId !== undefined)) return true;
+      this.#hand(inlet, waiting, waiting.feed, waiting.packetId);
+      return false;
+    });
+    await settledOrAborted(this.#feed?.acknowledger.idle(), deadline);
+  }
+
+  attach(connection: Connection): Inbound {
+    let failed = false;
+    const release = (packetId: number, error: Error | undefined): void => {
+      failed ||= error !== undefined;
+      if (!failed) connection.acknowledge(packetId);
+      else this.#break(feed);
+    };
+    const feed: Feed = { connection, acknowledger: new Acknowledger(release, this.#hurry), broken: false };
+    return {
+      accepted: (resumed) => {
+        this.#feed = feed;
+        this.#keep((waiting) => {
+          if (resumed && waiting.packetId !== undefined) return false;
+          waiting.packetId = undefined;
+          return true;
+        });
+      },
+      receive: (packet) => this.#receive(feed, packet),
+    };
+  }
+
+  #receive(feed: Feed, packet: IPublishPacket): boolean {
+    const packetId = packet.qos === 1 ? packet.messageId : undefined;
+    if (packetId !== undefined && feed.broken) return true;
+    if (this.#inlet && this.#waiting.length === 0 && this.#hasRoom(this.#inlet)) {
+      this.#hand(this.#inlet, this.#read(packet), feed, packetId);
+      return true;
+    }
+    if (this.#waitingBytes < READ_AHEAD_BYTES) {
+      const bytes = (packet.length ?? 0) + OVERHEAD_BYTES;
+      this.#waiting.push({ ...this.#read(packet), feed, bytes, packetId });
+      this.#waitingBytes += bytes;
+    } else if (packetId === undefined) {
+      this.#dropped.value++;
+      this.#warnings.warn('dropped', { topic: packet.topic }, 'the routes are behind: dropping QoS 0 messages');
+    } else {
+      this.#break(feed);
+    }
+    return this.#waitingBytes < READ_AHEAD_BYTES;
+  }
+
+  #hand(inlet: Inlet, { message, refusal }: Arrival, feed: Feed, packetId: number | undefined): void {
+    const delivery = refusal ? inlet.reject(message, refusal.code, refusal.reason) : inlet.deliver(message);
+    if (packetId !== undefined) feed.acknowledger.push(packetId, delivery);
+    else delivery?.catch(() => this.#dropped.value++);
+  }
+
+  #hasRoom(inlet: Inlet): boolean {
+    if (this.#room) return false;
+    this.#room = inlet.room();
+    this.#room?.then(() => {
+      this.#room = undefined;
+      this.#pump();
+    });
+    return !this.#room;
+  }
+
+  #pump(): void {
+    while (this.#inlet && this.#waiting.length > 0 && this.#hasRoom(this.#inlet)) {
+      const waiting = this.#waiting.shift() as Waiting;
+      this.#waitingBytes -= waiting.bytes;
+      this.#hand(this.#inlet, waiting, waiting.feed, waiting.packetId);
+    }
+    if (this.#waitingBytes < READ_AHEAD_BYTES) this.#feed?.connection.resume();
+    if (this.#feed?.broken) this.#reconnectWhenDone(this.#feed);
+  }
+
+  #break(feed: Feed): void {
+    if (feed.broken) return;
+    feed.broken = true;
+    this.#reconnectWhenDone(feed);
+  }
+
+  #reconnectWhenDone(feed: Feed): void {
+    if (this.#waiting.length > 0 || !this.#inlet) return;
+    const reconnect = (): Promise<void> => feed.connection.close(new Error('reconnecting, to have messages sent again'));
+    void Promise.resolve(feed.acknowledger.idle()).then(reconnect);
+  }
+
+  #keep(wanted: (waiting: Waiting) => boolean): void {
+    for (const waiting of this.#waiting.drain()) {
+      if (wanted(waiting)) this.#waiting.push(waiting);
+      else this.#waitingBytes -= waiting.bytes;
+    }
+  }
+}

@@ -1,0 +1,146 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { IClientOptions } from 'mqtt';
+import { type Backoff, backoffDelay } from '../../core/backoff.ts';
+import type { Session } from '../../core/contracts.ts';
+import { ignore } from '../../core/waiting.ts';
+import type { PartContext } from '../connector.ts';
+import { arrivalReader, maxPacketBytes } from './arrivals.ts';
+import { type BrokerUrl, brokerName, brokerUrls } from './broker-url.ts';
+import type { MqttSessionConfig, SessionOptions } from './config.ts';
+import { Connection } from './connection.ts';
+import { dialer, loadSecrets } from './dial.ts';
+import { Echoes } from './echoes.ts';
+import { identityOf } from './identity.ts';
+import { Intake } from './intake.ts';
+import { openLedger } from './managed-subscriptions.ts';
+import { Publisher } from './publisher.ts';
+import { Subscriptions } from './subscriptions.ts';
+
+const DAY_SECONDS = 86_400;
+/** A connection that ends sooner counts as a failed attempt, so that two clients with one id do not fight at full speed. */
+const STABLE_MS = 10_000;
+/** CONNACK's "unacceptable protocol version" in 3.1.1, and in 5. */
+const WRONG_VERSION: readonly unknown[] = [1, 0x84];
+const STOPPED = new Error('the session has stopped');
+
+/** Keeps one connection to a broker, for one receiver and any number of senders. */
+export class MqttSession implements Session {
+  readonly intake: Intake;
+  readonly subscriptions: Subscriptions;
+  readonly publisher: Publisher;
+  readonly persistent: boolean;
+  readonly link: PartContext['link'];
+  /** Set by a sender that publishes at QoS 2. */
+  usesQos2 = false;
+  broker: string | undefined;
+  speaksV5 = true;
+  readonly #config: MqttSessionConfig;
+  readonly #options: SessionOptions;
+  readonly #context: PartContext;
+  readonly #backoff: Backoff;
+  readonly #echoes = new Echoes(this);
+  readonly #stopping = new AbortController();
+  #connection: Connection | undefined;
+  #running: Promise<void> | undefined;
+  #attempted = false;
+  #accepted = false;
+
+  constructor(config: MqttSessionConfig, context: PartContext) {
+    const options = config.options.session;
+    this.#config = config;
+    this.#options = options;
+    this.#context = context;
+    this.#backoff = {
+      initial_interval: options.reconnect_delay,
+      max_interval: Math.max(options.reconnect_delay, options.reconnect_max_delay),
+      multiplier: 2,
+      jitter: 0.2,
+    };
+    this.link = context.link;
+    this.persistent = config.session_mode !== 'ephemeral';
+    const ledger = this.persistent ? openLedger(context.store, identityOf(config)) : undefined;
+    this.subscriptions = new Subscriptions(options, this.#backoff, ledger, context.log);
+    this.intake = new Intake(arrivalReader(options, this.subscriptions, this.#echoes), context);
+    this.publisher = new Publisher(context.log);
+  }
+
+  wants(topic: string): boolean {
+    return this.subscriptions.wants(topic);
+  }
+
+  start(): void {
+    this.subscriptions.load();
+    this.#echoes.start();
+    this.#running = this.#run();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    this.#echoes.stop();
+    await this.#connection?.close(STOPPED);
+    await this.#running;
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#stopping;
+    const urls = brokerUrls(this.#options);
+    for (let attempt = 0, failures = 0; !signal.aborted; attempt++) {
+      const began = performance.now();
+      const cause = await this.#connectInBestVersion(urls[attempt % urls.length] as BrokerUrl).catch((error: Error) => error);
+      this.publisher.detach(cause);
+      this.subscriptions.detach(signal.aborted ? undefined : cause);
+      if (signal.aborted) return;
+      failures = this.link.state === 'up' && performance.now() - began > STABLE_MS ? 1 : failures + 1;
+      this.link.down(cause);
+      await sleep(backoffDelay(this.#backoff, Math.ceil(failures / urls.length)), undefined, { signal }).catch(ignore);
+    }
+  }
+
+  async #connectInBestVersion(url: BrokerUrl): Promise<Error> {
+    const { protocol_version, no_local } = this.#options;
+    const cause: Error & { code?: unknown } = await this.#connect(url, protocol_version !== 'v3.1.1');
+    const mayFallBack = protocol_version === undefined && !no_local;
+    return mayFallBack && WRONG_VERSION.includes(cause.code) ? this.#connect(url, false) : cause;
+  }
+
+  /** Resolves, with the reason, once the connection has ended or failed. */
+  async #connect(url: BrokerUrl, v5: boolean): Promise<Error> {
+    const { tls, ...login } = await loadSecrets(this.#config, url, this.#context.configDir);
+    const dial = await dialer(url, tls);
+    if (this.#stopping.signal.aborted) return STOPPED;
+    const connection = new Connection(dial(), { ...login, ...this.#clientOptions(v5) }, maxPacketBytes(this.#options));
+    this.#connection = connection;
+    this.#attempted = true;
+    connection.start(this.intake.attach(connection));
+    const connack = await Promise.race([connection.opened, connection.closed]);
+    if (connack instanceof Error) return connack;
+
+    this.#accepted = true;
+    this.broker = brokerName(url);
+    this.speaksV5 = v5;
+    if (connack.sessionPresent && this.usesQos2) await Promise.race([connection.releaseUnfinishedPublishes(), connection.closed]);
+    if (!connection.open) return connection.closed;
+    this.#context.log.info({ broker: this.broker, protocol: v5 ? 'v5' : 'v3.1.1', resumed: connack.sessionPresent }, 'connected');
+    this.publisher.attach(connection, this.broker, connack);
+    this.subscriptions.attach(connection);
+    this.link.up();
+    return connection.closed;
+  }
+
+  #clientOptions(v5: boolean): IClientOptions {
+    const options = this.#options;
+    const { will } = options;
+    return {
+      clientId: identityOf(this.#config).clientId,
+      protocolVersion: v5 ? 5 : 4,
+      clean: !this.persistent || (options.clean_start && !this.#accepted),
+      keepalive: options.keep_alive,
+      connectTimeout: (this.#attempted && options.reconnect_timeout) || options.connect_timeout,
+      will: will && { ...will, payload: Buffer.from(will.payload) },
+      properties: {
+        sessionExpiryInterval: options.session_expiry_interval || (this.persistent ? DAY_SECONDS : 0),
+        receiveMaximum: options.receive_maximum ?? Math.min(this.intake.window ?? 100, 65_535),
+      },
+    };
+  }
+}

@@ -1,0 +1,195 @@
+import type { ISubscriptionMap } from 'mqtt';
+import type { Logger } from 'pino';
+import { type Backoff, backoffDelay } from '../../core/backoff.ts';
+import { describeError } from '../../core/errors.ts';
+import type { Link } from '../../core/link.ts';
+import { TopicTree } from '../../match/topic.ts';
+import type { SessionOptions, Topic } from './config.ts';
+import { type Connection, reasonText } from './connection.ts';
+import type { Ledger } from './managed-subscriptions.ts';
+import { isShared, withoutShare } from './topics.ts';
+
+/** AWS IoT Core takes no more in one request. */
+const FILTERS_PER_REQUEST = 8;
+const FIRST_FAILURE_CODE = 0x80;
+const RETAINED_ALWAYS = 0;
+const RETAINED_IF_NEW = 1;
+
+/** The library acknowledges QoS 2 before the message is handed over, so only QoS 1 can be held. */
+const qosOf = ({ qos }: Topic): 0 | 1 => (qos === 0 ? 0 : 1);
+
+function* batches<T>(items: readonly T[]): Generator<T[]> {
+  for (let at = 0; at < items.length; at += FILTERS_PER_REQUEST) yield items.slice(at, at + FILTERS_PER_REQUEST);
+}
+
+function treeOf(filters: Iterable<string>): TopicTree<string> {
+  const tree = new TopicTree<string>();
+  for (const filter of filters) tree.add(withoutShare(filter), filter);
+  return tree;
+}
+
+/** Keeps the broker's subscriptions equal to the receiver's topics. */
+export class Subscriptions {
+  readonly #options: SessionOptions;
+  readonly #backoff: Backoff;
+  readonly #ledger: Ledger | undefined;
+  readonly #log: Logger;
+  #wanted: readonly Topic[] = [];
+  #wantedTree = new TopicTree<string>();
+  #link: Link | undefined;
+  /** Every filter that the broker may hold. */
+  readonly #held = new Set<string>();
+  #heldIsStored = true;
+  /** Every filter held since the start: what the broker queued under one still arrives after it is unsubscribed. */
+  readonly #everHeld = new TopicTree<string>();
+  #anyRemoved = false;
+  /** Filters whose retained messages this run has had. */
+  readonly #primed = new Set<string>();
+  /** The QoS granted on this connection. */
+  readonly #granted = new Map<string, number>();
+  #connection: Connection | undefined;
+  #work: Promise<void> = Promise.resolve();
+  #again: NodeJS.Timeout | undefined;
+  #failures = 0;
+
+  /** An ephemeral session has no ledger. */
+  constructor(options: SessionOptions, backoff: Backoff, ledger: Ledger | undefined, log: Logger) {
+    this.#options = options;
+    this.#backoff = backoff;
+    this.#ledger = ledger;
+    this.#log = log;
+  }
+
+  load(): void {
+    for (const filter of this.#ledger?.read() ?? []) this.#hold(filter);
+    this.#schedule();
+  }
+
+  want(topics: readonly Topic[], link: Link): void {
+    const before = new Map(this.#wanted.map((topic) => [topic.topic, JSON.stringify(topic)]));
+    for (const topic of topics) if (before.get(topic.topic) !== JSON.stringify(topic)) this.#granted.delete(topic.topic);
+    this.#wanted = topics;
+    this.#wantedTree = treeOf(topics.map(({ topic }) => topic));
+    this.#link = link;
+    this.#schedule();
+  }
+
+  wants(topic: string): boolean {
+    return this.#wantedTree.match(topic).length > 0;
+  }
+
+  /** The removed filter under which the broker sent this, if no wanted filter covers it. */
+  removedFilterOf(topic: string): string | undefined {
+    return this.#anyRemoved && !this.wants(topic) ? this.#everHeld.match(topic)[0] : undefined;
+  }
+
+  attach(connection: Connection): void {
+    this.#connection = connection;
+    this.#granted.clear();
+    this.#schedule();
+  }
+
+  detach(cause: Error | undefined): void {
+    this.#connection = undefined;
+    clearTimeout(this.#again);
+    if (cause) this.#link?.down(cause);
+  }
+
+  #hold(filter: string): void {
+    this.#held.add(filter);
+    this.#everHeld.add(withoutShare(filter), filter);
+  }
+
+  #stale(): string[] {
+    const wanted = new Set(this.#wanted.map(({ topic }) => topic));
+    return [...this.#held].filter((filter) => !wanted.has(filter));
+  }
+
+  #schedule(): void {
+    this.#anyRemoved ||= this.#stale().length > 0;
+    const connection = this.#connection;
+    if (!connection) return;
+    this.#work = this.#work.then(() => this.#reconcile(connection)).catch((error: Error) => connection.drop(error));
+  }
+
+  async #reconcile(connection: Connection): Promise<void> {
+    clearTimeout(this.#again);
+    const wanted = this.#wanted;
+    const short = (topic: Topic): boolean => (this.#granted.get(topic.topic) ?? -1) < qosOf(topic);
+    const refusals: string[] = [];
+
+    // Stored first: a filter that the broker holds and the ledger lacks could never be removed.
+    for (const { topic } of wanted.filter(({ topic }) => !this.#held.has(topic))) {
+      this.#hold(topic);
+      this.#heldIsStored = false;
+    }
+    await this.#store();
+    for (const batch of batches(wanted.filter(short))) refusals.push(...(await this.#subscribe(connection, batch)));
+    for (const filter of this.#stale()) refusals.push(...(await this.#unsubscribe(connection, filter)));
+    await this.#store();
+    if (connection !== this.#connection || wanted !== this.#wanted) return;
+
+    if (refusals.length > 0) this.#link?.down(`the broker refused ${refusals.join(', ')}`);
+    else this.#link?.up();
+    this.#failures = refusals.length > 0 || !this.#heldIsStored ? this.#failures + 1 : 0;
+    const rechecks = wanted.filter(short).map(({ options }) => options.subscription.qos_recheck_interval || Infinity);
+    const delay = this.#failures > 0 ? backoffDelay(this.#backoff, this.#failures) : Math.min(...rechecks);
+    if (delay < Infinity) this.#again = setTimeout(() => this.#schedule(), delay);
+  }
+
+  /** A full or failing disk does not stop live data. */
+  async #store(): Promise<void> {
+    if (this.#heldIsStored) return;
+    try {
+      await this.#ledger?.write(this.#held);
+      this.#heldIsStored = true;
+    } catch (error) {
+      if (this.#failures === 0) this.#log.warn({ cause: describeError(error) }, 'cannot record the subscriptions yet');
+    }
+  }
+
+  async #subscribe(connection: Connection, topics: Topic[]): Promise<string[]> {
+    const request: ISubscriptionMap = Object.create(null);
+    for (const topic of topics) {
+      request[topic.topic] = {
+        qos: qosOf(topic),
+        // No Local on a shared subscription is a protocol error (MQTT-3.8.3-4).
+        nl: this.#options.no_local && !isShared(topic.topic),
+        rap: topic.options.subscription.retain_as_published,
+        rh: this.#primed.has(topic.topic) ? RETAINED_IF_NEW : RETAINED_ALWAYS,
+      };
+    }
+    const codes = await this.#ask(connection, (reply) => connection.client.subscribe(request, (error, _, packet) => reply(error, packet)));
+    return topics.flatMap((topic, index) => {
+      const code = codes[index] ?? FIRST_FAILURE_CODE;
+      if (code >= FIRST_FAILURE_CODE) return `the subscription to ${topic.topic} (${reasonText(code)})`;
+      if (code < qosOf(topic)) this.#log.warn({ filter: topic.topic }, 'the broker granted only QoS 0, so messages can be lost');
+      this.#granted.set(topic.topic, code);
+      this.#primed.add(topic.topic);
+      return [];
+    });
+  }
+
+  async #unsubscribe(connection: Connection, filter: string): Promise<string[]> {
+    // MQTT 3.1.1 gives no code.
+    const [code = 0] = await this.#ask(connection, (reply) => connection.client.unsubscribe(filter, reply));
+    if (code >= FIRST_FAILURE_CODE) return [`to unsubscribe ${filter} (${reasonText(code)})`];
+    this.#log.info({ filter }, 'unsubscribed from a filter that is no longer in the config');
+    for (const set of [this.#held, this.#primed, this.#granted]) set.delete(filter);
+    this.#heldIsStored = false;
+    return [];
+  }
+
+  /** Resolves with the reason codes of the reply, refusals included. */
+  #ask(connection: Connection, send: (reply: (error?: Error | null, packet?: object) => void) => void): Promise<number[]> {
+    let timer: NodeJS.Timeout | undefined;
+    return new Promise<number[]>((resolve, reject) => {
+      if (!connection.open) return reject(new Error('the connection has closed'));
+      timer = setTimeout(() => {
+        if (connection.paused) timer?.refresh();
+        else reject(new Error('the broker did not answer a change of subscriptions'));
+      }, this.#options.reconcile_timeout);
+      send((error, packet) => (packet ? resolve((packet as { granted?: number[] }).granted ?? []) : reject(error)));
+    }).finally(() => clearTimeout(timer));
+  }
+}
