@@ -1,0 +1,16 @@
+import * as z from 'zod';
+import { duration } from '../config/fields.ts';
+import { tlsSchema } from '../connectors/tls-schema.ts';
+
+/** The keys that the sessions of both AMQP versions have. */
+export const sessionFields = {
+  username: z.string().min(1).optional().describe('The login. It wins over one in the URL.'),
+  password: z.string().optional().describe('Its password.'),
+  tls: tlsSchema,
+  connect_timeout: duration().prefault('30s').describe('How long one attempt to connect may take.'),
+  reconnect_delay: duration().prefault('1s').describe('The first wait before connecting again.'),
+  reconnect_max_delay: duration().prefault('30s').describe('The longest wait before connecting again.'),
+  reconnect_multiplier: z.number().min(1).default(2).describe('How much each wait grows.'),
+};
+
+export type SessionFields = z.output<z.ZodObject<typeof sessionFields>>;
