@@ -1,0 +1,23 @@
+#!/bin/sh
+# Runs inside the image's root, once the files of rootfs/ are in place.
+set -eu
+
+systemd-sysusers >/dev/null 2>&1
+dpkg --install /tmp/edgebridge.deb >/dev/null
+# The package made a key. Each card makes its own at first boot.
+rm /etc/edgebridge/bridge.yaml
+
+mkdir -p /boot/firmware /data /home/admin /var/lib/edgebridge
+ln -s /run/edgebridge-image/avahi.service /etc/avahi/services/edgebridge.service
+chmod 440 /etc/sudoers.d/admin
+# Unlike mdns4_minimal, this resolves names such as mqtt.iot.local, and lets the router's DNS answer after it.
+sed -i 's/^hosts:.*/hosts: files myhostname mdns4 dns/' /etc/nsswitch.conf
+
+systemctl --quiet enable systemd-networkd.service edgebridge-setup.service edgebridge-announce.service \
+  edgebridge-wifi.service
+systemctl --quiet disable wpa_supplicant.service e2scrub_all.timer e2scrub_reap.service dpkg-db-backup.timer \
+  systemd-networkd-wait-online.service
+systemctl --quiet mask sshd-keygen.service systemd-firstboot.service systemd-remount-fs.service \
+  systemd-journal-catalog-update.service
+# Tells systemd that /etc and /var match /usr, so that it does not try to update them at each boot.
+/usr/lib/systemd/systemd-update-done
