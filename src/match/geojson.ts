@@ -4,6 +4,7 @@ import { member } from './path.ts';
 
 /** A geometric test costs about as much as this many comparisons of scalars. */
 const STEPS_PER_EDGE_PAIR = 2;
+const STEPS_PER_POLYGON = 200;
 
 function isPoint(value: unknown): value is Point {
   return Array.isArray(value) && Number.isFinite(value[0]) && Number.isFinite(value[1]);
@@ -55,6 +56,7 @@ export function compileWithin(geojson: unknown, budget: Budget): (value: unknown
   }
 
   function holdsPolygon(polygon: unknown): boolean {
+    budget.spend(STEPS_PER_POLYGON);
     chargeForRings(polygon, vertices * STEPS_PER_EDGE_PAIR, budget);
     return isPolygon(polygon) && region.some((area) => polygonWithin(polygon, area, budget));
   }

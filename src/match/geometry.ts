@@ -77,7 +77,7 @@ function interiorPoint(sides: Edge[]): Point | undefined {
     .filter(([from, to]) => from[1] < y !== to[1] < y)
     .map(([from, to]) => from[0] + ((y - from[1]) / (to[1] - from[1])) * (to[0] - from[0]))
     .sort((a, b) => a - b);
-  return left === undefined || right === undefined ? undefined : [(left + right) / 2, y];
+  return left === undefined || right === undefined || left === right ? undefined : [(left + right) / 2, y];
 }
 
 /**

@@ -2,7 +2,7 @@ import { type Budget, PatternError } from './budget.ts';
 import { compileWithin } from './geojson.ts';
 import { formatPath, isRecord, member, type Path } from './path.ts';
 import type { PatternLimits } from './pattern.ts';
-import { compileRegex, regexSize } from './regex.ts';
+import { compileCost, compileRegex, regexSize } from './regex.ts';
 import { equalityKey, isNumeric, isScalar } from './values.ts';
 
 /** An absent field is passed as undefined. */
@@ -160,7 +160,7 @@ export class PatternCompiler {
   #regex(source: string): Test {
     const size = regexSize(source) + 1;
     const test = compileRegex(source, this.#limits.regexSize);
-    this.#regexSize += size - 1;
+    this.#regexSize += compileCost(source);
     if (this.#regexSize > this.#limits.regexSize) {
       throw new PatternError(`the regexes together have over ${this.#limits.regexSize} parts`);
     }

@@ -11,7 +11,7 @@ export { PatternError };
 export interface PatternLimits {
   /** Values in the pattern, apart from the coordinates of a region. */
   readonly values: number;
-  /** Summed over the pattern's regexes: see `regexSize`. */
+  /** Summed over the pattern's regexes: see `compileCost`. */
   readonly regexSize: number;
 }
 

@@ -10,6 +10,9 @@ const MAX_INPUT_BYTES = 64 * 1024;
 /** The engine's default is 8 MB for each expression, and every reader may bring its own. */
 const STATE_CACHE_BYTES = 128 * 1024;
 
+const UNICODE_CLASS_COST = 8;
+const LAST_CASED_CHARACTER = 0x1e943;
+const RANGE_END = /-(?:\\x\{([\da-fA-F]+)\}|(\P{ASCII}))/gu;
 const TOKEN = /\\Q.*?(?:\\E|$)|\\[pPx]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\{(\d+)(?:,(\d*))?\}|./gs;
 
 /**
@@ -39,12 +42,26 @@ export function regexSize(source: string): number {
   return enclosing.reduce((sum, outer) => sum + outer, size);
 }
 
+/**
+ * `regexSize`, and more for what is slow only to compile: Unicode classes, and ranges under `(?i)`, which the engine
+ * folds one character at a time.
+ */
+export function compileCost(source: string): number {
+  let cost = regexSize(source) + UNICODE_CLASS_COST * (source.match(/\\[pP]/g)?.length ?? 0);
+  if (!/\(\?[msU]*i/.test(source)) return cost;
+  for (const [, hex, character] of source.matchAll(RANGE_END)) {
+    const end = character?.codePointAt(0) ?? Number.parseInt(hex ?? '', 16);
+    cost += Math.ceil(Math.min(end, LAST_CASED_CHARACTER) / 1024);
+  }
+  return cost;
+}
+
 /** RE2 syntax, unanchored, in time linear in the input. Text over 64 KiB never matches. */
 export function compileRegex(source: string, maxSize: number): (text: string) => boolean {
   if (Buffer.byteLength(source) > MAX_SOURCE_BYTES) {
     throw new PatternError(`the regex is longer than ${MAX_SOURCE_BYTES} bytes`);
   }
-  if (regexSize(source) > maxSize) {
+  if (compileCost(source) > maxSize) {
     throw new PatternError(`the regex is too large: with its repeats written out, it has over ${maxSize} parts`);
   }
   const { RE2Set }: typeof Re2 = require('re2js');
