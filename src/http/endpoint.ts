@@ -1,10 +1,17 @@
 import type { Readable } from 'node:stream';
+import type { Outlet } from './outlet.ts';
 
 /**
  * Who may call: anyone, the monitor or admin key, or the admin key. `{ key }` is a part's own key, which `?token=` may
  * carry; the admin key or the console's cookie opens it too, and with no key it is open.
  */
-export type Access = 'open' | 'monitor' | 'admin' | { readonly key: string | undefined };
+export type Access = 'open' | 'monitor' | 'admin' | { readonly key: string | undefined; readonly stream?: string };
+
+/** Whoever sent a request. It may be kept: each answer follows the keys and origins in force when it is asked. */
+export interface Caller {
+  /** Why this caller may not have that access, or undefined if it may. */
+  refusal(access: Access): HttpError | undefined;
+}
 
 export interface Request {
   readonly method: string;
@@ -13,6 +20,9 @@ export interface Request {
   readonly params: Readonly<Record<string, string>>;
   readonly query: URLSearchParams;
   readonly remoteAddress: string;
+  /** Whether it came over TLS. */
+  readonly secure: boolean;
+  readonly caller: Caller;
   readonly body: Buffer;
   /** The name is in lower case. */
   header(name: string): string | undefined;
@@ -24,6 +34,8 @@ export interface Reply {
   /** Sent as application/json. */
   readonly json?: unknown;
   readonly body?: string | Buffer | Readable;
+  /** For a body with no planned end: called as soon as the head is written. */
+  readonly open?: (outlet: Outlet) => void;
 }
 
 export interface Endpoint {
@@ -37,6 +49,8 @@ export interface Endpoint {
   readonly query?: Readonly<Record<string, string>>;
   /** A larger body is refused with 413. The default is 64 KiB. */
   readonly maxBodyBytes?: number;
+  /** Gives way to another endpoint with the same method and path, instead of clashing with it. */
+  readonly yields?: boolean;
   handle(request: Request): Reply | Promise<Reply>;
 }
 
@@ -44,9 +58,11 @@ export interface Endpoint {
 export class HttpError extends Error {
   override readonly name = 'HttpError';
   readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, headers: Readonly<Record<string, string>> = {}) {
     super(message);
     this.status = status;
+    this.headers = headers;
   }
 }

@@ -1,0 +1,72 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { HttpConfig } from './config.ts';
+import { type Access, type Caller, HttpError } from './endpoint.ts';
+import type { RequestHead } from './engine.ts';
+import { isHostAllowed, isOriginAllowed, isSameOrigin } from './origins.ts';
+
+const MAX_TOKENS = 32;
+
+export interface Credentials {
+  /** From `X-API-Key` and `Authorization: Bearer`. */
+  readonly keys: readonly string[];
+  /** From `?token=`. */
+  readonly tokens: readonly string[];
+  /** The Cookie header, unless the request came from another origin's page. */
+  readonly cookie: string | undefined;
+}
+
+/** A further way in. It is asked only when the configured keys do not give this access. */
+export type Authenticator = (credentials: Credentials, access: Access) => boolean;
+
+const digest = (key: string): Buffer => createHash('sha256').update(key).digest();
+
+/** Compares digests, so that the time taken tells neither a key's length nor how much of it was right. */
+export function includesKey(offered: readonly string[], key: string | undefined): boolean {
+  if (key === undefined || offered.length === 0) return false;
+  const wanted = digest(key);
+  return offered.some((candidate) => timingSafeEqual(digest(candidate), wanted));
+}
+
+/** Decides who may call what. It lives through reloads, so that open streams can be judged again. */
+export class Gate {
+  http: HttpConfig | undefined;
+  adminKeyFallback: string | undefined;
+  readonly authenticators = new Set<Authenticator>();
+
+  identify({ headers }: RequestHead, query: URLSearchParams): Caller {
+    const { host, origin, 'sec-fetch-site': site = 'none' } = headers;
+    const bearer = /^bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1];
+    const sameOrigin = origin === undefined ? site === 'none' || site === 'same-origin' : isSameOrigin(origin, host);
+    const credentials: Credentials = {
+      keys: [headers['x-api-key'], bearer].filter((key) => key !== undefined),
+      tokens: query.getAll('token').slice(0, MAX_TOKENS),
+      cookie: sameOrigin ? headers.cookie : undefined,
+    };
+    return { refusal: (access) => this.#refusal(access, credentials, origin, host) };
+  }
+
+  #refusal(access: Access, credentials: Credentials, origin?: string, host?: string): HttpError | undefined {
+    const { http } = this;
+    if (!http) return new HttpError(503, 'the gateway is starting', { 'Retry-After': '1' });
+    if (!isOriginAllowed(http, origin, host)) {
+      return new HttpError(403, `pages from ${origin} may not call this gateway; add it to http.cors_origins`);
+    }
+    const keyless = access === 'open' || (typeof access === 'object' && access.key === undefined);
+    if ((keyless && isHostAllowed(http, host)) || this.#holdsKey(http, access, credentials)) return undefined;
+    return keyless
+      ? new HttpError(403, `the host name ${host} needs a key; add it to http.allowed_hosts`)
+      : new HttpError(401, 'invalid or missing API key', { 'WWW-Authenticate': 'Bearer realm="edgebridge"' });
+  }
+
+  #holdsKey(http: HttpConfig, access: Access, credentials: Credentials): boolean {
+    const { keys, tokens } = credentials;
+    const adminKey = http.admin_api_key ?? this.adminKeyFallback;
+    if (typeof access === 'object') {
+      // URLs end up in histories and proxy logs, so the admin key is never taken from one.
+      if (includesKey(access.key === adminKey ? keys : [...keys, ...tokens], access.key)) return true;
+    } else if (access !== 'admin' && includesKey(keys, http.monitor_api_key)) {
+      return true;
+    }
+    return includesKey(keys, adminKey) || [...this.authenticators].some((opens) => opens(credentials, access));
+  }
+}

@@ -1,0 +1,131 @@
+import type { Logger } from 'pino';
+import { StoreFullError } from '../core/errors.ts';
+import type { Counter, Metrics } from '../core/metrics.ts';
+import { throttled } from '../system/log.ts';
+import type { Gate } from './access.ts';
+import { Bodies } from './bodies.ts';
+import { type Endpoint, HttpError, type Reply, type Request } from './endpoint.ts';
+import type { Exchange, HeaderValues, RequestHead } from './engine.ts';
+import type { Outlet } from './outlet.ts';
+import { type Destination, errorReply, sendReply } from './replies.ts';
+import type { Match } from './router.ts';
+
+const DEFAULT_MAX_BODY_BYTES = 64 * 1024;
+const MAX_TARGET_BYTES = 32 * 1024;
+const NO_BYTES = Buffer.alloc(0);
+const COMMON_HEADERS = { 'X-Content-Type-Options': 'nosniff' };
+const PREFLIGHT_HEADERS = {
+  'Access-Control-Allow-Headers':
+    'Authorization, Cache-Control, Content-Type, Idempotency-Key, Last-Event-ID, X-API-Key',
+  'Access-Control-Max-Age': '600',
+};
+
+const methodsOf = (matches: readonly Match[]): string =>
+  [...new Set(matches.map(({ endpoint }) => endpoint.method))].join(', ');
+
+/** Takes a request from an engine through the access rules to its endpoint, and the reply back. */
+export class Dispatcher {
+  /** The responses that are still being written. */
+  readonly outlets = new Set<Outlet>();
+  /** The handlers that have not answered yet. */
+  readonly unanswered = new Set<Promise<void>>();
+  readonly #gate: Gate;
+  readonly #log: ReturnType<typeof throttled>;
+  readonly #bodies = new Bodies();
+  readonly #requests: Counter;
+  readonly #denied: Counter;
+
+  constructor(gate: Gate, log: Logger, metrics: Metrics) {
+    this.#gate = gate;
+    this.#log = throttled(log);
+    this.#requests = metrics.counter('http_requests_total', 'HTTP requests received.');
+    this.#denied = metrics.counter('http_denied_total', 'HTTP requests refused for their key, Origin or Host.');
+  }
+
+  dispatch(head: RequestHead, exchange: Exchange, find: (path: string) => Match[]): void {
+    this.#requests.value++;
+    const to: Destination = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head) };
+    try {
+      if (head.path.length + head.query.length > MAX_TARGET_BYTES) {
+        throw new HttpError(414, `the URL is longer than the limit of ${MAX_TARGET_BYTES} bytes`);
+      }
+      this.#route(head, find(head.path), to);
+    } catch (error) {
+      this.#fail(error, head, to);
+    }
+  }
+
+  #headersFor({ headers: { origin } }: RequestHead): HeaderValues {
+    const origins = this.#gate.http?.cors_origins;
+    if (!origins?.length) return COMMON_HEADERS;
+    if (origin === undefined || !origins.includes(origin)) return { ...COMMON_HEADERS, Vary: 'Origin' };
+    const cors = { 'Access-Control-Allow-Origin': origin, 'Access-Control-Expose-Headers': 'Retry-After' };
+    return { ...COMMON_HEADERS, ...cors, Vary: 'Origin' };
+  }
+
+  #route(head: RequestHead, matches: readonly Match[], to: Destination): void {
+    if (matches.length === 0) throw new HttpError(404, 'no such path');
+    if (head.method === 'OPTIONS' && 'Access-Control-Allow-Origin' in to.headers) {
+      const headers = { ...PREFLIGHT_HEADERS, 'Access-Control-Allow-Methods': methodsOf(matches) };
+      sendReply({ status: 204, headers }, to, this.outlets);
+      return;
+    }
+    const query = new URLSearchParams(head.query);
+    const caller = this.#gate.identify(head, query);
+    const method = to.headOnly ? 'GET' : head.method;
+    const match = matches.find(({ endpoint }) => endpoint.method === method);
+    if (!match) {
+      const allowed = methodsOf(matches);
+      throw caller.refusal('open') ?? new HttpError(405, `this path takes ${allowed}`, { Allow: allowed });
+    }
+    const { endpoint, params } = match;
+    const refusal = caller.refusal(endpoint.access);
+    if (refusal) throw refusal;
+
+    const { path, remoteAddress, secure, headers } = head;
+    const header = (name: string): string | undefined => headers[name];
+    const answer = (body: Buffer | HttpError): void => {
+      if (body instanceof HttpError) this.#fail(body, head, to);
+      else
+        this.#answer(endpoint, { method, path, params, query, remoteAddress, secure, caller, body, header }, head, to);
+    };
+    if (method === 'GET') answer(NO_BYTES);
+    else this.#bodies.read(head, to.exchange, endpoint.maxBodyBytes ?? DEFAULT_MAX_BODY_BYTES, answer);
+  }
+
+  #answer(endpoint: Endpoint, request: Request, head: RequestHead, to: Destination): void {
+    try {
+      const reply = endpoint.handle(request);
+      if (!(reply instanceof Promise)) {
+        sendReply(reply, to, this.outlets);
+        return;
+      }
+      const answered: Promise<void> = reply
+        .then((late) => sendReply(late, to, this.outlets))
+        .catch((error: unknown) => this.#fail(error, head, to))
+        .finally(() => this.unanswered.delete(answered));
+      this.unanswered.add(answered);
+    } catch (error) {
+      this.#fail(error, head, to);
+    }
+  }
+
+  /** Logs the path and never the query, which may hold a key. */
+  #fail(error: unknown, { method, path, remoteAddress: from }: RequestHead, to: Destination): void {
+    let reply: Reply;
+    if (error instanceof HttpError) {
+      reply = errorReply(error);
+      if (error.status === 401 || error.status === 403) {
+        this.#denied.value++;
+        this.#log.warn(`denied ${error.status}`, { method, path, from, cause: error.message }, 'HTTP request denied');
+      }
+    } else if (error instanceof StoreFullError) {
+      reply = errorReply(new HttpError(503, error.message, { 'Retry-After': '5' }));
+    } else {
+      this.#log.warn('failed', { method, path, err: error }, 'HTTP request failed');
+      reply = errorReply(new HttpError(500, 'internal error; the log has the cause'));
+    }
+    if (to.exchange.watcher && this.outlets.has(to.exchange.watcher as Outlet)) to.exchange.abort();
+    else sendReply(reply, to, this.outlets);
+  }
+}

@@ -1,0 +1,58 @@
+import type { Address } from '../core/address.ts';
+import type { Listener } from '../system/listeners.ts';
+
+export type HeaderValues = Readonly<Record<string, string>>;
+
+export interface RequestHead {
+  /** In upper case. */
+  readonly method: string;
+  /** As sent: not decoded. */
+  readonly path: string;
+  /** As sent, without the question mark. */
+  readonly query: string;
+  /** Names are in lower case. */
+  readonly headers: Readonly<Record<string, string | undefined>>;
+  readonly remoteAddress: string;
+  readonly secure: boolean;
+}
+
+export interface ExchangeWatcher {
+  /** The socket has room again. What the engine still holds may not leave until the next `write`. */
+  writable(): void;
+  /** The peer has gone, or `abort` was called. */
+  closed(): void;
+}
+
+/** One request's body and its response. Every method is harmless once the exchange is over. */
+export interface Exchange {
+  readonly over: boolean;
+  watcher: ExchangeWatcher | undefined;
+  /** Call it before the handler returns. A chunk is valid only during the callback. */
+  readBody(take: (chunk: Buffer, last: boolean) => void): void;
+  /** The whole response. With no body, it has no Content-Length either. */
+  respond(status: number, headers: HeaderValues, body?: string | Buffer): void;
+  /** The head of a response whose body follows by `write`. It may not leave before the first of those. */
+  begin(status: number, headers: HeaderValues): void;
+  /**
+   * Takes the whole chunk, whose memory the caller may then reuse through another Buffer object. False means that the
+   * engine now holds some of it.
+   */
+  write(chunk: Buffer): boolean;
+  end(): void;
+  abort(): void;
+}
+
+export interface Certificate {
+  readonly cert: Buffer;
+  readonly key: Buffer;
+}
+
+export type Handler = (head: RequestHead, exchange: Exchange) => void;
+
+/** An engine only moves bytes. All behaviour sits above it. */
+export interface Engine {
+  readonly name: 'uws' | 'node';
+  listen(address: Address, handler: Handler, certificate?: Certificate): Promise<Listener>;
+  /** Drops every connection of every listener. */
+  disconnectAll(): void;
+}

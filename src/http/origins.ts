@@ -1,0 +1,28 @@
+import { isIP } from 'node:net';
+import { hostname } from 'node:os';
+import type { HttpConfig } from './config.ts';
+
+/** Domains that routers and mDNS add to a machine's name, and that nobody can register. */
+const PRIVATE_DOMAINS = ['', '.local', '.lan', '.home', '.home.arpa', '.internal', '.localdomain'];
+
+export function isSameOrigin(origin: string, host: string | undefined): boolean {
+  return origin.toLowerCase().replace(/^https?:\/\//, '') === host?.toLowerCase();
+}
+
+/** Whether a page may call, given the request's Origin and Host headers. Other programs send no Origin. */
+export function isOriginAllowed(http: HttpConfig, origin: string | undefined, host: string | undefined): boolean {
+  return origin === undefined || isSameOrigin(origin, host) || http.cors_origins.includes(origin);
+}
+
+/** Whether a Host header is one that DNS rebinding cannot produce. Browsers always send one. */
+export function isHostAllowed(http: HttpConfig, host: string | undefined): boolean {
+  if (host === undefined) return true;
+  const name = host
+    .toLowerCase()
+    .replace(/\.?(:\d*)?$/, '')
+    .replace(/^\[(.*)\]$/, '$1');
+  if (name === 'localhost' || isIP(name) || name.endsWith('.localhost')) return true;
+  if (http.allowed_hosts.includes(name) || name === http.listen.host.toLowerCase()) return name !== '';
+  const own = hostname().toLowerCase();
+  return name === own || PRIVATE_DOMAINS.some((domain) => name === own.split('.')[0] + domain);
+}

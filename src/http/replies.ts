@@ -1,0 +1,64 @@
+import type { Readable } from 'node:stream';
+import type { HttpError, Reply } from './endpoint.ts';
+import type { Exchange, HeaderValues } from './engine.ts';
+import { Outlet } from './outlet.ts';
+
+const NO_BYTES = Buffer.alloc(0);
+const JSON_HEADERS = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' };
+
+export function errorReply({ status, headers, message }: HttpError): Reply {
+  return { status, headers, json: { error: message } };
+}
+
+/** Later names win whatever their letter case. uWS checks nothing, so a line break here would forge a header. */
+function mergeHeaders(...layers: (HeaderValues | undefined)[]): HeaderValues {
+  const merged = new Map<string, [string, string]>();
+  for (const layer of layers) {
+    for (const name in layer) {
+      const value = layer[name] as string;
+      if (/[^\t -~]/.test(value)) throw new Error(`the ${name} header has a character that HTTP does not allow`);
+      merged.set(name.toLowerCase(), [name, value]);
+    }
+  }
+  merged.delete('content-length');
+  return Object.fromEntries(merged.values());
+}
+
+function pipe(body: Readable, outlet: Outlet): void {
+  let ended = false;
+  const drained = (): void => void (ended ? outlet.end() : body.resume());
+  outlet.user = { drained, closed: () => body.destroy() };
+  body.on('data', (chunk: Buffer | string) => outlet.write(NO_BYTES, Buffer.from(chunk)) || body.pause());
+  body.on('error', () => outlet.abort());
+  body.on('end', () => {
+    ended = true;
+    if (!outlet.blocked) outlet.end();
+  });
+}
+
+export interface Destination {
+  readonly exchange: Exchange;
+  readonly headOnly: boolean;
+  /** Headers that every reply to this request carries. */
+  readonly headers: HeaderValues;
+}
+
+/** A response that outlasts this call is a member of `outlets` until it is over. */
+export function sendReply(reply: Reply, to: Destination, outlets: Set<Outlet>): void {
+  const { exchange } = to;
+  const { status = 200, json, open } = reply;
+  const body = json === undefined ? reply.body : `${JSON.stringify(json)}\n`;
+  const headers = mergeHeaders(to.headers, json === undefined ? undefined : JSON_HEADERS, reply.headers);
+  const readable = typeof body === 'object' && !Buffer.isBuffer(body) ? body : undefined;
+  if (to.headOnly || exchange.over || status === 204 || status === 304) {
+    readable?.destroy();
+    exchange.respond(status, headers);
+  } else if (open || readable) {
+    exchange.begin(status, headers);
+    const outlet = new Outlet(exchange, outlets);
+    if (readable) pipe(readable, outlet);
+    else open?.(outlet);
+  } else {
+    exchange.respond(status, headers, (body as string | Buffer | undefined) ?? '');
+  }
+}

@@ -1,0 +1,148 @@
+import { createHash } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { Address } from '../core/address.ts';
+import type { Change, Service } from '../core/contracts.ts';
+import { describeError, OperatorError } from '../core/errors.ts';
+import type { Metrics } from '../core/metrics.ts';
+import { settledOrAborted } from '../core/waiting.ts';
+import { Listeners } from '../system/listeners.ts';
+import { type Authenticator, Gate } from './access.ts';
+import { isServedBy, type ListenerName, listenerAddresses } from './addresses.ts';
+import type { HttpConfig } from './config.ts';
+import { Dispatcher } from './dispatcher.ts';
+import { type Endpoint, HttpError } from './endpoint.ts';
+import type { Certificate, Engine, Handler } from './engine.ts';
+import { NodeEngine } from './node-engine.ts';
+import { type Match, Router } from './router.ts';
+import { loadUws } from './uws-binary.ts';
+import { UwsEngine } from './uws-engine.ts';
+
+export interface HttpSetup {
+  readonly http: HttpConfig;
+  readonly endpoints: readonly Endpoint[];
+  readonly configDir: string;
+}
+
+async function readCertificate({ http, configDir }: HttpSetup): Promise<Certificate | undefined> {
+  if (!http.tls_cert_file || !http.tls_key_file) return undefined;
+  try {
+    const cert = await readFile(resolve(configDir, http.tls_cert_file));
+    const key = await readFile(resolve(configDir, http.tls_key_file));
+    (await import('node:tls')).createSecureContext({ cert, key });
+    return { cert, key };
+  } catch (error) {
+    throw new OperatorError(`http: cannot use tls_cert_file and tls_key_file: ${describeError(error)}`);
+  }
+}
+
+/** The gateway's HTTP listeners and the table of what they serve. */
+export class HttpServer implements Service<HttpSetup> {
+  /** The engine in use, once a config is committed. */
+  engine: Engine['name'] | undefined;
+  /** Whether the listeners speak TLS. */
+  secure = false;
+  readonly #log: Logger;
+  readonly #gate = new Gate();
+  readonly #dispatcher: Dispatcher;
+  readonly #listeners = new Listeners();
+  readonly #node = new NodeEngine();
+  #uws: UwsEngine | undefined;
+  #router: Router | undefined;
+
+  constructor({ log, metrics }: { log: Logger; metrics: Metrics }) {
+    this.#log = log;
+    this.#dispatcher = new Dispatcher(this.#gate, log, metrics);
+  }
+
+  /** Where `http.listen` is bound. */
+  get address(): Address | undefined {
+    return this.#listeners.get('http.listen')?.address;
+  }
+
+  /** Where the admin API is served. */
+  get adminAddress(): Address | undefined {
+    return this.#listeners.get('http.admin_addr')?.address ?? this.address;
+  }
+
+  get monitorAddress(): Address | undefined {
+    return this.#listeners.get('http.monitor_addr')?.address ?? this.address;
+  }
+
+  /** The admin key while the config names none. */
+  get adminKeyFallback(): string | undefined {
+    return this.#gate.adminKeyFallback;
+  }
+
+  set adminKeyFallback(key: string | undefined) {
+    this.#gate.adminKeyFallback = key;
+  }
+
+  addAuthenticator(authenticator: Authenticator): void {
+    this.#gate.authenticators.add(authenticator);
+  }
+
+  /** Ends the open streams of callers who would no longer be let in. Call it after revoking a login or key. */
+  recheck(): void {
+    for (const outlet of this.#dispatcher.outlets) outlet.user?.recheck?.();
+  }
+
+  async prepare(setup: HttpSetup): Promise<Change> {
+    const { http } = setup;
+    const router = new Router(setup.endpoints);
+    const certificate = await readCertificate(setup);
+    const engine = this.#chooseEngine(http);
+    const variant = certificate ? createHash('sha256').update(certificate.cert).digest('hex') : engine.name;
+    const listeners = await this.#listeners.prepare(
+      [...listenerAddresses(http)].map(([name, address]) => ({
+        name,
+        address,
+        variant,
+        open: () => engine.listen(address, this.#handlerFor(name), certificate),
+      })),
+    );
+    const commit = (): void => {
+      listeners.commit();
+      if (engine.name !== this.engine) this.#log.info({ engine: engine.name }, 'HTTP engine chosen');
+      this.engine = engine.name;
+      this.secure = certificate !== undefined;
+      this.#router = router;
+      this.#gate.http = http;
+      // After the rest of this reload, which may change the streams' own keys.
+      queueMicrotask(() => this.recheck());
+    };
+    return { commit, abort: listeners.abort };
+  }
+
+  async stop(deadline: AbortSignal): Promise<void> {
+    this.#listeners.close();
+    await settledOrAborted(Promise.all(this.#dispatcher.unanswered), deadline);
+    // Node hands the last replies to the kernel a turn later.
+    await nextTurn();
+    this.#uws?.disconnectAll();
+    this.#node.disconnectAll();
+  }
+
+  #chooseEngine(http: HttpConfig): Engine {
+    if (http.engine === 'node' || http.tls_cert_file) return this.#node;
+    const uws = loadUws();
+    if (uws) {
+      this.#uws ??= new UwsEngine(uws);
+      return this.#uws;
+    }
+    if (http.engine === 'auto') return this.#node;
+    const platform = `Node ${process.versions.node} on ${process.platform} ${process.arch}`;
+    throw new OperatorError(`http.engine: uWebSockets.js has no native binary for ${platform}; use auto or node`);
+  }
+
+  #handlerFor(listener: ListenerName): Handler {
+    const find = (path: string): Match[] => {
+      if (!this.#router) throw new HttpError(503, 'the gateway is starting', { 'Retry-After': '1' });
+      const hasAdminListener = this.#listeners.get('http.admin_addr') !== undefined;
+      return this.#router.find(path).filter(({ endpoint }) => isServedBy(listener, endpoint, hasAdminListener));
+    };
+    return (head, exchange) => this.#dispatcher.dispatch(head, exchange, find);
+  }
+}

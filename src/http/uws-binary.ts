@@ -1,0 +1,22 @@
+import { createRequire } from 'node:module';
+import type * as uws from '@trufflesuite/uws-js-unofficial';
+
+export type Uws = typeof uws;
+
+const require = createRequire(import.meta.url);
+
+/**
+ * Upstream's build if the user has installed it, else the registry build's native binary. That package's own entry
+ * point is never loaded: with no binary it swaps in a JavaScript imitation that cannot stream.
+ */
+export function loadUws(): Uws | undefined {
+  const binary = `uws_${process.platform}_${process.arch}_${process.versions.modules}.node`;
+  for (const name of ['uWebSockets.js', `@trufflesuite/uws-js-unofficial/binaries/${binary}`]) {
+    try {
+      return require(name);
+    } catch {
+      // Not installed, or not built for this Node and C library.
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,163 @@
+import { lookup } from 'node:dns/promises';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import type { HttpRequest, HttpResponse, TemplatedApp, us_listen_socket } from '@trufflesuite/uws-js-unofficial';
+import type { Address } from '../core/address.ts';
+import type { Listener } from '../system/listeners.ts';
+import type { Engine, Exchange, ExchangeWatcher, Handler, HeaderValues, RequestHead } from './engine.ts';
+import { statusLine } from './status-line.ts';
+import type { Uws } from './uws-binary.ts';
+
+/** Without it uWS sets SO_REUSEPORT, and a second gateway would silently share the port. */
+const LISTEN_EXCLUSIVE_PORT = 1;
+
+/** What the published types leave out. */
+interface App extends TemplatedApp {
+  close(): void;
+}
+type Listen = (host: string, port: number, options: number, done: (socket: us_listen_socket | false) => void) => void;
+
+// A write must be made inside a `cork` callback. These spare a closure for each reader on each flush.
+let corkedResponse: HttpResponse;
+let corkedChunk: Buffer | undefined;
+let corkedWriteLeft = false;
+function writeCorked(): void {
+  corkedWriteLeft = corkedResponse.write(corkedChunk as Buffer);
+}
+
+class UwsExchange implements Exchange {
+  over = false;
+  watcher: ExchangeWatcher | undefined;
+  readonly #response: HttpResponse;
+
+  constructor(response: HttpResponse) {
+    this.#response = response;
+    response.onAborted(() => {
+      this.over = true;
+      this.watcher?.closed();
+    });
+  }
+
+  readBody(take: (chunk: Buffer, last: boolean) => void): void {
+    this.#response.onData((chunk, last) => take(Buffer.from(chunk), last));
+  }
+
+  respond(status: number, headers: HeaderValues, body?: string | Buffer): void {
+    this.#finish(() => {
+      this.#writeHead(status, headers);
+      if (body === undefined) this.#response.endWithoutBody();
+      else this.#response.end(body);
+    });
+  }
+
+  begin(status: number, headers: HeaderValues): void {
+    if (this.over) return;
+    this.#response.cork(() => this.#writeHead(status, headers));
+    this.#watchWritable();
+  }
+
+  write(chunk: Buffer): boolean {
+    if (this.over) return false;
+    corkedResponse = this.#response;
+    corkedChunk = chunk;
+    this.#response.cork(writeCorked);
+    corkedChunk = undefined;
+    return corkedWriteLeft;
+  }
+
+  end(): void {
+    this.#finish(() => this.#response.end());
+  }
+
+  abort(): void {
+    if (!this.over) this.#response.close();
+  }
+
+  #watchWritable(): void {
+    this.#response.onWritable(() => {
+      this.watcher?.writable();
+      return true;
+    });
+  }
+
+  #finish(write: () => void): void {
+    if (this.over) return;
+    this.over = true;
+    this.#response.cork(write);
+  }
+
+  #writeHead(status: number, headers: HeaderValues): void {
+    this.#response.writeStatus(statusLine(status));
+    for (const name in headers) this.#response.writeHeader(name, headers[name] as string);
+  }
+}
+
+function remoteAddress(response: HttpResponse): string {
+  const bytes = Buffer.from(response.getRemoteAddress());
+  if (bytes.length === 4) return bytes.join('.');
+  const text = Buffer.from(response.getRemoteAddressAsText()).toString();
+  return text.startsWith('0000:0000:0000:0000:0000:ffff:') ? bytes.subarray(12).join('.') : shortIpv6(text);
+}
+
+const shortIpv6 = (text: string): string => text && new URL(`http://[${text}]`).hostname.slice(1, -1);
+
+function readHead(request: HttpRequest, response: HttpResponse): RequestHead {
+  const headers: Record<string, string> = Object.create(null);
+  request.forEach((name, value) => {
+    headers[name] = name in headers ? `${headers[name]}${name === 'cookie' ? ';' : ','} ${value}` : value;
+  });
+  return {
+    method: request.getCaseSensitiveMethod(),
+    path: request.getUrl(),
+    query: request.getQuery() ?? '',
+    headers,
+    remoteAddress: remoteAddress(response),
+    secure: false,
+  };
+}
+
+/** uWS does not say why it could not listen, so Node is asked to try. */
+async function whyNot(address: Address): Promise<unknown> {
+  const probe = createServer().listen(address);
+  try {
+    await once(probe, 'listening');
+    probe.close();
+    return new Error('uWebSockets.js could not open the socket');
+  } catch (error) {
+    return error;
+  }
+}
+
+export class UwsEngine implements Engine {
+  readonly name = 'uws';
+  readonly #uws: Uws;
+  readonly #apps: App[] = [];
+
+  constructor(uws: Uws) {
+    this.#uws = uws;
+  }
+
+  async listen({ host, port }: Address, handler: Handler): Promise<Listener> {
+    const { address: ip } = await lookup(host);
+    const app = this.#uws.App() as App;
+    app.any('/*', (response, request) => handler(readHead(request, response), new UwsExchange(response)));
+    const socket = await new Promise<us_listen_socket | false>((resolve) => {
+      (app.listen as unknown as Listen).call(app, ip, port, LISTEN_EXCLUSIVE_PORT, resolve);
+    });
+    if (!socket) throw await whyNot({ host: ip, port });
+    this.#apps.push(app);
+    let open = true;
+    return {
+      address: { host, port: this.#uws.us_socket_local_port(socket) },
+      close: () => {
+        // Closing twice would free the socket twice.
+        if (open) this.#uws.us_listen_socket_close(socket);
+        open = false;
+      },
+    };
+  }
+
+  disconnectAll(): void {
+    for (const app of this.#apps.splice(0)) app.close();
+  }
+}
