@@ -1,0 +1,120 @@
+import { closest, distance } from 'fastest-levenshtein';
+import * as values from './values.ts';
+
+export const SETUP_FILE = 'edgebridge-setup.txt';
+/** Stands in the file where a secret was. */
+export const SAVED = '(saved on the box)';
+export const MAX_SETUP_BYTES = 64 * 1024;
+
+const READERS = {
+  hostname: values.hostname,
+  wifi_name: values.wifiName,
+  wifi_password: values.wifiPassword,
+  wifi_country: values.country,
+  admin_key: values.adminKey,
+  reset_admin_key: values.yesOrNo,
+  ssh_key: values.sshKey,
+  ethernet_address: values.interfaceAddress,
+  wifi_address: values.interfaceAddress,
+  router: values.router,
+  dns: values.dnsServers,
+  time_server: values.timeServer,
+};
+
+export type Name = keyof typeof READERS;
+
+const NAMES = Object.keys(READERS) as Name[];
+export const SECRETS: Name[] = ['wifi_password', 'admin_key'];
+/** In these, a # is part of the value. */
+const FREE_TEXT: Name[] = ['wifi_name', ...SECRETS];
+const ALIASES = new Map<string, Name>([
+  ['host_name', 'hostname'],
+  ['ssid', 'wifi_name'],
+  ['wifi_ssid', 'wifi_name'],
+  ['country', 'wifi_country'],
+  ['gateway', 'router'],
+]);
+const LINE = /[^\r\n\u2028\u2029]*(?:\r\n|[\r\n\u2028\u2029]|$)/g;
+
+export interface Mistake {
+  file: string;
+  line?: number;
+  /** The setting that it concerns, where that can be told. */
+  name?: Name;
+  message: string;
+}
+
+export interface Entry {
+  name: Name;
+  line: number;
+  /** Empty when nothing was typed. */
+  value: string;
+}
+
+export interface SetupFile {
+  /** With their line ends, so that joining them gives the file back. */
+  lines: string[];
+  entries: Entry[];
+  mistakes: Mistake[];
+}
+
+export function parseSetupFile(bytes: Buffer): SetupFile {
+  if (bytes.length > MAX_SETUP_BYTES) return unreadable(`is larger than ${MAX_SETUP_BYTES / 1024} KB`);
+  const text = bytes.toString();
+  if (text.startsWith('{\\rtf')) return unreadable('is rich text. In TextEdit, choose Format > Make Plain Text');
+  if (text.includes('\0')) return unreadable('is UTF-16 or damaged. Save it as UTF-8');
+
+  const file: SetupFile = { lines: text.match(LINE) ?? [], entries: [], mistakes: [] };
+  for (const [index, line] of file.lines.entries()) readLine(file, line.trim(), index + 1);
+  return file;
+}
+
+function unreadable(why: string): SetupFile {
+  return { lines: [], entries: [], mistakes: [{ file: SETUP_FILE, message: `was not used, because it ${why}` }] };
+}
+
+function readLine(file: SetupFile, text: string, line: number): void {
+  if (text === '' || text.startsWith('#')) return;
+  const [, written = '', sign, rest = ''] = /^([\w -]*)\s*([=:]?)(.*)$/s.exec(text) ?? [];
+  const spelled = spell(written);
+  const name = sign ? (ALIASES.get(spelled) ?? NAMES.find((known) => known === spelled)) : undefined;
+  if (!name) {
+    file.mistakes.push(unknownLine(sign ? spelled : spell(written.split(' ')[0] ?? ''), line));
+    return;
+  }
+  try {
+    file.entries.push({ name, line, value: readValue(name, rest) });
+  } catch (error) {
+    if (!(error instanceof values.BadValue)) throw error;
+    file.mistakes.push({ file: SETUP_FILE, line, name, message: `${name} ${error.message}` });
+  }
+}
+
+function spell(written: string): string {
+  return written.trim().toLowerCase().replace(/[ -]+/g, '_').replace('wi_fi', 'wifi');
+}
+
+function unknownLine(word: string, line: number): Mistake {
+  const name = closest(word, NAMES);
+  return distance(word, name) <= name.length / 3
+    ? { file: SETUP_FILE, line, name, message: `is not a setting. Did you mean "${name} = ..."?` }
+    : { file: SETUP_FILE, line, message: 'is not a setting. A line is "name = value", or starts with #' };
+}
+
+function readValue(name: Name, typed: string): string {
+  const uncommented = FREE_TEXT.includes(name) ? typed : typed.replace(/\s#.*/s, '');
+  // TextEdit curls quotes as they are typed.
+  const text = uncommented.trim().replace(/^["“„](.*)["”“]$|^['‘](.*)['’]$/s, '$1$2');
+  if (text.includes('\uFFFD')) throw new values.BadValue('has a letter that could not be read. Save the file as UTF-8');
+  if (text === '' || (text === SAVED && SECRETS.includes(name))) return text;
+  return READERS[name](text);
+}
+
+/** The file with new values on the given lines, and all else as it was. */
+export function replaceValues(file: SetupFile, replacements: Entry[]): Buffer {
+  const lines = [...file.lines];
+  for (const { line, value } of replacements) {
+    lines[line - 1] = (lines[line - 1] ?? '').replace(/([=:]).*/, `$1 ${value}`);
+  }
+  return Buffer.from(lines.join(''));
+}

@@ -1,0 +1,123 @@
+// Each reader takes what was typed after an = sign and returns it in its plain form.
+// A complaint never quotes the text, since any line may hold a secret.
+
+import { BlockList, isIP, isIPv4 } from 'node:net';
+
+export class BadValue extends Error {}
+
+const MIN_ADMIN_KEY = 16;
+const SSH_KEY = /^((?:ssh|ecdsa|sk)-[\w@.-]+)\s+([A-Za-z0-9+/]+=*)(?:\s|$)/;
+
+function demand(condition: unknown, complaint: string): asserts condition {
+  if (!condition) throw new BadValue(complaint);
+}
+
+function demandPlainCharacters(text: string): void {
+  demand(
+    /^[ -~]*$/.test(text),
+    'has a character that is not plain ASCII. If your editor changed a quote or a dash, turn off smart quotes and smart dashes',
+  );
+}
+
+export function hostname(text: string): string {
+  const name = text.toLowerCase().replace(/\.local\.?$/, '');
+  demand(
+    /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(name) && name !== 'localhost',
+    'must be up to 63 letters, digits and hyphens, such as garden-shed',
+  );
+  return name;
+}
+
+export function wifiName(text: string): string {
+  demand(Buffer.byteLength(text) <= 32, 'is longer than the 32 bytes that a Wi-Fi name can have');
+  return text;
+}
+
+export function isRawWifiKey(password: string): boolean {
+  return /^[0-9a-f]{64}$/i.test(password);
+}
+
+export function wifiPassword(text: string): string {
+  demandPlainCharacters(text);
+  demand((text.length >= 8 && text.length <= 63) || isRawWifiKey(text), 'must have 8 to 63 characters');
+  return text;
+}
+
+export function country(text: string): string {
+  // The locale turns UK into GB.
+  const code = /^[a-z]{2}$/i.test(text) ? new Intl.Locale('und', { region: text }).region : undefined;
+  demand(
+    code && new Intl.DisplayNames('en', { type: 'region', fallback: 'none' }).of(code),
+    'must be the two letters of a country, such as US, GB or DE',
+  );
+  return code;
+}
+
+export function adminKey(text: string): string {
+  demandPlainCharacters(text);
+  demand(text.length >= MIN_ADMIN_KEY && !text.includes(' '), `needs ${MIN_ADMIN_KEY} characters or more, and no spaces`);
+  demand(!/^change-me/i.test(text), 'is a placeholder. Choose a key of your own');
+  return text;
+}
+
+export function yesOrNo(text: string): 'yes' | 'no' {
+  if (/^(y|yes|true|on|1)$/i.test(text)) return 'yes';
+  demand(/^(n|no|false|off|0)$/i.test(text), 'must be yes or no');
+  return 'no';
+}
+
+export function sshKey(text: string): string {
+  demand(!text.includes('PRIVATE KEY'), 'is a private key. Remove it, and paste the file whose name ends in .pub');
+  const [, type, encoded = ''] = SSH_KEY.exec(text) ?? [];
+  demand(type, 'must be one line that starts like "ssh-ed25519 AAAA"');
+  const parts = lengthPrefixedParts(Buffer.from(encoded, 'base64'));
+  demand(
+    parts.length >= (type === 'ssh-ed25519' ? 2 : 3) && parts[0]?.toString() === type,
+    'is cut short or damaged. Paste the whole key on one line',
+  );
+  return `${type} ${encoded}`;
+}
+
+/** Empty unless the parts fill the buffer exactly. */
+function lengthPrefixedParts(blob: Buffer): Buffer[] {
+  const parts: Buffer[] = [];
+  let offset = 0;
+  while (offset + 4 <= blob.length) {
+    const end = offset + 4 + blob.readUInt32BE(offset);
+    parts.push(blob.subarray(offset + 4, end));
+    offset = end;
+  }
+  return offset === blob.length ? parts : [];
+}
+
+export function interfaceAddress(text: string): string {
+  const [, address = '', prefix] = /^([\d.]+)\s*\/\s*([1-9]|[12]\d|30)$/.exec(text) ?? [];
+  demand(isIPv4(address), 'must be an address with the size of its network, such as 192.168.1.50/24');
+  const hosts = 2 ** (32 - Number(prefix));
+  const host = address.split('.').reduce((sum, part) => sum * 256 + Number(part), 0) % hosts;
+  demand(host > 0 && host < hosts - 1, 'is the first or last address of its network, which no device can have');
+  return `${address}/${prefix}`;
+}
+
+export function isInNetwork(address: string, network: string): boolean {
+  const [base = '', prefix] = network.split('/');
+  const list = new BlockList();
+  list.addSubnet(base, Number(prefix));
+  return list.check(address);
+}
+
+export function router(text: string): string {
+  demand(isIPv4(text), 'must be an address, such as 192.168.1.1');
+  return text;
+}
+
+export function dnsServers(text: string): string {
+  const servers = text.split(/[\s,;]+/).filter(Boolean);
+  demand(servers.length > 0 && servers.every(isIP), 'must be one or more addresses, such as 192.168.1.1');
+  return servers.join(' ');
+}
+
+export function timeServer(text: string): string {
+  demand(isIP(text) || /^[a-z0-9][a-z0-9.-]{0,252}$/i.test(text), 'must be one name or address');
+  return text;
+}
