@@ -1,9 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { IClientOptions } from 'mqtt';
-import { type Backoff, backoffDelay } from '../../core/backoff.ts';
+import type { Backoff } from '../../core/backoff.ts';
 import type { Session } from '../../core/contracts.ts';
-import { ignore } from '../../core/waiting.ts';
 import type { PartContext } from '../connector.ts';
+import { doubling, keepConnected } from '../reconnect.ts';
 import { arrivalReader, maxPacketBytes } from './arrivals.ts';
 import { type BrokerUrl, brokerName, brokerUrls } from './broker-url.ts';
 import type { MqttSessionConfig, SessionOptions } from './config.ts';
@@ -17,8 +16,6 @@ import { Publisher } from './publisher.ts';
 import { Subscriptions } from './subscriptions.ts';
 
 const DAY_SECONDS = 86_400;
-/** A connection that ends sooner counts as a failed attempt, so that two clients with one id do not fight at full speed. */
-const STABLE_MS = 10_000;
 /** CONNACK's "unacceptable protocol version" in 3.1.1, and in 5. */
 const WRONG_VERSION: readonly unknown[] = [1, 0x84];
 const STOPPED = new Error('the session has stopped');
@@ -42,7 +39,7 @@ export class MqttSession implements Session {
   readonly #stopping = new AbortController();
   #connection: Connection | undefined;
   #running: Promise<void> | undefined;
-  #attempted = false;
+  #attempts = 0;
   #accepted = false;
 
   constructor(config: MqttSessionConfig, context: PartContext) {
@@ -50,12 +47,7 @@ export class MqttSession implements Session {
     this.#config = config;
     this.#options = options;
     this.#context = context;
-    this.#backoff = {
-      initial_interval: options.reconnect_delay,
-      max_interval: Math.max(options.reconnect_delay, options.reconnect_max_delay),
-      multiplier: 2,
-      jitter: 0.2,
-    };
+    this.#backoff = doubling(options.reconnect_delay, options.reconnect_max_delay);
     this.link = context.link;
     this.persistent = config.session_mode !== 'ephemeral';
     const ledger = this.persistent ? openLedger(context.store, identityOf(config)) : undefined;
@@ -71,7 +63,7 @@ export class MqttSession implements Session {
   start(): void {
     this.subscriptions.load();
     this.#echoes.start();
-    this.#running = this.#run();
+    this.#running = keepConnected(this.link, this.#backoff, this.#stopping.signal, () => this.#connectToNextBroker());
   }
 
   async stop(): Promise<void> {
@@ -81,19 +73,14 @@ export class MqttSession implements Session {
     await this.#running;
   }
 
-  async #run(): Promise<void> {
-    const { signal } = this.#stopping;
+  async #connectToNextBroker(): Promise<Error> {
     const urls = brokerUrls(this.#options);
-    for (let attempt = 0, failures = 0; !signal.aborted; attempt++) {
-      const began = performance.now();
-      const cause = await this.#connectInBestVersion(urls[attempt % urls.length] as BrokerUrl).catch((error: Error) => error);
-      this.publisher.detach(cause);
-      this.subscriptions.detach(signal.aborted ? undefined : cause);
-      if (signal.aborted) return;
-      failures = this.link.state === 'up' && performance.now() - began > STABLE_MS ? 1 : failures + 1;
-      this.link.down(cause);
-      await sleep(backoffDelay(this.#backoff, Math.ceil(failures / urls.length)), undefined, { signal }).catch(ignore);
-    }
+    const url = urls[this.#attempts % urls.length] as BrokerUrl;
+    const cause = await this.#connectInBestVersion(url).catch((error: Error) => error);
+    this.#attempts++;
+    this.publisher.detach(cause);
+    this.subscriptions.detach(this.#stopping.signal.aborted ? undefined : cause);
+    return cause;
   }
 
   async #connectInBestVersion(url: BrokerUrl): Promise<Error> {
@@ -110,7 +97,6 @@ export class MqttSession implements Session {
     if (this.#stopping.signal.aborted) return STOPPED;
     const connection = new Connection(dial(), { ...login, ...this.#clientOptions(v5) }, maxPacketBytes(this.#options));
     this.#connection = connection;
-    this.#attempted = true;
     connection.start(this.intake.attach(connection));
     const connack = await Promise.race([connection.opened, connection.closed]);
     if (connack instanceof Error) return connack;
@@ -135,7 +121,7 @@ export class MqttSession implements Session {
       protocolVersion: v5 ? 5 : 4,
       clean: !this.persistent || (options.clean_start && !this.#accepted),
       keepalive: options.keep_alive,
-      connectTimeout: (this.#attempted && options.reconnect_timeout) || options.connect_timeout,
+      connectTimeout: (this.#attempts > 0 && options.reconnect_timeout) || options.connect_timeout,
       will: will && { ...will, payload: Buffer.from(will.payload) },
       properties: {
         sessionExpiryInterval: options.session_expiry_interval || (this.persistent ? DAY_SECONDS : 0),

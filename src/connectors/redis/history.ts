@@ -1,0 +1,103 @@
+import type { Redis } from 'ioredis';
+import { parseDuration } from '../../core/duration.ts';
+import { describeError } from '../../core/errors.ts';
+import { parsePayload } from '../../core/json.ts';
+import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
+import type { RedisSenderConfig } from './config.ts';
+
+const DEFAULT_LIMIT = 1000;
+const MAX_LIMIT = 10_000;
+const MAX_REPLY_BYTES = 4 * 1024 * 1024;
+const MAX_QUERIES_AT_ONCE = 8;
+const RFC_3339 = /^\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/i;
+
+const QUERY = {
+  subject: 'The exact subject. Required.',
+  since: 'The earliest time: milliseconds since 1970, RFC 3339, or a duration before now such as 1h.',
+  until: 'The latest time, in the same forms.',
+  order: 'asc (the default) or desc.',
+  limit: `At most this many messages: ${DEFAULT_LIMIT} by default, up to ${MAX_LIMIT}.`,
+  offset: 'How many messages of the range to skip.',
+};
+
+/** A script, so that the reply is cut to size before it is sent. Going by rank makes a far offset as quick as a near one. */
+const READ_PAGE = `
+local key, since, till = KEYS[1], ARGV[1], ARGV[2]
+local descending, offset, limit, bytes = ARGV[3] == 'desc', tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local total = redis.call('zcount', key, since, till)
+local first = descending and redis.call('zcount', key, '(' .. till, '+inf') or redis.call('zcount', key, '-inf', '(' .. since)
+local last = first + math.min(total, offset + limit) - 1
+local page = {}
+for rank = first + offset, last, 50 do
+  for _, member in ipairs(redis.call(descending and 'zrevrange' or 'zrange', key, rank, math.min(rank + 49, last))) do
+    bytes = bytes - #member
+    if bytes < 0 and #page > 0 then return {total, page} end
+    page[#page + 1] = member
+  end
+end
+return {total, page}`;
+
+function time(query: URLSearchParams, name: string): number | undefined {
+  // An unescaped + in a zone offset arrives as a space.
+  const text = query.get(name)?.replace(' ', '+');
+  if (text === undefined) return undefined;
+  if (/^\d{1,15}$/.test(text)) return Number(text);
+  const moment = RFC_3339.test(text) ? Date.parse(text) : Date.now() - (parseDuration(text) ?? Number.NaN);
+  if (Number.isFinite(moment)) return moment;
+  throw new HttpError(400, `${name}: expected milliseconds since 1970, a time such as 2027-01-31T09:00:00Z, or a duration such as 1h`);
+}
+
+function count(query: URLSearchParams, name: string, min: number, max: number): number | undefined {
+  const text = query.get(name);
+  if (text === null) return undefined;
+  if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new HttpError(400, `${name}: expected a whole number from ${min} to ${max}`);
+}
+
+/** Members are JSON already, and are passed on as they are so that numbers keep their digits. Others may share the key. */
+function asJson(member: Buffer): string {
+  const text = member.toString();
+  return text.startsWith('{') && parsePayload(member) !== undefined ? text : JSON.stringify({ payload: text, encoding: 'text' });
+}
+
+async function readHistory(query: URLSearchParams, keyPrefix: string, redis: () => Redis): Promise<Reply> {
+  const unknown = [...query.keys()].find((name) => name !== 'token' && !Object.hasOwn(QUERY, name));
+  if (unknown) throw new HttpError(400, `unknown parameter ${JSON.stringify(unknown)}: expected ${Object.keys(QUERY).join(', ')}`);
+  const subject = query.get('subject');
+  if (subject === null) throw new HttpError(400, 'subject is required');
+  const order = query.get('order') ?? 'asc';
+  if (order !== 'asc' && order !== 'desc') throw new HttpError(400, 'order: expected asc or desc');
+  const offset = count(query, 'offset', 0, 2 ** 32) ?? 0;
+  const limit = count(query, 'limit', 1, MAX_LIMIT) ?? DEFAULT_LIMIT;
+  const range = [time(query, 'since') ?? '-inf', time(query, 'until') ?? '+inf'];
+  let page: unknown;
+  try {
+    page = await redis().callBuffer('eval', [READ_PAGE, 1, keyPrefix + subject, ...range, order, offset, limit, MAX_REPLY_BYTES]);
+  } catch (error) {
+    throw new HttpError(503, `Redis: ${describeError(error)}`);
+  }
+  const [total, members] = page as [number, Buffer[]];
+  const summary = JSON.stringify({ subject, total, offset, has_more: offset + members.length < total });
+  return {
+    headers: { 'Content-Type': 'application/json' },
+    body: `${summary.slice(0, -1)},"messages":[${members.map(asJson).join()}]}`,
+  };
+}
+
+/** `redis` throws while there is no connection. */
+export function historyEndpoint({ declared_id, options }: RedisSenderConfig, redis: () => Redis): Endpoint {
+  const { instance = 1, api_key, key_prefix } = options;
+  let running = 0;
+  return {
+    method: 'GET',
+    path: `/api/v1/history/${declared_id}${instance > 1 ? `/${instance}` : ''}`,
+    access: api_key ? { key: api_key } : 'admin',
+    summary: "One subject's messages in a range of time, from Redis.",
+    query: QUERY,
+    handle({ query }) {
+      if (running >= MAX_QUERIES_AT_ONCE) throw new HttpError(503, `${MAX_QUERIES_AT_ONCE} history queries are running already`);
+      running++;
+      return readHistory(query, key_prefix, redis).finally(() => running--);
+    },
+  };
+}
