@@ -83,14 +83,13 @@ function defaultHostname(machineId: string): string {
 
 function hostKeyFingerprint(box: Box): string {
   const path = box.path(HOST_KEY);
-  const fingerprint = (): string | undefined => /SHA256:\S+/.exec(box.run('ssh-keygen', ['-lf', path]).output)?.[0];
-  // Making the public half again proves that a power cut did not leave the private one empty.
+  // This also fails for a key that a power cut left empty.
   if (!box.run('ssh-keygen', ['-yf', path]).ok) {
     box.remove(HOST_KEY);
     box.mustRun('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-C', '', '-f', path]);
     box.mustRun('sync', [path, `${path}.pub`]);
   }
-  return fingerprint() ?? 'unknown';
+  return /SHA256:\S+/.exec(box.run('ssh-keygen', ['-lf', path]).output)?.[0] ?? 'unknown';
 }
 
 function storeAdminKey(box: Box, { key, reset }: Decision['admin']): void {

@@ -7,11 +7,11 @@ export const RUN = '/run/edgebridge-image';
 export const STATE = '/var/lib/edgebridge';
 export const CONFIG = '/etc/edgebridge/bridge.yaml';
 
-export type Run = (command: string, args: string[]) => { ok: boolean; output: string };
+export type Run = (command: string, args: string[]) => { ok: boolean; output: string; errors: string };
 
 export const runProgram: Run = (command, args) => {
   const { status, stdout, stderr, error } = spawnSync(command, args, { encoding: 'utf8' });
-  return { ok: status === 0, output: error ? error.message : `${stdout}${stderr}`.trim() };
+  return { ok: status === 0, output: stdout?.trim() ?? '', errors: error?.message ?? stderr.trim() };
 };
 
 /** The appliance's files and programs. Paths are the appliance's own; tests give another root. */
@@ -50,8 +50,8 @@ export class Box {
   }
 
   mustRun(command: string, args: string[]): void {
-    const { ok, output } = this.run(command, args);
-    if (!ok) throw new Error(`${command} failed: ${output}`);
+    const { ok, errors } = this.run(command, args);
+    if (!ok) throw new Error(`${command} failed: ${errors}`);
   }
 
   /** Replaces a file whole, even across a power cut, and gives it to its folder's owner. False if it was so already. */

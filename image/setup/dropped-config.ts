@@ -8,11 +8,12 @@ const DROPPED = /^bridge\.ya?ml(\.txt)?$/i;
 export function takeDroppedConfig(box: Box, mayRemove: boolean): Mistake[] {
   const [name, ...others] = box.list(BOOT).filter((entry) => DROPPED.test(entry));
   if (!name) return [];
-  if (others.length > 0) return [{ file: name, message: `was not used, because ${others[0]} is there too. Remove one` }];
+  if (others.length > 0)
+    return [{ file: name, message: `was not used, because ${others[0]} is there too. Remove one` }];
 
   const path = `${BOOT}/${name}`;
-  const { ok, output } = box.run('edgebridge', ['check', box.path(path)]);
-  if (!ok) return [{ file: name, message: `was not used:\n${output.replaceAll(box.path(`${BOOT}/`), '')}` }];
+  const { ok, errors } = box.run('edgebridge', ['check', box.path(path)]);
+  if (!ok) return [{ file: name, message: `was not used:\n${errors.replaceAll(box.path(`${BOOT}/`), '')}` }];
 
   const config = box.read(path) ?? '';
   const previous = box.read(CONFIG);

@@ -92,5 +92,7 @@ function checkTogether(typed: Settings, isSound: (name: Name) => boolean, compla
 
 function replacementFor(entry: Entry): Entry[] {
   if (entry.name === 'reset_admin_key') return entry.value === 'yes' ? [{ ...entry, value: 'no' }] : [];
-  return SECRETS.includes(entry.name) && entry.value !== '' && entry.value !== SAVED ? [{ ...entry, value: SAVED }] : [];
+  return SECRETS.includes(entry.name) && entry.value !== '' && entry.value !== SAVED
+    ? [{ ...entry, value: SAVED }]
+    : [];
 }

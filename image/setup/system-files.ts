@@ -59,7 +59,12 @@ function wifiLines({ wifi_name, wifi_password, wifi_country }: Settings): string
 
 function waysToJoin(name: string, password: string | undefined): string[][] {
   if (!password) return [['key_mgmt=NONE']];
-  const wpa2 = (key: string): string[] => ['key_mgmt=WPA-PSK WPA-PSK-SHA256', `psk=${key}`, 'ieee80211w=1', 'priority=1'];
+  const wpa2 = (key: string): string[] => [
+    'key_mgmt=WPA-PSK WPA-PSK-SHA256',
+    `psk=${key}`,
+    'ieee80211w=1',
+    'priority=1',
+  ];
   if (isRawWifiKey(password)) return [wpa2(password)];
   // WPA2 comes first where a router offers both, since not every Pi's radio can do WPA3.
   return [

@@ -55,7 +55,10 @@ export function country(text: string): string {
 
 export function adminKey(text: string): string {
   demandPlainCharacters(text);
-  demand(text.length >= MIN_ADMIN_KEY && !text.includes(' '), `needs ${MIN_ADMIN_KEY} characters or more, and no spaces`);
+  demand(
+    text.length >= MIN_ADMIN_KEY && !text.includes(' '),
+    `needs ${MIN_ADMIN_KEY} characters or more, and no spaces`,
+  );
   demand(!/^change-me/i.test(text), 'is a placeholder. Choose a key of your own');
   return text;
 }
