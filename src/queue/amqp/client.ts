@@ -1,0 +1,33 @@
+import type { Socket } from 'node:net';
+import type { Pass } from '../../broker/gate.ts';
+import type { Catalog } from '../catalog.ts';
+
+/** What a front end is given with each socket that the broker's gate has admitted. */
+export interface Admission {
+  readonly socket: Socket;
+  readonly pass: Pass;
+  readonly catalog: Catalog;
+  readonly maxMessageBytes: number;
+}
+
+export interface AmqpConnection {
+  /** Confirms what is being stored, tells the client why, and closes. */
+  close(reason: string): void;
+}
+
+export interface FrontEnd {
+  serve(admission: Admission): AmqpConnection;
+}
+
+export interface Credentials {
+  readonly username?: string | undefined;
+  readonly password?: Buffer | undefined;
+}
+
+/** SASL PLAIN (RFC 4616): an identity to act as, the user and the password, with a NUL between each two. */
+export function readPlainCredentials(response: Buffer): Credentials {
+  const first = response.indexOf(0);
+  const second = response.indexOf(0, first + 1);
+  if (second < 0) throw new Error('the SASL PLAIN response lacks a user or a password');
+  return { username: response.toString('utf8', first + 1, second), password: response.subarray(second + 1) };
+}

@@ -1,0 +1,215 @@
+import type { Login } from '../../broker/login.ts';
+import { describeError } from '../../core/errors.ts';
+import type { Admission, AmqpConnection } from '../amqp/client.ts';
+import { Peer } from '../amqp/peer.ts';
+import { Channel, type Session } from './channel.ts';
+import { defs, type Fields, type Frame, framing, methodName } from './codec.ts';
+import { FRAME_OVERHEAD } from './content.ts';
+import { Fault } from './fault.ts';
+import { checkVirtualHost, readCredentials, readTuning, START, TUNING, type Tuning } from './handshake.ts';
+
+const { FRAME_METHOD, FRAME_HEADER, FRAME_BODY, FRAME_HEARTBEAT } = defs.constants;
+const PROTOCOL_HEADER = Buffer.from(framing.PROTOCOL_HEADER);
+const FRAME_BYTES_BEFORE_TUNING = 16_384;
+const MAX_OPEN_CHANNELS = 256;
+/** How many bodies of the largest size may be half read at once, on different channels. */
+const MAX_INTERLEAVED_BODIES = 16;
+
+type State = 'header' | 'start-ok' | 'logging in' | 'tune-ok' | 'open' | 'running' | 'closing';
+
+class Connection implements AmqpConnection {
+  readonly #admission: Admission;
+  readonly #peer: Peer;
+  readonly #input = new framing.UnparsedBytes();
+  readonly #channels = new Map<number, Channel>();
+  #state: State = 'header';
+  #tuning: Tuning = { ...TUNING, frameMax: FRAME_BYTES_BEFORE_TUNING };
+  #login: Login | undefined;
+  #session: Session | undefined;
+  #assembling = 0;
+  #heartbeat: NodeJS.Timeout | undefined;
+
+  constructor(admission: Admission) {
+    this.#admission = admission;
+    this.#peer = new Peer(admission, {
+      read: (bytes) => this.#read(bytes),
+      drained: () => {
+        for (const channel of this.#channels.values()) channel.consuming.wake();
+      },
+      closed: () => void this.#stop(),
+    });
+  }
+
+  close(reason: string): void {
+    this.#end(defs.ConnectionClose, new Fault('CONNECTION_FORCED', reason).closeFields(0));
+  }
+
+  #read(bytes: Buffer): void {
+    if (this.#state === 'closing') return;
+    this.#input.append(bytes);
+    if (this.#state === 'header' && !this.#readProtocolHeader()) return;
+    let rest = this.#input.bytes;
+    while (!this.#peer.blocked && (this.#state as State) !== 'closing') {
+      let frame: Frame | false = false;
+      let method = 0;
+      try {
+        frame = framing.parseFrame(rest, this.#tuning.frameMax - FRAME_OVERHEAD);
+        if (!frame) break;
+        rest = frame.rest;
+        if (frame.type === FRAME_METHOD) method = frame.payload.readUInt32BE(0);
+        this.#handle(frame, method);
+      } catch (error) {
+        this.#fail(Fault.from(error), frame ? frame.channel : 0, method);
+      }
+    }
+    this.#input.keepOnly(rest);
+  }
+
+  #readProtocolHeader(): boolean {
+    const { bytes } = this.#input;
+    if (bytes.length < PROTOCOL_HEADER.length) return false;
+    if (!PROTOCOL_HEADER.equals(bytes.subarray(0, PROTOCOL_HEADER.length))) {
+      this.#admission.pass.refuse(new Error('the client does not speak AMQP 0.9.1'));
+      this.#peer.write(PROTOCOL_HEADER);
+      this.#peer.end();
+      return false;
+    }
+    this.#input.keepOnly(bytes.subarray(PROTOCOL_HEADER.length));
+    this.#send(defs.ConnectionStart, START);
+    this.#state = 'start-ok';
+    return true;
+  }
+
+  #handle(frame: Frame, method: number): void {
+    const { type, channel: id } = frame;
+    if (type === FRAME_HEARTBEAT && id === 0) return;
+    if (type !== FRAME_METHOD && type !== FRAME_HEADER && type !== FRAME_BODY) {
+      throw new Fault('FRAME_ERROR', `unexpected frame type ${type}`);
+    }
+    const channel = this.#channels.get(id);
+    if (channel && method !== defs.ChannelOpen) channel.handle(frame, method);
+    else if (type !== FRAME_METHOD) throw new Fault('UNEXPECTED_FRAME', `content on channel ${id}, which is not open`);
+    else if (id === 0) this.#call(method, defs.decode(method, frame.payload.subarray(4)));
+    else this.#openChannel(id, method);
+  }
+
+  #call(method: number, fields: Fields): void {
+    const state = this.#state;
+    if (method === defs.ConnectionClose) {
+      this.#end(defs.ConnectionCloseOk, {});
+    } else if (method === defs.ConnectionStartOk && state === 'start-ok') {
+      this.#logIn(fields);
+    } else if (method === defs.ConnectionTuneOk && state === 'tune-ok') {
+      this.#tuning = readTuning(fields);
+      this.#beat(this.#tuning.heartbeat);
+      this.#state = 'open';
+    } else if (method === defs.ConnectionOpen && state === 'open') {
+      checkVirtualHost(fields);
+      this.#session = this.#createSession(this.#login as Login);
+      this.#send(defs.ConnectionOpenOk, {});
+      this.#state = 'running';
+    } else if (method === defs.ConnectionUpdateSecret) {
+      throw new Fault('NOT_IMPLEMENTED', methodName(method));
+    } else {
+      throw new Fault('COMMAND_INVALID', `unexpected ${methodName(method)}`);
+    }
+  }
+
+  #logIn(fields: Fields): void {
+    const { username, password } = readCredentials(fields);
+    const name = fields.clientProperties.connection_name;
+    this.#state = 'logging in';
+    this.#admission.pass.logIn(username, password, typeof name === 'string' ? name : undefined).then(
+      (login) => {
+        if (this.#state === 'closing') return;
+        this.#login = login;
+        this.#state = 'tune-ok';
+        this.#send(defs.ConnectionTune, TUNING);
+      },
+      (error: unknown) => {
+        this.#end(defs.ConnectionClose, new Fault('ACCESS_REFUSED', describeError(error)).closeFields(0));
+      },
+    );
+  }
+
+  #createSession(login: Login): Session {
+    const { catalog, maxMessageBytes, pass } = this.#admission;
+    return {
+      peer: this.#peer,
+      catalog,
+      login,
+      frameMax: this.#tuning.frameMax,
+      maxMessageBytes,
+      assembling: (change) => {
+        this.#assembling += change;
+        if (change > 0 && this.#assembling > MAX_INTERLEAVED_BODIES * maxMessageBytes) {
+          throw new Fault('RESOURCE_ERROR', 'too many large messages are half sent on this connection');
+        }
+      },
+      refused: (fault) => pass.refuse(fault),
+      forget: (channel) => {
+        if (this.#channels.get(channel.id) === channel) this.#channels.delete(channel.id);
+      },
+    };
+  }
+
+  #openChannel(id: number, method: number): void {
+    if (!this.#session) throw new Fault('COMMAND_INVALID', 'the connection is not open yet');
+    if (method !== defs.ChannelOpen) throw new Fault('CHANNEL_ERROR', `channel ${id} is not open`);
+    if (this.#channels.has(id)) throw new Fault('CHANNEL_ERROR', `channel ${id} is already open`);
+    if (id > this.#tuning.channelMax || this.#channels.size >= MAX_OPEN_CHANNELS) {
+      throw new Fault('NOT_ALLOWED', `at most ${MAX_OPEN_CHANNELS} channels, numbered up to ${this.#tuning.channelMax}`);
+    }
+    const channel = new Channel(id, this.#session);
+    this.#channels.set(id, channel);
+    channel.send(defs.ChannelOpenOk, { channelId: Buffer.alloc(0) });
+  }
+
+  /** Beats twice in each interval, and gives up on a client that is silent for two. */
+  #beat(seconds: number): void {
+    if (seconds === 0) return;
+    const peer = this.#peer;
+    let { bytesRead } = peer;
+    let silentTicks = 0;
+    this.#heartbeat = setInterval(() => {
+      silentTicks = peer.bytesRead === bytesRead && !peer.waitingForDisk ? silentTicks + 1 : 0;
+      bytesRead = peer.bytesRead;
+      if (silentTicks < 4) peer.write(framing.HEARTBEAT_BUF);
+      else this.#fail(new Fault('CONNECTION_FORCED', `no heartbeat for ${2 * seconds} s`), 0, 0);
+    }, seconds * 500).unref();
+  }
+
+  #send(method: number, fields: object): void {
+    this.#peer.write(defs.encodeMethod(method, 0, fields));
+  }
+
+  #fail(fault: Fault, channelId: number, method: number): void {
+    const channel = fault.endsConnection ? undefined : this.#channels.get(channelId);
+    if (channel) {
+      channel.fail(fault, method || defs.BasicPublish);
+      return;
+    }
+    this.#admission.pass.refuse(fault);
+    this.#end(defs.ConnectionClose, fault.closeFields(method));
+  }
+
+  /** The last frame follows the confirms of everything that was published. */
+  #end(method: number, fields: object): void {
+    if (this.#state === 'closing') return;
+    const spoken = this.#state !== 'header';
+    void this.#stop().then(() => {
+      if (spoken) this.#send(method, fields);
+      this.#peer.end();
+    });
+  }
+
+  async #stop(): Promise<void> {
+    this.#state = 'closing';
+    clearInterval(this.#heartbeat);
+    await Promise.all([...this.#channels.values()].map((channel) => channel.stop()));
+  }
+}
+
+export function serve(admission: Admission): AmqpConnection {
+  return new Connection(admission);
+}

@@ -1,0 +1,151 @@
+import { randomUUID } from 'node:crypto';
+import { describeError } from '../../core/errors.ts';
+import type { Group } from '../group.ts';
+import type { Lease, Member } from '../member.ts';
+import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
+import type { Stored } from '../stored.ts';
+import type { Channel } from './channel.ts';
+import { defs, type Fields } from './codec.ts';
+import { encodeContent } from './content.ts';
+import { Fault } from './fault.ts';
+
+const MAX_CONSUMERS = 256;
+/** What a prefetch count of 0, "no limit", comes to. */
+const DEFAULT_PREFETCH = 1000;
+/** A delivery that timed out keeps its tag until the client answers it. */
+const MAX_UNANSWERED = 20_000;
+
+/** The consuming half of a channel: its consumers, and the deliveries that the client has yet to answer. */
+export class Consuming {
+  readonly #channel: Channel;
+  readonly #consumers = new Map<string, Member>();
+  /** For basic.get. */
+  readonly #getters = new Map<Group, Member>();
+  readonly #unanswered = new Map<number, Lease>();
+  #lastTag = 0;
+  #prefetch = 0;
+  #channelPrefetch = 0;
+  #getNeedsAck = false;
+
+  constructor(channel: Channel) {
+    this.#channel = channel;
+  }
+
+  /** As in RabbitMQ: the count is for each later consumer, or with `global` for the channel as a whole. */
+  qos({ prefetchSize, prefetchCount, global }: Fields): void {
+    if (prefetchSize !== 0) throw new Fault('NOT_IMPLEMENTED', 'a prefetch size in bytes');
+    if (global) this.#channelPrefetch = prefetchCount;
+    else this.#prefetch = prefetchCount;
+    this.wake();
+  }
+
+  /** Returns the consumer's tag. */
+  consume({ queue, consumerTag, noAck, exclusive, arguments: options }: Fields): string {
+    const tag = consumerTag || `amq.ctag-${randomUUID()}`;
+    const group = options['x-consumer-group'] ?? DEFAULT_GROUP;
+    if (exclusive) throw new Fault('NOT_IMPLEMENTED', 'exclusive consumers');
+    if (this.#consumers.has(tag)) throw new Fault('NOT_ALLOWED', `the consumer tag "${tag}" is in use`);
+    if (this.#consumers.size >= MAX_CONSUMERS) throw new Fault('RESOURCE_ERROR', `a channel has at most ${MAX_CONSUMERS} consumers`);
+    if (typeof group !== 'string') throw new Fault('PRECONDITION_FAILED', 'x-consumer-group must be a string');
+    const prefetch = this.#prefetch || DEFAULT_PREFETCH;
+    const member = this.#group(queue, group).join({
+      name: tag,
+      protocol: 'amqp091',
+      hasRoom: (held) => held < prefetch && this.#hasRoom(),
+      deliver: (lease, stored) => this.#send(lease, stored, !noAck, tag),
+    });
+    this.#consumers.set(tag, member);
+    return tag;
+  }
+
+  cancel(tag: string): void {
+    this.#consumers.get(tag)?.retire();
+    this.#consumers.delete(tag);
+  }
+
+  get({ queue, noAck }: Fields): void {
+    const group = this.#group(queue, DEFAULT_GROUP);
+    const getter =
+      this.#getters.get(group) ??
+      group.visit({
+        name: 'basic.get',
+        protocol: 'amqp091',
+        hasRoom: () => false,
+        deliver: (lease, stored) => this.#send(lease, stored, this.#getNeedsAck, undefined),
+      });
+    this.#getters.set(group, getter);
+    this.#getNeedsAck = !noAck;
+    const tagBefore = this.#lastTag;
+    while (this.#lastTag === tagBefore && this.#unanswered.size < MAX_UNANSWERED && group.pull(getter));
+    if (this.#lastTag === tagBefore) this.#channel.send(defs.BasicGetEmpty, {});
+  }
+
+  /** Settles one delivery or, with `multiple`, all up to it. A tag of 0 then means all. */
+  answer({ deliveryTag, multiple }: Pick<Fields, 'deliveryTag' | 'multiple'>, settle: (lease: Lease) => void): void {
+    const lease = this.#unanswered.get(deliveryTag);
+    if (!lease && !(multiple && deliveryTag === 0)) {
+      throw new Fault('PRECONDITION_FAILED', `unknown delivery tag ${deliveryTag}`);
+    }
+    if (this.#channelPrefetch > 0 || this.#unanswered.size >= MAX_UNANSWERED) this.wake();
+    if (lease && !multiple) {
+      this.#unanswered.delete(deliveryTag);
+      settle(lease);
+      return;
+    }
+    for (const [tag, earlier] of this.#unanswered) {
+      if (lease && tag > deliveryTag) break;
+      this.#unanswered.delete(tag);
+      settle(earlier);
+    }
+  }
+
+  wake(): void {
+    for (const member of this.#consumers.values()) member.wake();
+  }
+
+  close(): void {
+    const members = new Set([...this.#consumers.values(), ...this.#getters.values()]);
+    for (const { member } of this.#unanswered.values()) members.add(member);
+    for (const member of members) member.leave();
+    this.#consumers.clear();
+    this.#getters.clear();
+    this.#unanswered.clear();
+  }
+
+  #group(address: string, group: string): Group {
+    const { login, catalog } = this.#channel.session;
+    const name = queueNameOf(address || this.#channel.lastDeclared);
+    if (!login.maySubscribe(QUEUE_PREFIX + name)) {
+      throw new Fault('ACCESS_REFUSED', `this login may not consume ${QUEUE_PREFIX}${name}`);
+    }
+    return catalog.queue(name).group(group);
+  }
+
+  #hasRoom(): boolean {
+    return this.#unanswered.size < (this.#channelPrefetch || MAX_UNANSWERED) && !this.#channel.session.peer.congested;
+  }
+
+  #send(lease: Lease, stored: Stored, needsAck: boolean, consumerTag: string | undefined): void {
+    const { id, session } = this.#channel;
+    const { group } = lease.member;
+    let content: Buffer;
+    try {
+      content = encodeContent(stored, lease.count - 1, id, session.frameMax);
+    } catch (error) {
+      lease.reject(`cannot be sent over AMQP 0.9.1: ${describeError(error)}`);
+      return;
+    }
+    const deliveryTag = ++this.#lastTag;
+    this.#channel.send(consumerTag === undefined ? defs.BasicGetOk : defs.BasicDeliver, {
+      consumerTag,
+      deliveryTag,
+      redelivered: lease.redelivered,
+      exchange: '',
+      routingKey: group.queue.topic,
+      messageCount: group.waiting,
+    });
+    session.peer.write(content);
+    if (needsAck) this.#unanswered.set(deliveryTag, lease);
+    else lease.ack();
+  }
+}

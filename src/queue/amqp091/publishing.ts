@@ -1,0 +1,152 @@
+import { Acknowledger } from '../../core/acknowledger.ts';
+import type { Pending } from '../../core/contracts.ts';
+import { StoreFullError } from '../../core/errors.ts';
+import { QUEUE_PREFIX, queueNameOf } from '../names.ts';
+import type { Channel } from './channel.ts';
+import { defs, type Fields } from './codec.ts';
+import { type ContentHeader, readContentHeader, toStored } from './content.ts';
+import { Fault } from './fault.ts';
+
+/** Publishes that were read together and share a commit, so that one confirm answers them all. */
+interface Batch {
+  readonly stored: Promise<void>;
+  readonly first: number;
+  last: number;
+}
+
+/** The publishing half of a channel: puts each message together from its frames, stores it and confirms it. */
+export class Publishing {
+  readonly #channel: Channel;
+  readonly #acknowledger: Acknowledger<Batch>;
+  #confirming = false;
+  #published = 0;
+  #batch: Batch | undefined;
+  /** The last routing key that was allowed, and the queue that it names. */
+  #target = { routingKey: undefined as string | undefined, queue: '' };
+  #expected: 'method' | 'header' | 'body' = 'method';
+  #header: ContentHeader | undefined;
+  /** Only for a body of several frames. */
+  #body: Buffer | undefined;
+  #received = 0;
+
+  constructor(channel: Channel) {
+    const { store } = channel.session.catalog.context;
+    this.#channel = channel;
+    this.#acknowledger = new Acknowledger<Batch>(
+      (batch, error) => this.#answer(batch, error),
+      () => store.hurry(),
+    );
+  }
+
+  get midMessage(): boolean {
+    return this.#expected !== 'method';
+  }
+
+  confirm(): void {
+    this.#confirming = true;
+    this.#batch = undefined;
+  }
+
+  begin({ exchange, routingKey, immediate }: Fields): void {
+    if (immediate) throw new Fault('NOT_IMPLEMENTED', 'immediate=true');
+    if (exchange !== '') throw new Fault('NOT_FOUND', `no exchange "${exchange}": only the default exchange exists`);
+    if (routingKey !== this.#target.routingKey) {
+      const queue = queueNameOf(routingKey);
+      if (!this.#channel.session.login.mayPublish(QUEUE_PREFIX + queue)) {
+        throw new Fault('ACCESS_REFUSED', `this login may not publish to ${QUEUE_PREFIX}${queue}`);
+      }
+      this.#target = { routingKey, queue };
+    }
+    this.#expected = 'header';
+  }
+
+  header(payload: Buffer): void {
+    if (this.#expected !== 'header') throw new Fault('UNEXPECTED_FRAME', 'a content header must follow basic.publish');
+    const { maxMessageBytes, login } = this.#channel.session;
+    const header = readContentHeader(payload);
+    const { userId } = header.properties;
+    if (header.bodySize > maxMessageBytes) {
+      const limit = `${maxMessageBytes} (broker.max_packet_size)`;
+      throw new Fault('PRECONDITION_FAILED', `the message has ${header.bodySize} bytes, and the most is ${limit}`);
+    }
+    // Consumers rely on the server to have checked this property.
+    if (userId !== undefined && userId !== login.name) {
+      throw new Fault('PRECONDITION_FAILED', `the user_id property "${userId}" is not the name of this login`);
+    }
+    this.#header = header;
+    this.#expected = 'body';
+    if (header.bodySize === 0) this.#store(header, Buffer.alloc(0));
+  }
+
+  body(part: Buffer): void {
+    const header = this.#header;
+    if (!header) throw new Fault('UNEXPECTED_FRAME', 'a content body must follow a content header');
+    if (this.#received + part.length > header.bodySize) {
+      throw new Fault('FRAME_ERROR', `the body is longer than the ${header.bodySize} bytes that its header gave`);
+    }
+    if (part.length === header.bodySize) {
+      this.#store(header, part);
+      return;
+    }
+    if (!this.#body) {
+      this.#channel.session.assembling(header.bodySize);
+      this.#body = Buffer.allocUnsafe(header.bodySize);
+    }
+    this.#received += part.copy(this.#body, this.#received);
+    if (this.#received === header.bodySize) this.#store(header, this.#body);
+  }
+
+  /** Drops a message that is half read. Pending until everything before it has been answered. */
+  finish(): Pending {
+    this.#reset();
+    const idle = this.#acknowledger.idle();
+    if (idle) this.#channel.session.catalog.context.store.hurry();
+    return idle;
+  }
+
+  #reset(): void {
+    if (this.#body) this.#channel.session.assembling(-this.#body.length);
+    this.#expected = 'method';
+    this.#header = undefined;
+    this.#body = undefined;
+    this.#received = 0;
+  }
+
+  #store(header: ContentHeader, body: Buffer): void {
+    const { catalog, peer } = this.#channel.session;
+    this.#reset();
+    const queue = catalog.queue(this.#target.queue);
+    const { message, note } = toStored(header, body, queue.topic);
+    let stored: Promise<void>;
+    try {
+      stored = queue.publish(message, note);
+    } catch (error) {
+      if (!(error instanceof StoreFullError)) throw error;
+      stored = Promise.reject(error);
+    }
+    peer.storing(body.length + header.encoded.length, stored);
+    const tag = this.#confirming ? ++this.#published : 0;
+    if (this.#batch?.stored === stored) {
+      this.#batch.last = tag;
+      return;
+    }
+    // The batch ends with this read, so that the flush pacer sees when the publisher is still sending.
+    if (!this.#batch) queueMicrotask(() => this.#endBatch());
+    this.#batch = { stored, first: tag, last: tag };
+    this.#acknowledger.push(this.#batch, stored);
+  }
+
+  #endBatch(): void {
+    this.#batch = undefined;
+  }
+
+  #answer({ first, last }: Batch, error: Error | undefined): void {
+    if (last > 0) {
+      const fields = { deliveryTag: last, multiple: last > first, requeue: false };
+      this.#channel.send(error ? defs.BasicNack : defs.BasicAck, fields);
+    } else if (error) {
+      // With no confirms, closing the channel is the only way to tell the publisher.
+      this.#channel.fail(Fault.from(error), defs.BasicPublish);
+    }
+  }
+}

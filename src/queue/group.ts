@@ -1,0 +1,234 @@
+import { backoffDelay } from '../core/backoff.ts';
+import { describeError, RejectedError } from '../core/errors.ts';
+import type { Counter, Metrics } from '../core/metrics.ts';
+import { Backlog, type Entry, type Offer } from './backlog.ts';
+import { type Consumer, Member } from './member.ts';
+import type { Policy, Queue } from './queue.ts';
+import type { GroupRecord, Position } from './stored.ts';
+
+const MAX_MEMBERS = 1000;
+/** Messages handled before other work gets a turn. */
+const TURN = 512;
+const BURY_AGAIN_MS = 5000;
+
+/** A named group stays until it is removed. One named by an MQTT client id ends with its session or connection. */
+export type Lifetime = 'named' | 'session' | 'connection';
+
+/** Shares one queue's messages among members, and decides what becomes of a delivery that fails. */
+export class Group {
+  readonly queue: Queue;
+  readonly name: string;
+  readonly backlog: Backlog;
+  readonly members: Member[] = [];
+  /** Messages before this were stored by an earlier run, which may have delivered them. */
+  uncertainBefore = 0;
+  lifetime: Lifetime;
+  inFlight = 0;
+  unsaved = false;
+  readonly #metrics: Metrics;
+  readonly #counters: Record<'acknowledged' | 'retried' | 'dead' | 'expired', Counter>;
+  #turn = 0;
+  #waking = false;
+  #closed = false;
+
+  constructor(queue: Queue, name: string, lifetime: Lifetime, position: Position) {
+    this.queue = queue;
+    this.name = name;
+    this.lifetime = lifetime;
+    this.backlog = new Backlog(queue.log, position);
+    const metrics = queue.metrics.child({ group: name });
+    metrics.gauge('queue_group_lag', 'Messages that the group has not settled.', () => this.backlog.size);
+    metrics.gauge('queue_group_in_flight', 'Messages that members hold.', () => this.inFlight);
+    metrics.gauge('queue_group_members', 'Consumers in the group.', () => this.members.length);
+    this.#counters = {
+      acknowledged: metrics.counter('queue_acknowledged_total', 'Messages that the group acknowledged.'),
+      retried: metrics.counter('queue_retried_total', 'Deliveries taken back to be made again.'),
+      dead: metrics.counter('queue_dead_letters_total', 'Messages that the group gave up.'),
+      expired: metrics.counter('queue_expired_total', 'Messages that expired before the group got to them.'),
+    };
+    this.#metrics = metrics;
+  }
+
+  get policy(): Policy {
+    return this.queue.policy;
+  }
+
+  /** Messages that the group has not settled and no member holds. */
+  get waiting(): number {
+    return Math.max(0, this.backlog.size - this.inFlight);
+  }
+
+  /** A member that takes messages only by `pull`. */
+  visit(consumer: Consumer): Member {
+    return new Member(this, consumer);
+  }
+
+  /** Nothing is delivered before the next turn of the event loop. */
+  join(consumer: Consumer): Member {
+    if (this.members.length >= MAX_MEMBERS && !consumer.trusted) {
+      throw new RejectedError('limit', `the group "${this.name}" already has ${MAX_MEMBERS} members`);
+    }
+    const member = new Member(this, consumer);
+    this.members.push(member);
+    this.wake();
+    return member;
+  }
+
+  remove(member: Member): void {
+    const index = this.members.indexOf(member);
+    if (index >= 0) this.members.splice(index, 1);
+    if (this.members.length === 0) this.backlog.rest();
+    this.wake();
+  }
+
+  /** Delivers one message now, if there is one, whatever room the member has. */
+  pull(member: Member): boolean {
+    for (let offer = this.#next(); offer; offer = this.#next()) {
+      if (offer === 'passed') continue;
+      member.give(offer);
+      return true;
+    }
+    return false;
+  }
+
+  wake(): void {
+    if (this.#waking || this.members.length === 0) return;
+    this.#waking = true;
+    setImmediate(() => this.#dispatch());
+  }
+
+  acknowledge(entry: Entry): void {
+    this.#counters.acknowledged.value++;
+    this.#settle(entry);
+  }
+
+  /** The untried wait as long as the failed, so that deliveries taken back together keep their order. */
+  retry(failed: Entry[], untried: Entry[], reason: string): void {
+    if (this.#closed) return;
+    const { max_deliveries, retry_delay, max_retry_delay } = this.policy;
+    const again = untried.filter((entry) => !entry.settled);
+    let failures = 1;
+    for (const entry of failed) {
+      if (entry.settled) continue;
+      if (++entry.failures >= max_deliveries) {
+        this.bury(entry, 'max_deliveries', `${entry.failures} deliveries failed; the last: ${reason}`);
+      } else {
+        again.push(entry);
+        failures = Math.max(failures, entry.failures);
+      }
+    }
+    const backoff = { initial_interval: retry_delay, max_interval: max_retry_delay, multiplier: 2, jitter: 0 };
+    const delay = backoffDelay(backoff, failures);
+    for (const entry of again.sort((a, b) => a.sequence - b.sequence)) {
+      this.#counters.retried.value++;
+      entry.timer = setTimeout(() => this.#offerAgain(entry), delay).unref();
+    }
+    if (again.length > 0) this.changed();
+    this.wake();
+  }
+
+  /** The message stays in the queue until its dead letter is on disk. */
+  bury(entry: Entry, code: string, reason: string): void {
+    if (this.#closed || entry.settled) return;
+    clearTimeout(entry.timer);
+    entry.withdrawn = true;
+    const stored = this.backlog.load(entry);
+    if (!stored) {
+      this.#settle(entry);
+      return;
+    }
+    const queue = this.queue.name;
+    const { deadLetters, warnings } = this.queue.context;
+    const details = {
+      route_id: '',
+      binding_id: '',
+      sender_id: '',
+      source_id: this.queue.topic,
+      address: this.queue.topic,
+      category: 'queue',
+      error_code: code,
+      reason,
+      attempts: entry.deliveries,
+      extra_info: { queue, group: this.name },
+    };
+    deadLetters.add(stored.message, details).then(
+      () => {
+        this.#counters.dead.value++;
+        this.#settle(entry);
+      },
+      (error: unknown) => {
+        warnings.warn('bury', { queue, group: this.name, cause: describeError(error) }, 'a dead letter waits in its queue');
+        entry.timer = setTimeout(() => this.bury(entry, code, reason), BURY_AGAIN_MS).unref();
+      },
+    );
+  }
+
+  skipTo(sequence: number): void {
+    this.backlog.skipTo(sequence);
+    this.changed();
+    this.wake();
+  }
+
+  changed(): void {
+    if (this.unsaved || this.#closed) return;
+    this.unsaved = true;
+    this.queue.checkpointSoon();
+  }
+
+  record(): GroupRecord {
+    const record = { queue: this.queue.name, group: this.name, ...this.backlog.position() };
+    return this.lifetime === 'session' ? { ...record, session: true } : record;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.backlog.close();
+    this.#metrics.dispose();
+  }
+
+  #settle(entry: Entry): void {
+    this.backlog.settle(entry);
+    this.changed();
+    this.wake();
+  }
+
+  #offerAgain(entry: Entry): void {
+    this.backlog.offerAgain(entry);
+    this.wake();
+  }
+
+  #next(): Offer | 'passed' | undefined {
+    const offer = this.#closed ? undefined : this.backlog.next();
+    if (typeof offer !== 'object') return offer;
+    const { message, note } = offer.stored;
+    if (message.expired) this.#counters.expired.value++;
+    else if (note?.group === undefined || note.group === this.name) return offer;
+    this.#settle(offer.entry);
+    return 'passed';
+  }
+
+  #dispatch(): void {
+    this.#waking = false;
+    const now = performance.now();
+    const responsive = this.members.filter((member) => member.stalledUntil <= now);
+    const members = responsive.length > 0 ? responsive : [...this.members];
+    let full = 0;
+    for (let handled = 0; handled < TURN; ) {
+      const member = members[this.#turn % members.length];
+      if (!member || full === members.length) return;
+      if (!member.consumer.hasRoom(member.held)) {
+        this.#turn++;
+        full++;
+        continue;
+      }
+      const offer = this.#next();
+      if (!offer) return;
+      handled++;
+      if (offer === 'passed') continue;
+      this.#turn++;
+      full = 0;
+      member.give(offer);
+    }
+    this.wake();
+  }
+}
