@@ -27,13 +27,23 @@ function renderQueue({ name, depth, bytes, max_bytes, groups }: QueueStatus): st
   return `${summary}\n\n${table(['GROUP', 'LAG', 'MEMBER', 'PROTOCOL', 'IN FLIGHT'], rows)}`;
 }
 
-async function call<Reply>(method: string, path: string, options: Options, render: (reply: Reply) => string): Promise<void> {
+async function call<Reply>(
+  method: string,
+  path: string,
+  options: Options,
+  render: (reply: Reply) => string,
+): Promise<void> {
   const client = await AdminClient.connect(options);
   print(options, await client.json<Reply>(method, path), render);
 }
 
 function discard(path: string, options: Options, done: string): Promise<void> {
-  return call<{ discarded: number }>('DELETE', path, options, (reply) => `${done} Messages discarded: ${reply.discarded}.`);
+  return call<{ discarded: number }>(
+    'DELETE',
+    path,
+    options,
+    (reply) => `${done} Messages discarded: ${reply.discarded}.`,
+  );
 }
 
 export function register(program: Command): void {
@@ -51,8 +61,8 @@ export function register(program: Command): void {
     (name: string, group: string, options: Options) =>
       discard(`${pathOf(name)}/groups/${encodeURIComponent(group)}`, options, 'Removed the group.'),
   );
-  command('purge <queue>', 'discard the messages of a queue, for every group').action((name: string, options: Options) =>
-    discard(`${pathOf(name)}/messages`, options, 'Purged the queue.'),
+  command('purge <queue>', 'discard the messages of a queue, for every group').action(
+    (name: string, options: Options) => discard(`${pathOf(name)}/messages`, options, 'Purged the queue.'),
   );
   command('delete <queue>', 'delete a queue with its messages and groups').action((name: string, options: Options) =>
     discard(pathOf(name), options, 'Deleted the queue.'),

@@ -116,7 +116,8 @@ export class Catalog {
 
   #dropUnused(): void {
     for (const queue of this.#queues.values()) {
-      if (queue.groups.size === 0 && queue.log.count === 0 && !this.declares(queue.name)) this.delete(queue).catch(ignore);
+      if (queue.groups.size === 0 && queue.log.count === 0 && !this.declares(queue.name))
+        this.delete(queue).catch(ignore);
     }
   }
 

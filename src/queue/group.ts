@@ -157,7 +157,11 @@ export class Group {
         this.#settle(entry);
       },
       (error: unknown) => {
-        warnings.warn('bury', { queue, group: this.name, cause: describeError(error) }, 'a dead letter waits in its queue');
+        warnings.warn(
+          'bury',
+          { queue, group: this.name, cause: describeError(error) },
+          'a dead letter waits in its queue',
+        );
         entry.timer = setTimeout(() => this.bury(entry, code, reason), BURY_AGAIN_MS).unref();
       },
     );

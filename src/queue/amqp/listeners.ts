@@ -52,7 +52,7 @@ export class AmqpListeners implements Service<QueuesSetup> {
       if (!address) continue;
       const frontEnd = await loadFrontEnd(kind);
       const tls = kind.secure ? brokerConfig.tls : undefined;
-      const accept = (socket: Socket): void => this.#accept(socket, kind, frontEnd);
+      const accept = (socket: Socket): void => this.#accept(socket, address, kind, frontEnd);
       wanted.push(await streamListener({ name: keyOf(kind), address, tls, configDir, accept }));
     }
     const change = await this.#listeners.prepare(wanted);
@@ -74,10 +74,10 @@ export class AmqpListeners implements Service<QueuesSetup> {
     for (const socket of this.#clients.keys()) socket.destroy();
   }
 
-  #accept(socket: Socket, kind: Kind, frontEnd: FrontEnd): void {
+  #accept(socket: Socket, listener: Address, kind: Kind, frontEnd: FrontEnd): void {
     const gate = this.#broker?.gate;
     const close = (refusal: Error): void => this.#clients.get(socket)?.connection.close(refusal.message);
-    const pass = gate?.admit({ protocol: kind.protocol, socket, close });
+    const pass = gate?.admit({ protocol: kind.protocol, listener, socket, close });
     if (!gate || !pass) {
       socket.destroy();
       return;

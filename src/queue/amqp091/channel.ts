@@ -1,4 +1,5 @@
-import type { Login } from '../../broker/login.ts';
+import type { Pass } from '../../broker/gate.ts';
+import type { Login } from '../../broker/logins/login.ts';
 import type { Peer } from '../amqp/peer.ts';
 import type { Catalog } from '../catalog.ts';
 import type { Lease } from '../member.ts';
@@ -14,13 +15,12 @@ const { FRAME_METHOD, FRAME_HEADER } = defs.constants;
 export interface Session {
   readonly peer: Peer;
   readonly catalog: Catalog;
+  readonly pass: Pass;
   readonly login: Login;
   readonly frameMax: number;
   readonly maxMessageBytes: number;
   /** Counts the bytes of bodies that are half read, and throws if there are too many. */
   assembling(change: number): void;
-  /** Records a refusal against this client. */
-  refused(fault: Fault): void;
   forget(channel: Channel): void;
 }
 
@@ -62,7 +62,7 @@ export class Channel {
 
   fail(fault: Fault, method: number): void {
     if (this.#closing) return;
-    this.session.refused(fault);
+    this.session.pass.refuse(fault.refusal());
     void this.stop().then(() => this.send(defs.ChannelClose, fault.closeFields(method)));
   }
 
@@ -121,7 +121,10 @@ export class Channel {
         this.#reply(fields, defs.QueueDeclareOk, this.#declare(fields));
         break;
       default:
-        throw new Fault('NOT_IMPLEMENTED', `${methodName(method)}: this server has queues and the default exchange only`);
+        throw new Fault(
+          'NOT_IMPLEMENTED',
+          `${methodName(method)}: this server has queues and the default exchange only`,
+        );
     }
   }
 
@@ -134,10 +137,14 @@ export class Channel {
     const name = queueNameOf(address);
     if (!passive) {
       if (address === '' || exclusive || autoDelete) {
-        throw new Fault('NOT_IMPLEMENTED', 'unnamed, exclusive and auto-delete queues: every queue is shared and durable');
+        throw new Fault(
+          'NOT_IMPLEMENTED',
+          'unnamed, exclusive and auto-delete queues: every queue is shared and durable',
+        );
       }
       const option = Object.keys(options).find((key) => key.startsWith('x-') && key !== 'x-queue-type');
-      if (option) throw new Fault('NOT_IMPLEMENTED', `the argument ${option}: a queue's settings are in the gateway's config`);
+      if (option)
+        throw new Fault('NOT_IMPLEMENTED', `the argument ${option}: a queue's settings are in the gateway's config`);
     }
     if (!login.mayPublish(QUEUE_PREFIX + name) && !login.maySubscribe(QUEUE_PREFIX + name)) {
       throw new Fault('ACCESS_REFUSED', `this login may not use ${QUEUE_PREFIX}${name}`);

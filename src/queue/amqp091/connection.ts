@@ -1,4 +1,5 @@
-import type { Login } from '../../broker/login.ts';
+import type { Login } from '../../broker/logins/login.ts';
+import { Refusal } from '../../broker/refusal.ts';
 import { describeError } from '../../core/errors.ts';
 import type { Admission, AmqpConnection } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
@@ -69,7 +70,7 @@ class Connection implements AmqpConnection {
     const { bytes } = this.#input;
     if (bytes.length < PROTOCOL_HEADER.length) return false;
     if (!PROTOCOL_HEADER.equals(bytes.subarray(0, PROTOCOL_HEADER.length))) {
-      this.#admission.pass.refuse(new Error('the client does not speak AMQP 0.9.1'));
+      this.#admission.pass.refuse(new Refusal('protocol_error', 'the client does not speak AMQP 0.9.1'));
       this.#peer.write(PROTOCOL_HEADER);
       this.#peer.end();
       return false;
@@ -137,6 +138,7 @@ class Connection implements AmqpConnection {
     return {
       peer: this.#peer,
       catalog,
+      pass,
       login,
       frameMax: this.#tuning.frameMax,
       maxMessageBytes,
@@ -146,7 +148,6 @@ class Connection implements AmqpConnection {
           throw new Fault('RESOURCE_ERROR', 'too many large messages are half sent on this connection');
         }
       },
-      refused: (fault) => pass.refuse(fault),
       forget: (channel) => {
         if (this.#channels.get(channel.id) === channel) this.#channels.delete(channel.id);
       },
@@ -158,7 +159,10 @@ class Connection implements AmqpConnection {
     if (method !== defs.ChannelOpen) throw new Fault('CHANNEL_ERROR', `channel ${id} is not open`);
     if (this.#channels.has(id)) throw new Fault('CHANNEL_ERROR', `channel ${id} is already open`);
     if (id > this.#tuning.channelMax || this.#channels.size >= MAX_OPEN_CHANNELS) {
-      throw new Fault('NOT_ALLOWED', `at most ${MAX_OPEN_CHANNELS} channels, numbered up to ${this.#tuning.channelMax}`);
+      throw new Fault(
+        'NOT_ALLOWED',
+        `at most ${MAX_OPEN_CHANNELS} channels, numbered up to ${this.#tuning.channelMax}`,
+      );
     }
     const channel = new Channel(id, this.#session);
     this.#channels.set(id, channel);
@@ -189,7 +193,7 @@ class Connection implements AmqpConnection {
       channel.fail(fault, method || defs.BasicPublish);
       return;
     }
-    this.#admission.pass.refuse(fault);
+    this.#admission.pass.refuse(fault.refusal());
     this.#end(defs.ConnectionClose, fault.closeFields(method));
   }
 

@@ -45,7 +45,8 @@ export class Consuming {
     const group = options['x-consumer-group'] ?? DEFAULT_GROUP;
     if (exclusive) throw new Fault('NOT_IMPLEMENTED', 'exclusive consumers');
     if (this.#consumers.has(tag)) throw new Fault('NOT_ALLOWED', `the consumer tag "${tag}" is in use`);
-    if (this.#consumers.size >= MAX_CONSUMERS) throw new Fault('RESOURCE_ERROR', `a channel has at most ${MAX_CONSUMERS} consumers`);
+    if (this.#consumers.size >= MAX_CONSUMERS)
+      throw new Fault('RESOURCE_ERROR', `a channel has at most ${MAX_CONSUMERS} consumers`);
     if (typeof group !== 'string') throw new Fault('PRECONDITION_FAILED', 'x-consumer-group must be a string');
     const prefetch = this.#prefetch || DEFAULT_PREFETCH;
     const member = this.#group(queue, group).join({

@@ -46,12 +46,18 @@ function uint32(value: number): Buffer {
 function withDeliveryCount(properties: Buffer, count: number): Buffer {
   const flags = properties.readUInt16BE(0);
   let tableAt = 2;
-  for (const text of [HAS_CONTENT_TYPE, HAS_CONTENT_ENCODING]) if (flags & text) tableAt += 1 + properties.readUInt8(tableAt);
+  for (const text of [HAS_CONTENT_TYPE, HAS_CONTENT_ENCODING])
+    if (flags & text) tableAt += 1 + properties.readUInt8(tableAt);
   const fieldsAt = flags & HAS_HEADERS ? tableAt + 4 : tableAt;
   const fieldsEnd = flags & HAS_HEADERS ? fieldsAt + properties.readUInt32BE(tableAt) : tableAt;
 
   const fields = Buffer.concat([properties.subarray(fieldsAt, fieldsEnd), COUNT_FIELD, uint32(count)]);
-  const result = Buffer.concat([properties.subarray(0, tableAt), uint32(fields.length), fields, properties.subarray(fieldsEnd)]);
+  const result = Buffer.concat([
+    properties.subarray(0, tableAt),
+    uint32(fields.length),
+    fields,
+    properties.subarray(fieldsEnd),
+  ]);
   result.writeUInt16BE(flags | HAS_HEADERS);
   return result;
 }
@@ -82,7 +88,9 @@ export function encodeContent(stored: Stored, earlierDeliveries: number, channel
   const step = frameMax - FRAME_OVERHEAD;
   if (headerSize > step) throw new Error(`its properties do not fit the consumer's frames of ${frameMax} bytes`);
 
-  const frames = Buffer.allocUnsafe(headerSize + payload.length + FRAME_OVERHEAD * (1 + Math.ceil(payload.length / step)));
+  const frames = Buffer.allocUnsafe(
+    headerSize + payload.length + FRAME_OVERHEAD * (1 + Math.ceil(payload.length / step)),
+  );
   let at = frameAround(frames, 0, FRAME_HEADER, channel, headerSize);
   frames.writeUInt32BE(defs.BasicProperties << 16, at);
   frames.writeUInt32BE(0, at + 4);

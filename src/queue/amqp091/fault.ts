@@ -1,3 +1,4 @@
+import { Refusal, type RefusalCause } from '../../broker/refusal.ts';
 import { describeError, OutageError, RejectedError, StoreFullError } from '../../core/errors.ts';
 
 const REPLY_CODES = {
@@ -14,6 +15,14 @@ const REPLY_CODES = {
   NOT_ALLOWED: 530,
   NOT_IMPLEMENTED: 540,
 } as const;
+
+const CAUSES: Readonly<Record<number, RefusalCause>> = {
+  [REPLY_CODES.CONTENT_TOO_LARGE]: 'store_full',
+  [REPLY_CODES.CONNECTION_FORCED]: 'failed',
+  [REPLY_CODES.ACCESS_REFUSED]: 'not_authorized',
+  [REPLY_CODES.FRAME_ERROR]: 'malformed_packet',
+  [REPLY_CODES.RESOURCE_ERROR]: 'quota',
+};
 
 const MAX_TEXT_BYTES = 250;
 
@@ -38,6 +47,11 @@ export class Fault extends Error {
 
   get endsConnection(): boolean {
     return this.code >= 500 || this.code === REPLY_CODES.CONNECTION_FORCED;
+  }
+
+  /** As the broker's list of refusals shows it. */
+  refusal(): Refusal {
+    return new Refusal(CAUSES[this.code] ?? 'invalid_request', this.message);
   }
 
   /** The arguments of connection.close or channel.close. */

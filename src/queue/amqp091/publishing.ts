@@ -113,7 +113,7 @@ export class Publishing {
   }
 
   #store(header: ContentHeader, body: Buffer): void {
-    const { catalog, peer } = this.#channel.session;
+    const { catalog, peer, pass } = this.#channel.session;
     this.#reset();
     const queue = catalog.queue(this.#target.queue);
     const { message, note } = toStored(header, body, queue.topic);
@@ -124,6 +124,7 @@ export class Publishing {
       if (!(error instanceof StoreFullError)) throw error;
       stored = Promise.reject(error);
     }
+    pass.published++;
     peer.storing(body.length + header.encoded.length, stored);
     const tag = this.#confirming ? ++this.#published : 0;
     if (this.#batch?.stored === stored) {

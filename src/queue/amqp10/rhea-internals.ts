@@ -1,0 +1,231 @@
+// rhea was written for trusted peers. Everything that reaches into it, to bound what a client can make it do or to work
+// round a fault, is in this file. The version is pinned, and test/queue/amqp10.test.ts covers each point.
+import rhea, { type Connection, type Delivery, type Sender, type Session } from 'rhea';
+
+/** Sessions on a connection, and links on a session. */
+export const MAX_SESSIONS = 64;
+export const MAX_LINKS = 256;
+/** How many deliveries a session keeps track of, from the oldest that is unsettled. */
+export const SESSION_WINDOW = 8192;
+const SPARE_VALUES = 64;
+const UNDECODED = 0xffff_ffff;
+
+export interface TypedValue {
+  descriptor?: { value: unknown };
+}
+
+interface Reader {
+  buffer: Buffer;
+  position: number;
+  promised?: number;
+  read(): TypedValue;
+  read_size_count(width: number): { count: number };
+}
+
+interface Writer {
+  write(value: unknown): void;
+  toBuffer(): Buffer;
+}
+
+interface Frame {
+  channel: number;
+  payload?: Buffer;
+  performative: Record<string, unknown> & { handle: number; first: number; last?: number };
+}
+
+interface Tracked {
+  id: number;
+  data: Buffer[];
+  settled: boolean;
+  remote_settled: boolean;
+}
+
+interface Window {
+  deliveries: { get_head(): Tracked | undefined; get_tail(): Tracked | undefined };
+}
+
+interface InnerLink {
+  credit: number;
+  delivery_count: number;
+  local: { attach: Record<string, unknown> };
+  _incomplete?: Tracked & { frames: Buffer[] };
+  partBytes?: number;
+}
+
+interface InnerSession {
+  links: Record<string, InnerLink>;
+  remote: { handles: Record<number, InnerLink | undefined> };
+  incoming: Window & { process(session: InnerSession): void };
+  outgoing: Window & { next_pending_delivery: number; available(): number };
+}
+
+type Handler = 'on_begin' | 'on_attach' | 'on_transfer' | 'on_disposition';
+
+interface InnerConnection extends Record<Handler, (frame: Frame) => void> {
+  local_channel_map: Record<number, InnerSession>;
+  remote_channel_map: Record<number, InnerSession | undefined>;
+  accept(socket: object): void;
+  input(bytes: Buffer): void;
+  eof(): void;
+  _process(): void;
+  _register(): void;
+}
+
+const types = rhea.types as unknown as {
+  Reader: (new (bytes: Buffer) => Reader) & { prototype: Reader };
+  Writer: new () => Writer;
+};
+const inner = {
+  link: (link: object): InnerLink => link as InnerLink,
+  session: (session: Session): InnerSession => session as unknown as InnerSession,
+  delivery: (delivery: Delivery): Tracked => delivery as unknown as Tracked,
+};
+
+// Ten bytes can announce an array of four billion nulls, which rhea would build.
+const { read_size_count } = types.Reader.prototype;
+types.Reader.prototype.read_size_count = function (this: Reader, width: number) {
+  const limits = read_size_count.call(this, width);
+  this.promised = (this.promised ?? 0) + limits.count;
+  if (this.promised > this.buffer.length + SPARE_VALUES) throw new Error('it announces more values than it holds');
+  return limits;
+};
+
+export function createReader(bytes: Buffer): Pick<Reader, 'position' | 'read'> {
+  return new types.Reader(bytes);
+}
+
+export function encodeHeaderSection(fields: object): Buffer {
+  const writer = new types.Writer();
+  writer.write(
+    (rhea.message as unknown as { header(fields: object): { described(): unknown } }).header(fields).described(),
+  );
+  return writer.toBuffer();
+}
+
+export interface Guards {
+  readonly maxMessageBytes: number;
+  write(bytes: Buffer): void;
+  end(): void;
+  /** rhea has written what it could. */
+  processed(): void;
+  failed(error: unknown): void;
+}
+
+export interface GuardedInput {
+  feed(frame: Buffer): void;
+  closed(): void;
+}
+
+export class TooLargeError extends Error {}
+
+/** Serves a connection whose frames the caller feeds in. Its `message` events carry the bytes, not yet decoded. */
+export function acceptGuarded(connection: Connection, guards: Guards): GuardedInput {
+  const target = connection as unknown as InnerConnection;
+  const around = (name: Handler, handle: (frame: Frame, session: InnerSession, proceed: () => void) => void): void => {
+    const original = target[name];
+    target[name] = (frame) => {
+      const session = target.remote_channel_map[frame.channel];
+      if (!session && name !== 'on_begin') throw new Error(`channel ${frame.channel} has no session`);
+      handle(frame, session as InnerSession, () => original.call(target, frame));
+    };
+  };
+  let attached = 0;
+
+  around('on_begin', (_frame, _session, proceed) => {
+    if (Object.keys(target.local_channel_map).length >= MAX_SESSIONS)
+      throw new Error(`at most ${MAX_SESSIONS} sessions`);
+    proceed();
+  });
+  around('on_attach', ({ performative }, session, proceed) => {
+    if (Object.keys(session.links).length >= MAX_LINKS) throw new Error(`a session has at most ${MAX_LINKS} links`);
+    // rhea finds links by name alone, but a sender and a receiver may share one, as Proton's do by default.
+    const { name, handle } = performative;
+    performative.name = String(attached++);
+    for (const [old, link] of Object.entries(session.remote.handles)) {
+      if (!Object.values(session.links).includes(link as InnerLink)) delete session.remote.handles[Number(old)];
+    }
+    proceed();
+    (session.remote.handles[handle] as InnerLink).local.attach.name = name;
+    performative.name = name;
+  });
+  around('on_transfer', (frame, session, proceed) => {
+    const link = session.remote.handles[frame.performative.handle];
+    if (!link || link.credit <= 0) throw new Error('a transfer came with no credit');
+    frame.payload ??= Buffer.alloc(0);
+    link.partBytes = (link._incomplete ? (link.partBytes ?? 0) : 0) + Math.max(1, frame.payload.length);
+    if (link.partBytes > guards.maxMessageBytes) throw new TooLargeError();
+    const { aborted } = frame.performative;
+    // rhea would hand on what it had of an aborted delivery as if it were whole.
+    Object.assign(frame.performative, aborted ? { more: true } : {}, { message_format: UNDECODED });
+    proceed();
+    if (!aborted || !link._incomplete) return;
+    Object.assign(link._incomplete, { settled: true, frames: [] });
+    Object.assign(link, { _incomplete: undefined, delivery_count: link.delivery_count + 1, issue_flow: true });
+    target._register();
+  });
+  around('on_disposition', ({ performative }, session, proceed) => {
+    // rhea visits every number in the range, and takes one below its oldest for another delivery.
+    const { deliveries } = performative.role ? session.outgoing : session.incoming;
+    const last = Math.min(performative.last ?? performative.first, deliveries.get_tail()?.id ?? -1);
+    const first = Math.max(performative.first, deliveries.get_head()?.id ?? 0);
+    if (first > last) return;
+    Object.assign(performative, { first, last });
+    proceed();
+  });
+
+  // This runs in a tick of its own, where an exception would end the process.
+  const { _process } = target;
+  target._process = () => {
+    try {
+      _process.call(target);
+      guards.processed();
+    } catch (error) {
+      guards.failed(error);
+    }
+  };
+
+  target.accept({ on: () => {}, write: guards.write, end: guards.end });
+  return { feed: (frame) => target.input(frame), closed: () => target.eof() };
+}
+
+/** rhea would merge this outcome with its neighbour's, and report a refused message as accepted. */
+export function settleAlone(delivery: Delivery, settle: () => void): void {
+  const session = inner.session(delivery.link.session);
+  session.incoming.process(session);
+  settle();
+  session.incoming.process(session);
+}
+
+/** Sets a field of the attach frame that answers the client's. */
+export function answerAttach(link: object, fields: Record<string, unknown>): void {
+  Object.assign(inner.link(link).local.attach, fields);
+}
+
+/** rhea takes a delivery off the credit only when it writes it. */
+export function creditOf(sender: Sender): number {
+  return inner.link(sender).credit;
+}
+
+/** Whether the delivery has been written. If so its bytes are let go, which rhea would keep until it is settled. */
+export function releaseIfWritten(delivery: Delivery): boolean {
+  const written = delivery.id < inner.session(delivery.link.session).outgoing.next_pending_delivery;
+  if (written) inner.delivery(delivery).data = [];
+  return written;
+}
+
+/** Stops tracking a delivery. One that stayed would in the end fill the window and stall its whole session. */
+export function forget(delivery: Delivery): void {
+  Object.assign(inner.delivery(delivery), { settled: true, remote_settled: true });
+  schedule(delivery.link.connection);
+}
+
+/** Has rhea write what is due, which not every change does by itself. */
+export function schedule(connection: Connection): void {
+  (connection as unknown as InnerConnection)._register();
+}
+
+/** The oldest delivery of a session that has no room for another. */
+export function blockingDelivery(session: Session): Delivery | undefined {
+  const { outgoing } = inner.session(session);
+  return outgoing.available() > 0 ? undefined : (outgoing.deliveries.get_head() as unknown as Delivery);
+}

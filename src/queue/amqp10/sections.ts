@@ -1,0 +1,74 @@
+import rhea, { type Message as Amqp10Message } from 'rhea';
+import { fromAmqp10, toAmqp10 } from '../../amqp/amqp10.ts';
+import { HEADER, isPriority, timeToLive } from '../../amqp/headers.ts';
+import type { Stored } from '../stored.ts';
+import { createReader, encodeHeaderSection } from './rhea-internals.ts';
+
+const SECTIONS = [
+  'amqp:header:list',
+  'amqp:delivery-annotations:map',
+  'amqp:message-annotations:map',
+  'amqp:properties:list',
+  'amqp:application-properties:map',
+  'amqp:data:binary',
+  'amqp:amqp-sequence:list',
+  'amqp:value:*',
+  'amqp:footer:map',
+];
+const FIRST_CODE = 0x70;
+/** The header and the delivery annotations belong to one hop. */
+const HOP_SECTIONS = 2;
+
+/** Where the part that is passed on unchanged begins. Throws if the bytes are not a message. */
+function lastingPartAt(bytes: Buffer): number {
+  const reader = createReader(bytes);
+  let at = 0;
+  while (reader.position < bytes.length) {
+    const start = reader.position;
+    const descriptor = reader.read().descriptor?.value;
+    const index = typeof descriptor === 'number' ? descriptor - FIRST_CODE : SECTIONS.indexOf(String(descriptor));
+    if (SECTIONS[index] === undefined) throw new Error('it holds something that is no message section');
+    if (index < HOP_SECTIONS && start === at) at = reader.position;
+  }
+  if (reader.position > bytes.length) throw new Error('its last section is cut short');
+  return at;
+}
+
+export interface Incoming {
+  /** The `to` property, which names the queue on a link that has no target. */
+  readonly to: unknown;
+  toStored(subject: string): Stored;
+}
+
+/** Other protocols get the payload and text headers. AMQP 1.0 consumers get these very bytes, types and all. */
+export function readMessage(bytes: Buffer): Incoming {
+  const lasting = bytes.subarray(lastingPartAt(bytes));
+  const decoded = rhea.message.decode(bytes) as unknown as Amqp10Message;
+  return {
+    to: decoded.to,
+    toStored(subject) {
+      const message = fromAmqp10(decoded, subject);
+      const payloadAt = lasting.length - message.payload.length;
+      const endsInPayload = payloadAt >= 0 && message.payload.equals(lasting.subarray(payloadAt));
+      const amqp10 = endsInPayload
+        ? { before: lasting.toString('base64', 0, payloadAt) }
+        : { whole: lasting.toString('base64') };
+      return { message, note: { amqp10 } };
+    },
+  };
+}
+
+export function encodeMessage({ message, note }: Stored, earlierDeliveries: number): Buffer {
+  const original = note?.amqp10;
+  if (!original) return rhea.message.encode({ ...toAmqp10(message), delivery_count: earlierDeliveries });
+  const priority = message.headers[HEADER.priority];
+  const header = encodeHeaderSection({
+    durable: true,
+    priority: priority !== undefined && isPriority(priority) ? Number(priority) : undefined,
+    ttl: timeToLive(message),
+    delivery_count: earlierDeliveries,
+  });
+  return 'whole' in original
+    ? Buffer.concat([header, Buffer.from(original.whole, 'base64')])
+    : Buffer.concat([header, Buffer.from(original.before, 'base64'), message.payload]);
+}
