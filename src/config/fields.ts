@@ -66,3 +66,7 @@ export function needless(reason: string): z.ZodOptional<z.ZodUnknown> {
 export function refused(reason: string): z.ZodOptional<z.ZodNever> {
   return z.never(`not supported: ${reason}`).optional().describe(`Refused: ${reason}.`);
 }
+
+export function identifier(): z.ZodString {
+  return z.string().regex(/^[^\s\p{Cc}]{1,128}$/u, 'an id has 1 to 128 characters and no spaces');
+}

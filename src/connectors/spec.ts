@@ -12,6 +12,8 @@ interface Declared<Options> {
 export interface SessionConfig<Options = unknown> extends Declared<Options> {
   /** When the file is silent: persistent if a receiver uses the session, otherwise ephemeral. */
   session_mode: 'ephemeral' | 'persistent' | 'exclusive';
+  /** Whether any receiver uses the session. */
+  receives: boolean;
 }
 
 export interface ReceiverConfig<Options = unknown, Topic = unknown> extends Declared<Options> {

@@ -12,6 +12,11 @@ const RESPONSE_TOPIC = 'mqtt.response-topic';
 const CORRELATION_TEXT = 'mqtt.correlation-data';
 const CORRELATION_BINARY = 'mqtt.correlation-data-base64';
 const MAX_ID_LENGTH = 256;
+const MAX_STRING_BYTES = 65_535;
+/** Brokers may disconnect on these (MQTT 5, section 1.5.4). */
+const DISALLOWED = /[\p{Cc}\p{Noncharacter_Code_Point}]/u;
+
+const fitsMqtt = (text: string): boolean => !DISALLOWED.test(text) && Buffer.byteLength(text) <= MAX_STRING_BYTES;
 
 /** User properties keep their names, and the last of a repeated one wins. */
 function headersOf(properties: MqttProperties): Record<string, string> | undefined {
@@ -44,11 +49,12 @@ export function fromMqtt({ topic, payload, qos, retain, properties }: Publish): 
   });
 }
 
-/** The reverse of `fromMqtt`, with what is left of the expiry. Undefined if there is nothing to say. */
+/** The reverse of `fromMqtt`, with what is left of the expiry. It leaves out a header that MQTT cannot carry. */
 export function toMqttProperties(message: Message): MqttProperties | undefined {
   let properties: MqttProperties | undefined;
   for (const name in message.headers) {
     const value = message.headers[name] as string;
+    if (name !== CORRELATION_TEXT && !(fitsMqtt(name) && fitsMqtt(value))) continue;
     properties ??= {};
     if (name === CONTENT_TYPE) properties.contentType = value;
     else if (name === RESPONSE_TOPIC) properties.responseTopic = value;

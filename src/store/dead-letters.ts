@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { steadyNow } from '../core/clock.ts';
 import type { Message } from '../core/message.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { type ThrottledLog, throttled } from '../system/log.ts';
@@ -35,7 +36,11 @@ export interface DeadLetter extends Failure {
   message: Message;
 }
 
-type Note = Omit<DeadLetter, 'id' | 'message'>;
+/** The note stored with a dead letter's message. */
+export interface StoredFailure extends Failure {
+  failed_at: number;
+  steady_at: number;
+}
 
 export interface DeadLetterFilter {
   route_id?: string | undefined;
@@ -59,8 +64,9 @@ const ownerOf = ([route, sender, queue]: Kind): string =>
   queue ? `queue ${queue}` : sender ? `sender ${sender}` : `route ${route}`;
 
 function toDeadLetter({ sequence, record }: LogEntry): DeadLetter {
-  const { message, note } = decodeMessage<Note>(record);
-  return { id: String(sequence), ...note, message };
+  const { message, note } = decodeMessage<StoredFailure>(record);
+  const { steady_at: _, ...failure } = note;
+  return { id: String(sequence), ...failure, message };
 }
 
 /** What routes and queues gave up on, oldest first. */
@@ -104,7 +110,7 @@ export class DeadLetters {
   add(message: Message, failure: Failure): Promise<void> {
     const { route_id, sender_id, category, error_code } = failure;
     const { kind, log } = this.#lane([route_id, sender_id, failure.extra_info?.queue ?? '', category, error_code]);
-    const note: Note = { ...failure, reason: failure.reason.slice(0, MAX_REASON_LENGTH), failed_at: Date.now() };
+    const note: StoredFailure = { ...failure, reason: failure.reason.slice(0, MAX_REASON_LENGTH), failed_at: Date.now(), steady_at: Math.round(steadyNow()) };
     // Never below the time in microseconds, so `since` can seek; never falling, so a clock step reuses no id.
     const sequence = Math.max(this.#nextSequence, note.failed_at * 1000);
     this.#nextSequence = sequence + 1;

@@ -1,0 +1,256 @@
+import { backoffDelay } from '../core/backoff.ts';
+import type { Pending, Sender } from '../core/contracts.ts';
+import { describeError, OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
+import type { Counter, Metrics } from '../core/metrics.ts';
+import { type Deferred, deferred, ignore } from '../core/waiting.ts';
+import type { DeadLetters } from '../store/dead-letters.ts';
+import { type Cause, EXPIRED, giveUp, type Parcel } from './parcel.ts';
+
+const SWEEP_INTERVAL_MS = 100;
+
+export interface Terms {
+  /** How long it may wait for a sender that is down before it becomes a dead letter. */
+  readonly patience: number;
+  /** For a stored parcel: false once it has been purged or dropped. */
+  readonly stillWanted?: () => boolean;
+}
+
+interface Job {
+  readonly parcel: Parcel;
+  readonly terms: Terms;
+  readonly since: number;
+  readonly done: Deferred;
+  /** `waiting` for an outage to end; `resting` between tries of its own. */
+  state: 'sending' | 'waiting' | 'resting' | 'over';
+  /** When the current try began, or when the rest ends. */
+  at: number;
+  tries: number;
+  failures: number;
+  deadLetterId: string | undefined;
+}
+
+interface Outage {
+  readonly since: number;
+  cause: string;
+  probes: number;
+  probeAt: number;
+}
+
+/**
+ * Gets parcels to one sender, in order. In an outage it holds them and probes with the oldest. Each parcel ends
+ * delivered or given up on, or else its promise rejects and the source keeps it.
+ */
+export class Courier {
+  readonly senderId: string;
+  /** Called when an outage ends. */
+  onRecovery: () => void = ignore;
+  readonly #services: { deadLetters: DeadLetters; metrics: Metrics };
+  readonly #sent: Counter;
+  readonly #retries: Counter;
+  readonly #jobs = new Set<Job>();
+  #sender: Sender | undefined;
+  #outage: Outage | undefined;
+  #sweeper: NodeJS.Timeout | undefined;
+  #stopping = false;
+
+  constructor(senderId: string, deadLetters: DeadLetters, metrics: Metrics) {
+    this.senderId = senderId;
+    this.#services = { deadLetters, metrics };
+    this.#sent = metrics.counter('sender_messages_total', 'Messages that a sender has delivered.');
+    this.#retries = metrics.counter('sender_retries_total', 'Sends that were tried again.');
+  }
+
+  get sender(): Sender | undefined {
+    return this.#sender;
+  }
+
+  /** Why the sender is taking nothing, if it is not. */
+  get outage(): string | undefined {
+    return this.#outage?.cause;
+  }
+
+  get held(): number {
+    return this.#jobs.size;
+  }
+
+  /** With no sender, since the config no longer has it, every parcel becomes a dead letter. */
+  use(sender: Sender | undefined): void {
+    this.#sender = sender;
+    this.retryNow();
+  }
+
+  /** Never throws. */
+  carry(parcel: Parcel, terms: Terms): Pending {
+    if (this.#outage || !this.#sender || parcel.message.expired) {
+      const job = this.#hire(parcel, terms);
+      if (!this.#outage) this.#attempt(job);
+      else if (this.#outOfPatience(job, job.since)) this.#spill(job);
+      return job.done.promise;
+    }
+    const sending = this.#send(this.#sender, parcel);
+    if (!sending) {
+      this.#sent.value++;
+      return undefined;
+    }
+    const job = this.#hire(parcel, terms);
+    this.#follow(job, sending);
+    return job.done.promise;
+  }
+
+  /** The link is back, or the sender is new. */
+  retryNow(): void {
+    if (!this.#outage) return;
+    this.#outage = undefined;
+    for (const job of [...this.#jobs]) if (job.state === 'waiting' && !this.#outage) this.#attempt(job);
+    this.onRecovery();
+  }
+
+  /** A stream is about to be held up: what waits for an outage becomes dead letters now. */
+  spillWaiting(): void {
+    if (!this.#outage) return;
+    for (const job of this.#jobs) if (Number.isFinite(job.terms.patience)) this.#spill(job);
+  }
+
+  /** From now on nothing waits for an outage to end. */
+  beginStopping(): void {
+    this.#stopping = true;
+    this.#sweep();
+  }
+
+  /** Leaves what is still unsent with its source or its store. */
+  close(): void {
+    for (const job of this.#jobs) this.#finish(job, Promise.reject(new OutageError('the gateway is stopping')));
+  }
+
+  #hire(parcel: Parcel, terms: Terms): Job {
+    const since = performance.now();
+    const job: Job = { parcel, terms, since, done: deferred(), state: 'waiting', at: since, tries: 0, failures: 0, deadLetterId: undefined };
+    this.#jobs.add(job);
+    this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS);
+    return job;
+  }
+
+  #send(sender: Sender, { message, address, origin }: Parcel): Pending {
+    try {
+      return sender.send(message, address, origin.route_id);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  #attempt(job: Job): void {
+    if (job.terms.stillWanted?.() === false) {
+      this.#finish(job, undefined);
+    } else if (!this.#sender) {
+      this.#giveUp(job, { category: 'removed', code: 'SENDER_REMOVED', reason: 'the config no longer has this sender' });
+    } else if (job.parcel.message.expired) {
+      this.#giveUp(job, EXPIRED);
+    } else {
+      if (job.tries > 0) this.#retries.value++;
+      job.at = performance.now();
+      this.#follow(job, this.#send(this.#sender, job.parcel) ?? Promise.resolve());
+    }
+  }
+
+  #follow(job: Job, sending: Promise<void>): void {
+    const thisTry = ++job.tries;
+    job.state = 'sending';
+    sending.then(
+      () => this.#delivered(job),
+      (error) => job.state === 'sending' && job.tries === thisTry && this.#failed(job, error),
+    );
+  }
+
+  #delivered(job: Job): void {
+    const { deadLetterId } = job;
+    job.deadLetterId = undefined;
+    if (job.state !== 'over' || deadLetterId !== undefined) this.#sent.value++;
+    if (deadLetterId !== undefined) {
+      // The sender was only slow, so its dead letter must not be sent as well.
+      job.done.promise.then(() => this.#services.deadLetters.remove([deadLetterId])).catch(ignore);
+    }
+    const late = job.state !== 'sending';
+    if (job.state !== 'over') this.#finish(job, undefined);
+    if (this.#outage && (late || job.at >= this.#outage.since)) this.retryNow();
+  }
+
+  #failed(job: Job, error: unknown): void {
+    const { policy } = job.parcel;
+    const reason = describeError(error);
+    if (error instanceof OutageError) {
+      job.state = 'waiting';
+      this.#noteOutage(job, reason);
+      return;
+    }
+    if (error instanceof StoreFullError) {
+      this.#finish(job, Promise.reject(error));
+    } else if (error instanceof RejectedError) {
+      this.#giveUp(job, { category: 'rejected', code: error.code, reason });
+    } else if (++job.failures >= policy.max_replay_attempts && this.#budgetSpent(job, 0)) {
+      this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason });
+    } else {
+      job.state = 'resting';
+      job.at = performance.now() + backoffDelay(policy.backoff, job.failures);
+      return;
+    }
+    // An answer about one message shows that the sender is there.
+    if (this.#outage && job.at >= this.#outage.since) this.retryNow();
+  }
+
+  #noteOutage(job: Job, cause: string): void {
+    const now = performance.now();
+    this.#outage ??= { since: now, cause, probes: 0, probeAt: 0 };
+    this.#outage.cause = cause;
+    if (this.#outage.probeAt <= now) this.#outage.probeAt = now + backoffDelay(job.parcel.policy.backoff, ++this.#outage.probes);
+  }
+
+  /** `replay_budget` bounds only stored parcels, and only when it is written. */
+  #budgetSpent({ terms, parcel, since }: Job, unwritten: number): boolean {
+    return Number.isFinite(terms.patience) ? unwritten === 0 : performance.now() - since >= (parcel.policy.replay_budget ?? unwritten);
+  }
+
+  #outOfPatience({ terms, since, state }: Job, now: number): boolean {
+    if (!Number.isFinite(terms.patience)) return false;
+    if (state === 'sending') return now - since >= Math.max(terms.patience, 1000);
+    return this.#stopping || now - Math.min(since, this.#outage?.since ?? since) >= terms.patience;
+  }
+
+  #sweep(): void {
+    const now = performance.now();
+    let probing = false;
+    for (const job of this.#jobs) {
+      const { policy } = job.parcel;
+      if (job.state === 'sending' && now - job.at >= policy.send_timeout) this.#failed(job, new OutageError(`no answer within ${policy.send_timeout} ms`));
+      if (this.#outOfPatience(job, now)) this.#spill(job);
+      else if (job.state === 'resting' && now >= job.at) this.#attempt(job);
+      else if (job.state === 'waiting' && job.tries >= policy.max_replay_attempts && this.#budgetSpent(job, Number.POSITIVE_INFINITY)) {
+        this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason: this.outage ?? '' });
+      } else if (job.state === 'waiting' && !probing && now >= (this.#outage?.probeAt ?? 0)) this.#attempt(job);
+      probing ||= this.#outage !== undefined && job.state === 'sending' && job.at >= this.#outage.since;
+    }
+    if (this.#jobs.size > 0) return;
+    // With nothing to probe with, the next parcel finds out.
+    if (this.#outage && now < this.#outage.probeAt && !this.#stopping) return;
+    clearInterval(this.#sweeper);
+    this.#sweeper = undefined;
+    this.retryNow();
+  }
+
+  #spill(job: Job): void {
+    const sending = job.state === 'sending';
+    if (sending) this.#noteOutage(job, 'the sender is not answering');
+    this.#giveUp(job, { category: 'outage', code: 'SENDER_UNAVAILABLE', reason: this.outage ?? 'the sender keeps failing' });
+    if (sending) job.deadLetterId = this.#services.deadLetters.lastId;
+  }
+
+  #giveUp(job: Job, cause: Cause): void {
+    this.#finish(job, giveUp(this.#services, job.parcel, cause, this.senderId, job.tries));
+  }
+
+  #finish(job: Job, outcome: Pending): void {
+    job.state = 'over';
+    this.#jobs.delete(job);
+    if (outcome) outcome.then(job.done.resolve, job.done.reject);
+    else job.done.resolve();
+  }
+}

@@ -1,0 +1,148 @@
+import type { BindingConfig, Config, ResolvedSender, RouteConfig } from '../config/config.ts';
+import type { Pending } from '../core/contracts.ts';
+import type { RejectedError } from '../core/errors.ts';
+import type { Message } from '../core/message.ts';
+import type { Counter, Metrics } from '../core/metrics.ts';
+import type { DeadLetters } from '../store/dead-letters.ts';
+import type { Cap } from '../store/log-cap.ts';
+import { compileAddress } from './address.ts';
+import type { Terms } from './courier.ts';
+import type { Outlet } from './outlet.ts';
+import { type Cause, giveUp, type Origin, type Parcel } from './parcel.ts';
+import { compileResolver, type Resolution } from './resolver.ts';
+import type { WaitingRoom } from './waiting-room.ts';
+
+/** How long a sender that is down may hold up a receiver that other senders depend on. */
+const SHARED_PATIENCE_MS = 1000;
+const NO_MATCH: Cause = { category: 'rejected', code: 'NO_BINDING_MATCH', reason: 'nothing matched, and the route has no default_binding' };
+
+interface Target {
+  readonly outlet: Outlet;
+  readonly origin: Origin;
+  readonly address: (message: Message) => string;
+  /** Set if messages go through the sender's outbox. */
+  readonly outbox: Cap | undefined;
+}
+
+export interface RouteContext {
+  readonly config: Config;
+  readonly deadLetters: DeadLetters;
+  readonly metrics: Metrics;
+  outlet(senderId: string): Outlet;
+}
+
+/** The senders behind each binding: one, or several where a transport splits a sender. */
+export function sendersByBinding({ bindings, senders }: Config): Map<string, { binding: BindingConfig; senders: ResolvedSender[] }> {
+  const declared = new Map<string, ResolvedSender[]>();
+  for (const sender of senders) declared.set(sender.declared_id, [...(declared.get(sender.declared_id) ?? []), sender]);
+  return new Map(bindings.map((binding) => [binding.id, { binding, senders: declared.get(binding.sender_id) ?? [] }]));
+}
+
+export function usesOutbox({ delivery_mode, policy }: RouteConfig, { kind }: ResolvedSender): boolean {
+  if (kind === 'stream') return false;
+  if (delivery_mode) return delivery_mode === 'shared_outbox';
+  return policy.ack_after ? policy.ack_after === 'outbox_persist' : kind === 'remote';
+}
+
+/** Done when both are, and failed if either fails. */
+export function both(first: Pending, second: Pending): Pending {
+  if (!first || !second || first === second) return first ?? second;
+  return Promise.allSettled([first, second]).then(() => first).then(() => second);
+}
+
+/** One route of one config: it chooses senders and hands each its parcel. */
+export class Route {
+  readonly config: RouteConfig;
+  /** The outlets of all of its bindings. */
+  readonly outlets = new Set<Outlet>();
+  readonly #context: RouteContext;
+  readonly #resolve: (message: Message) => Resolution<Target>;
+  readonly #taken: Counter;
+  readonly #ruleMatches: Counter[];
+  #terms: Terms;
+
+  constructor(config: RouteConfig, bindings: ReturnType<typeof sendersByBinding>, context: RouteContext) {
+    this.config = config;
+    this.#context = context;
+    this.#terms = { patience: config.policy.send_retry_budget };
+    const targets = new Map(
+      config.bindings.map((id) => {
+        const { binding, senders = [] } = bindings.get(id) ?? {};
+        return [id, senders.map((sender) => this.#target(binding as BindingConfig, sender))];
+      }),
+    );
+    this.#resolve = compileResolver(config, (id) => targets.get(id) ?? []);
+    this.#taken = context.metrics.counter('route_messages_total', 'Messages that a route has taken.');
+    this.#ruleMatches = (config.resolver?.type === 'rules' ? (config.resolver.rules ?? []) : []).map(({ binding_id }, index) =>
+      context.metrics.counter('rule_matches_total', 'Messages that a rule has matched.', { rule: String(index + 1), binding: binding_id }),
+    );
+  }
+
+  get patience(): number {
+    return this.#terms.patience;
+  }
+
+  /** Other senders depend on this route's receiver, so one that is down must not hold its messages for long. */
+  share(): void {
+    this.#terms = { patience: Math.min(this.#terms.patience, SHARED_PATIENCE_MS) };
+  }
+
+  /** Never throws. With a waiting room, a full store delays its own part of the delivery rather than failing it. */
+  deliver(message: Message, waitingRoom: WaitingRoom | undefined): Pending {
+    this.#taken.value++;
+    const { targets, rules } = this.#resolve(message);
+    for (const rule of rules) (this.#ruleMatches[rule] as Counter).value++;
+    if (targets.length === 0) return this.reject(message, NO_MATCH, waitingRoom);
+    let pending: Pending;
+    for (const target of targets) {
+      const sent = waitingRoom ? waitingRoom.run(target.outlet, () => this.#dispatch(message, target)) : this.#dispatch(message, target);
+      pending = both(pending, sent);
+    }
+    return pending;
+  }
+
+  reject(message: Message, cause: Cause, waitingRoom: WaitingRoom | undefined): Pending {
+    const { id, receiver_id, policy } = this.config;
+    const parcel: Parcel = { message, address: '', origin: { route_id: id, binding_id: '', source_id: receiver_id }, policy };
+    const store = (): Pending => giveUp(this.#context, parcel, cause);
+    return waitingRoom ? waitingRoom.run(this.#context.deadLetters, store) : store();
+  }
+
+  takes(message: Message): boolean {
+    return this.#resolve(message).targets.length > 0;
+  }
+
+  /** Puts a message into the snapshots of the streams that it routes to. */
+  recall(message: Message): void {
+    for (const { outlet } of this.#resolve(message).targets) outlet.courier.sender?.remember?.(message);
+  }
+
+  #dispatch(message: Message, { outlet, origin, address, outbox }: Target): Pending {
+    const { policy } = this.config;
+    let parcel: Parcel;
+    try {
+      parcel = { message, address: address(message), origin, policy };
+    } catch (error) {
+      const { code, message: reason } = error as RejectedError;
+      return giveUp(this.#context, { message, address: '', origin, policy }, { category: 'rejected', code, reason }, outlet.courier.senderId);
+    }
+    return outbox ? outlet.enqueue(parcel, outbox) : outlet.courier.carry(parcel, this.#terms);
+  }
+
+  #target(binding: BindingConfig, sender: ResolvedSender): Target {
+    const { max_bytes, on_full } = this.#context.config.stores.outbox.options;
+    const outlet = this.#context.outlet(sender.id);
+    const cap: Cap = {
+      max_bytes: sender.outbox?.max_bytes ?? max_bytes,
+      on_full: sender.outbox?.on_full ?? on_full,
+      max_count: this.config.policy.max_outbox_depth,
+    };
+    this.outlets.add(outlet);
+    return {
+      outlet,
+      origin: { route_id: this.config.id, binding_id: binding.id, source_id: this.config.receiver_id },
+      address: sender.kind === 'stream' ? () => binding.address : compileAddress(binding.address),
+      outbox: usesOutbox(this.config, sender) ? cap : undefined,
+    };
+  }
+}

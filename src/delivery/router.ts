@@ -1,0 +1,173 @@
+import type { Logger } from 'pino';
+import type { Config, Policy } from '../config/config.ts';
+import type { Pending, Sender } from '../core/contracts.ts';
+import { OperatorError } from '../core/errors.ts';
+import type { Message } from '../core/message.ts';
+import type { Metrics } from '../core/metrics.ts';
+import { settledOrAborted } from '../core/waiting.ts';
+import type { DeadLetter, DeadLetters } from '../store/dead-letters.ts';
+import type { DurableLog, Store } from '../store/store.ts';
+import { compileAddress } from './address.ts';
+import { OUTBOX_PREFIX, Outlet } from './outlet.ts';
+import { ReceiverInlet } from './receiver-inlet.ts';
+import { Route, sendersByBinding } from './route.ts';
+
+interface RouterContext {
+  readonly store: Store;
+  readonly deadLetters: DeadLetters;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+}
+
+/** The delivery engine: inlets, routes and outlets, of which only the routes are replaced by a reload. */
+export class Router {
+  readonly observers = new Set<(message: Message) => void>();
+  readonly #context: RouterContext;
+  readonly #inlets = new Map<string, ReceiverInlet>();
+  readonly #outlets = new Map<string, Outlet>();
+  readonly #inletMetrics = new Map<string, Metrics>();
+  readonly #routeMetrics = new Map<string, Metrics>();
+  readonly #outageLogs: [senderId: string, log: DurableLog][] = [];
+  #routes = new Map<string, Route>();
+  #config: Config | undefined;
+
+  constructor(context: RouterContext) {
+    this.#context = context;
+    context.deadLetters.watchOutages((senderId, log) => {
+      this.#outageLogs.push([senderId, log]);
+      this.#outlets.get(senderId)?.redrive(log);
+    });
+  }
+
+  inlet(receiverId: string): ReceiverInlet | undefined {
+    return this.#inlets.get(receiverId);
+  }
+
+  outlet(senderId: string): Outlet | undefined {
+    return this.#outlets.get(senderId);
+  }
+
+  route(routeId: string): Route | undefined {
+    return this.#routes.get(routeId);
+  }
+
+  /** Swaps the whole table in one tick. */
+  configure(config: Config, senders: ReadonlyMap<string, Sender>): void {
+    const { deadLetters, store } = this.#context;
+    const first = !this.#config;
+    this.#config = config;
+    deadLetters.cap = config.stores.dlq.options;
+    // A sender that was removed while the gateway was off may have left messages.
+    if (first) for (const name of store.logNames(OUTBOX_PREFIX)) this.#outletFor(name.slice(OUTBOX_PREFIX.length));
+    for (const id of senders.keys()) this.#outletFor(id);
+    this.#configureOutlets(senders, config);
+    this.#configureRoutes(config);
+    this.#configureInlets(config);
+  }
+
+  /** Sends a dead letter again, to the sender that failed or else through its route. Rejects if that fails. */
+  async redrive({ message: stored, route_id, sender_id, binding_id, address, error_code }: DeadLetter): Promise<void> {
+    // The operator asks for it now, whatever its expiry was.
+    const message = stored.with({ expiresAt: undefined });
+    if (sender_id === '') {
+      if (error_code === 'NO_BINDING_MATCH' && this.#routes.get(route_id)?.takes(message) === false) throw new OperatorError('still no rule matches it');
+      return this.inject(route_id, message);
+    }
+    const sender = this.#outlets.get(sender_id)?.courier.sender;
+    if (!sender) throw new OperatorError(`the config has no sender "${sender_id}"`);
+    const template = this.#config?.bindings.find(({ id }) => id === binding_id)?.address;
+    const streamed = sender.remember !== undefined;
+    await sender.send(message, template === undefined || streamed ? address : compileAddress(template)(message), route_id);
+  }
+
+  inject(routeId: string, message: Message): Pending {
+    const route = this.#routes.get(routeId);
+    if (!route) throw new OperatorError(`the config has no route "${routeId}"`);
+    const pending = route.deliver(message, undefined);
+    this.#context.store.hurry();
+    return pending;
+  }
+
+  /** The receivers whose messages are neither moving nor waiting for a known reason. */
+  stuck(): string[] {
+    return [...this.#inlets].filter(([, inlet]) => inlet.stuck).map(([id]) => id);
+  }
+
+  /** From now on nothing waits for a sender that is down or a store that is full. */
+  beginStopping(): void {
+    for (const inlet of this.#inlets.values()) inlet.close();
+    for (const { courier } of this.#outlets.values()) courier.beginStopping();
+  }
+
+  async stop(deadline: AbortSignal): Promise<void> {
+    const outlets = [...this.#outlets.values()];
+    await settledOrAborted(Promise.all(outlets.map((outlet) => outlet.stop())), deadline);
+    for (const { courier } of outlets) courier.close();
+  }
+
+  #outletFor(senderId: string): Outlet {
+    let outlet = this.#outlets.get(senderId);
+    if (!outlet) {
+      outlet = new Outlet(senderId, {
+        ...this.#context,
+        policyOf: (routeId): Policy => this.#routes.get(routeId)?.config.policy ?? (this.#config as Config).default_policy,
+        redriveWindow: () => this.#config?.stores.dlq.auto_redrive_window,
+      });
+      this.#outlets.set(senderId, outlet);
+    }
+    return outlet;
+  }
+
+  #configureOutlets(senders: ReadonlyMap<string, Sender>, config: Config): void {
+    for (const [id, outlet] of this.#outlets) {
+      const sender = senders.get(id);
+      if (!sender || config.stores.dlq.auto_redrive_window === 0) outlet.stopRedriving();
+      if (sender !== outlet.courier.sender) outlet.courier.use(sender);
+      if (sender || !outlet.idle) continue;
+      outlet.dispose();
+      this.#outlets.delete(id);
+    }
+    for (const [senderId, log] of this.#outageLogs) this.#outlets.get(senderId)?.redrive(log);
+  }
+
+  #configureRoutes(config: Config): void {
+    const bindings = sendersByBinding(config);
+    const routes = new Map<string, Route>();
+    for (const route of config.routes) {
+      const previous = this.#routes.get(route.id)?.config.resolver?.rules ?? [];
+      const rules = route.resolver?.rules ?? [];
+      // Rules are counted by position, which means nothing once they have been rearranged.
+      if (previous.some((rule, index) => rule.binding_id !== rules[index]?.binding_id)) dispose(this.#routeMetrics, route.id);
+      const metrics = this.#routeMetrics.get(route.id) ?? this.#context.metrics.child({ route: route.id });
+      this.#routeMetrics.set(route.id, metrics);
+      routes.set(route.id, new Route(route, bindings, { ...this.#context, config, metrics, outlet: (id) => this.#outletFor(id) }));
+    }
+    for (const id of this.#routes.keys()) if (!routes.has(id)) dispose(this.#routeMetrics, id);
+    this.#routes = routes;
+  }
+
+  /** A removed receiver keeps its old routes for as long as it drains. */
+  #configureInlets({ receivers }: Config): void {
+    for (const [id, inlet] of this.#inlets) {
+      if (receivers.some((receiver) => receiver.id === id)) continue;
+      inlet.close();
+      this.#inlets.delete(id);
+      dispose(this.#inletMetrics, id);
+    }
+    for (const { id, when_full } of receivers) {
+      let inlet = this.#inlets.get(id);
+      if (!inlet) {
+        const metrics = this.#context.metrics.child({ receiver: id });
+        inlet = new ReceiverInlet({ metrics, observers: this.observers, hurry: () => this.#context.store.hurry() });
+        this.#inletMetrics.set(id, metrics);
+        this.#inlets.set(id, inlet);
+      }
+      inlet.configure([...this.#routes.values()].filter(({ config }) => config.receiver_id === id), when_full);
+    }
+  }
+}
+
+function dispose(metrics: Map<string, Metrics>, id: string): void {
+  metrics.get(id)?.dispose();
+  metrics.delete(id);
+}
