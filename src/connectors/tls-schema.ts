@@ -20,7 +20,11 @@ export const tlsSchema = fields
   .superRefine((tls, context) => {
     for (const part of ['ca_cert', 'cert', 'key'] as const) {
       if (tls[`${part}_file`] === undefined || tls[`${part}_pem`] === undefined) continue;
-      context.addIssue({ code: 'custom', path: [`${part}_pem`], message: `give ${part}_file or ${part}_pem, not both` });
+      context.addIssue({
+        code: 'custom',
+        path: [`${part}_pem`],
+        message: `give ${part}_file or ${part}_pem, not both`,
+      });
     }
   })
   .prefault({})

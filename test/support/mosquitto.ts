@@ -37,7 +37,10 @@ export async function startMosquitto(options: MosquittoOptions = {}): Promise<Mo
     const lines = [`user ${userInfo().username}`, `allow_anonymous ${!users}`];
     if (acl) lines.push(`acl_file ${file('acl', acl)}`);
     if (users) {
-      const passwords = file('passwords', Object.entries(users).map((login) => login.join(':')));
+      const passwords = file(
+        'passwords',
+        Object.entries(users).map((login) => login.join(':')),
+      );
       execFileSync('mosquitto_passwd', ['-U', passwords]);
       lines.push(`password_file ${passwords}`);
     }

@@ -15,7 +15,11 @@ export function maxPacketBytes(options: SessionOptions): number {
 }
 
 /** Makes a message of each PUBLISH, and says which ones belong in the dead letters. */
-export function arrivalReader(options: SessionOptions, subscriptions: Subscriptions, echoes: Echoes): (packet: IPublishPacket) => Arrival {
+export function arrivalReader(
+  options: SessionOptions,
+  subscriptions: Subscriptions,
+  echoes: Echoes,
+): (packet: IPublishPacket) => Arrival {
   const maxPacket = maxPacketBytes(options);
   const limit = `max_payload_bytes is ${options.max_payload_bytes}`;
   return (packet) => {
@@ -30,11 +34,17 @@ export function arrivalReader(options: SessionOptions, subscriptions: Subscripti
       return { message: sample, refusal: { code: 'PAYLOAD_TRUNCATED', reason } };
     }
     if (payload.length > options.max_payload_bytes) {
-      return { message, refusal: { code: 'PAYLOAD_TOO_LARGE', reason: `the payload is ${payload.length} bytes and ${limit}` } };
+      return {
+        message,
+        refusal: { code: 'PAYLOAD_TOO_LARGE', reason: `the payload is ${payload.length} bytes and ${limit}` },
+      };
     }
     const removed = subscriptions.removedFilterOf(subject);
     if (removed === undefined) return { message, refusal: undefined };
-    return { message, refusal: { code: 'SUBSCRIPTION_REMOVED', reason: `the filter ${removed} is no longer in the config` } };
+    return {
+      message,
+      refusal: { code: 'SUBSCRIPTION_REMOVED', reason: `the filter ${removed} is no longer in the config` },
+    };
   };
 }
 

@@ -43,7 +43,10 @@ export function parseBrokerUrl(text: string): BrokerUrl {
   };
 }
 
-export function brokerUrls(options: { broker_url?: string | undefined; broker_urls?: string[] | undefined }): BrokerUrl[] {
+export function brokerUrls(options: {
+  broker_url?: string | undefined;
+  broker_urls?: string[] | undefined;
+}): BrokerUrl[] {
   return (options.broker_urls ?? [options.broker_url ?? []].flat()).map(parseBrokerUrl);
 }
 

@@ -27,13 +27,17 @@ const will = z.strictObject({
 const session = z.strictObject({
   broker_url: checked(brokerUrlProblem)
     .optional()
-    .describe('The broker: `tcp://` or `mqtt://`; `mqtts://`, `ssl://`, `tls://`, `tcps://` or `mqtt+ssl://`; `ws://`; `wss://`.'),
+    .describe(
+      'The broker: `tcp://` or `mqtt://`; `mqtts://`, `ssl://`, `tls://`, `tcps://` or `mqtt+ssl://`; `ws://`; `wss://`.',
+    ),
   broker_urls: z
     .array(checked(brokerUrlProblem))
     .min(1)
     .optional()
     .describe('In place of `broker_url`, brokers to try in turn. A persistent session has only one.'),
-  client_id: mqttString.min(1).describe('The name by which the broker knows this session. No two clients may share one.'),
+  client_id: mqttString
+    .min(1)
+    .describe('The name by which the broker knows this session. No two clients may share one.'),
   client_id_suffix: choice('hostname', 'nonce')
     .optional()
     .describe("Appends the box's host name, or random letters chosen at each start, so that boxes can share a file."),
@@ -44,13 +48,26 @@ const session = z.strictObject({
   message_id: choice('random', 'content_hash')
     .default('random')
     .describe('The id of a message that brings none. `content_hash`, of topic and payload, is the same on redelivery.'),
-  keep_alive: z.int().min(0).max(65_535).default(30).describe('Seconds between pings. A silent broker is left within twice this.'),
+  keep_alive: z
+    .int()
+    .min(0)
+    .max(65_535)
+    .default(30)
+    .describe('Seconds between pings. A silent broker is left within twice this.'),
   connect_timeout: duration().prefault('30s').describe('How long an attempt to connect may take.'),
-  reconnect_timeout: duration().optional().describe('The same for each attempt after the first. Unset: `connect_timeout`.'),
-  reconcile_timeout: duration().prefault('30s').describe('How long the broker may take to answer a change of subscriptions.'),
+  reconnect_timeout: duration()
+    .optional()
+    .describe('The same for each attempt after the first. Unset: `connect_timeout`.'),
+  reconcile_timeout: duration()
+    .prefault('30s')
+    .describe('How long the broker may take to answer a change of subscriptions.'),
   unmatched_grace: needless('messages left over from a removed filter are recognised whenever they arrive'),
-  reconnect_delay: duration().prefault('500ms').describe('The first wait before connecting again. It doubles with each failure.'),
-  reconnect_max_delay: duration().prefault('10s').describe('The longest such wait, unless `reconnect_delay` is longer.'),
+  reconnect_delay: duration()
+    .prefault('500ms')
+    .describe('The first wait before connecting again. It doubles with each failure.'),
+  reconnect_max_delay: duration()
+    .prefault('10s')
+    .describe('The longest such wait, unless `reconnect_delay` is longer.'),
   clean_start: z.boolean().default(false).describe("Discard the broker's stored session each time the gateway starts."),
   session_expiry_interval: z
     .int()
@@ -71,7 +88,10 @@ const session = z.strictObject({
   no_local: z.boolean().default(false).describe('Ask the broker not to send back what this session publishes.'),
   username: mqttString.optional().describe('The login.'),
   password: mqttString.optional().describe("The login's password."),
-  allow_plaintext_credentials: z.boolean().default(false).describe('Allow a login without TLS to a broker on another machine.'),
+  allow_plaintext_credentials: z
+    .boolean()
+    .default(false)
+    .describe('Allow a login without TLS to a broker on another machine.'),
   will: will.optional().describe('What the broker publishes if the gateway vanishes without disconnecting.'),
   tls: tlsSchema,
 });
@@ -101,7 +121,9 @@ export const topic = z.strictObject({
 });
 
 const sender = z.strictObject({
-  default_topic: checked(publishProblem).optional().describe('The topic for a binding with no address. Unset: the subject.'),
+  default_topic: checked(publishProblem)
+    .optional()
+    .describe('The topic for a binding with no address. Unset: the subject.'),
   qos: qos.default(1).describe('With 0, a message counts as delivered once it is written to the connection.'),
   retain: z
     .literal([true, false, 'source'], 'expected true, false or source')
@@ -112,9 +134,13 @@ const sender = z.strictObject({
     .min(1)
     .max(MAX_IN_FLIGHT)
     .default(MAX_IN_FLIGHT)
-    .describe("How many messages an outbox sends ahead of acknowledgement. An MQTT 5 broker's Receive Maximum lowers it."),
+    .describe(
+      "How many messages an outbox sends ahead of acknowledgement. An MQTT 5 broker's Receive Maximum lowers it.",
+    ),
   timeout: duration().prefault('30s').describe('Connect afresh when the broker acknowledges nothing for this long.'),
-  throttle_retry_after: duration().prefault('500ms').describe('How long to send nothing after the broker says that a quota is exceeded.'),
+  throttle_retry_after: duration()
+    .prefault('500ms')
+    .describe('How long to send nothing after the broker says that a quota is exceeded.'),
 });
 
 export const senderOptions = z.strictObject({ sender: sender.prefault({}).describe('How messages are published.') });

@@ -71,7 +71,9 @@ export class Connection {
     wire.on('error', (error) => this.#end(error));
     client.on('error', (error) => this.#end(error));
     client.on('disconnect', ({ reasonCode }) => {
-      this.#end(new Error(`the broker ended the connection: ${reasonCode ? reasonText(reasonCode) : 'no reason given'}`));
+      this.#end(
+        new Error(`the broker ended the connection: ${reasonCode ? reasonText(reasonCode) : 'no reason given'}`),
+      );
     });
     this.#keepAlive();
   }

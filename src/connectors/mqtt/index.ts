@@ -23,7 +23,10 @@ function createReceiver({ topics }: MqttReceiverConfig, { session, link }: PartC
   };
 }
 
-function createSender({ options: { sender: options } }: MqttSenderConfig, { session, link }: PartContext<MqttSession>): Sender {
+function createSender(
+  { options: { sender: options } }: MqttSenderConfig,
+  { session, link }: PartContext<MqttSession>,
+): Sender {
   const follow = (): void => {
     if (session.link.state === 'up') link.up();
     else if (session.link.state === 'down') link.down(session.link.cause);

@@ -150,7 +150,8 @@ export class Intake {
 
   #reconnectWhenDone(feed: Feed): void {
     if (this.#waiting.length > 0 || !this.#inlet) return;
-    const reconnect = (): Promise<void> => feed.connection.close(new Error('reconnecting, to have messages sent again'));
+    const reconnect = (): Promise<void> =>
+      feed.connection.close(new Error('reconnecting, to have messages sent again'));
     void Promise.resolve(feed.acknowledger.idle()).then(reconnect);
   }
 

@@ -29,7 +29,11 @@ export function openLedger(store: Store, identity: Identity): Ledger {
 }
 
 /** Records filters that another program subscribed under this session's client id, so that unwanted ones get removed. */
-export async function seedManagedSubscriptions(store: Store, session: SessionConfig, filters: readonly string[]): Promise<void> {
+export async function seedManagedSubscriptions(
+  store: Store,
+  session: SessionConfig,
+  filters: readonly string[],
+): Promise<void> {
   const fail = (problem: string): never => {
     throw new OperatorError(`cannot seed session "${session.id}": ${problem}`, { exitCode: 2 });
   };

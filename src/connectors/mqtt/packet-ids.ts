@@ -1,11 +1,9 @@
-import type { IMessageIdProvider } from 'mqtt';
-
 export const MAX_IN_FLIGHT = 1000;
 /** One more serves the SUBSCRIBE or UNSUBSCRIBE, and another the send that starts as an id is being freed. */
 export const HIGHEST_PACKET_ID: number = MAX_IN_FLIGHT + 2;
 
 /** Packet ids from one small range, so that a later run knows every id that this one can have left unfinished. */
-export class PacketIds implements IMessageIdProvider {
+export class PacketIds {
   readonly #free = Array.from({ length: HIGHEST_PACKET_ID }, (_, index) => HIGHEST_PACKET_ID - index);
   #last: number | null = null;
 

@@ -59,7 +59,9 @@ export class Publisher {
   detach(cause: Error): void {
     const [oldest] = this.#inFlight;
     if (oldest && this.#connection?.endedByPeer && this.#suspects.closedOver(oldest.message.id, this.#inFlight.size)) {
-      oldest.reject(new RejectedError('BROKER_DISCONNECTS', `the broker takes other messages, but not this one: ${cause.message}`));
+      oldest.reject(
+        new RejectedError('BROKER_DISCONNECTS', `the broker takes other messages, but not this one: ${cause.message}`),
+      );
     }
     this.#connection = undefined;
     this.#outage = new OutageError(describeError(cause));

@@ -104,9 +104,13 @@ export class MqttSession implements Session {
     this.#accepted = true;
     this.broker = brokerName(url);
     this.speaksV5 = v5;
-    if (connack.sessionPresent && this.usesQos2) await Promise.race([connection.releaseUnfinishedPublishes(), connection.closed]);
+    if (connack.sessionPresent && this.usesQos2)
+      await Promise.race([connection.releaseUnfinishedPublishes(), connection.closed]);
     if (!connection.open) return connection.closed;
-    this.#context.log.info({ broker: this.broker, protocol: v5 ? 'v5' : 'v3.1.1', resumed: connack.sessionPresent }, 'connected');
+    this.#context.log.info(
+      { broker: this.broker, protocol: v5 ? 'v5' : 'v3.1.1', resumed: connack.sessionPresent },
+      'connected',
+    );
     this.publisher.attach(connection, this.broker, connack);
     this.subscriptions.attach(connection);
     this.link.up();

@@ -26,7 +26,11 @@ function checkSession(session: MqttSessionConfig, report: Report, config: Config
 
   refuse('broker_url', urls.length === 0, 'broker_url is required');
   refuse('broker_urls', options.broker_url && options.broker_urls, 'give broker_url or broker_urls, not both');
-  refuse('broker_urls', persistent && urls.length > 1, `a persistent session lives on one broker: keep one, or ${ephemeral}`);
+  refuse(
+    'broker_urls',
+    persistent && urls.length > 1,
+    `a persistent session lives on one broker: keep one, or ${ephemeral}`,
+  );
   refuse(
     'client_id_suffix',
     persistent && options.client_id_suffix === 'nonce',
@@ -43,7 +47,10 @@ function checkSession(session: MqttSessionConfig, report: Report, config: Config
     PLAINTEXT_LOGIN,
   );
   const twin = (config.sessions as MqttSessionConfig[])
-    .slice(0, config.sessions.findIndex(({ id }) => id === session.id))
+    .slice(
+      0,
+      config.sessions.findIndex(({ id }) => id === session.id),
+    )
     .find((other) => other.transport === 'mqtt' && isDeepStrictEqual(identityOf(other), identityOf(session)));
   refuse(
     'client_id',
@@ -53,9 +60,21 @@ function checkSession(session: MqttSessionConfig, report: Report, config: Config
 
   if (options.protocol_version !== 'v3.1.1') return;
   refuse('no_local', options.no_local, 'MQTT 3.1.1 has no such option');
-  refuse('session_expiry_interval', options.session_expiry_interval, 'in MQTT 3.1.1 the broker decides this: remove it');
-  refuse('clean_start', persistent && options.clean_start, `MQTT 3.1.1 keeps nothing after a clean start: remove it, or ${ephemeral}`);
-  refuse('password', options.password && !options.username && !session.options.credentials_uri, 'MQTT 3.1.1 needs a username with a password');
+  refuse(
+    'session_expiry_interval',
+    options.session_expiry_interval,
+    'in MQTT 3.1.1 the broker decides this: remove it',
+  );
+  refuse(
+    'clean_start',
+    persistent && options.clean_start,
+    `MQTT 3.1.1 keeps nothing after a clean start: remove it, or ${ephemeral}`,
+  );
+  refuse(
+    'password',
+    options.password && !options.username && !session.options.credentials_uri,
+    'MQTT 3.1.1 needs a username with a password',
+  );
 }
 
 function checkReceiver(receiver: MqttReceiverConfig, report: Report, config: Config): void {

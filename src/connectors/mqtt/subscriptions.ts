@@ -67,7 +67,8 @@ export class Subscriptions {
 
   want(topics: readonly Topic[], link: Link): void {
     const before = new Map(this.#wanted.map((topic) => [topic.topic, JSON.stringify(topic)]));
-    for (const topic of topics) if (before.get(topic.topic) !== JSON.stringify(topic)) this.#granted.delete(topic.topic);
+    for (const topic of topics)
+      if (before.get(topic.topic) !== JSON.stringify(topic)) this.#granted.delete(topic.topic);
     this.#wanted = topics;
     this.#wantedTree = treeOf(topics.map(({ topic }) => topic));
     this.#link = link;
@@ -159,11 +160,14 @@ export class Subscriptions {
         rh: this.#primed.has(topic.topic) ? RETAINED_IF_NEW : RETAINED_ALWAYS,
       };
     }
-    const codes = await this.#ask(connection, (reply) => connection.client.subscribe(request, (error, _, packet) => reply(error, packet)));
+    const codes = await this.#ask(connection, (reply) =>
+      connection.client.subscribe(request, (error, _, packet) => reply(error, packet)),
+    );
     return topics.flatMap((topic, index) => {
       const code = codes[index] ?? FIRST_FAILURE_CODE;
       if (code >= FIRST_FAILURE_CODE) return `the subscription to ${topic.topic} (${reasonText(code)})`;
-      if (code < qosOf(topic)) this.#log.warn({ filter: topic.topic }, 'the broker granted only QoS 0, so messages can be lost');
+      if (code < qosOf(topic))
+        this.#log.warn({ filter: topic.topic }, 'the broker granted only QoS 0, so messages can be lost');
       this.#granted.set(topic.topic, code);
       this.#primed.add(topic.topic);
       return [];
@@ -181,7 +185,10 @@ export class Subscriptions {
   }
 
   /** Resolves with the reason codes of the reply, refusals included. */
-  #ask(connection: Connection, send: (reply: (error?: Error | null, packet?: object) => void) => void): Promise<number[]> {
+  #ask(
+    connection: Connection,
+    send: (reply: (error?: Error | null, packet?: object) => void) => void,
+  ): Promise<number[]> {
     let timer: NodeJS.Timeout | undefined;
     return new Promise<number[]>((resolve, reject) => {
       if (!connection.open) return reject(new Error('the connection has closed'));

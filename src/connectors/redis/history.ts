@@ -44,7 +44,10 @@ function time(query: URLSearchParams, name: string): number | undefined {
   if (/^\d{1,15}$/.test(text)) return Number(text);
   const moment = RFC_3339.test(text) ? Date.parse(text) : Date.now() - (parseDuration(text) ?? Number.NaN);
   if (Number.isFinite(moment)) return moment;
-  throw new HttpError(400, `${name}: expected milliseconds since 1970, a time such as 2027-01-31T09:00:00Z, or a duration such as 1h`);
+  throw new HttpError(
+    400,
+    `${name}: expected milliseconds since 1970, a time such as 2027-01-31T09:00:00Z, or a duration such as 1h`,
+  );
 }
 
 function count(query: URLSearchParams, name: string, min: number, max: number): number | undefined {
@@ -57,12 +60,15 @@ function count(query: URLSearchParams, name: string, min: number, max: number): 
 /** Members are JSON already, and are passed on as they are so that numbers keep their digits. Others may share the key. */
 function asJson(member: Buffer): string {
   const text = member.toString();
-  return text.startsWith('{') && parsePayload(member) !== undefined ? text : JSON.stringify({ payload: text, encoding: 'text' });
+  return text.startsWith('{') && parsePayload(member) !== undefined
+    ? text
+    : JSON.stringify({ payload: text, encoding: 'text' });
 }
 
 async function readHistory(query: URLSearchParams, keyPrefix: string, redis: () => Redis): Promise<Reply> {
   const unknown = [...query.keys()].find((name) => name !== 'token' && !Object.hasOwn(QUERY, name));
-  if (unknown) throw new HttpError(400, `unknown parameter ${JSON.stringify(unknown)}: expected ${Object.keys(QUERY).join(', ')}`);
+  if (unknown)
+    throw new HttpError(400, `unknown parameter ${JSON.stringify(unknown)}: expected ${Object.keys(QUERY).join(', ')}`);
   const subject = query.get('subject');
   if (subject === null) throw new HttpError(400, 'subject is required');
   const order = query.get('order') ?? 'asc';
@@ -72,7 +78,16 @@ async function readHistory(query: URLSearchParams, keyPrefix: string, redis: () 
   const range = [time(query, 'since') ?? '-inf', time(query, 'until') ?? '+inf'];
   let page: unknown;
   try {
-    page = await redis().callBuffer('eval', [READ_PAGE, 1, keyPrefix + subject, ...range, order, offset, limit, MAX_REPLY_BYTES]);
+    page = await redis().callBuffer('eval', [
+      READ_PAGE,
+      1,
+      keyPrefix + subject,
+      ...range,
+      order,
+      offset,
+      limit,
+      MAX_REPLY_BYTES,
+    ]);
   } catch (error) {
     throw new HttpError(503, `Redis: ${describeError(error)}`);
   }
@@ -95,7 +110,8 @@ export function historyEndpoint({ declared_id, options }: RedisSenderConfig, red
     summary: "One subject's messages in a range of time, from Redis.",
     query: QUERY,
     handle({ query }) {
-      if (running >= MAX_QUERIES_AT_ONCE) throw new HttpError(503, `${MAX_QUERIES_AT_ONCE} history queries are running already`);
+      if (running >= MAX_QUERIES_AT_ONCE)
+        throw new HttpError(503, `${MAX_QUERIES_AT_ONCE} history queries are running already`);
       running++;
       return readHistory(query, key_prefix, redis).finally(() => running--);
     },

@@ -87,7 +87,10 @@ export class RedisSender implements Sender, Serving {
     const batch = this.#batch;
     this.#batch = new Map();
     this.#batched = 0;
-    const additions = [...batch].map(([subject, addition]) => ({ key: this.#options.key_prefix + subject, ...addition }));
+    const additions = [...batch].map(([subject, addition]) => ({
+      key: this.#options.key_prefix + subject,
+      ...addition,
+    }));
     void this.#write(connection, additions);
   }
 
@@ -107,7 +110,8 @@ export class RedisSender implements Sender, Serving {
       }
     }
     const failure = (await trimming.exec())?.find(([error]) => error)?.[0];
-    if (failure?.name === 'ReplyError') this.#warnings.warn('trim', { cause: failure.message }, 'cannot trim the history');
+    if (failure?.name === 'ReplyError')
+      this.#warnings.warn('trim', { cause: failure.message }, 'cannot trim the history');
   }
 
   /** `now` is the earlier of two clocks, so that one of them leaping ahead removes nothing. */

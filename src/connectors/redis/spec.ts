@@ -13,11 +13,13 @@ function split({ instances, ...shared }: DeclaredOptions): { name: string; optio
 }
 
 function check({ options }: SenderConfig<DeclaredOptions>, report: Report): void {
-  if (!options.address && !options.instances) report(['options', 'address'], 'address is required, such as localhost:6379');
+  if (!options.address && !options.instances)
+    report(['options', 'address'], 'address is required, such as localhost:6379');
   if (options.address && options.instances) report(['options', 'instances'], 'give address or instances, not both');
   const names = split(options)?.map(({ name }) => name) ?? [];
   for (const [index, name] of names.entries()) {
-    if (names.indexOf(name) < index) report(['options', 'instances', index, 'address'], 'this server and database are listed twice');
+    if (names.indexOf(name) < index)
+      report(['options', 'instances', index, 'address'], 'this server and database are listed twice');
   }
 }
 
