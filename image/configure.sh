@@ -3,16 +3,20 @@
 set -eu
 
 systemd-sysusers >/dev/null 2>&1
-dpkg --install /tmp/edgebridge.deb >/dev/null
+dpkg --install /tmp/edgebridge.deb >/tmp/dpkg.log 2>&1 || { cat /tmp/dpkg.log >&2 && exit 1; }
 # The package made a key. Each card makes its own at first boot.
 rm /etc/edgebridge/bridge.yaml
 
 mkdir -p /boot/firmware /data /home/admin /var/lib/edgebridge
-ln -s /run/edgebridge-image/avahi.service /etc/avahi/services/edgebridge.service
+ln -s /etc/machine-id /var/lib/dbus/machine-id
+echo LANG=C.UTF-8 >/etc/default/locale
+# A new card's clock starts from the time of this file.
+touch /usr/lib/clock-epoch
 chmod 440 /etc/sudoers.d/admin
 # Unlike mdns4_minimal, this resolves names such as mqtt.iot.local, and lets the router's DNS answer after it.
 sed -i 's/^hosts:.*/hosts: files myhostname mdns4 dns/' /etc/nsswitch.conf
 
+systemctl --quiet set-default multi-user.target
 systemctl --quiet enable systemd-networkd.service edgebridge-setup.service edgebridge-announce.service \
   edgebridge-wifi.service
 systemctl --quiet disable wpa_supplicant.service e2scrub_all.timer e2scrub_reap.service dpkg-db-backup.timer \

@@ -1,7 +1,7 @@
 import type { Status } from '../../src/admin/shapes.ts';
 import { isLoopback, parseAddress } from '../../src/core/address.ts';
 import { LOGIN_CODE, OUTCOME, type Outcome } from './apply.ts';
-import { BOOT, type Box, RUN } from './box.ts';
+import { BOOT, type Box } from './box.ts';
 import {
   asLoginScreen,
   asTextFile,
@@ -14,7 +14,7 @@ import {
 } from './report.ts';
 import type { Mistake } from './setup-file.ts';
 
-const MDNS_RECORDS = `${RUN}/avahi.service`;
+const MDNS_RECORDS = '/etc/avahi/services/edgebridge.service';
 
 /** Tells mDNS, the screen and the boot partition how to reach the box. Each is written only if it would change. */
 export function announce(box: Box): void {
@@ -50,7 +50,8 @@ function gatherFacts(box: Box): Facts {
     isRunning: status !== undefined,
     web: service('https', status?.listeners.https) ?? service('http', status?.listeners.http),
     mqtt: service('mqtt', status?.listeners.mqtt),
-    loginCode: box.readText(LOGIN_CODE),
+    // The gateway's user owns this file, so nothing but a code is taken from it.
+    loginCode: /^\w{4}(-\w{4}){2}$/.exec(box.readText(LOGIN_CODE))?.[0],
     mistakes: [...outcome.mistakes, ...configMistakes(status)],
   };
 }

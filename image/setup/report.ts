@@ -20,7 +20,7 @@ export interface Facts extends Outcome {
   /** Absent unless other machines can reach it. */
   web?: Service;
   mqtt?: Service;
-  loginCode: string;
+  loginCode?: string;
 }
 
 const WIFI: Record<WifiState, string> = {

@@ -95,7 +95,7 @@ function spell(written: string): string {
 }
 
 function unknownLine(word: string, line: number): Mistake {
-  const name = closest(word, NAMES);
+  const name = closest(word, NAMES) as Name;
   return distance(word, name) <= name.length / 3
     ? { file: SETUP_FILE, line, name, message: `is not a setting. Did you mean "${name} = ..."?` }
     : { file: SETUP_FILE, line, message: 'is not a setting. A line is "name = value", or starts with #' };
