@@ -1,0 +1,65 @@
+export interface ServerEvent {
+  id?: string;
+  event?: string;
+  data?: string;
+}
+
+/** The gateway answered with a 4xx status. */
+export class Refusal extends Error {}
+
+const FIRST_BYTE_MS = 10_000;
+/** Silence for this many heartbeat intervals means that the link is dead. */
+const PATIENCE = 1.8;
+
+/** The gateway ends lines with LF and never splits data over lines. */
+function parseEvent(block: string): ServerEvent {
+  const event: ServerEvent = {};
+  for (const line of block.split('\n')) {
+    const colon = line.indexOf(': ');
+    const name = line.slice(0, colon);
+    if (name === 'id' || name === 'event' || name === 'data') event[name] = line.slice(colon + 2);
+  }
+  return event;
+}
+
+async function failureOf(response: Response): Promise<Error> {
+  const body = (await response.json().catch(() => ({}))) as { error?: string };
+  const cause = body.error ?? `the gateway answered ${response.status}`;
+  return response.status < 500 ? new Refusal(cause) : new Error(cause);
+}
+
+/**
+ * Reads a stream until it ends, and rejects if it fails, falls silent or is aborted. It uses fetch because an
+ * EventSource hides both the status of a refusal and the arrival of a long event's first bytes.
+ */
+export async function readEvents(
+  url: string,
+  abort: AbortController,
+  take: (event: ServerEvent) => void,
+): Promise<void> {
+  let patience = FIRST_BYTE_MS;
+  const watch = (): ReturnType<typeof setTimeout> =>
+    setTimeout(() => abort.abort(new Error('the gateway has gone silent')), patience);
+  let silence = watch();
+  try {
+    const response = await fetch(url, { signal: abort.signal, cache: 'no-store' });
+    if (!response.ok || !response.body) throw await failureOf(response);
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let partial = '';
+    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+      const blocks = (partial + chunk.value).split('\n\n');
+      partial = blocks.pop() ?? '';
+      for (const block of blocks) {
+        abort.signal.throwIfAborted();
+        const event = parseEvent(block);
+        if (event.event === 'heartbeat') patience = JSON.parse(event.data ?? '').interval_ms * PATIENCE;
+        take(event);
+      }
+      clearTimeout(silence);
+      silence = watch();
+    }
+  } finally {
+    clearTimeout(silence);
+    abort.abort();
+  }
+}

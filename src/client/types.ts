@@ -1,0 +1,65 @@
+export interface ConnectOptions {
+  /** The gateway, such as `http://shed.local:8080`. The default is the origin that this script came from. */
+  url?: string | undefined;
+  /** The key of each keyed stream. */
+  token?: string | readonly string[] | undefined;
+  /** A JSON pattern that messages of every subscription must match. */
+  q?: unknown;
+  /** At most the newest message of each subject in each such interval, such as `500ms`. */
+  throttle?: string | undefined;
+}
+
+export interface Subscription {
+  /** The id of a stream's sender in bridge.yaml. */
+  stream: string;
+  /** One or more MQTT topic filters. The default is every subject. */
+  topic?: string | readonly string[] | undefined;
+  /** Whether to start with the latest message of each subject. The default is true. */
+  snapshot?: boolean | undefined;
+}
+
+export interface StreamMessage<Payload = unknown> {
+  stream: string;
+  id: string;
+  subject: string;
+  /** When the gateway received it, in milliseconds by the gateway's clock. */
+  ts: number;
+  payload: Payload;
+  /** Present when the payload was not JSON, and is therefore a string. */
+  encoding?: 'text' | 'base64';
+  retained?: true;
+  headers?: Record<string, string>;
+  /** True for a value from before the subscription or a gap: a state to show, not an event to act on. */
+  snapshot: boolean;
+  /** The event's JSON as it was sent, in which integers beyond 2^53 still have all their digits. */
+  raw: string;
+}
+
+/** Messages were missed. Subscriptions with `snapshot` are sent the latest values next. */
+export interface Gap {
+  reason: string;
+  stream?: string;
+}
+
+/**
+ * - `connecting`: nothing is known yet.
+ * - `live`: up to date.
+ * - `stale`: the connection is lost or silent, so values may be old.
+ * - `refused`: the gateway turned the request down, as for a wrong key.
+ * - `closed`: after `close()`. In every other state, it keeps trying.
+ */
+export type State = 'connecting' | 'live' | 'stale' | 'refused' | 'closed';
+
+export type Unsubscribe = () => void;
+
+export interface Connection {
+  readonly state: State;
+  subscribe<Payload = unknown>(
+    subscription: string | Subscription,
+    listener: (message: StreamMessage<Payload>) => void,
+  ): Unsubscribe;
+  /** Called at once, and at each change. `cause` comes with `stale` and `refused`. */
+  onState(listener: (state: State, cause?: string) => void): Unsubscribe;
+  onGap(listener: (gap: Gap) => void): Unsubscribe;
+  close(): void;
+}
