@@ -1,0 +1,78 @@
+import * as z from 'zod';
+import { address, byteSize, duration } from '../config/fields.ts';
+
+const LARGEST_MQTT_PACKET = 268_435_455;
+const LONGEST_SESSION_MS = 3650 * 8.64e7;
+const TLS_LISTENERS = ['tls_listen', 'wss_listen', 'amqp10_tls_listen', 'amqp091_tls_listen'] as const;
+
+const tlsSchema = z.strictObject({
+  cert_file: z.string().min(1).describe("A PEM file with the broker's certificate and its chain."),
+  key_file: z.string().min(1).describe("A PEM file with the certificate's private key."),
+  client_ca_file: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      'A PEM file of the authorities that sign client certificates. A signed common name logs in as that user.',
+    ),
+  require_client_cert: z.boolean().default(false).describe('Refuse TLS clients that have no signed certificate.'),
+});
+
+const fields = z.strictObject({
+  listen: address().prefault('127.0.0.1:1883').describe('MQTT over TCP.'),
+  tls_listen: address().optional().describe('MQTT over TLS. Needs `tls`.'),
+  ws_listen: address().optional().describe('MQTT over WebSocket, on any path.'),
+  wss_listen: address().optional().describe('MQTT over WebSocket with TLS. Needs `tls`.'),
+  amqp10_listen: address().optional().describe('AMQP 1.0, for queues.'),
+  amqp10_tls_listen: address().optional().describe('AMQP 1.0 over TLS. Needs `tls`.'),
+  amqp091_listen: address().optional().describe('AMQP 0.9.1, for queues.'),
+  amqp091_tls_listen: address().optional().describe('AMQP 0.9.1 over TLS. Needs `tls`.'),
+  tls: tlsSchema.optional().describe('The certificate of the TLS listeners. Files are relative to bridge.yaml.'),
+  allow_anonymous: z
+    .boolean()
+    .optional()
+    .describe('Admit clients that give no user name. When absent, only listeners on loopback admit them.'),
+  max_packet_size: byteSize({ min: 128, max: LARGEST_MQTT_PACKET })
+    .prefault('1088KiB')
+    .describe('The largest packet that a client may send. The default fits a 1 MiB payload and any topic.'),
+  max_connections: z.int().min(1).default(2000).describe('Open connections, over all listeners.'),
+  connect_timeout: duration().prefault('10s').describe('How long a new connection has to ask to log in.'),
+  max_login_failures: z
+    .int()
+    .min(1)
+    .default(10)
+    .describe('Failed logins a minute for one user from one address. An address has ten times as many in all.'),
+  max_subscriptions: z.int().min(1).default(10_000).describe('Topic filters for each session.'),
+  max_client_buffer: byteSize({ min: 65_536 })
+    .prefault('16MiB')
+    .describe('Memory held for a client that is not keeping up. Past it, the client is disconnected.'),
+  max_sessions: z.int().min(0).default(10_000).describe('Persistent sessions, connected or not.'),
+  max_session_expiry: duration({ min: 1000, max: LONGEST_SESSION_MS })
+    .prefault('30d')
+    .describe('The longest that a persistent session waits for its client, in running time.'),
+  max_backlog_size: byteSize({ min: 1024 })
+    .prefault('16MiB')
+    .describe("Stored messages for each persistent session. Past it, that session's oldest are dropped."),
+  max_retained_size: byteSize({ min: 0 })
+    .prefault('32MiB')
+    .describe('All retained messages together. Past it, a publish that needs more room is refused.'),
+});
+
+export type BrokerConfig = z.output<typeof fields>;
+export type BrokerTls = z.output<typeof tlsSchema>;
+
+export const brokerSchema = fields.superRefine((broker, context) => {
+  const report = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message });
+  for (const key of TLS_LISTENERS) {
+    if (broker[key] && !broker.tls) report([key], 'needs a certificate: add broker.tls');
+  }
+  if (broker.tls && !TLS_LISTENERS.some((key) => broker[key])) {
+    report(['tls'], `no listener uses it, and listen stays unencrypted: add one of ${TLS_LISTENERS.join(', ')}`);
+  }
+  if (broker.tls?.require_client_cert && !broker.tls.client_ca_file) {
+    report(['tls', 'require_client_cert'], 'needs client_ca_file');
+  }
+  if (broker.max_client_buffer < 2 * broker.max_packet_size) {
+    report(['max_client_buffer'], 'must be at least twice max_packet_size');
+  }
+});

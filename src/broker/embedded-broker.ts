@@ -1,0 +1,142 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Address } from '../core/address.ts';
+import type { Change, Pending, Service } from '../core/contracts.ts';
+import type { Message } from '../core/message.ts';
+import type { HttpConfig } from '../http/config.ts';
+import type { Endpoint } from '../http/endpoint.ts';
+import type { Store } from '../store/store.ts';
+import type { BrokerConfig } from './config.ts';
+import { brokerEndpoints } from './endpoints.ts';
+import { type BrokerContext, Exchange } from './exchange.ts';
+import { Gate } from './gate.ts';
+import { type User, Users } from './logins/users.ts';
+import { MqttListeners, type MqttProtocol } from './mqtt/listeners.ts';
+import { MqttServer } from './mqtt/server.ts';
+import type { QueueFrontEnd } from './queue-hook.ts';
+import { Refusal } from './refusal.ts';
+import { RefusalLog } from './refusal-log.ts';
+import type { Session } from './state/session.ts';
+
+export interface BrokerSettings {
+  readonly broker: BrokerConfig;
+  readonly http: HttpConfig;
+  readonly configDir: string;
+}
+
+/** The broker as the gateway sees it. It lives through reloads, and so do its connections. */
+export class EmbeddedBroker implements Service<BrokerSettings> {
+  readonly users: Users;
+  readonly gate: Gate;
+  readonly exchange: Exchange;
+  readonly endpoints: readonly Endpoint[];
+  readonly #store: Store;
+  #server!: MqttServer;
+  #listeners!: MqttListeners;
+  #settings: BrokerSettings | undefined;
+  #stopped = false;
+
+  static async create(context: BrokerContext): Promise<EmbeddedBroker> {
+    const { store, log } = context;
+    const broker = new EmbeddedBroker(context);
+    const parts = {
+      exchange: broker.exchange,
+      config: () => broker.#config,
+      hurry: () => store.hurry(),
+      storeWritable: () => store.status().state === 'ok',
+    };
+    broker.#server = await MqttServer.create(parts, log);
+    broker.#listeners = new MqttListeners(broker.gate, broker.#server);
+    return broker;
+  }
+
+  private constructor(context: BrokerContext) {
+    const { store, log, metrics } = context;
+    this.#store = store;
+    this.users = new Users(store);
+    this.gate = new Gate(this.users, new RefusalLog(log, metrics), () => this.#config);
+    this.exchange = new Exchange(context, () => this.#config);
+    this.endpoints = brokerEndpoints(this);
+    this.users.onRevoke = (old, replacement): void => this.#revoke(old, replacement);
+    metrics.gauge('broker_connections', 'Open connections to the broker.', () => this.gate.connections);
+  }
+
+  /** The bound addresses. */
+  get addresses(): Partial<Record<MqttProtocol, Address>> {
+    return this.#listeners.addresses;
+  }
+
+  set queueFrontEnd(frontEnd: QueueFrontEnd | undefined) {
+    this.exchange.queues = frontEnd;
+  }
+
+  get #config(): BrokerConfig {
+    return (this.#settings as BrokerSettings).broker;
+  }
+
+  async prepare(settings: BrokerSettings): Promise<Change> {
+    const listeners = await this.#listeners.prepare(settings);
+    const commit = (): void => {
+      this.#settings = settings;
+      this.#server.applyLimits();
+      listeners.commit();
+      this.gate.review();
+    };
+    return { commit, abort: listeners.abort };
+  }
+
+  /** Call it before the receivers stop, so that nothing is acknowledged with no route left to take it. */
+  async stop(deadline: AbortSignal): Promise<void> {
+    this.#listeners.close();
+    await this.#server.stop(deadline);
+    this.#stopped = true;
+    this.exchange.sessions.stop();
+    this.exchange.retained.flush();
+    await this.#store.settle();
+  }
+
+  /** Publishes from inside the gateway. Throws a Refusal for a bad topic. */
+  publish(message: Message, properties: Buffer): Pending {
+    const pending = this.exchange.publish(message, properties, this.exchange.audiences.of(message.subject), undefined);
+    // Routes drain after the broker has stopped, when nothing would come back to write these.
+    if (this.#stopped) this.exchange.retained.flush();
+    return pending;
+  }
+
+  /** The listener sees every publish, routed or not. Returns a function that ends this. */
+  observe(listener: (message: Message) => void): () => void {
+    const { exchange } = this;
+    exchange.observers = [...exchange.observers, listener];
+    return () => {
+      exchange.observers = exchange.observers.filter((observer) => observer !== listener);
+    };
+  }
+
+  /** Oldest first. */
+  retained(): Message[] {
+    return this.exchange.retained.messages(['#']);
+  }
+
+  hasSession(clientId: string): boolean {
+    return this.exchange.sessions.get(clientId) !== undefined;
+  }
+
+  /** False if there is no such session. */
+  async removeSession(clientId: string): Promise<boolean> {
+    const session = this.exchange.sessions.get(clientId);
+    if (session) await this.#end(session, new Refusal('removed', 'the operator removed its session'));
+    return session !== undefined;
+  }
+
+  async #end(session: Session, refusal: Refusal): Promise<void> {
+    while (session.client) await session.client.yieldSession(refusal);
+    this.exchange.sessions.end(session);
+  }
+
+  /** A backlog must not be read under other rules than those it was gathered under. */
+  #revoke(old: User, replacement: User | undefined): void {
+    const refusal = this.gate.revoke(old);
+    if (isDeepStrictEqual(old.subscribe, replacement?.subscribe)) return;
+    for (const session of this.exchange.sessions.values())
+      if (session.user === old.name) void this.#end(session, refusal);
+  }
+}

@@ -1,0 +1,201 @@
+import type { Socket } from 'node:net';
+import type { TLSSocket } from 'node:tls';
+import { type Address, isLoopback } from '../core/address.ts';
+import type { BrokerConfig } from './config.ts';
+import { ANONYMOUS, type Login, UserLogin } from './logins/login.ts';
+import { PasswordChecker } from './logins/password-checker.ts';
+import type { User, Users } from './logins/users.ts';
+import { Refusal } from './refusal.ts';
+import type { RefusalLog } from './refusal-log.ts';
+import type { DeviceView } from './shapes.ts';
+
+const REVOKED = new Refusal('login_revoked', 'the user was changed or removed');
+
+export interface Arrival {
+  readonly protocol: string;
+  /** The address that the listener is bound to, which decides whether anonymous clients are admitted. */
+  readonly listener: Address;
+  readonly socket: Socket;
+  /** Ends the connection. The refusal has already been counted and logged. */
+  close(refusal: Refusal): void;
+}
+
+/** One connection's standing with the gate, whatever its protocol. */
+export class Pass {
+  readonly arrival: Arrival;
+  readonly address: string;
+  login: Login | undefined;
+  clientId: string | undefined;
+  version: string | undefined;
+  published = 0;
+  /** Runs until the client asks to log in. */
+  timer: NodeJS.Timeout | undefined;
+  #claimedName: string | undefined;
+  readonly #gate: Gate;
+  readonly #openedAt = performance.now();
+
+  constructor(gate: Gate, arrival: Arrival) {
+    this.#gate = gate;
+    this.arrival = arrival;
+    this.address = arrival.socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'unknown';
+  }
+
+  get loggedIn(): boolean {
+    return this.login !== undefined;
+  }
+
+  /** Rejects with a Refusal, which is already counted and logged. */
+  async logIn(username: string | undefined, password: Buffer | undefined, clientId?: string): Promise<Login> {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.clientId = clientId;
+    this.#claimedName = username;
+    try {
+      return await this.#gate.identify(this, username || undefined, password);
+    } catch (error) {
+      throw this.refuse(error);
+    }
+  }
+
+  /** Counts and logs a refusal under this client's name. */
+  refuse(error: unknown): Refusal {
+    const refusal = Refusal.from(error);
+    const { client_id, user = this.#claimedName, protocol, address } = this.view();
+    this.#gate.refusals.add({ client_id, user, protocol, address }, refusal);
+    return refusal;
+  }
+
+  /** Frees its place, as the closing of its socket also does. */
+  release(): void {
+    clearTimeout(this.timer);
+    this.#gate.passes.delete(this);
+  }
+
+  get released(): boolean {
+    return !this.#gate.passes.has(this);
+  }
+
+  expel(error: unknown): void {
+    this.arrival.close(this.refuse(error));
+  }
+
+  view(): DeviceView {
+    return {
+      client_id: this.clientId,
+      user: this.login?.name,
+      protocol: this.arrival.protocol,
+      version: this.version,
+      address: this.address,
+      connected_seconds: Math.floor((performance.now() - this.#openedAt) / 1000),
+      published: this.published,
+    };
+  }
+}
+
+/** Decides who gets in and stays in, for every listener of the broker. */
+export class Gate {
+  readonly refusals: RefusalLog;
+  readonly #users: Users;
+  readonly #passwords: PasswordChecker;
+  readonly #config: () => BrokerConfig;
+  readonly passes = new Set<Pass>();
+  readonly #logins = new WeakMap<User, UserLogin>();
+
+  constructor(users: Users, refusals: RefusalLog, config: () => BrokerConfig) {
+    this.#users = users;
+    this.#passwords = new PasswordChecker(users);
+    this.refusals = refusals;
+    this.#config = config;
+  }
+
+  get maxPacketBytes(): number {
+    return this.#config().max_packet_size;
+  }
+
+  get connections(): number {
+    return this.passes.size;
+  }
+
+  /** Call it as the socket is accepted. Undefined means that it was over the limit, and has been closed. */
+  admit(arrival: Arrival): Pass | undefined {
+    const { max_connections, connect_timeout } = this.#config();
+    const pass = new Pass(this, arrival);
+    if (this.passes.size >= max_connections) {
+      const full = new Refusal('too_many_connections', `${max_connections} are open (broker.max_connections)`);
+      // Sockets that say nothing must not be able to keep devices out.
+      const loser = [...this.passes].find(({ timer }) => timer) ?? pass;
+      loser.refuse(full);
+      loser.arrival.socket.destroy();
+      loser.release();
+      if (loser === pass) return undefined;
+    }
+    const late = (): void =>
+      pass.expel(new Refusal('connect_timeout', `no login within ${connect_timeout} ms (broker.connect_timeout)`));
+    pass.timer = setTimeout(late, connect_timeout).unref();
+    this.passes.add(pass);
+    arrival.socket.once('close', () => pass.release());
+    return pass;
+  }
+
+  async identify(pass: Pass, name: string | undefined, password: Buffer | undefined): Promise<Login> {
+    const certified = this.#certifiedUser(pass.arrival.socket);
+    let user = certified && (name ?? certified.name) === certified.name ? certified : undefined;
+    if (!user && name !== undefined) {
+      user = await this.#passwords.check({
+        address: pass.address,
+        name,
+        password: password ?? Buffer.alloc(0),
+        maxFailures: this.#config().max_login_failures,
+        abandoned: () => pass.released,
+      });
+      if (this.#users.get(name) !== user) throw REVOKED;
+    }
+    if (!user && !this.#admitsAnonymous(pass)) {
+      throw new Refusal('anonymous', 'it gave no user name: add one with `edgebridge user add`');
+    }
+    pass.login = user ? this.#loginOf(user) : ANONYMOUS;
+    return pass.login;
+  }
+
+  devices(): DeviceView[] {
+    return [...this.passes].filter(({ loggedIn }) => loggedIn).map((pass) => pass.view());
+  }
+
+  /** Puts out the user's clients, and returns the refusal that they got. */
+  revoke(user: User): Refusal {
+    const login = this.#logins.get(user);
+    login?.revoke();
+    if (login) this.#expel((pass) => pass.login === login, REVOKED);
+    return REVOKED;
+  }
+
+  /** Puts out the clients that the config no longer admits. */
+  review(): void {
+    const unwelcome = (pass: Pass): boolean => pass.login === ANONYMOUS && !this.#admitsAnonymous(pass);
+    this.#expel(unwelcome, new Refusal('anonymous', 'anonymous clients are no longer admitted'));
+  }
+
+  #expel(chosen: (pass: Pass) => boolean, refusal: Refusal): void {
+    for (const pass of [...this.passes].filter(chosen)) pass.expel(refusal);
+  }
+
+  #admitsAnonymous({ arrival }: Pass): boolean {
+    return this.#config().allow_anonymous ?? isLoopback(arrival.listener.host || 'localhost');
+  }
+
+  #certifiedUser(socket: Socket | TLSSocket): User | undefined {
+    if (!('encrypted' in socket)) return undefined;
+    const { client_ca_file, require_client_cert } = this.#config().tls ?? {};
+    const subject = client_ca_file ? socket.getPeerCertificate()?.subject : undefined;
+    if (!subject && !require_client_cert) return undefined;
+    if (!subject) throw new Refusal('bad_certificate', 'it showed no certificate');
+    if (!socket.authorized) throw new Refusal('bad_certificate', String(socket.authorizationError));
+    return typeof subject.CN === 'string' ? this.#users.get(subject.CN) : undefined;
+  }
+
+  #loginOf(user: User): UserLogin {
+    const login = this.#logins.get(user) ?? new UserLogin(user);
+    this.#logins.set(user, login);
+    return login;
+  }
+}

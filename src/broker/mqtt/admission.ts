@@ -1,0 +1,78 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { ConnectPacket } from 'aedes';
+import { describeError } from '../../core/errors.ts';
+import type { Login } from '../logins/login.ts';
+import { Refusal } from '../refusal.ts';
+import type { Session } from '../state/session.ts';
+import { type BrokerParts, Client } from './client.ts';
+import type { Connection } from './connection.ts';
+import { encodeProperties, malformed } from './properties.ts';
+import { checkMayPublish, type Will } from './publisher.ts';
+import { joinQueue } from './subscribing.ts';
+
+const VERSIONS: Readonly<Record<number, string>> = { 3: '3.1', 4: '3.1.1', 5: '5' };
+
+/** A will that could never be published is refused now, while there is still someone to tell. */
+function checkWill({ exchange }: BrokerParts, login: Login, { topic, qos = 0, properties }: Will): void {
+  try {
+    if (qos > 2) throw malformed('its QoS is 3');
+    if (!Number.isInteger(properties?.messageExpiryInterval ?? 0)) throw malformed('its expiry is not one number');
+    exchange.audiences.of(topic);
+    encodeProperties(properties);
+    checkMayPublish(login, topic);
+  } catch (error) {
+    throw new Refusal(error instanceof Refusal ? error.code : 'malformed_packet', `its will: ${describeError(error)}`);
+  }
+}
+
+/** A user may replace an anonymous session, as a device does on getting its login, but never inherits it. */
+function checkOwner(session: Session | undefined, login: Login): void {
+  if (session?.user === undefined || session.user === login.name) return;
+  throw new Refusal('client_id_taken', `this client id belongs to a session of user ${session.user}`);
+}
+
+function openSession(broker: BrokerParts, wire: Connection, login: Login, connect: ConnectPacket): void {
+  const { sessions } = broker.exchange;
+  const { id, sessionExpiryInterval } = wire.aedesClient;
+  const expirySeconds = Math.max(0, Number(sessionExpiryInterval) || 0);
+  const previous = sessions.get(id);
+  const limit = broker.config().max_sessions;
+  if (expirySeconds > 0 && !previous && sessions.storedCount >= limit) {
+    throw new Refusal('quota', `there are ${limit} persistent sessions (broker.max_sessions)`);
+  }
+  if (previous && (connect.clean || previous.user !== login.name)) sessions.end(previous);
+  const session = sessions.open(id, login.name, expirySeconds);
+  const client = new Client(broker, wire, login, session, connect);
+  sessions.attach(session, client);
+  // MQTT 3.1 has no such flag.
+  wire.adopt(client, session === previous && client.version > 3);
+  for (const subscription of session.subscriptions.values()) {
+    try {
+      if (subscription.isQueue) joinQueue(client, subscription);
+    } catch (error) {
+      wire.pass.refuse(error);
+    }
+  }
+}
+
+/** Logs a client in and gives it its session. Rejects with a Refusal that has been counted and logged. */
+export async function admit(broker: BrokerParts, wire: Connection, connect: ConnectPacket): Promise<void> {
+  const { pass, aedesClient } = wire;
+  pass.version = VERSIONS[aedesClient.version];
+  const login = await pass.logIn(connect.username, connect.password, aedesClient.id);
+  try {
+    if (connect.will) checkWill(broker, login, connect.will);
+    for (;;) {
+      // Aedes takes several steps to register a client or to let one go. They end within a turn of the event loop.
+      await nextTurn();
+      if (wire.closing) return;
+      const session = broker.exchange.sessions.get(aedesClient.id);
+      checkOwner(session, login);
+      if (!session?.client) break;
+      await session.client.yieldSession();
+    }
+    openSession(broker, wire, login, connect);
+  } catch (error) {
+    throw pass.refuse(error);
+  }
+}

@@ -1,0 +1,124 @@
+import type { ConnectPacket } from 'aedes';
+import type { Message } from '../../core/message.ts';
+import { toMqttProperties } from '../../core/mqtt-properties.ts';
+import type { BrokerConfig } from '../config.ts';
+import type { Exchange } from '../exchange.ts';
+import type { Pass } from '../gate.ts';
+import type { Login } from '../logins/login.ts';
+import type { QueueClient, QueueFrontEnd } from '../queue-hook.ts';
+import { Refusal } from '../refusal.ts';
+import { Delivery } from '../state/delivery.ts';
+import { Publication } from '../state/publication.ts';
+import type { Session, SessionClient } from '../state/session.ts';
+import type { Connection } from './connection.ts';
+import { PUBREL } from './packet-types.ts';
+import { encodeProperties, NO_PROPERTIES } from './properties.ts';
+import { Publisher } from './publisher.ts';
+
+/** Unacknowledged messages to one client, unless it asks for fewer. */
+const LARGEST_WINDOW = 8192;
+
+/** What the MQTT side needs of the broker. */
+export interface BrokerParts {
+  readonly exchange: Exchange;
+  config(): BrokerConfig;
+  hurry(): void;
+  storeWritable(): boolean;
+}
+
+/** A connection that has logged in and holds a session. */
+export class Client implements SessionClient, QueueClient {
+  readonly broker: BrokerParts;
+  readonly wire: Connection;
+  readonly pass: Pass;
+  readonly login: Login;
+  readonly session: Session;
+  readonly version: number;
+  readonly window: number;
+  readonly publisher: Publisher;
+  readonly #maxPacketSize: number;
+  #usesQueues = false;
+
+  constructor(broker: BrokerParts, wire: Connection, login: Login, session: Session, connect: ConnectPacket) {
+    const { receiveMaximum, maximumPacketSize } = connect.properties ?? {};
+    this.broker = broker;
+    this.wire = wire;
+    this.pass = wire.pass;
+    this.login = login;
+    this.session = session;
+    this.version = connect.protocolVersion ?? 4;
+    this.window = Math.min(Number(receiveMaximum) || LARGEST_WINDOW, LARGEST_WINDOW);
+    this.#maxPacketSize = Number(maximumPacketSize) || Number.POSITIVE_INFINITY;
+    this.publisher = new Publisher(this);
+  }
+
+  get id(): string {
+    return this.session.id;
+  }
+
+  get persistent(): boolean {
+    return this.session.persistent;
+  }
+
+  get writable(): boolean {
+    return this.wire.writable;
+  }
+
+  get hasRoom(): boolean {
+    return this.session.client === this && this.session.backlog.hasRoom;
+  }
+
+  /** Throws a Refusal if there are no queues. */
+  queues(): QueueFrontEnd {
+    const { queues } = this.broker.exchange;
+    if (!queues) throw new Refusal('invalid_request', 'queues are not running');
+    this.#usesQueues = true;
+    return queues;
+  }
+
+  transmit(delivery: Delivery, dup: boolean): boolean {
+    const frame = delivery.publication?.frame(this.version === 5, delivery, dup);
+    if (!frame) this.wire.output.acknowledgement(PUBREL, delivery.packetId);
+    else if (frame.size > this.#maxPacketSize) return false;
+    else {
+      this.wire.output.frame(frame, delivery.packetId);
+      this.broker.exchange.sent.value++;
+    }
+    return true;
+  }
+
+  send(message: Message, filter: string, settled: (accepted: boolean) => void): void {
+    let properties = NO_PROPERTIES;
+    try {
+      if (this.version === 5) properties = encodeProperties(toMqttProperties(message));
+    } catch (error) {
+      this.pass.refuse(error);
+      queueMicrotask(() => settled(false));
+      return;
+    }
+    const { identifiers } = this.session.subscriptions.get(filter) ?? {};
+    const delivery = new Delivery(new Publication(message, properties), 1, false, identifiers);
+    delivery.settled = settled;
+    void this.session.backlog.add(delivery);
+  }
+
+  caughtUp(): void {
+    if (this.#usesQueues) this.queues().ready(this);
+  }
+
+  overflow(): void {
+    if (this.wire.closing) return;
+    this.pass.expel(new Refusal('slow_client', 'it is not keeping up with its messages (broker.max_client_buffer)'));
+  }
+
+  yieldSession(refusal?: Refusal): Promise<void> {
+    if (refusal && !this.wire.closing) this.pass.refuse(refusal);
+    return this.wire.close(refusal);
+  }
+
+  /** The connection has closed. */
+  leave(expirySeconds: number): void {
+    if (this.#usesQueues) this.queues().disconnected(this);
+    this.broker.exchange.sessions.detach(this.session, expirySeconds);
+  }
+}

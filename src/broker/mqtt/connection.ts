@@ -1,0 +1,190 @@
+import type { Duplex } from 'node:stream';
+import type { Aedes, Client as AedesClient, ConnectPacket, SubscribePacket } from 'aedes';
+import { deferred } from '../../core/waiting.ts';
+import type { Pass } from '../gate.ts';
+import { Refusal } from '../refusal.ts';
+import { amendConnack, amendSuback, prepareClient, restartKeepalive, standIn } from './aedes-internals.ts';
+import { AedesPort, type PortOwner } from './aedes-port.ts';
+import type { BrokerParts, Client } from './client.ts';
+import { rawFrame } from './frame.ts';
+import { Input, type InputOwner } from './input.ts';
+import { Output } from './output.ts';
+import { CONNECT, FAILURE, PINGREQ, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL } from './packet-types.ts';
+import { malformed } from './properties.ts';
+import { type Grant, grantAll } from './subscribing.ts';
+
+/** Room for the largest will. Nobody gets to send more before logging in. */
+const LARGEST_CONNECT = 128 * 1024;
+const SESSION_TAKEN_OVER = 0x8e;
+/** How long a client has to read the broker's last words. */
+const LINGER_MS = 1000;
+
+/** One MQTT connection. It handles PUBLISH and PUBACK itself, and gives every other packet to aedes. */
+export class Connection implements InputOwner, PortOwner {
+  readonly pass: Pass;
+  readonly output: Output;
+  readonly aedesClient: AedesClient;
+  /** Until the client has been admitted. */
+  connect: ConnectPacket | undefined;
+  refusal: Refusal | undefined;
+  client: Client | undefined;
+  /** The SUBSCRIBE that aedes is answering. */
+  grants: Promise<Grant[]> | undefined;
+  closing = false;
+  /** The broker is stopping, and takes no more publishes. */
+  draining = false;
+  readonly #broker: BrokerParts;
+  readonly #stream: Duplex;
+  readonly #input: Input;
+  readonly #port = new AedesPort(this);
+  readonly #gone = deferred();
+  #greeted = false;
+  #sessionPresent = false;
+  #subackCodes: number[] = [];
+  /** Aedes is at a packet that nothing may overtake, in either direction: CONNECT, SUBSCRIBE and the like. */
+  #held = false;
+  #acknowledged = false;
+
+  constructor(broker: BrokerParts, aedes: Aedes, stream: Duplex, pass: Pass) {
+    this.#broker = broker;
+    this.#stream = stream;
+    this.pass = pass;
+    this.output = new Output(stream, () => this.#pump());
+    this.aedesClient = aedes.handle(this.#port as unknown as Duplex);
+    this.aedesClient.on('connected', () => {
+      this.#port.connecting = false;
+    });
+    prepareClient(this.aedesClient, (packet) => this.#subscribing(packet));
+    // What a client sent just before it closed its side is still answered.
+    stream.allowHalfOpen = true;
+    this.#input = new Input(stream, this);
+  }
+
+  get writable(): boolean {
+    return !this.#held && !this.closing && !this.output.full;
+  }
+
+  get gone(): Promise<void> {
+    return this.#gone.promise;
+  }
+
+  adopt(client: Client, sessionPresent: boolean): void {
+    this.client = client;
+    this.connect = undefined;
+    this.#sessionPresent = sessionPresent;
+  }
+
+  retry(): void {
+    this.#input.retry();
+    this.#pumpIfAcknowledged();
+  }
+
+  /** With no refusal, another connection is taking over the session. */
+  close(refusal?: Refusal): Promise<void> {
+    if (this.closing) return this.gone;
+    this.closing = true;
+    this.#input.stop();
+    const reasonCode = refusal?.reasonCode ?? SESSION_TAKEN_OVER;
+    // The caller may be in the middle of a delivery, which the will must not interrupt.
+    queueMicrotask(() => this.aedesClient.disconnect({ reasonCode }, () => {}));
+    return this.gone;
+  }
+
+  limit(type: number): number {
+    const { max_packet_size } = this.#broker.config();
+    if (this.#greeted) return max_packet_size;
+    if (type !== CONNECT) throw new Refusal('protocol_error', 'it did not start with CONNECT: is this the right port?');
+    return Math.min(max_packet_size, LARGEST_CONNECT);
+  }
+
+  take(buffer: Buffer, start: number, body: number, end: number, overtaking: boolean): boolean {
+    const type = (buffer[start] as number) >> 4;
+    const { client } = this;
+    const port = this.#port;
+    if (this.#held) return false;
+    if (client && type === PUBLISH) {
+      if (overtaking || client.publisher.blocked || this.draining) return false;
+      client.publisher.publish(buffer, start, body, end);
+    } else if (client && (type === PUBACK || (type === PUBREC && this.#failed(buffer, body, end)))) {
+      if (end - body < 2 || buffer[start] !== type << 4) throw malformed('an acknowledgement is badly formed');
+      const packetId = ((buffer[body] as number) << 8) | (buffer[body + 1] as number);
+      client.session.acknowledged(packetId, !this.#failed(buffer, body, end));
+      this.#acknowledged = true;
+    } else {
+      const ordered = type !== PINGREQ && type !== PUBREC && type !== PUBREL && type !== PUBCOMP;
+      if (ordered ? overtaking || port.busy : port.congested) return false;
+      port.connecting = !this.#greeted;
+      this.#greeted = true;
+      this.#held = ordered;
+      port.feed(buffer.subarray(start, end));
+    }
+    return true;
+  }
+
+  heard(): void {
+    restartKeepalive(this.aedesClient);
+    this.#pumpIfAcknowledged();
+    // Deliveries stop long before this, so these are answers that it never reads.
+    if (this.output.bytes > this.#broker.config().max_client_buffer) this.client?.overflow();
+  }
+
+  ended(): void {
+    // A device that hangs up straight after CONNECT is not worth a password check.
+    if (!this.#port.busy || !this.client) this.aedesClient.close();
+  }
+
+  failed(error: unknown): void {
+    if (!this.closing) this.pass.expel(error);
+  }
+
+  reply(bytes: Buffer): void {
+    const { version } = this.aedesClient;
+    amendConnack(bytes, this.#sessionPresent, version === 5 ? this.refusal?.reasonCode : undefined);
+    amendSuback(bytes, this.#subackCodes, version);
+    this.output.frame(rawFrame(bytes), 0);
+  }
+
+  progress(): void {
+    this.#held = false;
+    this.grants = undefined;
+    // What is waiting goes first: a run of SUBSCRIBE packets could otherwise hold it back for long.
+    this.#pump();
+    this.retry();
+  }
+
+  closed(): void {
+    const stream = this.#stream;
+    this.closing = true;
+    this.#input.stop();
+    this.client?.leave(Number(this.aedesClient.sessionExpiryInterval) || 0);
+    this.pass.release();
+    this.output.end();
+    const linger = setTimeout(() => stream.destroy(), LINGER_MS).unref();
+    stream.once('close', () => clearTimeout(linger));
+    this.#gone.resolve();
+  }
+
+  /** Whether an acknowledgement carries a failure code. */
+  #failed(buffer: Buffer, body: number, end: number): boolean {
+    return end - body > 2 && (buffer[body + 2] as number) >= FAILURE;
+  }
+
+  #subscribing(packet: SubscribePacket): void {
+    if (!this.client) return;
+    this.grants = grantAll(this.client, { ...packet }).then((grants) => {
+      this.#subackCodes = grants.map(({ code }) => code);
+      return grants;
+    });
+    packet.subscriptions = packet.subscriptions.map((_, index) => standIn(index));
+    packet.properties = {};
+  }
+
+  #pumpIfAcknowledged(): void {
+    if (this.#acknowledged) this.#pump();
+  }
+
+  #pump(): void {
+    this.#acknowledged = false;
+    if (!this.closing) this.client?.session.backlog.pump();
+  }
+}

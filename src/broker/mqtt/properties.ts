@@ -1,0 +1,105 @@
+import { isUtf8 } from 'node:buffer';
+import { generate } from 'mqtt-packet';
+import type { MqttProperties } from '../../core/mqtt-properties.ts';
+import { topicNameProblem } from '../../match/topic.ts';
+import { Refusal } from '../refusal.ts';
+import { readVarint, varintSize } from './varint.ts';
+
+// The properties of a PUBLISH, MQTT 5 section 3.3.2.3.
+const PAYLOAD_FORMAT = 0x01;
+export const MESSAGE_EXPIRY = 0x02;
+const CONTENT_TYPE = 0x03;
+const RESPONSE_TOPIC = 0x08;
+const CORRELATION_DATA = 0x09;
+export const SUBSCRIPTION_IDENTIFIER = 0x0b;
+const TOPIC_ALIAS = 0x23;
+const USER_PROPERTY = 0x26;
+
+const MAX_USER_PROPERTIES = 1000;
+export const NO_PROPERTIES: Buffer = Buffer.alloc(0);
+
+export function malformed(detail: string): Refusal {
+  return new Refusal('malformed_packet', detail);
+}
+
+export function readText(buffer: Buffer, start: number, end: number): string {
+  const text = buffer.toString('utf8', start, end);
+  if (text.includes('\uFFFD') && !isUtf8(buffer.subarray(start, end))) throw malformed('a string is not UTF-8');
+  return text;
+}
+
+/** Reads one property block. Subscribers get `forwarded`: the publisher's own bytes, in the publisher's order. */
+export class PublishProperties {
+  readonly values: MqttProperties = {};
+  readonly forwarded: Buffer;
+  readonly #block: Buffer;
+  #at = 0;
+
+  constructor(block: Buffer) {
+    this.#block = block;
+    const kept = Buffer.allocUnsafe(block.length);
+    let keptBytes = 0;
+    let seen = 0;
+    let userProperties = 0;
+    while (this.#at < block.length) {
+      const start = this.#at;
+      const id = block[this.#at++] as number;
+      this.#read(id);
+      if (id === USER_PROPERTY) userProperties++;
+      else if (seen & (1 << (id % 31))) throw new Refusal('protocol_error', `property ${id} appears twice`);
+      else seen |= 1 << (id % 31);
+      if (userProperties > MAX_USER_PROPERTIES)
+        throw new Refusal('quota', `over ${MAX_USER_PROPERTIES} user properties`);
+      if (id !== MESSAGE_EXPIRY && id !== TOPIC_ALIAS) keptBytes += block.copy(kept, keptBytes, start, this.#at);
+    }
+    this.forwarded = kept.subarray(0, keptBytes);
+  }
+
+  #read(id: number): void {
+    const { values } = this;
+    if (id === USER_PROPERTY) {
+      values.userProperties ??= Object.create(null) as Record<string, string>;
+      values.userProperties[this.#text()] = this.#text();
+    } else if (id === PAYLOAD_FORMAT) values.payloadFormatIndicator = this.#number(1) !== 0;
+    else if (id === MESSAGE_EXPIRY) values.messageExpiryInterval = this.#number(4);
+    else if (id === TOPIC_ALIAS) values.topicAlias = this.#number(2);
+    else if (id === CONTENT_TYPE) values.contentType = this.#text();
+    else if (id === CORRELATION_DATA)
+      values.correlationData = this.#block.subarray(this.#skip(this.#number(2)), this.#at);
+    else if (id === RESPONSE_TOPIC) {
+      values.responseTopic = this.#text();
+      const problem = topicNameProblem(values.responseTopic);
+      if (problem) throw new Refusal('protocol_error', `the response topic is invalid: ${problem}`);
+    } else throw malformed(`property ${id} does not belong in a client's PUBLISH`);
+  }
+
+  /** Returns where the skipped bytes start. */
+  #skip(bytes: number): number {
+    this.#at += bytes;
+    if (this.#at > this.#block.length) throw malformed('a property is cut short');
+    return this.#at - bytes;
+  }
+
+  #number(bytes: number): number {
+    return this.#block.readUIntBE(this.#skip(bytes), bytes);
+  }
+
+  #text(): string {
+    const text = readText(this.#block, this.#skip(this.#number(2)), this.#at);
+    // A subscriber has to close its connection on receiving one.
+    if (text.includes('\0')) throw malformed('a property contains a NUL character');
+    return text;
+  }
+}
+
+/** The bytes to forward for properties that did not arrive in a PUBLISH. Throws if MQTT cannot carry them. */
+export function encodeProperties(source: MqttProperties | undefined): Buffer {
+  const { payloadFormatIndicator, contentType, responseTopic, correlationData, userProperties } = source ?? {};
+  const given = Object.entries({ payloadFormatIndicator, contentType, responseTopic, correlationData, userProperties });
+  const properties = Object.fromEntries(given.filter(([, value]) => value !== undefined));
+  if (Object.keys(properties).length === 0) return NO_PROPERTIES;
+  const empty = { cmd: 'publish', topic: '', payload: '', qos: 0, dup: false, retain: false } as const;
+  const packet = generate({ ...empty, properties }, { protocolVersion: 5 });
+  const lengthAt = 1 + varintSize(readVarint(packet, 1, packet.length)) + 2;
+  return new PublishProperties(packet.subarray(packet.length - readVarint(packet, lengthAt, packet.length))).forwarded;
+}

@@ -1,0 +1,150 @@
+import type { ConnectPacket } from 'aedes';
+import { generate } from 'mqtt-packet';
+import { Acknowledger } from '../../core/acknowledger.ts';
+import type { Pending } from '../../core/contracts.ts';
+import type { Message, QoS } from '../../core/message.ts';
+import { fromMqtt } from '../../core/mqtt-properties.ts';
+import type { Login } from '../logins/login.ts';
+import { QUEUE_PREFIX } from '../queue-hook.ts';
+import { Refusal } from '../refusal.ts';
+import type { Audience } from '../state/audiences.ts';
+import type { Client } from './client.ts';
+import { rawFrame } from './frame.ts';
+import { PUBACK, PUBREC } from './packet-types.ts';
+import { encodeProperties, malformed, NO_PROPERTIES, PublishProperties, readText } from './properties.ts';
+import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
+
+/** Unacknowledged messages from one client. At this many, or this many bytes, the broker stops reading it. */
+export const RECEIVE_MAXIMUM = 8192;
+const MAX_HELD_BYTES = 16 * 1024 * 1024;
+export const TOPIC_ALIAS_MAXIMUM = 32;
+const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
+
+export type Will = NonNullable<ConnectPacket['will']>;
+
+/** Settling a delivery is a consumer's right, not a publisher's. */
+export function checkMayPublish(login: Login, topic: string): void {
+  const settling = topic.startsWith(QUEUE_PREFIX) && SETTLEMENT.test(topic);
+  if (settling ? login.maySubscribe(topic.replace(SETTLEMENT, '')) : login.mayPublish(topic)) return;
+  throw new Refusal('not_authorized', `it may not publish to ${topic}`);
+}
+
+/** Takes one client's PUBLISH packets, and acknowledges each in order once it is safe. */
+export class Publisher {
+  /** Set while the client's further publishes must wait. */
+  blocked: Pending;
+  readonly #client: Client;
+  /** A token is the acknowledgement's packet type, then its 16-bit packet id. */
+  readonly #acknowledger: Acknowledger<number>;
+  #heldBytes = 0;
+  #aliases: Map<number, string> | undefined;
+
+  constructor(client: Client) {
+    this.#client = client;
+    this.#acknowledger = new Acknowledger((token, error) => this.#acknowledge(token, error), client.broker.hurry);
+  }
+
+  /** Pending while any acknowledgement is held. */
+  idle(): Pending {
+    return this.#acknowledger.idle();
+  }
+
+  /** Throws a Refusal only for a breach of the protocol. */
+  publish(buffer: Buffer, start: number, body: number, end: number): void {
+    const flags = buffer[start] as number;
+    const qos = (flags >> 1) & 3;
+    const topicEnd = body + 2 + (((buffer[body] as number) << 8) | (buffer[body + 1] as number));
+    let at = qos > 0 ? topicEnd + 2 : topicEnd;
+    if (qos === 3 || at > end) throw malformed('a PUBLISH is cut short, or has QoS 3');
+    const packetId = qos > 0 ? ((buffer[topicEnd] as number) << 8) | (buffer[topicEnd + 1] as number) : 0;
+    let topic = readText(buffer, body + 2, topicEnd);
+    let properties: PublishProperties | undefined;
+    if (this.#client.version === 5) {
+      const length = readVarint(buffer, at, end);
+      at += varintSize(length) + length;
+      if (length === INCOMPLETE || at > end) throw malformed('the properties of a PUBLISH are cut short');
+      if (length > 0) properties = new PublishProperties(buffer.subarray(at - length, at));
+      if (properties?.values.topicAlias !== undefined) topic = this.#resolveAlias(properties.values.topicAlias, topic);
+    }
+
+    const { session, pass, broker } = this.#client;
+    const audience = broker.exchange.audiences.of(topic);
+    const repeated = qos === 2 ? session.receipts.get(packetId) : undefined;
+    let pending = repeated?.delivered;
+    if (!repeated) {
+      pass.published++;
+      const message = fromMqtt({
+        topic: audience.topic,
+        payload: buffer.subarray(at, end),
+        qos: qos as QoS,
+        retain: (flags & 1) === 1,
+        properties: properties?.values,
+      });
+      pending = this.#deliver(message, properties?.forwarded ?? NO_PROPERTIES, audience, false);
+      if (qos === 2) pending = session.received(packetId, pending);
+    }
+    if (qos === 0) pending?.catch((error) => pass.refuse(error));
+    else this.#acknowledger.push(((qos === 1 ? PUBACK : PUBREC) << 16) | packetId, pending);
+    if (pending || this.#acknowledger.size > 0) this.#checkRoom(audience, pending && qos > 0 ? end - start : 0);
+  }
+
+  publishWill({ topic, payload, qos = 0, retain = false, properties = {} }: Will): void {
+    const { broker, pass } = this.#client;
+    const message = fromMqtt({ topic, payload: Buffer.from(payload), qos, retain, properties });
+    const audience = broker.exchange.audiences.of(topic);
+    this.#deliver(message, encodeProperties(properties), audience, true)?.catch((error) => pass.refuse(error));
+  }
+
+  #deliver(message: Message, properties: Buffer, audience: Audience, will: boolean): Pending {
+    const client = this.#client;
+    const { exchange } = client.broker;
+    try {
+      checkMayPublish(client.login, message.subject);
+      if (!message.subject.startsWith(QUEUE_PREFIX))
+        return exchange.publish(message, properties, audience, client.session);
+      return client.queues().publish(will ? undefined : client, message);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  #checkRoom({ taps }: Audience, heldBytes: number): void {
+    this.#heldBytes = (this.#acknowledger.size > 1 ? this.#heldBytes : 0) + heldBytes;
+    let room: Pending;
+    for (const tap of taps) room ??= tap.room();
+    if (this.#acknowledger.size >= RECEIVE_MAXIMUM || this.#heldBytes >= MAX_HELD_BYTES) {
+      this.#client.broker.hurry();
+      room ??= this.#acknowledger.idle();
+    }
+    this.blocked = room?.then(() => {
+      this.blocked = undefined;
+      this.#client.wire.retry();
+    });
+  }
+
+  #acknowledge(token: number, error: Error | undefined): void {
+    const { wire, pass, version } = this.#client;
+    const type = token >> 16;
+    const messageId = token & 0xffff;
+    if (wire.closing) return;
+    if (!error) wire.output.acknowledgement(type, messageId);
+    // MQTT 3 has no way to say no.
+    else if (version < 5) pass.expel(error);
+    else {
+      const packet = {
+        cmd: type === PUBACK ? 'puback' : 'pubrec',
+        messageId,
+        reasonCode: pass.refuse(error).reasonCode,
+      } as const;
+      wire.output.frame(rawFrame(generate(packet, { protocolVersion: 5 })), 0);
+    }
+  }
+
+  #resolveAlias(alias: number, topic: string): string {
+    this.#aliases ??= new Map();
+    if (topic !== '' && alias >= 1 && alias <= TOPIC_ALIAS_MAXIMUM) this.#aliases.set(alias, topic);
+    const resolved = this.#aliases.get(alias);
+    if (resolved !== undefined) return resolved;
+    throw new Refusal('bad_topic_alias', `topic alias ${alias} is unknown, or not from 1 to ${TOPIC_ALIAS_MAXIMUM}`);
+  }
+}

@@ -1,0 +1,85 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { SubscribePacket } from 'aedes';
+import type { QoS } from '../../core/message.ts';
+import { QUEUE_PREFIX } from '../queue-hook.ts';
+import { Refusal } from '../refusal.ts';
+import { parseFilter, Subscription, type SubscriptionOptions } from '../state/subscription.ts';
+import type { Client } from './client.ts';
+
+/** One SUBSCRIBE may hold thousands of filters, each with a search of the retained messages. */
+const SLICE_MS = 10;
+const LARGEST_IDENTIFIER = 268_435_455;
+
+/** The SUBACK code of one filter, and what the session holds for it if it was accepted. */
+export interface Grant {
+  readonly code: number;
+  readonly options: SubscriptionOptions | undefined;
+}
+
+/** Has the queues deliver to this client. Throws if they will not. */
+export function joinQueue(client: Client, { options, filter, group }: Subscription): void {
+  client
+    .queues()
+    .subscribe(client, { filter: options.topic, topic: filter, group, userProperties: options.userProperties ?? {} });
+}
+
+function lastValues(properties: Record<string, string | string[]> = {}): Record<string, string> {
+  return Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, String([value].flat().at(-1))]));
+}
+
+function optionsOf(asked: SubscriptionOptions, { properties }: SubscribePacket): SubscriptionOptions {
+  const { topic, qos, nl, rap, rh } = asked;
+  const subscriptionIdentifier = properties?.subscriptionIdentifier;
+  if (
+    subscriptionIdentifier !== undefined &&
+    !(subscriptionIdentifier >= 1 && subscriptionIdentifier <= LARGEST_IDENTIFIER)
+  ) {
+    throw new Refusal('invalid_request', 'the subscription identifier is out of range');
+  }
+  const options = { topic, qos, nl, rap, rh, subscriptionIdentifier };
+  if (!parseFilter(topic).filter.startsWith(QUEUE_PREFIX)) return options;
+  if (qos === 0) throw new Refusal('invalid_request', `${topic}: a queue needs a QoS 1 subscription`);
+  return { ...options, qos: 1 as QoS, userProperties: lastValues(properties?.userProperties) };
+}
+
+/** The subscription and its retained messages start in one step, so that no live message comes between them. */
+function subscribe(client: Client, options: SubscriptionOptions): void {
+  const { session, login, broker } = client;
+  const { topic, rh = 0 } = options;
+  const subscription = new Subscription(session, options);
+  const held = session.subscriptions.get(topic);
+  const limit = broker.config().max_subscriptions;
+  if (!login.maySubscribe(subscription.filter)) throw new Refusal('not_authorized', `it may not subscribe to ${topic}`);
+  if (session.units - (held?.units ?? 0) + subscription.units > limit) {
+    throw new Refusal('quota', `${topic}: it has ${limit} subscriptions (broker.max_subscriptions)`);
+  }
+  if (session.persistent && !session.holds(subscription) && !broker.storeWritable()) {
+    throw new Refusal('store_full', `${topic}: the store cannot keep a persistent session's subscription`);
+  }
+  if (subscription.isQueue) joinQueue(client, subscription);
+  session.subscribe(subscription);
+  const wantsRetained = rh === 0 || (rh === 1 && !held);
+  if (wantsRetained && !subscription.isQueue && subscription.group === undefined)
+    broker.exchange.sendRetained(subscription);
+}
+
+/** Judges each filter of a SUBSCRIBE, and adds those that pass to the session in memory. */
+export async function grantAll(client: Client, packet: SubscribePacket): Promise<Grant[]> {
+  const grants: Grant[] = [];
+  let sliceEnd = performance.now() + SLICE_MS;
+  for (const asked of packet.subscriptions) {
+    if (performance.now() > sliceEnd) {
+      await nextTurn();
+      sliceEnd = performance.now() + SLICE_MS;
+    }
+    if (client.wire.closing) break;
+    try {
+      const options = optionsOf(asked, packet);
+      subscribe(client, options);
+      grants.push({ code: options.qos, options });
+    } catch (error) {
+      grants.push({ code: client.pass.refuse(error).reasonCode, options: undefined });
+    }
+  }
+  return grants;
+}

@@ -1,0 +1,117 @@
+import type { Pending } from '../../core/contracts.ts';
+import type { Message } from '../../core/message.ts';
+import { TopicTree, topicNameProblem } from '../../match/topic.ts';
+import { Refusal } from '../refusal.ts';
+import type { Session } from './session.ts';
+import { mergeTargets, Subscription, type Target } from './subscription.ts';
+
+const CACHE_BYTES = 4 * 1024 * 1024;
+const ENTRY_BYTES = 200;
+const NOBODY: readonly never[] = [];
+
+/** A reader inside this process: a `broker` receiver. */
+export interface Tap {
+  deliver(message: Message): Pending;
+  room(): Pending;
+}
+
+/** The members of one `$share/<group>/<filter>`, who take turns. */
+export class ShareGroup {
+  readonly members: Subscription[] = [];
+  #turn = 0;
+
+  /** Prefers a member that can take the message now, then one that is connected. */
+  next(): Subscription | undefined {
+    return (
+      this.#find(({ backlog }) => backlog.hasRoom) ?? this.#find(({ client }) => !!client) ?? this.#find(() => true)
+    );
+  }
+
+  #find(suits: (session: Session) => boolean): Subscription | undefined {
+    for (let step = 0; step < this.members.length; step++) {
+      this.#turn = (this.#turn + 1) % this.members.length;
+      const member = this.members[this.#turn] as Subscription;
+      if (suits(member.session)) return member;
+    }
+    return undefined;
+  }
+}
+
+/** Everyone who receives one topic. It never changes: a new subscription makes a new one. */
+export interface Audience {
+  /** One string for all of the topic's messages, so that later look-ups need not hash it again. */
+  readonly topic: string;
+  readonly taps: readonly Tap[];
+  readonly targets: readonly Target[];
+  readonly groups: readonly ShareGroup[];
+}
+
+/** Finds the audience of a topic, and remembers it until a subscription changes. */
+export class Audiences {
+  readonly #subscribers = new TopicTree<Subscription | ShareGroup>();
+  readonly #taps = new TopicTree<Tap>();
+  readonly #groups = new Map<string, ShareGroup>();
+  readonly #cache = new Map<string, Audience>();
+  #cachedBytes = 0;
+
+  /** Throws a Refusal if nothing may be published to this topic. */
+  of(topic: string): Audience {
+    return this.#cache.get(topic) ?? this.#find(topic);
+  }
+
+  add(subscription: Subscription): void {
+    this.#forget();
+    const { filter, group: name, options } = subscription;
+    const group = name === undefined ? undefined : (this.#groups.get(options.topic) ?? new ShareGroup());
+    if (group) this.#groups.set(options.topic, group);
+    group?.members.push(subscription);
+    this.#subscribers.add(filter, group ?? subscription);
+  }
+
+  remove(subscription: Subscription): void {
+    this.#forget();
+    const group = this.#groups.get(subscription.options.topic);
+    group?.members.splice(group.members.indexOf(subscription), 1);
+    if (group?.members.length) return;
+    this.#groups.delete(subscription.options.topic);
+    this.#subscribers.remove(subscription.filter, group ?? subscription);
+  }
+
+  /** Returns a function that removes the tap. */
+  tap(filters: readonly string[], tap: Tap): () => void {
+    this.#forget();
+    for (const filter of filters) this.#taps.add(filter, tap);
+    return () => {
+      this.#forget();
+      for (const filter of filters) this.#taps.remove(filter, tap);
+    };
+  }
+
+  #forget(): void {
+    if (this.#cache.size > 0) this.#cache.clear();
+    this.#cachedBytes = 0;
+  }
+
+  #find(topic: string): Audience {
+    const problem = topicNameProblem(topic);
+    if (problem) throw new Refusal('bad_topic', `cannot publish to "${topic}": ${problem}`);
+    const audience = { topic, taps: this.#taps.match(topic), ...this.#subscribersOf(topic) };
+    if (this.#cachedBytes > CACHE_BYTES) this.#forget();
+    this.#cachedBytes += ENTRY_BYTES + topic.length + 8 * audience.targets.length;
+    this.#cache.set(topic, audience);
+    return audience;
+  }
+
+  #subscribersOf(topic: string): Pick<Audience, 'targets' | 'groups'> {
+    if (this.#subscribers.empty) return { targets: NOBODY, groups: NOBODY };
+    const targets = new Map<Session, Target>();
+    const groups: ShareGroup[] = [];
+    this.#subscribers.forEachMatch(topic, (match) => {
+      if (match instanceof Subscription) {
+        const earlier = targets.get(match.session);
+        targets.set(match.session, earlier ? mergeTargets(earlier, match) : match);
+      } else groups.push(match);
+    });
+    return { targets: [...targets.values()], groups };
+  }
+}

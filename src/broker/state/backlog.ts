@@ -1,0 +1,288 @@
+import type { Pending } from '../../core/contracts.ts';
+import { Fifo } from '../../core/fifo.ts';
+import { deferred } from '../../core/waiting.ts';
+import type { DurableLog } from '../../store/store.ts';
+import { type Delivery, UNSAVED } from './delivery.ts';
+import { InFlight } from './in-flight.ts';
+import { StoredBacklog } from './stored-backlog.ts';
+
+/** A connected subscriber that acknowledges within this time costs the flash nothing. */
+const GRACE_MS = 50;
+/** Past this, waiting deliveries that are safe on disk leave memory. */
+const EVICT_AT_BYTES = 256 * 1024;
+const STALLED_AFTER_MS = 1000;
+
+export type DropCause = 'backlog_full' | 'expired' | 'too_large';
+
+/** The connection that a backlog sends to. */
+export interface Outlet {
+  /** How many QoS 1 and 2 messages it may have unacknowledged. */
+  readonly window: number;
+  readonly writable: boolean;
+  /** False if the packet is larger than the client accepts. */
+  transmit(delivery: Delivery, dup: boolean): boolean;
+  /** Nothing is waiting, and there is room to send. */
+  caughtUp(): void;
+  /** It has fallen too far behind, and must go. */
+  overflow(): void;
+}
+
+export interface BacklogContext {
+  limits(): { max_client_buffer: number; max_backlog_size: number };
+  hurry(): void;
+  dropped(cause: DropCause, count: number): void;
+}
+
+/**
+ * Everything that a session has yet to receive or acknowledge, in one order for every QoS: what is in flight, then
+ * what is on disk alone, then what waits in memory.
+ */
+export class Backlog {
+  /** Whether the QoS 1 and 2 messages added from now on must outlive the connection. */
+  durable = false;
+  readonly inFlight = new InFlight();
+  readonly #context: BacklogContext;
+  readonly #waiting = new Fifo<Delivery>();
+  #waitingBytes = 0;
+  /** Durable deliveries within their grace, sent or not. */
+  readonly #unsaved = new Fifo<Delivery>();
+  #graceTimer: NodeJS.Timeout | undefined;
+  /** The subscriber has missed a grace and acknowledged nothing since. */
+  #late = false;
+  #acknowledgements = 0;
+  #progress = { acknowledgements: 0, at: 0 };
+  #stored: StoredBacklog | undefined;
+  #outlet: Outlet | undefined;
+
+  constructor(context: BacklogContext) {
+    this.#context = context;
+  }
+
+  get count(): number {
+    return this.inFlight.size + (this.#stored?.unreadCount ?? 0) + this.#waiting.length;
+  }
+
+  get bytes(): number {
+    return Math.max(this.#stored?.bytes ?? 0, this.#waitingBytes + this.inFlight.bytes);
+  }
+
+  /** Whether a QoS 1 message would leave at once. */
+  get hasRoom(): boolean {
+    return this.#empty && this.#outlet !== undefined && this.#outlet.writable && this.#window(this.#outlet) > 0;
+  }
+
+  get #empty(): boolean {
+    return this.#waiting.length === 0 && this.inFlight.resends.size === 0 && !this.#stored?.hasUnread;
+  }
+
+  /** Takes up what an earlier run left in the log. */
+  open(log: () => DurableLog): void {
+    if (this.#stored) return;
+    this.#stored = new StoredBacklog(log(), () => this.#committed());
+    this.inFlight.lastId = this.#stored.lastPacketId();
+  }
+
+  attach(outlet: Outlet): void {
+    this.#outlet = outlet;
+    this.#late = false;
+    this.#progress = { acknowledgements: this.#acknowledgements, at: performance.now() };
+  }
+
+  detach(): void {
+    this.#outlet = undefined;
+    if (!this.durable) return;
+    this.inFlight.interrupt();
+    this.#saveUnsaved();
+    this.#evict();
+  }
+
+  /** Pending until the subscriber has a durable message, or it is flushed. */
+  add(delivery: Delivery): Pending {
+    let safe: Pending;
+    if (delivery.qos > 0) {
+      delivery.packetId ||= this.inFlight.takeId();
+      if (this.durable && !delivery.settled) safe = this.#secure(delivery);
+      else if (!this.#outlet) return undefined;
+      // Its publisher is about to be refused, and will send it again.
+      if (delivery.commit && delivery.sequence === UNSAVED && (delivery.qos === 2 || !this.#outlet)) return safe;
+    } else if (!this.#outlet) return undefined;
+
+    if (this.#empty && this.#maySend(delivery)) this.#send(delivery);
+    else {
+      if (this.#outlet) delivery.publication?.keep();
+      this.#waiting.push(delivery);
+      this.#waitingBytes += delivery.weight;
+      if (this.#waitingBytes > this.#context.limits().max_client_buffer) this.#outlet?.overflow();
+    }
+    return safe;
+  }
+
+  /** The subscriber has finished with this packet id. Call `pump` after a run of these. */
+  acknowledge(packetId: number, accepted: boolean): Delivery | undefined {
+    const delivery = this.inFlight.take(packetId);
+    if (!delivery) return undefined;
+    this.#late = false;
+    this.#acknowledgements++;
+    this.#discard(delivery);
+    delivery.settled?.(accepted);
+    return delivery;
+  }
+
+  /** The subscriber has a QoS 2 message, which must never be sent again. */
+  release(packetId: number): boolean {
+    const delivery = this.inFlight.get(packetId);
+    if (delivery?.qos !== 2) return false;
+    delivery.released = true;
+    delivery.publication = undefined;
+    this.#discard(delivery);
+    return true;
+  }
+
+  /** Sends what there is room for. */
+  pump(): void {
+    const outlet = this.#outlet;
+    if (!outlet) return;
+    for (const delivery of this.inFlight.resends) {
+      if (!outlet.writable || this.inFlight.outstanding >= outlet.window) return;
+      this.inFlight.resends.delete(delivery);
+      if (outlet.transmit(delivery, true)) continue;
+      this.inFlight.take(delivery.packetId);
+      this.#drop(delivery, 'too_large');
+    }
+    for (const stored = this.#stored; stored?.hasUnread; ) {
+      if (!outlet.writable || this.#window(outlet) <= 0) return;
+      for (const delivery of stored.peek(this.#window(outlet))) {
+        if (!this.#maySend(delivery)) return;
+        stored.markRead(delivery);
+        this.#send(delivery);
+      }
+    }
+    for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {
+      if (!this.#maySend(next)) return;
+      this.#send(this.#shift());
+    }
+    if (this.hasRoom) outlet.caughtUp();
+  }
+
+  /** In order, without taking them. */
+  *[Symbol.iterator](): Generator<Delivery> {
+    yield* this.inFlight.values();
+    if (this.#stored?.hasUnread) yield* this.#stored.peek(Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY);
+    for (let index = 0; index < this.#waiting.length; index++) yield this.#waiting.at(index) as Delivery;
+  }
+
+  /** The session has ended. What it held for a shared subscription goes to the other members. */
+  destroy(): void {
+    this.#outlet = undefined;
+    this.durable = false;
+    clearTimeout(this.#graceTimer);
+    this.#stored?.destroy();
+    for (const { safe, publication, reassign } of [...this.inFlight.values(), ...this.#waiting.drain()]) {
+      safe?.resolve();
+      if (publication) reassign?.(publication);
+    }
+  }
+
+  #window(outlet: Outlet): number {
+    return this.inFlight.heavy ? 0 : outlet.window - this.inFlight.outstanding;
+  }
+
+  #maySend({ qos, packetId, commit }: Delivery): boolean {
+    const outlet = this.#outlet;
+    if (!outlet?.writable) return false;
+    if (qos === 0) return true;
+    // Sent before it was flushed, a QoS 2 message could come again after a crash under another id.
+    return this.#window(outlet) > 0 && !this.inFlight.has(packetId) && (qos === 1 || !commit || commit.done);
+  }
+
+  #send(delivery: Delivery): void {
+    if (delivery.publication?.message.expired) this.#drop(delivery, 'expired');
+    else if (!this.#outlet?.transmit(delivery, false)) this.#drop(delivery, 'too_large');
+    else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.reassign !== undefined);
+  }
+
+  #shift(): Delivery {
+    const delivery = this.#waiting.shift() as Delivery;
+    this.#waitingBytes -= delivery.weight;
+    return delivery;
+  }
+
+  #drop(delivery: Delivery, cause: DropCause): void {
+    this.#discard(delivery);
+    this.#context.dropped(cause, 1);
+    const { settled } = delivery;
+    // The queue is still inside its call to send.
+    if (settled) queueMicrotask(() => settled(false));
+  }
+
+  #discard(delivery: Delivery): void {
+    if (delivery.sequence !== UNSAVED) this.#stored?.remove(delivery.sequence, delivery.storedBytes);
+    delivery.sequence = UNSAVED;
+    if (!delivery.safe) return;
+    delivery.safe.resolve();
+    delivery.safe = undefined;
+    while (this.#unsaved.length > 0 && !this.#unsaved.at(0)?.safe) this.#unsaved.shift();
+  }
+
+  #secure(delivery: Delivery): Promise<void> {
+    const stored = this.#stored as StoredBacklog;
+    if (!this.#outlet || this.#late || delivery.qos === 2 || stored.hasUnread) {
+      this.#saveUnsaved();
+      return stored.save(delivery);
+    }
+    delivery.safe = deferred();
+    delivery.since = performance.now();
+    this.#unsaved.push(delivery);
+    this.#graceTimer ??= setTimeout(() => this.#checkGrace(), GRACE_MS);
+    return delivery.safe.promise;
+  }
+
+  #checkGrace(): void {
+    this.#graceTimer = undefined;
+    const oldest = this.#unsaved.at(0);
+    if (!oldest) return;
+    const left = oldest.since + GRACE_MS - performance.now();
+    if (left > 0) {
+      this.#graceTimer = setTimeout(() => this.#checkGrace(), left);
+      return;
+    }
+    this.#late = true;
+    this.#saveUnsaved();
+    this.#context.hurry();
+  }
+
+  #saveUnsaved(): void {
+    if (this.#unsaved.length === 0) return;
+    for (const delivery of this.#unsaved.drain()) {
+      const { safe } = delivery;
+      if (safe) this.#stored?.save(delivery).then(safe.resolve, safe.reject);
+    }
+  }
+
+  #committed(): void {
+    const stored = this.#stored as StoredBacklog;
+    const { max_backlog_size, max_client_buffer } = this.#context.limits();
+    this.pump();
+    this.#evict();
+    if (this.#stalled() && stored.bytes > Math.min(max_backlog_size, max_client_buffer)) this.#outlet?.overflow();
+    const dropped = stored.shrinkTo(max_backlog_size);
+    if (dropped > 0) this.#context.dropped('backlog_full', dropped);
+  }
+
+  #stalled(): boolean {
+    const now = performance.now();
+    if (this.#progress.acknowledgements !== this.#acknowledgements) {
+      this.#progress = { acknowledgements: this.#acknowledgements, at: now };
+    }
+    return now - this.#progress.at > STALLED_AFTER_MS;
+  }
+
+  /** An absent client keeps nothing in memory, and its QoS 0 messages go. */
+  #evict(): void {
+    if (this.#outlet && this.#waitingBytes < EVICT_AT_BYTES) return;
+    for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {
+      if (next.commit ? !next.commit.done : this.#outlet) return;
+      if (this.#shift().sequence !== UNSAVED) this.#stored?.markUnread(next);
+    }
+  }
+}

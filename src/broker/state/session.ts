@@ -1,0 +1,204 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Pending } from '../../core/contracts.ts';
+import type { Refusal } from '../refusal.ts';
+import type { Audiences } from './audiences.ts';
+import { Backlog, type BacklogContext, type DropCause, type Outlet } from './backlog.ts';
+import { Delivery } from './delivery.ts';
+import type { SessionRecord, SessionRecords, Step } from './session-records.ts';
+import type { Subscription } from './subscription.ts';
+
+export interface SessionClient extends Outlet {
+  /** Resolves once the connection has let go of the session. */
+  yieldSession(refusal?: Refusal): Promise<void>;
+}
+
+export interface SessionContext extends Omit<BacklogContext, 'dropped'> {
+  readonly audiences: Audiences;
+  readonly records: SessionRecords;
+  dropped(session: Session, cause: DropCause, count: number): void;
+}
+
+/** A QoS 2 message that the client has published and not yet released. */
+export interface Receipt {
+  readonly delivered: Pending;
+  /** Whether its packet id is in the store. */
+  readonly saved: boolean;
+}
+
+/** What the broker keeps for one client id. */
+export class Session {
+  readonly id: string;
+  readonly user: string | undefined;
+  readonly backlog: Backlog;
+  readonly subscriptions = new Map<string, Subscription>();
+  readonly receipts = new Map<number, Receipt>();
+  client: SessionClient | undefined;
+  /** What its subscriptions count as against the limit. */
+  units = 0;
+  expirySeconds = 0;
+  /** On the steady clock, while the client is away. */
+  expiresAt: number | undefined;
+  expiryTimer: NodeJS.Timeout | undefined;
+  /** Whether the store may hold anything of it. */
+  stored = false;
+  /** The record in the store, or on its way there. */
+  #record: SessionRecord | undefined;
+  #recordWrite: Pending;
+  readonly #context: SessionContext;
+
+  constructor(id: string, user: string | undefined, context: SessionContext) {
+    this.id = id;
+    this.user = user;
+    this.#context = context;
+    const dropped = (cause: DropCause, count: number): void => context.dropped(this, cause, count);
+    this.backlog = new Backlog({ limits: context.limits, hurry: context.hurry, dropped });
+  }
+
+  get persistent(): boolean {
+    return this.expirySeconds > 0;
+  }
+
+  restore(record: SessionRecord): void {
+    this.#record = record;
+    this.stored = true;
+    this.expirySeconds = record.expirySeconds;
+    this.#openBacklog();
+  }
+
+  restoreHandshake(step: Step, packetId: number): void {
+    if (step === 'received') {
+      this.receipts.set(packetId, { delivered: undefined, saved: true });
+      return;
+    }
+    const delivery = Object.assign(new Delivery(undefined, 2, false), { packetId, released: true });
+    this.backlog.inFlight.add(delivery, false);
+  }
+
+  /** Zero ends the session with its connection. */
+  setExpiry(seconds: number): void {
+    this.expirySeconds = seconds;
+    this.stored ||= this.persistent;
+    if (this.stored) this.#openBacklog();
+  }
+
+  /** Writes nothing if the store is up to date, so a device that reconnects costs the flash nothing. */
+  save(expiresAt?: number): Pending {
+    const record: SessionRecord = { client: this.id, user: this.user, expirySeconds: this.expirySeconds, expiresAt };
+    const last = this.#record;
+    if (!this.stored || (last?.expirySeconds === record.expirySeconds && last.expiresAt === expiresAt)) {
+      return this.#recordWrite;
+    }
+    const written = this.#context.records.sessions.put(this.id, record);
+    const finish = (flushed: boolean): void => {
+      if (this.#record !== record) return;
+      this.#recordWrite = undefined;
+      if (!flushed) this.#record = undefined;
+    };
+    written.then(
+      () => finish(true),
+      () => finish(false),
+    );
+    this.#record = record;
+    this.#recordWrite = written;
+    return written;
+  }
+
+  /** Whether subscribing so would change nothing. */
+  holds({ options }: Subscription): boolean {
+    const held = this.subscriptions.get(options.topic)?.options;
+    // The trip through JSON drops undefined fields, as the store does.
+    return (
+      held !== undefined && isDeepStrictEqual(...(JSON.parse(JSON.stringify([held, options])) as [object, object]))
+    );
+  }
+
+  /** In memory only, until `saveSubscriptions`. */
+  subscribe(subscription: Subscription): void {
+    if (this.holds(subscription)) return;
+    this.#forget(subscription.options.topic);
+    this.subscriptions.set(subscription.options.topic, subscription);
+    this.units += subscription.units;
+    if (!subscription.isQueue) this.#context.audiences.add(subscription);
+  }
+
+  /** Those that cannot be stored are taken back. */
+  async saveSubscriptions(filters: readonly string[]): Promise<void> {
+    const unsaved = filters.flatMap((filter) => this.subscriptions.get(filter) ?? []).filter(({ saved }) => !saved);
+    if (unsaved.length === 0) return;
+    for (const subscription of unsaved) subscription.saved = true;
+    const writes = unsaved.map(({ options }) => this.#context.records.putSubscription(this.id, options));
+    try {
+      await this.#hurried(Promise.all([this.save(), ...writes]));
+    } catch (error) {
+      for (const { options } of unsaved) void this.unsubscribe(options.topic);
+      throw error;
+    }
+  }
+
+  unsubscribe(filter: string): Pending {
+    if (!this.#forget(filter) || !this.stored) return undefined;
+    return this.#context.records.removeSubscription(this.id, filter);
+  }
+
+  /** The packet id is stored only along with its message: one that went to streams alone leaves no trace on flash. */
+  received(packetId: number, delivered: Pending): Pending {
+    const saved = this.persistent && delivered !== undefined;
+    const mark = saved ? this.#context.records.putHandshake(this.id, 'received', packetId) : undefined;
+    const receipt = { saved, delivered: mark ? Promise.all([delivered, mark]).then(() => {}) : delivered };
+    this.receipts.set(packetId, receipt);
+    receipt.delivered?.catch(() => this.receipts.get(packetId) === receipt && this.forgetReceipt(packetId));
+    return receipt.delivered;
+  }
+
+  forgetReceipt(packetId: number): Pending {
+    const saved = this.receipts.get(packetId)?.saved;
+    this.receipts.delete(packetId);
+    return saved ? this.#hurried(this.#context.records.removeHandshake(this.id, 'received', packetId)) : undefined;
+  }
+
+  /** The client has sent PUBREC. */
+  released(packetId: number): Pending {
+    if (!this.backlog.release(packetId)) return undefined;
+    return this.#hurried(this.#context.records.putHandshake(this.id, 'released', packetId));
+  }
+
+  acknowledged(packetId: number, accepted: boolean): Delivery | undefined {
+    const delivery = this.backlog.acknowledge(packetId, accepted);
+    if (delivery?.released) void this.#context.records.removeHandshake(this.id, 'released', packetId);
+    return delivery;
+  }
+
+  /** Removes every trace of it. */
+  destroy(): void {
+    const { records } = this.#context;
+    clearTimeout(this.expiryTimer);
+    for (const filter of this.subscriptions.keys()) void this.unsubscribe(filter);
+    for (const packetId of this.receipts.keys()) void this.forgetReceipt(packetId);
+    for (const { released, packetId } of this.backlog.inFlight.values()) {
+      if (released) void records.removeHandshake(this.id, 'released', packetId);
+    }
+    this.backlog.destroy();
+    if (this.stored) void records.sessions.remove(this.id);
+    this.stored = false;
+  }
+
+  #openBacklog(): void {
+    this.backlog.open(() => this.#context.records.log(this.id));
+    this.backlog.durable = this.persistent;
+  }
+
+  /** The client is waiting for the answer. */
+  #hurried<T>(write: Promise<T>): Promise<T> {
+    this.#context.hurry();
+    return write;
+  }
+
+  #forget(filter: string): boolean {
+    const subscription = this.subscriptions.get(filter);
+    if (!subscription) return false;
+    this.subscriptions.delete(filter);
+    this.units -= subscription.units;
+    if (!subscription.isQueue) this.#context.audiences.remove(subscription);
+    return true;
+  }
+}

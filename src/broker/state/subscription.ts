@@ -1,0 +1,92 @@
+import type { QoS } from '../../core/message.ts';
+import { topicFilterProblem } from '../../match/topic.ts';
+import { QUEUE_PREFIX } from '../queue-hook.ts';
+import { Refusal } from '../refusal.ts';
+import type { Session } from './session.ts';
+
+const SHARE_PREFIX = '$share/';
+/** The most that aedes takes. */
+const MAX_LEVELS = 100;
+const BYTES_PER_UNIT = 256;
+
+/** In the words of mqtt-packet and aedes. This is what is stored. */
+export interface SubscriptionOptions {
+  /** The filter as the client wrote it. */
+  readonly topic: string;
+  readonly qos: QoS;
+  /** No Local, Retain As Published and Retain Handling. */
+  readonly nl?: boolean | undefined;
+  readonly rap?: boolean | undefined;
+  readonly rh?: number | undefined;
+  readonly subscriptionIdentifier?: number | undefined;
+  /** Kept only for a queue. */
+  readonly userProperties?: Readonly<Record<string, string>> | undefined;
+}
+
+/** How one session receives a topic. */
+export interface Target {
+  readonly session: Session;
+  readonly qos: QoS;
+  readonly keepsRetainFlag: boolean;
+  readonly identifiers: readonly number[] | undefined;
+  /** How it receives what it published itself, if it does. */
+  readonly own: Target | undefined;
+}
+
+/** Takes `$share/<group>/` off a filter. Throws a Refusal if it is not a valid one. */
+export function parseFilter(written: string): { filter: string; group: string | undefined } {
+  const invalid = (problem: string): Refusal => new Refusal('bad_filter', `${written}: ${problem}`);
+  const [prefix = '', group] = /^\$share\/([^/+#]+)\/(?=.)/s.exec(written) ?? [];
+  const problem = topicFilterProblem(written);
+  if (problem) throw invalid(problem);
+  if (written.startsWith(SHARE_PREFIX) && !group) throw invalid('expected $share/GROUP/FILTER');
+  if (written.split('/').length > MAX_LEVELS) throw invalid(`it has more than ${MAX_LEVELS} levels`);
+  return { filter: written.slice(prefix.length), group };
+}
+
+export class Subscription implements Target {
+  readonly session: Session;
+  readonly options: SubscriptionOptions;
+  readonly filter: string;
+  readonly group: string | undefined;
+  readonly qos: QoS;
+  readonly keepsRetainFlag: boolean;
+  readonly identifiers: readonly number[] | undefined;
+  readonly own: Target | undefined;
+  /** How many it counts as against the limit: more than one only if it is very long. */
+  readonly units: number;
+  /** Whether it is in the store, or on its way there. */
+  saved = false;
+
+  constructor(session: Session, options: SubscriptionOptions) {
+    const { topic, qos, nl, rap, subscriptionIdentifier, userProperties } = options;
+    const { filter, group } = parseFilter(topic);
+    this.session = session;
+    this.options = options;
+    this.filter = filter;
+    this.group = group;
+    this.qos = qos;
+    this.keepsRetainFlag = rap ?? false;
+    this.identifiers = subscriptionIdentifier === undefined ? undefined : [subscriptionIdentifier];
+    this.own = nl && group === undefined ? undefined : this;
+    this.units = Math.ceil((topic.length + (JSON.stringify(userProperties)?.length ?? 0)) / BYTES_PER_UNIT);
+  }
+
+  get isQueue(): boolean {
+    return this.filter.startsWith(QUEUE_PREFIX);
+  }
+}
+
+/** Overlapping subscriptions of one session give one copy, at their highest QoS and with all their identifiers. */
+export function mergeTargets(a: Target, b: Target): Target {
+  const identifiers = a.identifiers && b.identifiers ? [...a.identifiers, ...b.identifiers] : undefined;
+  const merged = {
+    session: a.session,
+    qos: Math.max(a.qos, b.qos) as QoS,
+    keepsRetainFlag: a.keepsRetainFlag || b.keepsRetainFlag,
+    identifiers: identifiers ?? a.identifiers ?? b.identifiers,
+    own: a.own ?? b.own,
+  };
+  if (a.own && b.own) merged.own = a.own === a && b.own === b ? merged : mergeTargets(a.own, b.own);
+  return merged;
+}

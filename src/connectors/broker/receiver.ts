@@ -1,0 +1,31 @@
+import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
+import type { Inlet, Receiver } from '../../core/contracts.ts';
+import type { Link } from '../../core/link.ts';
+import type { PartContext } from '../connector.ts';
+import type { ReceiverConfig } from '../spec.ts';
+import type { BrokerTopic } from './spec.ts';
+
+/** Reads the embedded broker inside the process. The broker holds the acknowledgements, and outlives reloads. */
+export class BrokerReceiver implements Receiver {
+  readonly #broker: EmbeddedBroker;
+  readonly #link: Link;
+  readonly #filters: string[];
+  #untap: (() => void) | undefined;
+
+  constructor({ topics }: ReceiverConfig<unknown, BrokerTopic>, { broker, link }: PartContext) {
+    this.#broker = broker as EmbeddedBroker;
+    this.#link = link;
+    this.#filters = topics.map(({ topic }) => topic);
+  }
+
+  start(inlet: Inlet): void {
+    const { audiences, retained } = this.#broker.exchange;
+    this.#untap = audiences.tap(this.#filters, inlet);
+    for (const message of retained.messages(this.#filters)) inlet.recall(message);
+    this.#link.up();
+  }
+
+  async stop(): Promise<void> {
+    this.#untap?.();
+  }
+}

@@ -1,0 +1,48 @@
+import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
+import { encodeProperties } from '../../broker/mqtt/properties.ts';
+import { QUEUE_PREFIX } from '../../broker/queue-hook.ts';
+import type { Pending, Sender } from '../../core/contracts.ts';
+import { describeError, RejectedError } from '../../core/errors.ts';
+import type { Link } from '../../core/link.ts';
+import type { Message } from '../../core/message.ts';
+import { toMqttProperties } from '../../core/mqtt-properties.ts';
+import { topicNameProblem } from '../../match/topic.ts';
+import type { PartContext } from '../connector.ts';
+import type { SenderConfig } from '../spec.ts';
+import type { BrokerSenderOptions } from './spec.ts';
+
+function propertiesOf(message: Message): Buffer {
+  try {
+    return encodeProperties(toMqttProperties(message));
+  } catch (error) {
+    throw new RejectedError('invalid_headers', `MQTT cannot carry these headers: ${describeError(error)}`);
+  }
+}
+
+/** Publishes into the embedded broker. Other routes may take the message again, but never the one that sent it. */
+export class BrokerSender implements Sender {
+  readonly #broker: EmbeddedBroker;
+  readonly #link: Link;
+  readonly #options: BrokerSenderOptions;
+
+  constructor({ options }: SenderConfig<BrokerSenderOptions>, { broker, link }: PartContext) {
+    this.#broker = broker as EmbeddedBroker;
+    this.#link = link;
+    this.#options = options;
+  }
+
+  start(): void {
+    this.#link.up();
+  }
+
+  send(message: Message, address: string, routeId: string): Pending {
+    const { default_topic, qos, retain } = this.#options;
+    const subject = address || default_topic || message.subject;
+    const problem = subject.startsWith(QUEUE_PREFIX) ? 'it names a queue' : topicNameProblem(subject);
+    if (problem) throw new RejectedError('invalid_topic', `cannot publish to "${subject.slice(0, 200)}": ${problem}`);
+    const republished = message.with({ subject, qos, retained: retain, via: [...message.via, routeId] });
+    return this.#broker.publish(republished, propertiesOf(message));
+  }
+
+  async stop(): Promise<void> {}
+}

@@ -1,0 +1,50 @@
+import * as z from 'zod';
+import { QUEUE_PREFIX } from '../../broker/queue-hook.ts';
+import { topicFilterProblem, topicNameProblem } from '../../match/topic.ts';
+import type { Check, TransportSpec } from '../spec.ts';
+
+const qos = z.literal([0, 1, 2], 'expected 0, 1 or 2');
+
+function refuse(problemOf: (text: string) => string | undefined): z.ZodString {
+  return z.string().superRefine((text, context) => {
+    const message = problemOf(text);
+    if (message) context.addIssue({ code: 'custom', message });
+  });
+}
+
+function reservedProblem(topic: string): string | undefined {
+  if (topic.startsWith(QUEUE_PREFIX)) return 'queues are reached with `transport: queue`';
+  return topic.startsWith('$share/') ? 'a route takes every message, so it has no use for $share/' : undefined;
+}
+
+const topicProblem = (topic: string): string | undefined => topicNameProblem(topic) ?? reservedProblem(topic);
+
+const topicSchema = z.strictObject({
+  topic: refuse((filter) => topicFilterProblem(filter) ?? reservedProblem(filter)).describe('An MQTT topic filter.'),
+  qos: qos.optional().describe('Accepted, and needless here: a message keeps the QoS that it was published with.'),
+});
+
+const senderSchema = z.strictObject({
+  default_topic: refuse(topicProblem)
+    .optional()
+    .describe("The topic when the binding has no address. With neither, it is the message's subject."),
+  qos: qos.default(1).describe('The QoS to publish with.'),
+  retain: z.boolean().default(false).describe('Publish as the retained message of the topic.'),
+});
+
+export type BrokerTopic = z.output<typeof topicSchema>;
+export type BrokerSenderOptions = z.output<typeof senderSchema>;
+
+const needsBroker: Check<unknown> = (_part, report, config) => {
+  if (!config.broker) report(['transport'], 'the embedded broker is off: add a `broker:` section');
+};
+
+export const spec: TransportSpec = {
+  receiver: { options: z.strictObject({}), topic: topicSchema, whenFull: 'refuse', check: needsBroker },
+  sender: {
+    options: senderSchema,
+    kind: 'local',
+    check: needsBroker,
+    checkAddress: (address) => (address === '' ? undefined : topicProblem(address)),
+  },
+};
