@@ -137,7 +137,10 @@ export class Gate {
     return pass;
   }
 
-  async identify(pass: Pass, name: string | undefined, password: Buffer | undefined): Promise<Login> {
+  async identify(pass: Pass, given: string | undefined, password: Buffer | undefined): Promise<Login> {
+    // Most AMQP clients cannot leave the name out, and send guest/guest when they are given none.
+    const guest = pass.arrival.protocol.startsWith('amqp') && given === 'guest' && password?.toString() === 'guest';
+    const name = guest && !this.#users.get('guest') ? undefined : given;
     const certified = this.#certifiedUser(pass.arrival.socket);
     let user = certified && (name ?? certified.name) === certified.name ? certified : undefined;
     if (!user && name !== undefined) {

@@ -68,7 +68,7 @@ export class Backlog {
 
   /** Whether a QoS 1 message would leave at once. */
   get hasRoom(): boolean {
-    return this.#empty && this.#outlet !== undefined && this.#outlet.writable && this.#window(this.#outlet) > 0;
+    return this.#empty && this.#outlet?.writable === true && this.#window(this.#outlet) > 0;
   }
 
   get #empty(): boolean {

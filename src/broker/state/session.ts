@@ -146,7 +146,9 @@ export class Session {
     const mark = saved ? this.#context.records.putHandshake(this.id, 'received', packetId) : undefined;
     const receipt = { saved, delivered: mark ? Promise.all([delivered, mark]).then(() => {}) : delivered };
     this.receipts.set(packetId, receipt);
-    receipt.delivered?.catch(() => this.receipts.get(packetId) === receipt && this.forgetReceipt(packetId));
+    receipt.delivered?.catch(() => {
+      if (this.receipts.get(packetId) === receipt) void this.forgetReceipt(packetId);
+    });
     return receipt.delivered;
   }
 
