@@ -24,9 +24,16 @@ export function checkLinks(lists: Lists, report: Report): void {
     }
     return seen;
   };
-  const known = { session: ids(lists.sessions), receiver: ids(lists.receivers), sender: ids(lists.senders), binding: ids(lists.bindings), route: ids(lists.routes) };
+  const known = {
+    session: ids(lists.sessions),
+    receiver: ids(lists.receivers),
+    sender: ids(lists.senders),
+    binding: ids(lists.bindings),
+    route: ids(lists.routes),
+  };
   const refer = (path: Path, kind: keyof typeof known, id: string | undefined): void => {
-    if (id !== undefined && !known[kind].has(id)) report(path, `there is no ${kind} "${id}"${suggestion(id, [...known[kind]])}`);
+    if (id !== undefined && !known[kind].has(id))
+      report(path, `there is no ${kind} "${id}"${suggestion(id, [...known[kind]])}`);
   };
 
   const senders = new Map(lists.senders.map((sender) => [sender.id, sender]));
@@ -36,7 +43,8 @@ export function checkLinks(lists: Lists, report: Report): void {
     refer([...path, 'session_id'], 'session', binding.session_id);
     const { spec, value: sender } = senders.get(binding.sender_id) ?? {};
     if (!sender || spec?.sender?.kind === 'stream') continue;
-    const problem = addressProblem(binding.address) ?? spec?.sender?.checkAddress?.(binding.address, sender as SenderConfig<never>);
+    const problem =
+      addressProblem(binding.address) ?? spec?.sender?.checkAddress?.(binding.address, sender as SenderConfig<never>);
     if (problem) report([...path, 'address'], problem);
   }
 
@@ -61,18 +69,26 @@ function checkRoute({ resolver, bindings, dispatch_mode, delivery_mode, policy }
     report(['policy', 'ack_after'], `${delivery_mode} acknowledges after ${ACK_AFTER[delivery_mode]}`);
   }
   if (!resolver) {
-    if (bindings.length > 1 && dispatch_mode === 'single') report(['bindings'], 'several bindings need a resolver, or dispatch_mode: fan_out');
+    if (bindings.length > 1 && dispatch_mode === 'single')
+      report(['bindings'], 'several bindings need a resolver, or dispatch_mode: fan_out');
     return;
   }
   const listed = new Set(bindings);
   const choose = (path: Path, id: string | undefined): void => {
-    if (id !== undefined && !listed.has(id)) report(['resolver', ...path], `"${id}" is not in this route's bindings${suggestion(id, bindings)}`);
+    if (id !== undefined && !listed.has(id))
+      report(['resolver', ...path], `"${id}" is not in this route's bindings${suggestion(id, bindings)}`);
   };
-  for (const [key, type] of [['rules', 'rules'], ['header_key', 'header_map'], ['header_map', 'header_map']] as const) {
-    if (resolver.type === type && resolver[key] === undefined) report(['resolver', key], `a ${type} resolver needs this key`);
+  for (const [key, type] of [
+    ['rules', 'rules'],
+    ['header_key', 'header_map'],
+    ['header_map', 'header_map'],
+  ] as const) {
+    if (resolver.type === type && resolver[key] === undefined)
+      report(['resolver', key], `a ${type} resolver needs this key`);
     // Switching to `all` or `static` by editing only `type` is common, and means what it says.
     const ambiguous = resolver.type === 'rules' || resolver.type === 'header_map';
-    if (ambiguous && resolver.type !== type && resolver[key] !== undefined) report(['resolver', key], `only a ${type} resolver reads this key`);
+    if (ambiguous && resolver.type !== type && resolver[key] !== undefined)
+      report(['resolver', key], `only a ${type} resolver reads this key`);
   }
   choose(['default_binding'], resolver.default_binding);
   for (const [index, rule] of (resolver.rules ?? []).entries()) choose(['rules', index, 'binding_id'], rule.binding_id);

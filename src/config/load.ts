@@ -44,7 +44,7 @@ export async function loadConfig(content: string | Buffer, options: LoadOptions)
   const config: Config = {
     ...sections,
     bridge: { ...sections.bridge, state_dir: stateDirectory(sections, directory, options) },
-    sessions: sessions.flatMap(({ value }) => value ?? []).filter(({ id }) => [...receivers, ...senders].some((part) => part.sessionId === id)),
+    sessions: sessions.flatMap(({ value }) => value ?? []),
     receivers: receivers.flatMap(resolveReceiver),
     senders: senders.flatMap(resolveSender),
     bindings: bindings.flatMap(({ value }) => value ?? []),
@@ -78,7 +78,8 @@ function checkTopLevel(source: Source): void {
     const name = key.toLowerCase();
     if (seen.has(name)) source.report([key], 'this section is repeated in another letter case', 'key');
     // As in Compose files, `x-` keys are a place for YAML anchors.
-    else if (!known.includes(name) && !name.startsWith('x-')) source.report([key], `unknown key${suggestion(key, known)}`, 'key');
+    else if (!known.includes(name) && !name.startsWith('x-'))
+      source.report([key], `unknown key${suggestion(key, known)}`, 'key');
     seen.add(name);
   }
 }
@@ -95,11 +96,18 @@ function readSections(reader: Reader): Sections {
 function list(source: Source, name: string): unknown[] {
   const items = peek(source.value, name) ?? [];
   if (Array.isArray(items) && items.length <= MAX_LIST_ENTRIES) return items;
-  source.report([name], Array.isArray(items) ? `at most ${MAX_LIST_ENTRIES} entries` : 'expected a list (lines that start with -)');
+  source.report(
+    [name],
+    Array.isArray(items) ? `at most ${MAX_LIST_ENTRIES} entries` : 'expected a list (lines that start with -)',
+  );
   return [];
 }
 
-function readEntries<T>(reader: Reader, name: string, schema: z.ZodType<T>): (Entry<T> & { receiverId: string | undefined })[] {
+function readEntries<T>(
+  reader: Reader,
+  name: string,
+  schema: z.ZodType<T>,
+): (Entry<T> & { receiverId: string | undefined })[] {
   return list(reader.source, name).map((item, index) => ({
     path: [name, index],
     id: peekText(item, 'id'),
@@ -108,7 +116,11 @@ function readEntries<T>(reader: Reader, name: string, schema: z.ZodType<T>): (En
   }));
 }
 
-function completeSessions(sessions: PartEntry<SessionConfig>[], receivers: PartEntry<ReceiverConfig>[], senders: PartEntry<SenderConfig>[]): void {
+function completeSessions(
+  sessions: PartEntry<SessionConfig>[],
+  receivers: PartEntry<ReceiverConfig>[],
+  senders: PartEntry<SenderConfig>[],
+): void {
   for (const { value: session } of sessions) {
     if (!session) continue;
     session.receives = receivers.some(({ sessionId }) => sessionId === session.id);
@@ -142,19 +154,25 @@ function checkParts(reader: Reader, kind: PartKind, entries: readonly PartEntry<
   for (const { path, value, spec } of entries) {
     const check = spec?.[kind]?.check as Check<unknown> | undefined;
     if (value === undefined) continue;
-    check?.(value, (below, message) => reader.hasUnread([...path, ...below]) || reader.source.report([...path, ...below], message), config);
+    check?.(
+      value,
+      (below, message) => reader.hasUnread([...path, ...below]) || reader.source.report([...path, ...below], message),
+      config,
+    );
   }
 }
 
 function stateDirectory({ bridge, stores }: Sections, directory: string, { overrides }: LoadOptions): string {
   const imposed = overrides?.stateDir ?? process.env.STATE_DIRECTORY?.split(':')[0];
   if (imposed) return resolve(imposed);
-  const storePath = [stores.dlq, stores.outbox, stores.managed_subscriptions].find(({ options }) => options.path)?.options.path;
+  const storePath = [stores.dlq, stores.outbox, stores.managed_subscriptions].find(({ options }) => options.path)
+    ?.options.path;
   return resolve(directory, bridge.state_dir ?? (storePath ? dirname(storePath) : 'state'));
 }
 
 function listenOverride(text: string): Address {
   const address = parseAddress(text);
-  if (!address) throw new OperatorError(`--listen: expected HOST:PORT, such as 127.0.0.1:8080, not "${text}"`, { exitCode: 2 });
+  if (!address)
+    throw new OperatorError(`--listen: expected HOST:PORT, such as 127.0.0.1:8080, not "${text}"`, { exitCode: 2 });
   return address;
 }

@@ -1,5 +1,5 @@
-import { TRANSPORTS } from '../connectors/specs.ts';
 import type { Path, TransportSpec } from '../connectors/spec.ts';
+import { TRANSPORTS } from '../connectors/specs.ts';
 import { isMapping, type Reader, suggestion } from './reader.ts';
 import { type PartKind, partSchema } from './schema.ts';
 
@@ -29,7 +29,12 @@ export function peekText(entry: unknown, key: string): string | undefined {
 }
 
 /** Parses sessions, receivers or senders, each against the schema of its own transport. */
-export function readParts<T>(reader: Reader, kind: PartKind, items: readonly unknown[], sessions: readonly PartEntry<unknown>[]): PartEntry<T>[] {
+export function readParts<T>(
+  reader: Reader,
+  kind: PartKind,
+  items: readonly unknown[],
+  sessions: readonly PartEntry<unknown>[],
+): PartEntry<T>[] {
   const schemas = new Map([...TRANSPORTS].map(([name, spec]) => [name, partSchema(kind, name, spec)]));
   const usable = [...schemas.keys()].filter((name) => schemas.get(name));
 
@@ -45,13 +50,23 @@ export function readParts<T>(reader: Reader, kind: PartKind, items: readonly unk
     if (!isMapping(item)) {
       reader.source.report(path, 'expected a mapping (key: value lines)');
     } else if (sessionId !== undefined && !session) {
-      report('session_id', `there is no session "${sessionId}"${suggestion(sessionId, sessions.flatMap(({ id }) => id ?? []))}`);
+      report(
+        'session_id',
+        `there is no session "${sessionId}"${suggestion(
+          sessionId,
+          sessions.flatMap(({ id }) => id ?? []),
+        )}`,
+      );
     } else if (session) {
-      if (session.spec?.session && session.transport !== transport) report('transport', `its session "${sessionId}" is ${session.transport}`);
+      if (session.spec?.session && session.transport !== transport)
+        report('transport', `its session "${sessionId}" is ${session.transport}`);
     } else if (transport === undefined) {
       report('transport', kind === 'session' ? 'this key is required' : 'give a transport, or a session_id');
     } else if (!schema) {
-      report('transport', `a ${kind}'s transport is one of ${usable.join(', ')}${spec ? '' : suggestion(transport, usable)}`);
+      report(
+        'transport',
+        `a ${kind}'s transport is one of ${usable.join(', ')}${spec ? '' : suggestion(transport, usable)}`,
+      );
     } else if (kind !== 'session' && spec?.session) {
       report('session_id', `the ${transport} transport needs a session_id`);
     }

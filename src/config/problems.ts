@@ -13,7 +13,9 @@ export class ConfigError extends OperatorError {
 
   constructor(problems: readonly Problem[]) {
     const sorted = problems.toSorted((a, b) => a.line - b.line || a.column - b.column);
-    super(sorted.map(({ file, line, column, message }) => `${file}:${line}:${column}: ${message}`).join('\n'), { exitCode: 2 });
+    super(sorted.map(({ file, line, column, message }) => `${file}:${line}:${column}: ${message}`).join('\n'), {
+      exitCode: 2,
+    });
     this.problems = sorted;
   }
 }

@@ -17,7 +17,14 @@ const EXPECTED: Readonly<Record<string, string>> = {
 };
 
 /** YAML 1.1's spellings, which many editors and habits still produce. */
-const BOOLEANS: Readonly<Record<string, boolean>> = { true: true, yes: true, on: true, false: false, no: false, off: false };
+const BOOLEANS: Readonly<Record<string, boolean>> = {
+  true: true,
+  yes: true,
+  on: true,
+  false: false,
+  no: false,
+  off: false,
+};
 
 export const isMapping = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -39,7 +46,10 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
     return `expected ${words.length > 1 ? 'one of ' : ''}${words.join(', ')}${words.length > 2 ? suggestion(String(issue.input), words) : ''}`;
   }
   if (issue.code !== 'too_small' && issue.code !== 'too_big') return undefined;
-  const bound = issue.code === 'too_small' ? `${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}` : `${issue.inclusive ? 'at most' : 'below'} ${issue.maximum}`;
+  const bound =
+    issue.code === 'too_small'
+      ? `${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}`
+      : `${issue.inclusive ? 'at most' : 'below'} ${issue.maximum}`;
   if (issue.origin === 'array') return `the number of entries must be ${bound}`;
   return issue.origin === 'string' ? `the length must be ${bound}` : `must be ${bound}`;
 }
@@ -76,7 +86,8 @@ export class Reader {
     const relative = issue.path as Path;
     const path = [...base, ...relative];
     if (issue.code === 'unrecognized_keys') {
-      for (const key of issue.keys) this.source.report([...path, key], `unknown key${suggestion(key, keysAt(schema, relative))}`, 'key');
+      for (const key of issue.keys)
+        this.source.report([...path, key], `unknown key${suggestion(key, keysAt(schema, relative))}`, 'key');
     } else if (!this.#unread.has(formatPath(path))) {
       this.source.report(path, issue.message);
     }
@@ -86,7 +97,8 @@ export class Reader {
   #conform(schema: z.core.$ZodType | undefined, value: unknown, path: Path): unknown {
     const schemas = alternatives(schema);
     const accepts = (type: string): boolean => schemas.some((candidate) => candidate._zod.def.type === type);
-    if (Array.isArray(value)) return value.map((item, index) => this.#conform(elementOf(schemas), item, [...path, index]));
+    if (Array.isArray(value))
+      return value.map((item, index) => this.#conform(elementOf(schemas), item, [...path, index]));
     if (isMapping(value)) return this.#conformMapping(schemas, value, path);
     if (typeof value === 'string') {
       const text = this.#fill(value, path);

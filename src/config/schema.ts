@@ -13,7 +13,9 @@ const bridgeSchema = z.strictObject({
     .string()
     .optional()
     .describe('The state folder, relative to this file. Default: the folder of a `stores` path, or else `./state`.'),
-  log_level: choice('debug', 'info', 'warn', 'error').prefault('info').describe('The least severe level that is logged.'),
+  log_level: choice('debug', 'info', 'warn', 'error')
+    .prefault('info')
+    .describe('The least severe level that is logged.'),
   shutdown_timeout: duration().prefault('30s').describe('The longest that a stop takes.'),
   drain_timeout: duration().prefault('10s').describe('How long a stop or reload waits for messages in flight.'),
   max_mqtt_sessions: z.int().min(0).default(0).describe('The most `mqtt` sessions that this file may hold. 0: no cap.'),
@@ -27,7 +29,9 @@ const bridgeSchema = z.strictObject({
 const configWatchSchema = z.strictObject({
   mode: choice('notify', 'poll').prefault('notify').describe('`poll` is for file systems that report no changes.'),
   poll_interval: duration({ min: 100 }).prefault('30s').describe('How often the file is compared.'),
-  debounce: duration({ min: 0 }).prefault('500ms').describe('How long the file must stay unchanged before it is applied.'),
+  debounce: duration({ min: 0 })
+    .prefault('500ms')
+    .describe('How long the file must stay unchanged before it is applied.'),
 });
 
 const maxBytes = () => byteSize({ min: 1024 });
@@ -43,7 +47,10 @@ const storeType = z
   .describe('All three mean the one durable LMDB store.');
 
 const storeOptions = {
-  path: z.string().optional().describe('Its folder is the state folder if nothing else names one. The file itself is not touched.'),
+  path: z
+    .string()
+    .optional()
+    .describe('Its folder is the state folder if nothing else names one. The file itself is not touched.'),
   acknowledge_volatile: needless('every store is durable'),
   acknowledge_single_replica: needless('there are no leases'),
   table_name: refused('DynamoDB is not supported'),
@@ -116,7 +123,9 @@ export const partKeys = {
     id: identifier(),
     session_mode: choice('ephemeral', 'persistent', 'exclusive')
       .optional()
-      .describe('Whether the broker keeps messages while the gateway is away; `exclusive` is `persistent` here. Default: `persistent` if a receiver uses it.'),
+      .describe(
+        'Whether the broker keeps messages while the gateway is away; `exclusive` is `persistent` here. Default: `persistent` if a receiver uses it.',
+      ),
   },
   receiver: { id: identifier(), session_id: sessionId },
   sender: { id: identifier(), session_id: sessionId, outbox: outboxSchema.optional() },

@@ -1,4 +1,16 @@
-import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, type Node, type Pair, parseDocument, visit } from 'yaml';
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  type Pair,
+  parseDocument,
+  visit,
+} from 'yaml';
 import type { Path } from '../connectors/spec.ts';
 import { describeError } from '../core/errors.ts';
 import { ConfigError, type Problem } from './problems.ts';
@@ -23,10 +35,19 @@ export class Source {
   constructor(content: string | Buffer, file: string) {
     this.#file = file;
     // The library's own check for repeated keys takes quadratic time.
-    const options = { lineCounter: this.#lines, intAsBigInt: true, merge: true, uniqueKeys: false, prettyErrors: false };
+    const options = {
+      lineCounter: this.#lines,
+      intAsBigInt: true,
+      merge: true,
+      uniqueKeys: false,
+      prettyErrors: false,
+    };
     this.#document = parseDocument(this.#decode(content), { ...options, logLevel: 'silent' });
     for (const { code, message, pos } of [...this.#document.errors, ...this.#document.warnings]) {
-      this.#reportAt(pos[0], code === 'MULTIPLE_DOCS' ? 'a second YAML document starts here; remove the --- line' : message);
+      this.#reportAt(
+        pos[0],
+        code === 'MULTIPLE_DOCS' ? 'a second YAML document starts here; remove the --- line' : message,
+      );
     }
     this.throwIfFaulty();
     try {
@@ -66,7 +87,8 @@ export class Source {
   #tidy(): void {
     visit(this.#document, {
       Scalar: (_, scalar) => {
-        if (typeof scalar.value === 'bigint' && Number.isSafeInteger(Number(scalar.value))) scalar.value = Number(scalar.value);
+        if (typeof scalar.value === 'bigint' && Number.isSafeInteger(Number(scalar.value)))
+          scalar.value = Number(scalar.value);
       },
       Map: (_, map) => {
         const seen = new Set<string>();

@@ -17,7 +17,8 @@ export function compileAddress(template: string): (message: Message) => string {
     for (let index = 1; index < pieces.length; index += 2) {
       const name = pieces[index] as string;
       const value = name === 'subject' ? message.subject : message.header(name);
-      if (value === undefined) throw new RejectedError('INVALID_TOPIC', `the address "${template}" needs the header "${name}"`);
+      if (value === undefined)
+        throw new RejectedError('INVALID_TOPIC', `the address "${template}" needs the header "${name}"`);
       address += `${value}${pieces[index + 1]}`;
     }
     if (address === '') throw new RejectedError('INVALID_TOPIC', `the address "${template}" came out empty`);

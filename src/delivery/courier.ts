@@ -1,6 +1,7 @@
 import { backoffDelay } from '../core/backoff.ts';
 import type { Pending, Sender } from '../core/contracts.ts';
 import { describeError, OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
+import type { Link } from '../core/link.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { type Deferred, deferred, ignore } from '../core/waiting.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
@@ -74,8 +75,9 @@ export class Courier {
   }
 
   /** With no sender, since the config no longer has it, every parcel becomes a dead letter. */
-  use(sender: Sender | undefined): void {
+  use(sender: Sender | undefined, link: Link | undefined): void {
     this.#sender = sender;
+    link?.watch(() => link.state === 'up' && this.retryNow());
     this.retryNow();
   }
 
@@ -124,7 +126,17 @@ export class Courier {
 
   #hire(parcel: Parcel, terms: Terms): Job {
     const since = performance.now();
-    const job: Job = { parcel, terms, since, done: deferred(), state: 'waiting', at: since, tries: 0, failures: 0, deadLetterId: undefined };
+    const job: Job = {
+      parcel,
+      terms,
+      since,
+      done: deferred(),
+      state: 'waiting',
+      at: since,
+      tries: 0,
+      failures: 0,
+      deadLetterId: undefined,
+    };
     this.#jobs.add(job);
     this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS);
     return job;
@@ -142,7 +154,11 @@ export class Courier {
     if (job.terms.stillWanted?.() === false) {
       this.#finish(job, undefined);
     } else if (!this.#sender) {
-      this.#giveUp(job, { category: 'removed', code: 'SENDER_REMOVED', reason: 'the config no longer has this sender' });
+      this.#giveUp(job, {
+        category: 'removed',
+        code: 'SENDER_REMOVED',
+        reason: 'the config no longer has this sender',
+      });
     } else if (job.parcel.message.expired) {
       this.#giveUp(job, EXPIRED);
     } else {
@@ -201,12 +217,15 @@ export class Courier {
     const now = performance.now();
     this.#outage ??= { since: now, cause, probes: 0, probeAt: 0 };
     this.#outage.cause = cause;
-    if (this.#outage.probeAt <= now) this.#outage.probeAt = now + backoffDelay(job.parcel.policy.backoff, ++this.#outage.probes);
+    if (this.#outage.probeAt <= now)
+      this.#outage.probeAt = now + backoffDelay(job.parcel.policy.backoff, ++this.#outage.probes);
   }
 
   /** `replay_budget` bounds only stored parcels, and only when it is written. */
   #budgetSpent({ terms, parcel, since }: Job, unwritten: number): boolean {
-    return Number.isFinite(terms.patience) ? unwritten === 0 : performance.now() - since >= (parcel.policy.replay_budget ?? unwritten);
+    return Number.isFinite(terms.patience)
+      ? unwritten === 0
+      : performance.now() - since >= (parcel.policy.replay_budget ?? unwritten);
   }
 
   #outOfPatience({ terms, since, state }: Job, now: number): boolean {
@@ -220,10 +239,15 @@ export class Courier {
     let probing = false;
     for (const job of this.#jobs) {
       const { policy } = job.parcel;
-      if (job.state === 'sending' && now - job.at >= policy.send_timeout) this.#failed(job, new OutageError(`no answer within ${policy.send_timeout} ms`));
+      if (job.state === 'sending' && now - job.at >= policy.send_timeout)
+        this.#failed(job, new OutageError(`no answer within ${policy.send_timeout} ms`));
       if (this.#outOfPatience(job, now)) this.#spill(job);
       else if (job.state === 'resting' && now >= job.at) this.#attempt(job);
-      else if (job.state === 'waiting' && job.tries >= policy.max_replay_attempts && this.#budgetSpent(job, Number.POSITIVE_INFINITY)) {
+      else if (
+        job.state === 'waiting' &&
+        job.tries >= policy.max_replay_attempts &&
+        this.#budgetSpent(job, Number.POSITIVE_INFINITY)
+      ) {
         this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason: this.outage ?? '' });
       } else if (job.state === 'waiting' && !probing && now >= (this.#outage?.probeAt ?? 0)) this.#attempt(job);
       probing ||= this.#outage !== undefined && job.state === 'sending' && job.at >= this.#outage.since;
@@ -239,7 +263,11 @@ export class Courier {
   #spill(job: Job): void {
     const sending = job.state === 'sending';
     if (sending) this.#noteOutage(job, 'the sender is not answering');
-    this.#giveUp(job, { category: 'outage', code: 'SENDER_UNAVAILABLE', reason: this.outage ?? 'the sender keeps failing' });
+    this.#giveUp(job, {
+      category: 'outage',
+      code: 'SENDER_UNAVAILABLE',
+      reason: this.outage ?? 'the sender keeps failing',
+    });
     if (sending) job.deadLetterId = this.#services.deadLetters.lastId;
   }
 

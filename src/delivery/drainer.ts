@@ -75,7 +75,11 @@ export class Drainer {
     if (this.#stopped || this.#bytes >= WINDOW_BYTES) return;
     // In an outage one entry is enough to probe with, and the rest stay on disk.
     const window = this.#courier.outage === undefined ? (this.#courier.sender?.window ?? DEFAULT_WINDOW) : 1;
-    const entries = this.#log.read(this.#next, Math.min(STEP, window - this.#outstanding.length), WINDOW_BYTES - this.#bytes);
+    const entries = this.#log.read(
+      this.#next,
+      Math.min(STEP, window - this.#outstanding.length),
+      WINDOW_BYTES - this.#bytes,
+    );
     for (const entry of entries) this.#send(entry);
     if (entries.length > 0) this.wake();
   }

@@ -44,15 +44,24 @@ export function explain(config: Config, message: Message): RouteExplanation[] {
   const bindings = sendersByBinding(config);
   return config.routes.map((route) => {
     const names = { route_id: route.id, receiver_id: route.receiver_id };
-    const missed = whyNotReceived(config.receivers.find(({ id }) => id === route.receiver_id), message);
+    const missed = whyNotReceived(
+      config.receivers.find(({ id }) => id === route.receiver_id),
+      message,
+    );
     if (missed) return { ...names, received: false, reason: missed, rules: [], deliveries: [] };
 
     const { targets, rules } = compileResolver(route, (id) => [id])(message);
     const deliveries = targets.flatMap((binding_id) => {
       const { binding, senders = [] } = bindings.get(binding_id) ?? {};
       return senders.map((sender): DeliveryExplanation => {
-        const delivery = { binding_id, sender_id: sender.id, transport: sender.transport, through_outbox: usesOutbox(route, sender) };
-        if (sender.kind === 'stream') return { ...delivery, address: (sender.options as { path?: string } | undefined)?.path ?? '' };
+        const delivery = {
+          binding_id,
+          sender_id: sender.id,
+          transport: sender.transport,
+          through_outbox: usesOutbox(route, sender),
+        };
+        if (sender.kind === 'stream')
+          return { ...delivery, address: (sender.options as { path?: string } | undefined)?.path ?? '' };
         try {
           return { ...delivery, address: compileAddress(binding?.address ?? '')(message) };
         } catch (error) {
@@ -60,7 +69,13 @@ export function explain(config: Config, message: Message): RouteExplanation[] {
         }
       });
     });
-    return { ...names, received: true, reason: whyChosen(route, message, targets, rules), rules: explainRules(route, message, rules), deliveries };
+    return {
+      ...names,
+      received: true,
+      reason: whyChosen(route, message, targets, rules),
+      rules: explainRules(route, message, rules),
+      deliveries,
+    };
   });
 }
 
@@ -76,10 +91,17 @@ function whyNotReceived(receiver: ResolvedReceiver | undefined, { subject }: Mes
   return subscribed ? undefined : `receiver ${receiver.id} subscribes only to ${filters.join(', ')}`;
 }
 
-function whyChosen({ resolver, policy, bindings }: RouteConfig, message: Message, targets: readonly string[], rules: readonly number[]): string {
+function whyChosen(
+  { resolver, policy, bindings }: RouteConfig,
+  message: Message,
+  targets: readonly string[],
+  rules: readonly number[],
+): string {
   if (rules.length > 0) return `rule ${rules.map((index) => index + 1).join(' and ')} matches`;
   if (resolver?.type !== 'rules' && resolver?.type !== 'header_map') {
-    return targets.length === bindings.length ? 'every message goes to every binding' : 'every message goes to the first binding';
+    return targets.length === bindings.length
+      ? 'every message goes to every binding'
+      : 'every message goes to the first binding';
   }
   let reason = 'no rule matches';
   if (resolver.type === 'header_map') {
@@ -95,7 +117,12 @@ function explainRules({ resolver }: RouteConfig, message: Message, chosen: reado
   return (resolver?.type === 'rules' ? (resolver.rules ?? []) : []).map(({ binding_id, match }, index) => {
     const failed = match.find((condition) => !compileCondition(condition)(message));
     const passed = chosen.includes(index) ? 'matches' : 'matches, but an earlier rule comes first';
-    return { rule: index + 1, binding_id, chosen: chosen.includes(index), reason: failed ? whyFailed(failed, message) : passed };
+    return {
+      rule: index + 1,
+      binding_id,
+      chosen: chosen.includes(index),
+      reason: failed ? whyFailed(failed, message) : passed,
+    };
   });
 }
 

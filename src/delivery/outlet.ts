@@ -50,8 +50,9 @@ export class Outlet {
     this.metrics.gauge('outbox_bytes', 'Bytes waiting in the outbox of a sender.', () => this.#outbox.bytes);
   }
 
-  get backlog(): { count: number; bytes: number } {
-    return { count: this.#outbox.count, bytes: this.#outbox.bytes };
+  /** Messages in the outbox or, if it is empty, held in memory. */
+  get waiting(): number {
+    return Math.max(this.#outbox.count, this.courier.held);
   }
 
   get idle(): boolean {

@@ -25,7 +25,11 @@ export interface Cause {
   readonly reason: string;
 }
 
-export const EXPIRED: Cause = { category: 'expired', code: 'MESSAGE_EXPIRED', reason: 'it expired before it was delivered' };
+export const EXPIRED: Cause = {
+  category: 'expired',
+  code: 'MESSAGE_EXPIRED',
+  reason: 'it expired before it was delivered',
+};
 
 /** Dead-letters a parcel, or drops it where the route's policy says so. An outage is never a reason to drop. */
 export function giveUp(
@@ -37,9 +41,20 @@ export function giveUp(
 ): Pending {
   const choice = category === 'expired' ? policy.on_expired : policy.on_permanent_failure;
   if (choice === 'drop' && category !== 'outage' && category !== 'removed') {
-    metrics.counter('policy_dropped_total', "Messages dropped by a route's policy.", { route: origin.route_id, code }).value++;
+    metrics.counter('policy_dropped_total', "Messages dropped by a route's policy.", { route: origin.route_id, code })
+      .value++;
     return undefined;
   }
   const { route_id, binding_id, source_id } = origin;
-  return deadLetters.add(message, { route_id, binding_id, source_id, sender_id: senderId, address, category, error_code: code, reason, attempts });
+  return deadLetters.add(message, {
+    route_id,
+    binding_id,
+    source_id,
+    sender_id: senderId,
+    address,
+    category,
+    error_code: code,
+    reason,
+    attempts,
+  });
 }

@@ -67,7 +67,8 @@ export class ReceiverInlet implements Inlet {
     if (observers.size > 0) for (const observer of observers) observer(message);
     let pending: Pending;
     for (const route of this.#routes) {
-      if (message.via.length === 0 || !message.via.includes(route.config.id)) pending = both(pending, route.deliver(message, this.#waitingRoom));
+      if (message.via.length === 0 || !message.via.includes(route.config.id))
+        pending = both(pending, route.deliver(message, this.#waitingRoom));
     }
     return pending && this.#hold(message, pending);
   }
@@ -105,7 +106,8 @@ export class ReceiverInlet implements Inlet {
     if (this.#count++ === 0) this.#lastProgress = performance.now();
     this.#bytes += bytes;
     if (this.#full) {
-      if (this.#shared && !wasFull) for (const route of this.#routes) for (const { courier } of route.outlets) courier.spillWaiting();
+      if (this.#shared && !wasFull)
+        for (const route of this.#routes) for (const { courier } of route.outlets) courier.spillWaiting();
       this.#context.hurry();
     }
     pending.then(

@@ -48,6 +48,9 @@ export function compileResolver<Target>(
     const matched: number[] = [];
     for (let index = 0; index < matchers.length; index++) if (matchers[index]?.(message) === 0) matched.push(index);
     if (matched.length <= 1) return byRule[matched[0] ?? rules.length] ?? fallback;
-    return choose(matched.map((index) => rules[index]?.binding_id ?? ''), matched);
+    return choose(
+      matched.map((index) => rules[index]?.binding_id ?? ''),
+      matched,
+    );
   };
 }

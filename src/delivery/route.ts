@@ -14,7 +14,11 @@ import type { WaitingRoom } from './waiting-room.ts';
 
 /** How long a sender that is down may hold up a receiver that other senders depend on. */
 const SHARED_PATIENCE_MS = 1000;
-const NO_MATCH: Cause = { category: 'rejected', code: 'NO_BINDING_MATCH', reason: 'nothing matched, and the route has no default_binding' };
+const NO_MATCH: Cause = {
+  category: 'rejected',
+  code: 'NO_BINDING_MATCH',
+  reason: 'nothing matched, and the route has no default_binding',
+};
 
 interface Target {
   readonly outlet: Outlet;
@@ -32,7 +36,10 @@ export interface RouteContext {
 }
 
 /** The senders behind each binding: one, or several where a transport splits a sender. */
-export function sendersByBinding({ bindings, senders }: Config): Map<string, { binding: BindingConfig; senders: ResolvedSender[] }> {
+export function sendersByBinding({
+  bindings,
+  senders,
+}: Config): Map<string, { binding: BindingConfig; senders: ResolvedSender[] }> {
   const declared = new Map<string, ResolvedSender[]>();
   for (const sender of senders) declared.set(sender.declared_id, [...(declared.get(sender.declared_id) ?? []), sender]);
   return new Map(bindings.map((binding) => [binding.id, { binding, senders: declared.get(binding.sender_id) ?? [] }]));
@@ -47,7 +54,9 @@ export function usesOutbox({ delivery_mode, policy }: RouteConfig, { kind }: Res
 /** Done when both are, and failed if either fails. */
 export function both(first: Pending, second: Pending): Pending {
   if (!first || !second || first === second) return first ?? second;
-  return Promise.allSettled([first, second]).then(() => first).then(() => second);
+  return Promise.allSettled([first, second])
+    .then(() => first)
+    .then(() => second);
 }
 
 /** One route of one config: it chooses senders and hands each its parcel. */
@@ -73,8 +82,12 @@ export class Route {
     );
     this.#resolve = compileResolver(config, (id) => targets.get(id) ?? []);
     this.#taken = context.metrics.counter('route_messages_total', 'Messages that a route has taken.');
-    this.#ruleMatches = (config.resolver?.type === 'rules' ? (config.resolver.rules ?? []) : []).map(({ binding_id }, index) =>
-      context.metrics.counter('rule_matches_total', 'Messages that a rule has matched.', { rule: String(index + 1), binding: binding_id }),
+    this.#ruleMatches = (config.resolver?.type === 'rules' ? (config.resolver.rules ?? []) : []).map(
+      ({ binding_id }, index) =>
+        context.metrics.counter('rule_matches_total', 'Messages that a rule has matched.', {
+          rule: String(index + 1),
+          binding: binding_id,
+        }),
     );
   }
 
@@ -95,7 +108,9 @@ export class Route {
     if (targets.length === 0) return this.reject(message, NO_MATCH, waitingRoom);
     let pending: Pending;
     for (const target of targets) {
-      const sent = waitingRoom ? waitingRoom.run(target.outlet, () => this.#dispatch(message, target)) : this.#dispatch(message, target);
+      const sent = waitingRoom
+        ? waitingRoom.run(target.outlet, () => this.#dispatch(message, target))
+        : this.#dispatch(message, target);
       pending = both(pending, sent);
     }
     return pending;
@@ -103,7 +118,12 @@ export class Route {
 
   reject(message: Message, cause: Cause, waitingRoom: WaitingRoom | undefined): Pending {
     const { id, receiver_id, policy } = this.config;
-    const parcel: Parcel = { message, address: '', origin: { route_id: id, binding_id: '', source_id: receiver_id }, policy };
+    const parcel: Parcel = {
+      message,
+      address: '',
+      origin: { route_id: id, binding_id: '', source_id: receiver_id },
+      policy,
+    };
     const store = (): Pending => giveUp(this.#context, parcel, cause);
     return waitingRoom ? waitingRoom.run(this.#context.deadLetters, store) : store();
   }
@@ -124,7 +144,12 @@ export class Route {
       parcel = { message, address: address(message), origin, policy };
     } catch (error) {
       const { code, message: reason } = error as RejectedError;
-      return giveUp(this.#context, { message, address: '', origin, policy }, { category: 'rejected', code, reason }, outlet.courier.senderId);
+      return giveUp(
+        this.#context,
+        { message, address: '', origin, policy },
+        { category: 'rejected', code, reason },
+        outlet.courier.senderId,
+      );
     }
     return outbox ? outlet.enqueue(parcel, outbox) : outlet.courier.carry(parcel, this.#terms);
   }

@@ -2,7 +2,8 @@ import type { Logger } from 'pino';
 import type { Config, Policy } from '../config/config.ts';
 import type { Pending, Sender } from '../core/contracts.ts';
 import { OperatorError } from '../core/errors.ts';
-import type { Message } from '../core/message.ts';
+import type { Link } from '../core/link.ts';
+import { Message } from '../core/message.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { settledOrAborted } from '../core/waiting.ts';
 import type { DeadLetter, DeadLetters } from '../store/dead-letters.ts';
@@ -11,6 +12,11 @@ import { compileAddress } from './address.ts';
 import { OUTBOX_PREFIX, Outlet } from './outlet.ts';
 import { ReceiverInlet } from './receiver-inlet.ts';
 import { Route, sendersByBinding } from './route.ts';
+
+interface RunningSender {
+  readonly part: Sender;
+  readonly link: Link;
+}
 
 interface RouterContext {
   readonly store: Store;
@@ -52,7 +58,7 @@ export class Router {
   }
 
   /** Swaps the whole table in one tick. */
-  configure(config: Config, senders: ReadonlyMap<string, Sender>): void {
+  configure(config: Config, senders: ReadonlyMap<string, RunningSender>): void {
     const { deadLetters, store } = this.#context;
     const first = !this.#config;
     this.#config = config;
@@ -70,14 +76,19 @@ export class Router {
     // The operator asks for it now, whatever its expiry was.
     const message = stored.with({ expiresAt: undefined });
     if (sender_id === '') {
-      if (error_code === 'NO_BINDING_MATCH' && this.#routes.get(route_id)?.takes(message) === false) throw new OperatorError('still no rule matches it');
+      if (error_code === 'NO_BINDING_MATCH' && this.#routes.get(route_id)?.takes(message) === false)
+        throw new OperatorError('still no rule matches it');
       return this.inject(route_id, message);
     }
     const sender = this.#outlets.get(sender_id)?.courier.sender;
     if (!sender) throw new OperatorError(`the config has no sender "${sender_id}"`);
     const template = this.#config?.bindings.find(({ id }) => id === binding_id)?.address;
     const streamed = sender.remember !== undefined;
-    await sender.send(message, template === undefined || streamed ? address : compileAddress(template)(message), route_id);
+    await sender.send(
+      message,
+      template === undefined || streamed ? address : compileAddress(template)(message),
+      route_id,
+    );
   }
 
   inject(routeId: string, message: Message): Pending {
@@ -88,9 +99,12 @@ export class Router {
     return pending;
   }
 
-  /** The receivers whose messages are neither moving nor waiting for a known reason. */
-  stuck(): string[] {
-    return [...this.#inlets].filter(([, inlet]) => inlet.stuck).map(([id]) => id);
+  /** Throws unless each receiver's messages are moving, or waiting for a known reason, and its rules still run. */
+  proveMoving(): void {
+    for (const [id, inlet] of this.#inlets)
+      if (inlet.stuck) throw new Error(`the messages of receiver ${id} are stuck`);
+    const probe = new Message({ subject: '$probe', payload: Buffer.from('{}') });
+    for (const route of this.#routes.values()) route.takes(probe);
   }
 
   /** From now on nothing waits for a sender that is down or a store that is full. */
@@ -110,7 +124,8 @@ export class Router {
     if (!outlet) {
       outlet = new Outlet(senderId, {
         ...this.#context,
-        policyOf: (routeId): Policy => this.#routes.get(routeId)?.config.policy ?? (this.#config as Config).default_policy,
+        policyOf: (routeId): Policy =>
+          this.#routes.get(routeId)?.config.policy ?? (this.#config as Config).default_policy,
         redriveWindow: () => this.#config?.stores.dlq.auto_redrive_window,
       });
       this.#outlets.set(senderId, outlet);
@@ -118,11 +133,11 @@ export class Router {
     return outlet;
   }
 
-  #configureOutlets(senders: ReadonlyMap<string, Sender>, config: Config): void {
+  #configureOutlets(senders: ReadonlyMap<string, RunningSender>, config: Config): void {
     for (const [id, outlet] of this.#outlets) {
       const sender = senders.get(id);
       if (!sender || config.stores.dlq.auto_redrive_window === 0) outlet.stopRedriving();
-      if (sender !== outlet.courier.sender) outlet.courier.use(sender);
+      if (sender?.part !== outlet.courier.sender) outlet.courier.use(sender?.part, sender?.link);
       if (sender || !outlet.idle) continue;
       outlet.dispose();
       this.#outlets.delete(id);
@@ -137,10 +152,14 @@ export class Router {
       const previous = this.#routes.get(route.id)?.config.resolver?.rules ?? [];
       const rules = route.resolver?.rules ?? [];
       // Rules are counted by position, which means nothing once they have been rearranged.
-      if (previous.some((rule, index) => rule.binding_id !== rules[index]?.binding_id)) dispose(this.#routeMetrics, route.id);
+      if (previous.some((rule, index) => rule.binding_id !== rules[index]?.binding_id))
+        dispose(this.#routeMetrics, route.id);
       const metrics = this.#routeMetrics.get(route.id) ?? this.#context.metrics.child({ route: route.id });
       this.#routeMetrics.set(route.id, metrics);
-      routes.set(route.id, new Route(route, bindings, { ...this.#context, config, metrics, outlet: (id) => this.#outletFor(id) }));
+      routes.set(
+        route.id,
+        new Route(route, bindings, { ...this.#context, config, metrics, outlet: (id) => this.#outletFor(id) }),
+      );
     }
     for (const id of this.#routes.keys()) if (!routes.has(id)) dispose(this.#routeMetrics, id);
     this.#routes = routes;
@@ -162,7 +181,10 @@ export class Router {
         this.#inletMetrics.set(id, metrics);
         this.#inlets.set(id, inlet);
       }
-      inlet.configure([...this.#routes.values()].filter(({ config }) => config.receiver_id === id), when_full);
+      inlet.configure(
+        [...this.#routes.values()].filter(({ config }) => config.receiver_id === id),
+        when_full,
+      );
     }
   }
 }

@@ -33,7 +33,8 @@ export class WaitingRoom {
 
   close(): void {
     this.#closed = true;
-    for (const line of this.#lines.values()) for (const { done } of line.splice(0)) done.reject(new OutageError('the gateway is stopping'));
+    for (const line of this.#lines.values())
+      for (const { done } of line.splice(0)) done.reject(new OutageError('the gateway is stopping'));
   }
 
   #wait(store: object, attempt: () => Pending): Promise<void> {

@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { ConfigError } from '../config/problems.ts';
+import { loadWithoutSecrets } from './config-file.ts';
+import { JSON_FLAG, print } from './output.ts';
+
+const count = (items: readonly unknown[], noun: string): string =>
+  `${items.length} ${noun}${items.length === 1 ? '' : 's'}`;
+
+export function register(program: Command): void {
+  program
+    .command('check')
+    .description('validate a config without opening a socket, store or secret')
+    .argument('[file]', 'the config file', 'bridge.yaml')
+    .option(...JSON_FLAG)
+    .action(async (file: string, options: { json?: boolean }) => {
+      try {
+        const { receivers, senders, routes } = await loadWithoutSecrets(file);
+        const summary = [count(receivers, 'receiver'), count(routes, 'route'), count(senders, 'sender')].join(', ');
+        print(options, { valid: true, problems: [] }, () => `${file} is valid: ${summary}`);
+      } catch (error) {
+        if (!options.json || !(error instanceof ConfigError)) throw error;
+        print(options, { valid: false, problems: error.problems }, () => '');
+        process.exitCode = error.exitCode;
+      }
+    });
+}
