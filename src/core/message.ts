@@ -14,6 +14,14 @@ const UNPARSED = Symbol('unparsed');
 
 let lastSequence = 0;
 
+/** A letter for the number of digits makes the ids of one run sort as text in order of arrival. */
+const ID_PREFIXES = [...'abcdefghijklmnop'].map((letter) => `${RUN_ID}-${letter}`);
+
+function idOf(sequence: number): string {
+  const digits = String(sequence);
+  return ID_PREFIXES[digits.length - 1] + digits;
+}
+
 export interface MessageInit {
   subject: string;
   /** May be a slice of a larger network buffer: whatever keeps it for long copies it. */
@@ -50,7 +58,7 @@ export class Message {
 
   constructor(init: MessageInit) {
     this.sequence = init.sequence ?? ++lastSequence;
-    this.id = init.id ?? `${RUN_ID}-${this.sequence}`;
+    this.id = init.id ?? idOf(this.sequence);
     this.subject = init.subject;
     this.payload = init.payload;
     this.headers = init.headers ?? NO_HEADERS;

@@ -6,7 +6,7 @@ import { Message } from './message.ts';
 export type MqttProperties = NonNullable<IPublishPacket['properties']>;
 type Publish = Pick<IPublishPacket, 'topic' | 'payload' | 'qos' | 'retain' | 'properties'>;
 
-const MESSAGE_ID = 'mqtt.message-id';
+export const MESSAGE_ID = 'mqtt.message-id';
 const CONTENT_TYPE = 'mqtt.content-type';
 const RESPONSE_TOPIC = 'mqtt.response-topic';
 const CORRELATION_TEXT = 'mqtt.correlation-data';
@@ -16,7 +16,8 @@ const MAX_STRING_BYTES = 65_535;
 /** Brokers may disconnect on these (MQTT 5, section 1.5.4). */
 const DISALLOWED = /[\p{Cc}\p{Noncharacter_Code_Point}]/u;
 
-const fitsMqtt = (text: string): boolean => !DISALLOWED.test(text) && Buffer.byteLength(text) <= MAX_STRING_BYTES;
+export const fitsMqtt = (text: string): boolean =>
+  !DISALLOWED.test(text) && Buffer.byteLength(text) <= MAX_STRING_BYTES;
 
 /** User properties keep their names, and the last of a repeated one wins. */
 function headersOf(properties: MqttProperties): Record<string, string> | undefined {
