@@ -1,31 +1,22 @@
 import { Readable } from 'node:stream';
-import type { QoS } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
 import type { Exchange } from '../exchange.ts';
-import type { SubscriptionOptions } from '../state/subscription.ts';
+import { Subscription, type SubscriptionOptions } from '../state/subscription.ts';
 import { isStandIn } from './aedes-internals.ts';
 
 interface ClientId {
   readonly id: string;
+  readonly conn?: { readonly destroyed: boolean };
 }
 
-/** A packet as aedes hands it to a persistence. */
 interface Packet {
-  cmd?: string;
-  id?: string;
-  topic: string;
-  payload: Buffer | string;
-  qos: QoS;
-  retain: boolean;
   messageId?: number | undefined;
-  brokerId?: string;
-  brokerCounter?: number;
-  clientId?: string;
+  brokerId?: string | undefined;
 }
 
 /**
- * The aedes-persistence interface, over the broker's sessions and retained messages. Wills are kept in memory alone,
- * as Mosquitto keeps them, so that a connection costs the flash nothing.
+ * The part of the aedes-persistence interface that aedes calls here, over the broker's sessions. Wills are kept in
+ * memory alone, so that a connection costs the flash nothing.
  */
 export class Persistence {
   broker: { id: string } | undefined;
@@ -42,8 +33,8 @@ export class Persistence {
     this.broker = broker;
   }
 
-  addSubscriptions({ id }: ClientId, subscriptions: SubscriptionOptions[]): Promise<void> {
-    const adding = this.#adding.get(subscriptions) ?? this.#add(id, subscriptions);
+  addSubscriptions(client: ClientId, subscriptions: SubscriptionOptions[]): Promise<void> {
+    const adding = this.#adding.get(subscriptions) ?? this.#add(client, subscriptions);
     this.#adding.set(subscriptions, adding);
     return adding;
   }
@@ -61,10 +52,12 @@ export class Persistence {
     await this.removeSubscriptions({ id }, [...(this.#exchange.sessions.get(id)?.subscriptions.keys() ?? [])]);
   }
 
+  /** Aedes would send a backlog all at once, so the session sends its own, at the client's pace. */
   outgoingStream(): Readable {
     return Readable.from([]);
   }
 
+  /** Called for a PUBREC. If the store is full the handshake still goes on, and only a crash could repeat it. */
   async outgoingUpdate({ id }: ClientId, { messageId = 0 }: Packet): Promise<void> {
     await this.#exchange.sessions.get(id)?.released(messageId)?.catch(ignore);
   }
@@ -96,10 +89,14 @@ export class Persistence {
     return Readable.from([...this.#wills.values()].filter(({ brokerId = '' }) => !living[brokerId]));
   }
 
-  async #add(id: string, subscriptions: SubscriptionOptions[]): Promise<void> {
+  async #add({ id, conn }: ClientId, subscriptions: SubscriptionOptions[]): Promise<void> {
     // The other filters of the packet are given their real names in this same turn.
     await undefined;
+    const session = this.#exchange.sessions.get(id);
+    // The id may belong to another connection by now.
+    if (!session || conn?.destroyed) return;
     const granted = subscriptions.filter((options) => !isStandIn(options));
-    await this.#exchange.sessions.get(id)?.saveSubscriptions(granted.map(({ topic }) => topic));
+    for (const options of granted) session.subscribe(new Subscription(session, { ...options }));
+    await session.saveSubscriptions(granted.map(({ topic }) => topic));
   }
 }

@@ -100,7 +100,7 @@ export class Backlog {
   add(delivery: Delivery): Pending {
     let safe: Pending;
     if (delivery.qos > 0) {
-      delivery.packetId ||= this.inFlight.takeId();
+      delivery.packetId = this.inFlight.takeId();
       if (this.durable && !delivery.settled) safe = this.#secure(delivery);
       else if (!this.#outlet) return undefined;
       // Its publisher is about to be refused, and will send it again.
@@ -162,13 +162,6 @@ export class Backlog {
       this.#send(this.#shift());
     }
     if (this.hasRoom) outlet.caughtUp();
-  }
-
-  /** In order, without taking them. */
-  *[Symbol.iterator](): Generator<Delivery> {
-    yield* this.inFlight.values();
-    if (this.#stored?.hasUnread) yield* this.#stored.peek(Number.POSITIVE_INFINITY, Number.POSITIVE_INFINITY);
-    for (let index = 0; index < this.#waiting.length; index++) yield this.#waiting.at(index) as Delivery;
   }
 
   /** The session has ended. What it held for a shared subscription goes to the other members. */

@@ -90,8 +90,8 @@ export class StoredBacklog {
   }
 
   /** The first unread deliveries. They stay unread until marked. */
-  peek(count: number, maxBytes = READ_BYTES): Delivery[] {
-    return this.#unread(count, maxBytes).map(deliveryOf);
+  peek(count: number): Delivery[] {
+    return this.#unread(count, READ_BYTES).map(deliveryOf);
   }
 
   markRead({ sequence }: { sequence: number }): void {
