@@ -17,11 +17,20 @@ export const HEADER = {
 /** The longest time to live that AMQP 1.0 and RabbitMQ can hold, about 49 days. */
 const MAX_TTL_MS = 0xffff_ffff;
 
+function structureText(value: object): string {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    // A table can nest deeper than the stack allows, and throwing would make the message come back for ever.
+    return '"nested too deeply"';
+  }
+}
+
 /** A typed AMQP value as the text of a header. Bytes that are not UTF-8 become base64, and structures JSON. */
 export function headerText(value: unknown): string {
   if (Buffer.isBuffer(value)) return value.toString(isUtf8(value) ? 'utf8' : 'base64');
   if (value instanceof Date) return value.toJSON() ?? '';
-  if (typeof value === 'object') return value === null ? '' : JSON.stringify(value);
+  if (typeof value === 'object') return value === null ? '' : structureText(value);
   return String(value);
 }
 

@@ -3,6 +3,8 @@
 /** GoBridge's name, so that either program can be at the other end. */
 export const SUBJECT_HEADER = 'gobridge.subject';
 export const ID_HEADER = 'x-bridge.message-id';
+/** Messages with the same value of this header stay in order. */
+export const PARTITION_KEY = 'partition-key';
 
 const MAX_ID_LENGTH = 256;
 

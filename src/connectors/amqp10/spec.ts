@@ -17,7 +17,7 @@ const sessionOptions = z.strictObject({
         .describe('`amqp://HOST:PORT`, or `amqps://…` for TLS.'),
       vhost: z.string().min(1).optional().describe("The host name in the open frame; `vhost:NAME` picks RabbitMQ's."),
       container_id: z.string().min(1).optional().describe('The name of this client. Default: random for each run.'),
-      idle_timeout: duration({ min: 200 }).prefault('2m').describe('How long the broker may be silent.'),
+      idle_timeout: duration({ min: 2000 }).prefault('2m').describe('How long the broker may be silent.'),
       max_frame_size: byteSize({ min: 512, max: 0xffff_ffff })
         .prefault(65_536)
         .describe('The largest frame to accept. A larger message arrives in several.'),
@@ -60,7 +60,11 @@ const receiverOptions = z.strictObject({
         .max(65_535)
         .default(0)
         .describe("How many messages may be unsettled. 0: the route's `max_in_flight`."),
-      subscription_name: z.string().min(1).optional().describe("The link's name. Default: the receiver's id."),
+      subscription_name: z
+        .string()
+        .min(1)
+        .optional()
+        .describe("The link's name. Default: the receiver's id if durable, otherwise random."),
       ...terminusFields,
     })
     .describe('The receiving link.'),

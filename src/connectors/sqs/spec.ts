@@ -58,6 +58,8 @@ const senderOptions = z.strictObject({
   batch_size: z.int().min(1).max(MAX_BATCH_ENTRIES).default(10).describe('The most messages in one request.'),
   max_requests: z.int().min(1).max(64).default(16).describe('How many requests may be under way at once.'),
   timeout: duration().prefault('30s').describe('How long one request may take.'),
+  reconnect_delay: duration().prefault('1s').describe('The first wait after a failed request. It doubles each time.'),
+  reconnect_max_delay: duration().prefault('30s').describe('The longest wait after a failed request.'),
   fifo: z.boolean().default(false).describe('Treat the queue as FIFO. A name that ends in `.fifo` implies it.'),
   message_group_id: z
     .string()

@@ -1,0 +1,36 @@
+import { AmqpReceiver } from '../../amqp/receiver.ts';
+import { AmqpSession, loadTarget, type Target } from '../../amqp/session.ts';
+import type { Receiver, Sender } from '../../core/contracts.ts';
+import type { Connector, PartContext } from '../connector.ts';
+import { Feed } from '../feed.ts';
+import { remoteSender } from '../remote-sender.ts';
+import type { SenderConfig, SessionConfig } from '../spec.ts';
+import { Amqp091Connection } from './connection.ts';
+import { type Config, consume } from './consumer.ts';
+import { Publisher } from './publisher.ts';
+import type { SenderOptions, SessionOptions } from './spec.ts';
+
+type Session = AmqpSession<Amqp091Connection>;
+
+const SEND_WINDOW = 2000;
+
+async function createSession({ options }: SessionConfig<SessionOptions>, context: PartContext): Promise<Session> {
+  const load = (): Promise<Target> => loadTarget(options.session.broker_url, options, context.configDir);
+  await load();
+  return new AmqpSession(options.session, context, async (attempt) =>
+    Amqp091Connection.open(await load(), options.session, attempt),
+  );
+}
+
+function createReceiver(config: Config, context: PartContext<Session>): Receiver {
+  return new AmqpReceiver(context, config.options.receiver.prefetch_count, (connection, attempt, inlet, window) =>
+    consume(config, connection, attempt, window, (settler) => new Feed(inlet, context.store, settler)),
+  );
+}
+
+function createSender({ options }: SenderConfig<SenderOptions>, { session, link }: PartContext<Session>): Sender {
+  const dialer = session.attach(link, (connection, attempt) => Publisher.open(options, connection, attempt));
+  return remoteSender(dialer, SEND_WINDOW);
+}
+
+export const connector: Connector = { createSession, createReceiver, createSender };

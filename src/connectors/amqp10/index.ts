@@ -1,0 +1,47 @@
+import { AmqpReceiver } from '../../amqp/receiver.ts';
+import { AmqpSession, loadTarget, type Target } from '../../amqp/session.ts';
+import type { Receiver, Sender } from '../../core/contracts.ts';
+import { OperatorError } from '../../core/errors.ts';
+import type { Connector, PartContext } from '../connector.ts';
+import { Feed } from '../feed.ts';
+import { remoteSender } from '../remote-sender.ts';
+import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
+import { Amqp10Connection } from './connection.ts';
+import { consume } from './consumer.ts';
+import { loginProblem } from './login.ts';
+import { Publisher, SEND_WINDOW } from './publisher.ts';
+import type { ReceiverOptions, SenderOptions, SessionOptions } from './spec.ts';
+
+type Session = AmqpSession<Amqp10Connection>;
+
+async function loadSafeTarget(options: SessionOptions, configDir: string): Promise<Target> {
+  const target = await loadTarget(options.session.address, options, configDir);
+  const { tls } = target;
+  const problem = loginProblem(options.session, {
+    ...target,
+    secure: Boolean(tls),
+    hasCertificate: Boolean(tls?.cert),
+  });
+  if (problem) throw new OperatorError(problem);
+  return target;
+}
+
+async function createSession({ id, options }: SessionConfig<SessionOptions>, context: PartContext): Promise<Session> {
+  await loadSafeTarget(options, context.configDir);
+  return new AmqpSession(options.session, context, async (attempt) =>
+    Amqp10Connection.open(id, await loadSafeTarget(options, context.configDir), options.session, attempt),
+  );
+}
+
+function createReceiver(config: ReceiverConfig<ReceiverOptions>, context: PartContext<Session>): Receiver {
+  return new AmqpReceiver(context, config.options.receiver.link_credit, (connection, attempt, inlet, window) =>
+    consume(config, connection, attempt, window, (settler) => new Feed(inlet, context.store, settler)),
+  );
+}
+
+function createSender({ options }: SenderConfig<SenderOptions>, { session, link }: PartContext<Session>): Sender {
+  const dialer = session.attach(link, (connection, attempt) => Publisher.open(options.sender, connection, attempt));
+  return remoteSender(dialer, SEND_WINDOW);
+}
+
+export const connector: Connector = { createSession, createReceiver, createSender };

@@ -1,0 +1,91 @@
+import rhea, { type AmqpError, type EventContext, type Sender } from 'rhea';
+import { toAmqp10 } from '../../amqp/amqp10.ts';
+import type { Pending } from '../../core/contracts.ts';
+import { OutageError, RejectedError } from '../../core/errors.ts';
+import { Fifo } from '../../core/fifo.ts';
+import type { Message } from '../../core/message.ts';
+import type { Attempt } from '../redialer.ts';
+import type { Outlet } from '../remote-sender.ts';
+import { Unconfirmed } from '../unconfirmed.ts';
+import { type Amqp10Connection, describeCondition } from './connection.ts';
+import { attached, terminus } from './link.ts';
+import type { SenderOptions } from './spec.ts';
+
+export const SEND_WINDOW = 2000;
+const STANDARD_FORMAT = 0;
+
+/** A full, busy or failing broker. One that gives no condition, as RabbitMQ does for a full queue, is taken for that. */
+const PASSING = /^$|resource-limit-exceeded|resource-locked|internal-error|server-busy|timeout/;
+
+function refusal(error: AmqpError | undefined): Error {
+  const reason = describeCondition(error, 'the broker rejected the message and gave no reason');
+  return PASSING.test(error?.condition ?? '') ? new OutageError(reason) : new RejectedError('REJECTED', reason);
+}
+
+/** A sending link. Each delivery is known by its tag. */
+export class Publisher implements Outlet {
+  readonly #link: Sender;
+  readonly #durable: boolean;
+  readonly #unconfirmed: Unconfirmed<Buffer | string>;
+  /** What rhea has no room for yet. */
+  readonly #waiting = new Fifo<{ tag: Buffer; encoded: Buffer }>();
+  #count = 0;
+
+  private constructor(link: Sender, options: SenderOptions['sender'], attempt: Attempt) {
+    this.#link = link;
+    this.#durable = options.durable;
+    this.#unconfirmed = new Unconfirmed(attempt, options.timeout);
+    attempt.onEnd(() => this.#waiting.drain());
+    const on = (outcome: string, toError: (state: { error?: AmqpError } | undefined) => Error | undefined): void => {
+      link.on(outcome, ({ delivery }: Required<EventContext>) =>
+        this.#unconfirmed.settle(delivery.tag, toError(delivery.remote_state as { error?: AmqpError })),
+      );
+    };
+    on('accepted', () => undefined);
+    on('rejected', (state) => refusal(state?.error));
+    on('released', () => new Error('the broker released the message: it may have reached no queue'));
+    on('settled', (state) => (state ? undefined : new Error('the broker settled the message with no outcome')));
+    link.on('sendable', () => this.#pump());
+  }
+
+  static async open(
+    options: SenderOptions['sender'],
+    connection: Amqp10Connection,
+    attempt: Attempt,
+  ): Promise<Publisher> {
+    const session = connection.beginSession(attempt, SEND_WINDOW);
+    const link = session.open_sender({ target: terminus(options), snd_settle_mode: 0 });
+    await attached(link, attempt);
+    return new Publisher(link, options, attempt);
+  }
+
+  send(message: Message): Promise<void> {
+    const source = toAmqp10(message);
+    source.durable = this.#durable;
+    const encoded = rhea.message.encode(source);
+    const limit = this.#link.max_message_size;
+    // No limit is 0, or a number so large that rhea leaves it as bytes.
+    if (typeof limit === 'number' && limit > 0 && encoded.length > limit) {
+      throw new RejectedError(
+        'PAYLOAD_TOO_LARGE',
+        `the message has ${encoded.length} bytes, and the broker takes ${limit}`,
+      );
+    }
+    const tag = Buffer.from((this.#count++).toString(36));
+    this.#waiting.push({ tag, encoded });
+    this.#pump();
+    return this.#unconfirmed.add(tag);
+  }
+
+  drained(): Pending {
+    return this.#unconfirmed.drained();
+  }
+
+  #pump(): void {
+    while (this.#link.sendable()) {
+      const next = this.#waiting.shift();
+      if (!next) return;
+      this.#link.send(next.encoded, next.tag, STANDARD_FORMAT);
+    }
+  }
+}

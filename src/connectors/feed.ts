@@ -1,0 +1,94 @@
+import type { Inlet, Pending } from '../core/contracts.ts';
+import { Fifo } from '../core/fifo.ts';
+import { FlushPacer } from '../core/flush-pacer.ts';
+import type { Message } from '../core/message.ts';
+import { type Deferred, deferred } from '../core/waiting.ts';
+
+/** A broker sends a refused message again at once, so without a pause the two would spin. */
+const REFUSAL_PAUSE_MS = 1000;
+
+export interface Settler<Token> {
+  accept(token: Token): void;
+  /** Gives the message back, to be sent again. */
+  refuse(token: Token): void;
+}
+
+/**
+ * Hands a source's messages to the routes as their window allows, and settles each once it is delivered, in any order.
+ * The source itself must bound how many are unsettled.
+ */
+export class Feed<Token> {
+  readonly #inlet: Inlet;
+  readonly #settler: Settler<Token>;
+  readonly #pacer: FlushPacer;
+  readonly #waiting = new Fifo<{ token: Token; message: Message }>();
+  #delivering = 0;
+  #blocked = false;
+  #closed = false;
+  #idle: Deferred | undefined;
+
+  constructor(inlet: Inlet, store: { hurry(): void }, settler: Settler<Token>) {
+    this.#inlet = inlet;
+    this.#settler = settler;
+    this.#pacer = new FlushPacer(() => store.hurry());
+  }
+
+  push(token: Token, message: Message): void {
+    if (this.#closed) return;
+    this.#waiting.push({ token, message });
+    this.#pump();
+  }
+
+  /** Takes no more, and returns what the routes never saw. */
+  close(): Token[] {
+    this.#closed = true;
+    return this.#waiting.drain().map(({ token }) => token);
+  }
+
+  /** Done once everything that the routes have is settled. */
+  idle(): Pending {
+    if (this.#delivering === 0) return undefined;
+    this.#idle ??= deferred();
+    return this.#idle.promise;
+  }
+
+  #pump(): void {
+    while (!this.#blocked) {
+      const next = this.#waiting.at(0);
+      if (!next) return;
+      const room = this.#inlet.room();
+      if (room) {
+        this.#blocked = true;
+        void room.then(() => {
+          this.#blocked = false;
+          this.#pump();
+        });
+      } else {
+        this.#waiting.shift();
+        this.#deliver(next.token, next.message);
+      }
+    }
+  }
+
+  #deliver(token: Token, message: Message): void {
+    const delivery = this.#inlet.deliver(message);
+    if (!delivery) {
+      this.#settler.accept(token);
+      return;
+    }
+    this.#delivering++;
+    this.#pacer.arrived();
+    delivery.then(
+      () => this.#settle(token, 'accept'),
+      () => setTimeout(() => this.#settle(token, 'refuse'), this.#closed ? 0 : REFUSAL_PAUSE_MS),
+    );
+  }
+
+  #settle(token: Token, outcome: keyof Settler<Token>): void {
+    this.#pacer.acknowledged();
+    this.#settler[outcome](token);
+    if (--this.#delivering > 0) return;
+    this.#idle?.resolve();
+    this.#idle = undefined;
+  }
+}

@@ -1,0 +1,124 @@
+import type { Pending } from '../../core/contracts.ts';
+import { OutageError, RejectedError } from '../../core/errors.ts';
+import type { Message } from '../../core/message.ts';
+import type { Attempt } from '../redialer.ts';
+import type { Outlet } from '../remote-sender.ts';
+import { Unconfirmed } from '../unconfirmed.ts';
+import { toFrame } from './frames.ts';
+import { PulsarSocket, Refusal, type Server } from './socket.ts';
+import type { SenderOptions } from './spec.ts';
+import { parseTopic, TOPIC_HINT, type Topic } from './topic.ts';
+
+/** Past this many, the producer that has been idle longest is closed. */
+const KEPT_PRODUCERS = 64;
+const FRAME_TOO_LARGE = 1009;
+
+/** Refusals that concern one topic: a bad name, no permission, no such namespace, or a schema that does not fit. */
+const TOPIC_REFUSALS = new Set([400, 403, 404, 412, 422]);
+/** The broker's codes for a frame that it cannot read, and its words for a message that is too large. */
+const MESSAGE_FAULT = /^send-error:[37] |InvalidMessageException/;
+
+interface Answer {
+  result: string;
+  errorMsg?: string;
+  context: string;
+}
+
+interface Producer {
+  readonly socket: PulsarSocket;
+  /** The size of each unanswered frame, by its context. */
+  readonly sizes: Map<string, number>;
+  /** Frames that wait for the socket to open. */
+  early: string[] | undefined;
+}
+
+function failure({ result, errorMsg }: Answer): Error | undefined {
+  if (result === 'ok') return undefined;
+  const reason = `${result} ${errorMsg}`;
+  return MESSAGE_FAULT.test(reason) ? new RejectedError('INVALID_PAYLOAD', reason) : new OutageError(reason);
+}
+
+/** A producer for each topic in use, opened by the first message for it. */
+export class Producers implements Outlet {
+  readonly #server: Server;
+  readonly #maxFrameBytes: number;
+  readonly #attempt: Attempt;
+  readonly #unconfirmed: Unconfirmed<string>;
+  /** By topic name, the least recently used first. */
+  readonly #producers = new Map<string, Producer>();
+  #count = 0;
+
+  constructor(server: Server, options: SenderOptions, attempt: Attempt) {
+    this.#server = server;
+    this.#maxFrameBytes = options.max_frame_size;
+    this.#attempt = attempt;
+    this.#unconfirmed = new Unconfirmed(attempt, options.timeout);
+    attempt.onEnd(() => Promise.all([...this.#producers.values()].map(({ socket }) => socket.close())));
+  }
+
+  send(message: Message, address: string): Promise<void> {
+    const topic = parseTopic(address);
+    if (!topic) throw new RejectedError('INVALID_TOPIC', `${JSON.stringify(address.slice(0, 200))}: ${TOPIC_HINT}`);
+    const context = String(this.#count++);
+    const frame = toFrame(message, topic, context);
+    const bytes = Buffer.byteLength(frame);
+    if (bytes > this.#maxFrameBytes) {
+      const reason = `in base64 the message makes a frame of ${bytes} bytes, and max_frame_size is ${this.#maxFrameBytes}`;
+      throw new RejectedError('PAYLOAD_TOO_LARGE', reason);
+    }
+    const producer = this.#producers.get(topic.name) ?? this.#open(topic);
+    this.#producers.delete(topic.name);
+    this.#producers.set(topic.name, producer);
+    producer.sizes.set(context, bytes);
+    if (producer.early) producer.early.push(frame);
+    else producer.socket.send(frame);
+    return this.#unconfirmed.add(context);
+  }
+
+  drained(): Pending {
+    return this.#unconfirmed.drained();
+  }
+
+  #open(topic: Topic): Producer {
+    this.#closeIdle();
+    const socket = new PulsarSocket(this.#server, `/ws/v2/producer/${topic.path}`, {
+      frame: (frame) => {
+        const answer = frame as Answer;
+        producer.sizes.delete(answer.context);
+        this.#unconfirmed.settle(answer.context, failure(answer));
+      },
+      lost: (error, code) => this.#lost(topic, producer, error, code),
+    });
+    const producer: Producer = { socket, sizes: new Map(), early: [] };
+    void socket.opened.then(() => {
+      for (const frame of producer.early ?? []) socket.send(frame);
+      producer.early = undefined;
+    });
+    return producer;
+  }
+
+  #closeIdle(): void {
+    for (const [name, { socket, sizes }] of this.#producers) {
+      if (this.#producers.size < KEPT_PRODUCERS) return;
+      if (sizes.size > 0) continue;
+      this.#producers.delete(name);
+      void socket.close();
+    }
+  }
+
+  #lost(topic: Topic, { sizes }: Producer, error: Error, code: number | undefined): void {
+    this.#producers.delete(topic.name);
+    const reason = `${topic.name}: ${error.message}`;
+    if (error instanceof Refusal && TOPIC_REFUSALS.has(error.status)) {
+      // As an outage, one bad topic would hold up the messages for every other.
+      for (const context of sizes.keys()) this.#unconfirmed.settle(context, new Error(reason));
+      return;
+    }
+    if (code === FRAME_TOO_LARGE && sizes.size > 0) {
+      const [largest] = [...sizes].reduce((most, next) => (next[1] > most[1] ? next : most));
+      const advice = `${reason}; set max_frame_size to the broker's webSocketMaxTextFrameSize`;
+      this.#unconfirmed.settle(largest, new RejectedError('PAYLOAD_TOO_LARGE', advice));
+    }
+    this.#attempt.fail(reason);
+  }
+}

@@ -1,0 +1,78 @@
+import type { Inlet, Receiver } from '../../core/contracts.ts';
+import { Link } from '../../core/link.ts';
+import { settledOrAborted } from '../../core/waiting.ts';
+import type { PartContext } from '../connector.ts';
+import { Feed } from '../feed.ts';
+import { type Attempt, Redialer } from '../redialer.ts';
+import type { ReceiverConfig } from '../spec.ts';
+import { type ConsumerFrame, fromFrame } from './frames.ts';
+import { loadServer, openSocket, PulsarSocket, timing } from './socket.ts';
+import type { ReceiverOptions, TopicOptions } from './spec.ts';
+import { parseTopic, type Topic } from './topic.ts';
+
+const MAX_RECEIVER_QUEUE_SIZE = 1000;
+
+/** One WebSocket for each topic, so that a topic that fails leaves the others running. */
+export class PulsarReceiver implements Receiver {
+  window: number | undefined;
+  readonly #config: ReceiverConfig<ReceiverOptions, TopicOptions>;
+  readonly #context: PartContext;
+  #subscriptions: Redialer<Feed<string>>[] = [];
+  #stopped = false;
+
+  constructor(config: ReceiverConfig<ReceiverOptions, TopicOptions>, context: PartContext) {
+    this.#config = config;
+    this.#context = context;
+  }
+
+  start(inlet: Inlet): void {
+    const { link, log } = this.#context;
+    this.#subscriptions = this.#config.topics.map((entry) => {
+      const topicLink = new Link(log.child({}, { level: 'silent' }));
+      topicLink.watch(() => this.#subscriptions.every(({ current }) => current) && link.up());
+      return new Redialer(topicLink, timing(this.#config.options), (attempt) => {
+        attempt.onEnd((cause) => this.#stopped || link.down(`${entry.topic}: ${cause.message}`));
+        return this.#subscribe(entry, inlet, attempt);
+      });
+    });
+    for (const subscription of this.#subscriptions) subscription.start();
+  }
+
+  async stop(deadline: AbortSignal): Promise<void> {
+    this.#stopped = true;
+    await Promise.all(
+      this.#subscriptions.map(async (subscription) => {
+        subscription.stopRedialing();
+        subscription.current?.close();
+        await settledOrAborted(subscription.current?.idle(), deadline);
+        await subscription.stop(deadline);
+      }),
+    );
+  }
+
+  async #subscribe(entry: TopicOptions, inlet: Inlet, attempt: Attempt): Promise<Feed<string>> {
+    const { options } = this.#config;
+    const server = await loadServer(options, this.#context.configDir);
+    const topic = parseTopic(entry.topic) as Topic;
+    const type = entry.subscription_type ?? options.subscription_type;
+    const name = encodeURIComponent(entry.subscription_name ?? options.subscription_name);
+    this.window = options.receiver_queue_size ?? Math.min(inlet.window, MAX_RECEIVER_QUEUE_SIZE);
+    const query = new URLSearchParams({
+      subscriptionType: type === 'KeyShared' ? 'Key_Shared' : type,
+      receiverQueueSize: String(this.window),
+      negativeAckRedeliveryDelay: String(Math.ceil(options.nack_redelivery_delay)),
+    });
+    const command = (fields: object): unknown => attempt.over || socket.send(JSON.stringify(fields));
+    const feed = new Feed<string>(inlet, this.#context.store, {
+      accept: (messageId) => command({ messageId }),
+      refuse: (messageId) => command({ type: 'negativeAcknowledge', messageId }),
+    });
+    attempt.onEnd(() => feed.close());
+    const socket = new PulsarSocket(server, `/ws/v2/consumer/${topic.path}/${name}?${query}`, {
+      frame: (frame) => feed.push((frame as ConsumerFrame).messageId, fromFrame(frame as ConsumerFrame, topic)),
+      lost: attempt.fail,
+    });
+    await openSocket(socket, attempt);
+    return feed;
+  }
+}

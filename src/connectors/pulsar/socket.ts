@@ -1,0 +1,139 @@
+import type { IncomingMessage } from 'node:http';
+import WebSocket from 'ws';
+import { deferred } from '../../core/waiting.ts';
+import { readCredentials } from '../credentials.ts';
+import { doubling } from '../reconnect.ts';
+import type { Attempt, Timing } from '../redialer.ts';
+import { loadTls, type TlsOptions } from '../tls.ts';
+import type { ServerOptions } from './spec.ts';
+
+/** Pulsar's default limit on a message is 5 MiB, and base64 adds a third. Brokers can be set to take more. */
+const MAX_INCOMING_FRAME_BYTES = 64 * 2 ** 20;
+const MAX_REASON_LENGTH = 300;
+const CLOSE_TIMEOUT_MS = 2000;
+
+export interface Server {
+  /** With no slash at its end. */
+  readonly url: string;
+  readonly token: string | undefined;
+  readonly tls: TlsOptions;
+  readonly keepAlive: number;
+}
+
+/** Read again for each connection, so that a replaced token or certificate takes effect. */
+export async function loadServer(options: ServerOptions, configDir: string): Promise<Server> {
+  const stored = await readCredentials(options.credentials_uri, configDir);
+  return {
+    url: options.server.replace(/\/+$/, ''),
+    token: options.auth_token ?? stored.password?.trim(),
+    tls: await loadTls(options.tls, configDir, stored),
+    keepAlive: options.keep_alive,
+  };
+}
+
+export function timing(options: ServerOptions): Timing {
+  return {
+    backoff: doubling(options.reconnect_delay, options.reconnect_max_delay),
+    connectTimeout: options.connect_timeout,
+  };
+}
+
+/** The server answered, but not by opening a WebSocket. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor({ statusCode = 0, statusMessage = '' }: IncomingMessage) {
+    super(`Pulsar answered ${statusCode} ${statusMessage.slice(0, MAX_REASON_LENGTH)}`);
+    this.status = statusCode;
+  }
+}
+
+export interface SocketEvents {
+  frame(json: unknown): void;
+  /** Called once, unless the attempt has ended first. `code` is the WebSocket close code, if there was one. */
+  lost(error: Error, code?: number): void;
+}
+
+/** A WebSocket that carries JSON, notices a dead link, and ends with its attempt. */
+export class PulsarSocket {
+  readonly #opening = deferred();
+  readonly #closed = deferred();
+  readonly #socket: WebSocket;
+  #events: SocketEvents | undefined;
+  #heard = true;
+  #pinger: NodeJS.Timeout | undefined;
+  /** Stays pending if the socket is lost first. */
+  readonly opened: Promise<void> = this.#opening.promise;
+
+  constructor(server: Server, path: string, events: SocketEvents) {
+    this.#events = events;
+    this.#socket = new WebSocket(server.url + path, {
+      ...server.tls,
+      headers: server.token ? { authorization: `Bearer ${server.token}` } : {},
+      perMessageDeflate: false,
+      maxPayload: MAX_INCOMING_FRAME_BYTES,
+    });
+    this.#socket.on('upgrade', ({ socket }) => {
+      this.#socket.once('open', () => this.#watch(socket, server.keepAlive));
+    });
+    this.#socket.on('unexpected-response', (_request, response) => this.#lose(new Refusal(response)));
+    this.#socket.on('error', (error) => this.#lose(error));
+    this.#socket.on('message', (data) => this.#read(data as Buffer));
+    this.#socket.on('close', (code, reason) => {
+      this.#lose(new Error(`the connection was closed (${`${code} ${reason}`.trim()})`), code);
+      this.#closed.resolve();
+    });
+  }
+
+  send(json: string): void {
+    this.#socket.send(json);
+  }
+
+  /** Closes in good order, so that the last acknowledgements arrive. */
+  async close(): Promise<void> {
+    this.#silence();
+    this.#socket.close();
+    const timer = setTimeout(() => this.#socket.terminate(), CLOSE_TIMEOUT_MS);
+    await this.#closed.promise;
+    clearTimeout(timer);
+  }
+
+  #watch(connection: IncomingMessage['socket'], interval: number): void {
+    // Any bytes count, since a pong can wait behind a large message on a slow link.
+    connection.on('data', () => {
+      this.#heard = true;
+    });
+    this.#pinger = setInterval(() => {
+      if (!this.#heard) return this.#lose(new Error('the broker went silent'));
+      this.#heard = false;
+      this.#socket.ping();
+    }, interval).unref();
+    this.#opening.resolve();
+  }
+
+  #read(data: Buffer): void {
+    try {
+      this.#events?.frame(JSON.parse(data.toString()));
+    } catch {
+      this.#lose(new Error("the server sent something that is not Pulsar's WebSocket API"));
+    }
+  }
+
+  #lose(error: Error, code?: number): void {
+    const events = this.#events;
+    this.#silence();
+    this.#socket.terminate();
+    events?.lost(error, code);
+  }
+
+  #silence(): void {
+    this.#events = undefined;
+    clearInterval(this.#pinger);
+  }
+}
+
+/** Resolves once the socket is open. It and the attempt end together. */
+export async function openSocket(socket: PulsarSocket, attempt: Attempt): Promise<void> {
+  attempt.onEnd(() => socket.close());
+  await Promise.race([socket.opened, attempt.ended]);
+}

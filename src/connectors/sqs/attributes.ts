@@ -1,0 +1,16 @@
+import { ID_HEADER } from '../identity.ts';
+
+/** The message attributes that the gateway itself writes and reads. `Subject` is GoBridge's name. */
+export const ATTRIBUTE = {
+  subject: 'Subject',
+  id: ID_HEADER,
+  encoding: 'x-bridge.encoding',
+  overflow: 'x-bridge.overflow',
+} as const;
+
+/** The JSON in the overflow attribute. */
+export interface Overflow {
+  subject?: string;
+  id?: string;
+  headers?: Record<string, string>;
+}

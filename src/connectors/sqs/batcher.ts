@@ -1,0 +1,112 @@
+import type { Pending } from '../../core/contracts.ts';
+import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
+import type { Message } from '../../core/message.ts';
+import type { Attempt } from '../redialer.ts';
+import type { Outlet } from '../remote-sender.ts';
+import { Unconfirmed } from '../unconfirmed.ts';
+import { type Encoded, encode } from './encode.ts';
+import { MAX_MESSAGE_BYTES } from './limits.ts';
+import { errorCode, type Queue } from './queue.ts';
+import type { SenderOptions } from './spec.ts';
+
+/** Errors that a message causes. Any other is the queue's, the login's or the network's, and passes or can be put right. */
+const MESSAGE_FAULT = /InvalidParameterValue|InvalidMessageContents|InvalidAttribute|BatchRequestTooLong/;
+
+/** The group whose order a message must keep. Only a FIFO queue keeps one. */
+function orderedGroup({ entry }: Encoded): string | undefined {
+  return entry.MessageDeduplicationId && entry.MessageGroupId;
+}
+
+/** Packs messages into SendMessageBatch requests. No two requests under way hold the same FIFO group. */
+export class Batcher implements Outlet {
+  readonly #queue: Queue;
+  readonly #options: SenderOptions;
+  readonly #attempt: Attempt;
+  readonly #unconfirmed: Unconfirmed<Encoded>;
+  readonly #busyGroups = new Set<string | undefined>();
+  readonly #waiting = new Set<Encoded>();
+  #requests = 0;
+  #scheduled = false;
+
+  constructor(queue: Queue, options: SenderOptions, attempt: Attempt) {
+    this.#queue = queue;
+    this.#options = options;
+    this.#attempt = attempt;
+    this.#unconfirmed = new Unconfirmed(attempt, options.timeout);
+  }
+
+  send(message: Message): Promise<void> {
+    const encoded = encode(message, this.#options);
+    this.#waiting.add(encoded);
+    this.#schedule();
+    return this.#unconfirmed.add(encoded);
+  }
+
+  drained(): Pending {
+    return this.#unconfirmed.drained();
+  }
+
+  #schedule(): void {
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    setImmediate(() => {
+      this.#scheduled = false;
+      this.#launch();
+    });
+  }
+
+  #launch(): void {
+    while (this.#requests < this.#options.max_requests && !this.#attempt.over) {
+      const { batch, full } = this.#nextBatch();
+      // AWS bills by the request, so a short batch fills up while another is under way.
+      if (batch.length === 0 || (!full && this.#requests > 0)) return;
+      for (const encoded of batch) {
+        this.#waiting.delete(encoded);
+        this.#busyGroups.add(orderedGroup(encoded));
+      }
+      this.#requests++;
+      void this.#submit(batch).then(() => {
+        for (const encoded of batch) this.#busyGroups.delete(orderedGroup(encoded));
+        this.#requests--;
+        this.#schedule();
+      });
+    }
+  }
+
+  #nextBatch(): { batch: Encoded[]; full: boolean } {
+    const batch: Encoded[] = [];
+    let bytes = 0;
+    for (const encoded of this.#waiting) {
+      const group = orderedGroup(encoded);
+      if (group && this.#busyGroups.has(group)) continue;
+      bytes += encoded.bytes;
+      if (bytes > MAX_MESSAGE_BYTES || batch.push(encoded) === this.#options.batch_size) return { batch, full: true };
+    }
+    return { batch, full: false };
+  }
+
+  async #submit(batch: Encoded[]): Promise<void> {
+    const Entries = batch.map(({ entry }, index) => ({ ...entry, Id: String(index) }));
+    try {
+      const { Successful = [], Failed = [] } = await this.#queue.call(this.#options.timeout, (sqs, ending) =>
+        sqs.sendMessageBatch({ QueueUrl: this.#queue.url, Entries }, ending),
+      );
+      for (const [index, encoded] of batch.entries()) {
+        const isThis = ({ Id }: { Id: string | undefined }): boolean => Id === String(index);
+        const { Code = 'NoResult', Message = 'the reply left this message out' } = Failed.find(isThis) ?? {};
+        this.#unconfirmed.settle(encoded, Successful.some(isThis) ? undefined : failure(Code, Message));
+      }
+    } catch (error) {
+      const code = errorCode(error);
+      if (!MESSAGE_FAULT.test(code)) this.#attempt.fail(error);
+      else if (batch.length === 1) this.#unconfirmed.settle(batch[0] as Encoded, failure(code, describeError(error)));
+      // One message spoiled the request, and the reply does not say which.
+      else for (const encoded of batch) await this.#submit([encoded]);
+    }
+  }
+}
+
+function failure(code: string, text: string): Error {
+  const reason = `${code}: ${text}`;
+  return MESSAGE_FAULT.test(code) ? new RejectedError('INVALID_PAYLOAD', reason) : new OutageError(reason);
+}

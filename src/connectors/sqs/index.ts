@@ -1,0 +1,44 @@
+import type { Receiver, Sender } from '../../core/contracts.ts';
+import type { Connector, PartContext } from '../connector.ts';
+import { doubling } from '../reconnect.ts';
+import { type Attempt, Redialer } from '../redialer.ts';
+import { remoteSender } from '../remote-sender.ts';
+import type { ReceiverConfig, SenderConfig } from '../spec.ts';
+import { Batcher } from './batcher.ts';
+import { createClient, errorCode, openQueue } from './queue.ts';
+import { SqsReceiver } from './receiver.ts';
+import type { ReceiverOptions, SenderOptions } from './spec.ts';
+
+async function openBatcher(options: SenderOptions, configDir: string, attempt: Attempt): Promise<Batcher> {
+  const queue = await openQueue(options, configDir, attempt);
+  await queue
+    .call(options.init_timeout, (sqs, ending) =>
+      sqs.getQueueAttributes({ QueueUrl: queue.url, AttributeNames: ['QueueArn'] }, ending),
+    )
+    .catch((error) => {
+      // This only asks whether the queue can be reached, and a login that may do nothing but send is a good one.
+      if (!errorCode(error).startsWith('AccessDenied')) throw error;
+    });
+  return new Batcher(queue, options, attempt);
+}
+
+async function createSender(
+  { options }: SenderConfig<SenderOptions>,
+  { link, configDir }: PartContext,
+): Promise<Sender> {
+  await createClient(options, configDir);
+  const timing = {
+    backoff: doubling(options.reconnect_delay, options.reconnect_max_delay),
+    connectTimeout: options.init_timeout,
+  };
+  const redialer = new Redialer(link, timing, (attempt) => openBatcher(options, configDir, attempt));
+  // Twice what the requests hold, so that the next batches are ready as the answers come.
+  return remoteSender(redialer, 2 * options.max_requests * options.batch_size);
+}
+
+async function createReceiver({ options }: ReceiverConfig<ReceiverOptions>, context: PartContext): Promise<Receiver> {
+  await createClient(options, context.configDir);
+  return new SqsReceiver(options, context);
+}
+
+export const connector: Connector = { createReceiver, createSender };

@@ -1,0 +1,124 @@
+import { setMaxListeners } from 'node:events';
+import type { Inlet, Receiver } from '../../core/contracts.ts';
+import { settledOrAborted } from '../../core/waiting.ts';
+import type { PartContext } from '../connector.ts';
+import { Feed } from '../feed.ts';
+import { type Attempt, Redialer } from '../redialer.ts';
+import { decode } from './decode.ts';
+import { Leases, REQUEST_TIMEOUT_MS } from './leases.ts';
+import { openQueue, type Queue } from './queue.ts';
+import { queueName } from './queue-name.ts';
+import type { ReceiverOptions } from './spec.ts';
+
+const MAX_POLLS = 16;
+
+interface Connection {
+  readonly queue: Queue;
+  readonly attempt: Attempt;
+  /** Ends the polls alone, so that deletes can follow. */
+  readonly polling: AbortController;
+  polls: number;
+  /** How many messages the polls under way may bring. */
+  asked: number;
+  /** One long poll watches a quiet queue. More join while the answers come back full. */
+  wantedPolls: number;
+}
+
+export class SqsReceiver implements Receiver {
+  readonly #options: ReceiverOptions;
+  readonly #context: PartContext;
+  readonly #leases: Leases;
+  readonly #redialer: Redialer<Connection>;
+  #inlet!: Inlet;
+  #feed!: Feed<string>;
+
+  constructor(options: ReceiverOptions, context: PartContext) {
+    this.#options = options;
+    this.#context = context;
+    this.#leases = new Leases(options, context.log, () => this.#fill());
+    const backoff = {
+      initial_interval: options.poll_backoff_initial,
+      max_interval: options.poll_backoff_max,
+      multiplier: options.poll_backoff_multiplier,
+      jitter: 0.2,
+    };
+    const timing = { backoff, connectTimeout: options.init_timeout };
+    this.#redialer = new Redialer(context.link, timing, (attempt) => this.#open(attempt));
+  }
+
+  start(inlet: Inlet): void {
+    this.#inlet = inlet;
+    this.#feed = new Feed(inlet, this.#context.store, {
+      accept: (handle) => this.#leases.accept(handle),
+      refuse: (handle) => this.#leases.release([handle]),
+    });
+    this.#context.link.watch(() => this.#fill());
+    this.#redialer.start();
+  }
+
+  async stop(deadline: AbortSignal): Promise<void> {
+    this.#redialer.stopRedialing();
+    this.#redialer.current?.polling.abort();
+    this.#leases.release(this.#feed.close());
+    await settledOrAborted(this.#feed.idle(), deadline);
+    await settledOrAborted(this.#leases.close(), deadline);
+    await this.#redialer.stop(deadline);
+  }
+
+  async #open(attempt: Attempt): Promise<Connection> {
+    const queue = await openQueue(this.#options, this.#context.configDir, attempt);
+    const polling = new AbortController();
+    setMaxListeners(0, polling.signal);
+    attempt.onEnd(() => polling.abort());
+    await this.#leases.use(queue, attempt);
+    const connection = { queue, attempt, polling, polls: 0, asked: 0, wantedPolls: 1 };
+    // A poll that does not wait proves the login and the queue.
+    const count = this.#room(connection);
+    if (count > 0) await this.#poll(connection, count, 0);
+    return connection;
+  }
+
+  #room({ asked }: Connection): number {
+    return Math.min(this.#options.max_messages, this.#inlet.window - this.#leases.size - asked);
+  }
+
+  #fill(): void {
+    const connection = this.#redialer.current;
+    while (connection && !connection.polling.signal.aborted && connection.polls < connection.wantedPolls) {
+      const count = this.#room(connection);
+      if (count < (connection.polls === 0 ? 1 : this.#options.max_messages)) return;
+      this.#poll(connection, count, this.#options.wait_time_seconds).then(
+        () => this.#fill(),
+        (error) => connection.polling.signal.aborted || connection.attempt.fail(error),
+      );
+    }
+  }
+
+  async #poll(connection: Connection, count: number, seconds: number): Promise<void> {
+    const { queue, polling } = connection;
+    connection.polls++;
+    connection.asked += count;
+    const { Messages = [] } = await queue.call(seconds * 1000 + REQUEST_TIMEOUT_MS, (sqs) =>
+      sqs.receiveMessage(
+        {
+          QueueUrl: queue.url,
+          MaxNumberOfMessages: count,
+          WaitTimeSeconds: seconds,
+          VisibilityTimeout: this.#options.visibility_timeout,
+          MessageAttributeNames: ['All'],
+          MessageSystemAttributeNames: ['MessageGroupId'],
+        },
+        { abortSignal: polling.signal },
+      ),
+    );
+    connection.polls--;
+    connection.asked -= count;
+    const change = Messages.length === count ? 1 : -1;
+    connection.wantedPolls = Math.min(MAX_POLLS, Math.max(1, connection.wantedPolls + change));
+    for (const received of Messages) {
+      const handle = received.ReceiptHandle as string;
+      this.#leases.hold(handle);
+      this.#feed.push(handle, decode(received, queueName(this.#options), this.#options.sns_unwrap));
+    }
+  }
+}
