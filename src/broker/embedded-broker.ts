@@ -56,6 +56,10 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     this.gate = new Gate(this.users, new RefusalLog(log, metrics), () => this.#config);
     this.exchange = new Exchange(context, () => this.#config);
     this.endpoints = brokerEndpoints(this);
+    // `edgebridge user` may have removed a user while the gateway was stopped.
+    for (const session of this.exchange.sessions.values()) {
+      if (session.user !== undefined && !this.users.get(session.user)) this.exchange.sessions.end(session);
+    }
     this.users.onRevoke = (old, replacement): void => this.#revoke(old, replacement);
     metrics.gauge('broker_connections', 'Open connections to the broker.', () => this.gate.connections);
   }

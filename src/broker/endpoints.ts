@@ -1,9 +1,8 @@
 import { OperatorError } from '../core/errors.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../http/endpoint.ts';
-import { deviceSettings } from './device-settings.ts';
 import type { EmbeddedBroker } from './embedded-broker.ts';
-import { type ImportOptions, UserExistsError } from './logins/users.ts';
-import type { AddedUser, NewUser } from './shapes.ts';
+import { localUserAdmin, NoSuchUserError } from './logins/user-admin.ts';
+import { UserExistsError } from './logins/users.ts';
 
 const ROOT = '/api/v1/admin/broker';
 const LARGEST_PASSWORD_FILE = 4 * 1024 * 1024;
@@ -29,6 +28,7 @@ function endpoint(method: Endpoint['method'], path: string, summary: string, han
       return await handle(request);
     } catch (error) {
       if (!(error instanceof OperatorError)) throw error;
+      if (error instanceof NoSuchUserError) throw new HttpError(404, error.message);
       throw new HttpError(error instanceof UserExistsError ? 409 : 400, error.message);
     }
   };
@@ -37,30 +37,24 @@ function endpoint(method: Endpoint['method'], path: string, summary: string, han
 
 export function brokerEndpoints(broker: EmbeddedBroker): Endpoint[] {
   const { users, gate, exchange } = broker;
+  const admin = localUserAdmin(users, () => broker.addresses);
+  const add = async (request: Request): Promise<Reply> => ({
+    status: 201,
+    json: await admin.add(bodyOf(request, ['name', 'password', ...RULE_FIELDS])),
+  });
+  const importFile = async (request: Request): Promise<Reply> => ({
+    json: await admin.import(bodyOf(request, ['text', ...RULE_FIELDS])),
+  });
   return [
-    endpoint('GET', '/users', "The broker's logins.", () => ({ json: { users: users.list() } })),
-    endpoint('POST', '/users', 'Adds a login: {name, password?, publish?, subscribe?, replace?}.', async (request) => {
-      const user = await users.add(bodyOf<NewUser>(request, ['name', 'password', ...RULE_FIELDS]));
-      const { mqtt, mqtts } = broker.addresses;
-      return { status: 201, json: { ...user, settings: mqtt && deviceSettings(mqtt, mqtts) } satisfies AddedUser };
-    }),
+    endpoint('GET', '/users', "The broker's logins.", async () => ({ json: await admin.list() })),
+    endpoint('POST', '/users', 'Adds a login: {name, password?, publish?, subscribe?, replace?}.', add),
     {
-      ...endpoint(
-        'POST',
-        '/users/import',
-        'Imports a mosquitto_passwd file: {text, publish?, subscribe?, replace?}.',
-        async (request) => {
-          const { text, ...options } = bodyOf<ImportOptions & { text: unknown }>(request, ['text', ...RULE_FIELDS]);
-          if (typeof text !== 'string') throw new HttpError(400, 'text must hold the password file');
-          return { json: await users.import(text, options) };
-        },
-      ),
+      ...endpoint('POST', '/users/import', 'Imports a mosquitto_passwd file, given as {text}.', importFile),
       maxBodyBytes: LARGEST_PASSWORD_FILE,
     },
-    endpoint('DELETE', '/users/{name}', 'Removes a login, with its connections and sessions.', async ({ params }) => {
-      if (!(await users.remove(params.name ?? ''))) throw new HttpError(404, `there is no user ${params.name}`);
-      return { json: { removed: params.name } };
-    }),
+    endpoint('DELETE', '/users/{name}', 'Removes a login, with its connections and sessions.', async ({ params }) => ({
+      json: await admin.remove(params.name ?? ''),
+    })),
     endpoint('GET', '/devices', 'The connected clients.', () => ({ json: { devices: gate.devices() } })),
     endpoint('GET', '/refusals', 'Who was refused and why, newest first.', () => ({
       json: { refusals: gate.refusals.list() },

@@ -86,7 +86,8 @@ export class Users {
       const { name, password = generatePassword() } = request;
       const problem = nameProblem(name) ?? textProblem('password', password);
       if (problem) invalid(problem);
-      if (this.#users.has(name) && !request.replace) throw new UserExistsError(`user ${name} already exists`);
+      if (this.#users.has(name) && request.replace !== true)
+        throw new UserExistsError(`user ${name} already exists, and replacing it was not asked for`);
       const generated = request.password === undefined;
       const user = this.#build(
         name,
@@ -101,7 +102,7 @@ export class Users {
   import(passwordFile: string, options: ImportOptions): Promise<ImportResult> {
     return this.#inTurn(async () => {
       const entries = [...parsePasswordFile(passwordFile, nameProblem)];
-      const keep = (name: string): boolean => this.#users.has(name) && !options.replace;
+      const keep = (name: string): boolean => this.#users.has(name) && options.replace !== true;
       const skipped = entries.map(([name]) => name).filter(keep);
       const users = entries.filter(([name]) => !keep(name)).map(([name, hash]) => this.#build(name, hash, options));
       await this.#put(users);

@@ -34,7 +34,9 @@ export class Persistence {
   }
 
   addSubscriptions(client: ClientId, subscriptions: SubscriptionOptions[]): Promise<void> {
-    const adding = this.#adding.get(subscriptions) ?? this.#add(client, subscriptions);
+    const adding =
+      this.#adding.get(subscriptions) ??
+      this.#add(client, subscriptions).finally(() => this.#adding.delete(subscriptions));
     this.#adding.set(subscriptions, adding);
     return adding;
   }
