@@ -51,6 +51,7 @@ export class Gate {
     if (!isOriginAllowed(http, origin, host)) {
       return new HttpError(403, `pages from ${origin} may not call this gateway; add it to http.cors_origins`);
     }
+    if (access === 'own') return undefined;
     const keyless = access === 'open' || (typeof access === 'object' && access.key === undefined);
     if ((keyless && isHostAllowed(http, host)) || this.#holdsKey(http, access, credentials)) return undefined;
     return keyless

@@ -3,9 +3,11 @@ import type { Outlet } from './outlet.ts';
 
 /**
  * Who may call: anyone, the monitor or admin key, or the admin key. `{ key }` is a part's own key, which `?token=` may
- * carry; the admin key or the console's cookie opens it too, and with no key it is open.
+ * carry; the admin key or the console's cookie opens it too, and with no key it is open. With `own`, only the Origin is
+ * checked, and the handler asks `request.caller` once it knows what is wanted.
  */
-export type Access = 'open' | 'monitor' | 'admin' | { readonly key: string | undefined; readonly stream?: string };
+export type Access =
+  'open' | 'monitor' | 'admin' | 'own' | { readonly key: string | undefined; readonly stream?: string };
 
 /** Whoever sent a request. It may be kept: each answer follows the keys and origins in force when it is asked. */
 export interface Caller {

@@ -1,0 +1,106 @@
+import * as z from 'zod';
+import type { Config } from '../../config/config.ts';
+import { apiKey, byteSize, choice, duration, needless, refused } from '../../config/fields.ts';
+import { servesBeyondLoopback } from '../../http/addresses.ts';
+import { DEFAULT_STREAM_SETTINGS as DEFAULTS } from '../../stream/settings.ts';
+import { credentialsUri } from '../credentials-schema.ts';
+import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
+import { receiverPath, senderPath } from './paths.ts';
+
+const MIB = 1024 * 1024;
+const RESERVED_PATH = /^\/(api\/v1\/(admin|monitor|console)(\/|$)|metrics\/?$)/;
+
+const path = (): z.ZodOptional<z.ZodString> =>
+  z
+    .string()
+    .regex(/^(\/[^\s/?#%{}]+)+\/?$|^\/$/, 'expected a path such as /events/temperature (no spaces, ?, #, % or braces)')
+    .refine((text) => !RESERVED_PATH.test(text), "this path belongs to the gateway's own API")
+    .optional();
+
+const receiverOptions = z.strictObject({
+  path: path().describe('Where to POST. The default is `/transport/http/receivers/ID/messages`.'),
+  api_key: apiKey().optional().describe('The key that publishers must give.'),
+  credentials_uri: credentialsUri(),
+  public: z.boolean().prefault(false).describe('Lets anyone publish with no key on a listener beyond loopback.'),
+  format: choice('envelope', 'raw')
+    .prefault('envelope')
+    .describe('`envelope`: JSON with `subject` and `payload`. `raw`: the body is the payload, with `?subject=`.'),
+  max_body_size: byteSize({ max: 64 * MIB })
+    .prefault('1MiB')
+    .describe('A larger body is refused with 413.'),
+  dedup_window: z
+    .int()
+    .min(0)
+    .max(1_000_000)
+    .prefault(4096)
+    .describe('How many `Idempotency-Key` values are remembered. 0 turns this off.'),
+  max_dispatch_duration: duration()
+    .prefault('5m')
+    .describe('A request whose message is not delivered or stored in this time is answered with 504.'),
+});
+
+const senderOptions = z.strictObject({
+  mode: choice('sse').prefault('sse').describe('Server-Sent Events, the only mode.'),
+  path: path().describe('Where to GET the stream. The default is `/transport/http/senders/ID/events`.'),
+  api_key: apiKey().optional().describe('The key that readers must give. Absent: the stream is open.'),
+  credentials_uri: credentialsUri(),
+  heartbeat_interval: duration({ min: 10 })
+    .prefault(`${DEFAULTS.heartbeat_interval / 1000}s`)
+    .describe('How often each reader gets a heartbeat.'),
+  write_timeout: duration({ min: 10 })
+    .prefault(`${DEFAULTS.write_timeout / 1000}s`)
+    .describe('A reader that takes nothing for this long, with data waiting, is disconnected.'),
+  max_clients: z.int().min(1).prefault(DEFAULTS.max_clients).describe('The most readers at once.'),
+  replay_buffer_size: byteSize({ min: 4096, max: 1024 * MIB })
+    .optional()
+    .describe('Memory for readers that resume or lag. The default is 8MiB, or a share of 32MiB among more streams.'),
+  snapshot_max_subjects: z
+    .int()
+    .min(0)
+    .max(1_000_000)
+    .prefault(DEFAULTS.snapshot_max_subjects)
+    .describe('The most subjects in the snapshot. 0 keeps none.'),
+  snapshot_max_size: byteSize({ max: 1024 * MIB })
+    .prefault(`${DEFAULTS.snapshot_max_size / MIB}MiB`)
+    .describe('The most bytes of events in the snapshot.'),
+  client_buffer_size: needless('a slow reader catches up from the replay buffer, which all readers share'),
+  at_most_once_accept_loss: needless('a stream with no readers always counts as delivered'),
+  fail_on_zero_delivery: z
+    .literal(false, 'not supported: a stream with no readers always counts as delivered')
+    .optional()
+    .describe('Only `false` is accepted: a stream with no readers always counts as delivered.'),
+  redirect_endpoint: refused('it belongs to clusters'),
+});
+
+export type HttpReceiverConfig = ReceiverConfig<z.output<typeof receiverOptions>>;
+export type SseSenderConfig = SenderConfig<z.output<typeof senderOptions>>;
+
+function checkPathIsFree<Part extends { id: string; transport: string }>(
+  part: Part,
+  siblings: readonly Part[],
+  pathOf: (part: Part) => string,
+  report: Report,
+): void {
+  const place = (one: Part): string => pathOf(one).replace(/\/$/, '');
+  const first = siblings.find((other) => other.transport === 'http' && place(other) === place(part));
+  if (first && first.id !== part.id) report(['options', 'path'], `"${first.id}" already has the path ${pathOf(part)}`);
+}
+
+function checkReceiver(receiver: HttpReceiverConfig, report: Report, config: Config): void {
+  checkPathIsFree(receiver, config.receivers as HttpReceiverConfig[], receiverPath, report);
+  const { api_key, credentials_uri, public: open } = receiver.options;
+  if (api_key || credentials_uri || open || !servesBeyondLoopback(config.http)) return;
+  report(
+    ['options'],
+    'HTTP listens beyond loopback, so this receiver needs an api_key, or public: true to let anyone publish',
+  );
+}
+
+function checkSender(sender: SseSenderConfig, report: Report, config: Config): void {
+  checkPathIsFree(sender, config.senders as SseSenderConfig[], senderPath, report);
+}
+
+export const spec: TransportSpec = {
+  receiver: { options: receiverOptions, whenFull: 'refuse', check: checkReceiver },
+  sender: { options: senderOptions, kind: 'stream', check: checkSender },
+};

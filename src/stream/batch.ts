@@ -1,0 +1,72 @@
+import { WRITE_BYTES } from '../http/outlet.ts';
+import { copyBytes, type Frame } from './frame.ts';
+
+/** A snapshot event has no id: a reader that loses the connection half way must not resume from there. */
+const SNAPSHOT_HEAD = Buffer.from('event: snapshot\ndata: {');
+/** For the head and label of a frame that fills a batch by itself. */
+const HEADROOM_BYTES = 4096;
+
+/** Frames joined for one write. It is filled, sent to any number of readers and filled again, all in one turn. */
+export class Batch {
+  readonly frames: Frame[] = [];
+  multiplexed = false;
+  /** The rest of a large last frame, which is not copied. */
+  large: Buffer | undefined;
+  #scratch = Buffer.allocUnsafeSlow(WRITE_BYTES + HEADROOM_BYTES);
+  #size = 0;
+  #bytes: Buffer | undefined;
+  // Neighbours in a ring are copied together.
+  #runBuffer: Buffer | undefined;
+  #runStart = 0;
+  #runLength = 0;
+
+  reset(multiplexed: boolean): void {
+    this.multiplexed = multiplexed;
+    this.frames.length = this.#size = this.#runLength = 0;
+    this.large = this.#bytes = this.#runBuffer = undefined;
+  }
+
+  /** False if the batch has no room for it. An empty batch takes any frame. */
+  add(frame: Frame, asSnapshot = false): boolean {
+    const label = this.multiplexed ? frame.label : undefined;
+    const size = this.#size + frame.length + (label?.length ?? 0);
+    if (this.frames.length > 0 && (size > WRITE_BYTES || this.large)) return false;
+    this.frames.push(frame);
+    const { buffer, start, length, bodyOffset } = frame;
+    if (asSnapshot) this.#append(SNAPSHOT_HEAD, 0, SNAPSHOT_HEAD.length);
+    else this.#append(buffer, start, bodyOffset);
+    if (label) this.#append(label, 0, label.length);
+    if (frame.large) this.large = buffer.subarray(start + bodyOffset, start + length);
+    else this.#append(buffer, start + bodyOffset, length - bodyOffset);
+    return true;
+  }
+
+  get bytes(): Buffer {
+    if (!this.#bytes) {
+      this.#copyRun();
+      this.#bytes = this.#scratch.subarray(0, this.#size);
+    }
+    return this.#bytes;
+  }
+
+  #append(buffer: Buffer, start: number, length: number): void {
+    if (buffer !== this.#runBuffer || start !== this.#runStart + this.#runLength) {
+      this.#copyRun();
+      this.#runBuffer = buffer;
+      this.#runStart = start;
+    }
+    this.#runLength += length;
+    this.#size += length;
+  }
+
+  #copyRun(): void {
+    if (this.#size > this.#scratch.length) this.#scratch = Buffer.concat([this.#scratch], this.#size);
+    if (this.#runBuffer) {
+      copyBytes(this.#runBuffer, this.#runStart, this.#runLength, this.#scratch, this.#size - this.#runLength);
+    }
+    this.#runLength = 0;
+  }
+}
+
+/** The one batch that flushes and catching up share. Neither can interrupt the other. */
+export const batch = new Batch();

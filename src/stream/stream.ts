@@ -1,0 +1,180 @@
+import type { Logger } from 'pino';
+import type { Message } from '../core/message.ts';
+import type { Counter, Metrics } from '../core/metrics.ts';
+import { type ThrottledLog, throttled } from '../system/log.ts';
+import type { Audience } from './audience.ts';
+import type { Connection } from './connection.ts';
+import { encodeFrame } from './encode.ts';
+import { nextSequence } from './event-ids.ts';
+import { FilterIndex } from './filter-index.ts';
+import { Frame } from './frame.ts';
+import { MatchingTime } from './matching-time.ts';
+import type { GapReason } from './notices.ts';
+import { Pacer } from './pacer.ts';
+import { Ring } from './ring.ts';
+import type { StreamSettings } from './settings.ts';
+import { Snapshot } from './snapshot.ts';
+
+/** A busy stream writes to each reader about once a display frame, since the cost of fan-out is in the writes. */
+const FLUSH_MS = 16;
+/** With this much waiting, writes are large enough that waiting longer would save nothing. */
+const FLUSH_BYTES = 256 * 1024;
+
+const GAP_WARNINGS: Partial<Record<GapReason, string>> = {
+  slow_reader: 'a slow reader missed events',
+  pattern_too_costly: "a reader's pattern was too costly for a message",
+};
+
+const matchingTime = new MatchingTime();
+
+/** The events of one SSE sender: its ring, its snapshot and whoever reads it. */
+export class Stream {
+  readonly id: string;
+  readonly ring: Ring;
+  readonly snapshot: Snapshot;
+  readonly audiences = new FilterIndex<Audience>();
+  readonly connections = new Set<Connection>();
+  readonly counters: Readonly<Record<'events' | 'gaps' | 'stalled' | 'refused' | 'forgotten', Counter>>;
+  settings: StreamSettings;
+  onReadersChange: (() => void) | undefined;
+  readonly #label: Buffer;
+  readonly #log: ThrottledLog;
+  readonly #metrics: Metrics;
+  readonly #pacer = new Pacer(FLUSH_MS, () => this.#flush());
+  readonly #unflushed = new Set<Audience>();
+  #unflushedBytes = 0;
+  #firstUnflushed = 0;
+  #heartbeat: NodeJS.Timeout | undefined;
+
+  constructor(id: string, settings: StreamSettings, log: Logger, parentMetrics: Metrics) {
+    this.id = id;
+    this.settings = settings;
+    this.#label = Buffer.from(`"stream":${JSON.stringify(id)},`);
+    this.#log = throttled(log.child({ stream: id }));
+    this.ring = new Ring(this.#label, 0, nextSequence());
+    this.snapshot = new Snapshot((subjects) => {
+      this.counters.forgotten.value += subjects;
+      this.#log.warn('snapshot', { subjects }, 'the snapshot is full; see snapshot_max_subjects and snapshot_max_size');
+    });
+    const metrics = parentMetrics.child({ stream: id });
+    this.#metrics = metrics;
+    this.counters = {
+      events: metrics.counter('stream_events_total', 'Events published to the stream.'),
+      gaps: metrics.counter('stream_gaps_total', 'Gap events sent to readers that missed something.'),
+      stalled: metrics.counter('stream_stalled_total', 'Readers dropped for taking nothing within write_timeout.'),
+      refused: metrics.counter('stream_refused_total', 'Readers turned away by max_clients.'),
+      forgotten: metrics.counter('stream_snapshot_dropped_total', 'Values dropped from a full snapshot.'),
+    };
+    metrics.gauge('stream_readers', 'Connected readers.', () => this.readerCount);
+    metrics.gauge('stream_replay_bytes', 'Memory that holds events for replay.', () => this.ring.bytes);
+    metrics.gauge('stream_snapshot_subjects', 'Subjects in the snapshot.', () => this.snapshot.size);
+  }
+
+  get readerCount(): number {
+    return this.connections.size;
+  }
+
+  /** Readers stay, but for those whose key no longer opens the stream. */
+  configure(settings: StreamSettings): void {
+    const retime = settings.heartbeat_interval !== this.settings.heartbeat_interval;
+    this.settings = settings;
+    this.snapshot.limit(settings.snapshot_max_subjects, settings.snapshot_max_size);
+    if (retime && this.#heartbeat) {
+      // Clients judge silence by the interval that they last heard.
+      for (const connection of this.connections) connection.beat(this);
+      this.#timeHeartbeats();
+    }
+    // After the rest of this reload, which may change the admin key or another stream of the same connection.
+    queueMicrotask(() => {
+      for (const connection of this.connections) connection.recheck();
+    });
+  }
+
+  publish(message: Message): void {
+    const frame = this.ring.append(message, nextSequence());
+    this.counters.events.value++;
+    this.snapshot.update(message, frame);
+    if (this.connections.size > 0) this.#offer(message, frame);
+    if (this.#unflushed.size === 0) return;
+    this.#firstUnflushed ||= frame.sequence;
+    this.#unflushedBytes += frame.length;
+    const urgent = this.#unflushedBytes >= FLUSH_BYTES || this.#firstUnflushed <= this.ring.lostThrough;
+    if (urgent) this.#pacer.runNow();
+    else this.#pacer.request();
+  }
+
+  /** Keeps a message for snapshots, with no live event. */
+  remember(message: Message): void {
+    const reserve = (bytes: number): Frame => new Frame(this.#label, Buffer.allocUnsafe(bytes), 0, 0);
+    this.snapshot.update(message, encodeFrame(message, 0, { reserve }));
+  }
+
+  flush(): void {
+    this.#pacer.runNow();
+  }
+
+  addConnection(connection: Connection): void {
+    this.connections.add(connection);
+    if (this.connections.size === 1) this.#timeHeartbeats();
+    this.onReadersChange?.();
+  }
+
+  removeConnection(connection: Connection, stalled: boolean): void {
+    this.connections.delete(connection);
+    if (this.connections.size === 0) this.#timeHeartbeats();
+    this.onReadersChange?.();
+    if (!stalled) return;
+    this.counters.stalled.value++;
+    this.#log.warn('stalled', {}, 'dropped a slow reader that took nothing within write_timeout');
+  }
+
+  reportGap(reason: GapReason): void {
+    this.counters.gaps.value++;
+    const warning = GAP_WARNINGS[reason];
+    if (warning) this.#log.warn(reason, {}, warning);
+  }
+
+  reportRefusal(): void {
+    this.counters.refused.value++;
+    this.#log.warn('refused', { max_clients: this.settings.max_clients }, 'turned a reader away: the stream is full');
+  }
+
+  close(): void {
+    this.flush();
+    for (const connection of this.connections) connection.end();
+    this.#metrics.dispose();
+  }
+
+  #offer(message: Message, frame: Frame): void {
+    for (const audience of this.audiences.candidates(message)) {
+      if (audience.offered === frame.sequence || !audience.listening) continue;
+      const { pattern } = audience.selection;
+      if (pattern && matchingTime.spent(message)) {
+        audience.defer(frame.sequence);
+        continue;
+      }
+      audience.offered = frame.sequence;
+      const wanted = pattern ? pattern.matches(message) : true;
+      if (wanted === false) continue;
+      audience.take(wanted ? frame : audience.tooCostly(this, frame.sequence), message);
+      this.#unflushed.add(audience);
+    }
+    matchingTime.messageDone();
+  }
+
+  #flush(): void {
+    for (const audience of this.#unflushed) audience.flush();
+    this.#unflushed.clear();
+    this.#unflushedBytes = this.#firstUnflushed = 0;
+  }
+
+  #timeHeartbeats(): void {
+    clearInterval(this.#heartbeat);
+    this.#heartbeat = undefined;
+    if (this.connections.size === 0) return;
+    const beat = (): void => {
+      for (const connection of this.connections) connection.beat(this);
+    };
+    this.#heartbeat = setInterval(beat, this.settings.heartbeat_interval).unref();
+  }
+}
