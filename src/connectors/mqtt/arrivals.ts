@@ -1,10 +1,9 @@
 import type { IPublishPacket } from 'mqtt';
-import { type Message, RUN_ID } from '../../core/message.ts';
-import { fromMqtt } from '../../core/mqtt-properties.ts';
+import { fromMqtt, MESSAGE_ID } from '../../core/mqtt-properties.ts';
 import type { SessionOptions } from './config.ts';
-import { contentHash, type Echoes } from './echoes.ts';
+import { contentHash } from './echoes.ts';
 import { type Arrival, READ_AHEAD_BYTES } from './intake.ts';
-import type { Subscriptions } from './subscriptions.ts';
+import type { MqttSession } from './session.ts';
 
 const TOPIC_AND_PROPERTIES_BYTES = 256 * 1024;
 const CLIPPED_SAMPLE_BYTES = 4096;
@@ -15,17 +14,14 @@ export function maxPacketBytes(options: SessionOptions): number {
 }
 
 /** Makes a message of each PUBLISH, and says which ones belong in the dead letters. */
-export function arrivalReader(
-  options: SessionOptions,
-  subscriptions: Subscriptions,
-  echoes: Echoes,
-): (packet: IPublishPacket) => Arrival {
+export function arrivalReader(options: SessionOptions, session: MqttSession): (packet: IPublishPacket) => Arrival {
   const maxPacket = maxPacketBytes(options);
   const limit = `max_payload_bytes is ${options.max_payload_bytes}`;
   return (packet) => {
-    let message = echoes.recognise(fromMqtt(packet));
+    let message = session.echoes.recognise(fromMqtt(packet));
+    if (session.sends) message = session.trail.withOrigin(message);
     const { subject, payload } = message;
-    if (options.message_id === 'content_hash' && !hasOwnId(message)) {
+    if (options.message_id === 'content_hash' && message.id !== message.headers[MESSAGE_ID]) {
       message = message.with({ id: `mqtt-sha256:${contentHash(subject, payload)}` });
     }
     if ((packet.length ?? 0) > maxPacket) {
@@ -39,15 +35,11 @@ export function arrivalReader(
         refusal: { code: 'PAYLOAD_TOO_LARGE', reason: `the payload is ${payload.length} bytes and ${limit}` },
       };
     }
-    const removed = subscriptions.removedFilterOf(subject);
+    const removed = session.subscriptions.removedFilterOf(subject);
     if (removed === undefined) return { message, refusal: undefined };
     return {
       message,
       refusal: { code: 'SUBSCRIPTION_REMOVED', reason: `the filter ${removed} is no longer in the config` },
     };
   };
-}
-
-function hasOwnId({ id, sequence }: Message): boolean {
-  return id !== `${RUN_ID}-${sequence}`;
 }

@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
 import { steadyNow } from '../../core/clock.ts';
 import type { Message } from '../../core/message.ts';
+import { TRAIL_HEADER } from './trail.ts';
 
 const MAX_EXPECTED = 20_000;
 const EXPECT_FOR_MS = 60_000;
 
 interface Expected {
-  via: readonly string[];
+  marks: string;
   count: number;
   until: number;
 }
@@ -23,7 +24,7 @@ export function contentHash(topic: string, payload: Buffer): string {
 }
 
 /**
- * A loop ends because a message names the routes that have forwarded it. MQTT 3.1.1 cannot carry that, so a session
+ * A loop ends because a message carries a trail of the routes that have published it. MQTT 3.1.1 cannot carry that, so a session
  * remembers what the gateway has published into its subscriptions, and knows each message again by its content.
  */
 export class Echoes {
@@ -36,11 +37,11 @@ export class Echoes {
     this.#subscriber = subscriber;
   }
 
-  static published(broker: string | undefined, withProperties: boolean, topic: string, message: Message): void {
+  static published(broker: string | undefined, withProperties: boolean, topic: string, payload: Buffer, marks: string): void {
     for (const echoes of Echoes.#listening) {
       const subscriber = echoes.#subscriber;
       if (subscriber.broker !== broker || (withProperties && subscriber.speaksV5)) continue;
-      if (subscriber.wants(topic)) echoes.#expect(contentHash(topic, message.payload), message.via);
+      if (subscriber.wants(topic)) echoes.#expect(contentHash(topic, payload), marks);
     }
   }
 
@@ -52,7 +53,7 @@ export class Echoes {
     Echoes.#listening.delete(this);
   }
 
-  /** The message, with its history back if it is one of ours. */
+  /** The message, with its trail back if it is one of ours. */
   recognise(message: Message): Message {
     if (this.#expected.size === 0) return message;
     this.#forgetOld();
@@ -60,14 +61,14 @@ export class Echoes {
     const expected = this.#expected.get(hash);
     if (!expected) return message;
     if (--expected.count === 0) this.#expected.delete(hash);
-    return message.with({ via: expected.via });
+    return message.with({ headers: { ...message.headers, [TRAIL_HEADER]: expected.marks } });
   }
 
-  #expect(hash: string, via: readonly string[]): void {
+  #expect(hash: string, marks: string): void {
     this.#forgetOld();
     const earlier = this.#expected.get(hash);
     this.#expected.delete(hash);
-    this.#expected.set(hash, { via, count: (earlier?.count ?? 0) + 1, until: steadyNow() + EXPECT_FOR_MS });
+    this.#expected.set(hash, { marks, count: (earlier?.count ?? 0) + 1, until: steadyNow() + EXPECT_FOR_MS });
   }
 
   #forgetOld(): void {

@@ -3,7 +3,9 @@ import type { Logger } from 'pino';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { Message, QoS } from '../../core/message.ts';
-import { toMqttProperties } from '../../core/mqtt-properties.ts';
+import { fitsMqtt, MESSAGE_ID, type MqttProperties, toMqttProperties } from '../../core/mqtt-properties.ts';
+import { SUBJECT_HEADER } from '../identity.ts';
+import { TRAIL_HEADER } from './trail.ts';
 import type { PublishOptions } from './config.ts';
 import { type Connection, reasonText } from './connection.ts';
 import { Echoes } from './echoes.ts';
@@ -11,6 +13,8 @@ import { MAX_IN_FLIGHT } from './packet-ids.ts';
 import { Suspects } from './suspects.ts';
 
 const QUOTA_EXCEEDED = 0x97;
+/** An outbox offers its oldest message first, and a suspect needs those behind it as witnesses. */
+const GATHER_MS = 100;
 /** The PUBACK reason codes that trying again will not change. */
 const REFUSALS: Readonly<Record<number, string>> = {
   135: 'NOT_AUTHORIZED',
@@ -22,9 +26,21 @@ const REFUSALS: Readonly<Record<number, string>> = {
 interface Outgoing {
   readonly message: Message;
   readonly topic: string;
+  readonly marks: string;
   readonly options: PublishOptions;
   resolve(): void;
   reject(error: Error): void;
+}
+
+/** The message's own properties, and its id, its trail and, if the topic hides it, its subject. */
+function propertiesOf({ message, topic, marks }: Outgoing): MqttProperties {
+  const properties = toMqttProperties(message) ?? {};
+  properties.userProperties ??= {};
+  const user = properties.userProperties;
+  if (fitsMqtt(message.id)) user[MESSAGE_ID] = message.id;
+  if (topic !== message.subject && fitsMqtt(message.subject)) user[SUBJECT_HEADER] ??= message.subject;
+  user[TRAIL_HEADER] = marks;
+  return properties;
 }
 
 /** Publishes for all the senders of a session, in order and within the broker's window. */
@@ -54,6 +70,7 @@ export class Publisher {
     this.#maximumQos = (properties?.maximumQoS ?? 2) as QoS;
     if (this.#maximumQos === 0) this.#log.warn('the broker takes only QoS 0, so messages can be lost');
     this.#suspects.connected();
+    if (this.#suspects.singly) this.#holdBack(GATHER_MS);
   }
 
   detach(cause: Error): void {
@@ -72,10 +89,10 @@ export class Publisher {
     this.#silence = this.#throttle = undefined;
   }
 
-  publish(message: Message, topic: string, options: PublishOptions): Promise<void> {
+  publish(message: Message, topic: string, marks: string, options: PublishOptions): Promise<void> {
     if (!this.#connection) throw this.#outage;
     return new Promise((resolve, reject) => {
-      this.#queue.push({ message, topic, options, resolve, reject });
+      this.#queue.push({ message, topic, marks, options, resolve, reject });
       this.#pumpSoon();
     });
   }
@@ -110,15 +127,15 @@ export class Publisher {
   }
 
   #write(connection: Connection, outgoing: Outgoing): void {
-    const { message, topic, options } = outgoing;
+    const { message, topic, marks, options } = outgoing;
     const publish: IClientPublishOptions = {
       qos: Math.min(options.qos, this.#maximumQos) as QoS,
       retain: options.retain === 'source' ? message.retained : options.retain,
-      properties: connection.speaksV5 ? toMqttProperties(message) : undefined,
+      properties: connection.speaksV5 ? propertiesOf(outgoing) : undefined,
     };
     if (this.#inFlight.size === 0) this.#expectReply(connection, options.timeout);
     this.#inFlight.add(outgoing);
-    Echoes.published(this.#broker, connection.speaksV5, topic, message);
+    Echoes.published(this.#broker, connection.speaksV5, topic, message.payload, marks);
     connection.client.publish(topic, message.payload, publish, (error) => this.#settle(connection, outgoing, error));
   }
 
@@ -144,10 +161,14 @@ export class Publisher {
     if (typeof code !== 'number') return new RejectedError('BROKER_LIMIT', message);
     const reason = `the broker refused the message: ${reasonText(code)}`;
     if (code !== QUOTA_EXCEEDED) return REFUSALS[code] ? new RejectedError(REFUSALS[code], reason) : new Error(reason);
+    this.#holdBack(options.throttle_retry_after);
+    return new OutageError(reason);
+  }
+
+  #holdBack(milliseconds: number): void {
     this.#throttle ??= setTimeout(() => {
       this.#throttle = undefined;
       this.#pump();
-    }, options.throttle_retry_after);
-    return new OutageError(reason);
+    }, milliseconds);
   }
 }

@@ -14,6 +14,7 @@ import { Intake } from './intake.ts';
 import { openLedger } from './managed-subscriptions.ts';
 import { Publisher } from './publisher.ts';
 import { Subscriptions } from './subscriptions.ts';
+import { Trail } from './trail.ts';
 
 const DAY_SECONDS = 86_400;
 /** CONNACK's "unacceptable protocol version" in 3.1.1, and in 5. */
@@ -25,9 +26,12 @@ export class MqttSession implements Session {
   readonly intake: Intake;
   readonly subscriptions: Subscriptions;
   readonly publisher: Publisher;
+  readonly trail: Trail;
+  readonly echoes: Echoes = new Echoes(this);
   readonly persistent: boolean;
   readonly link: PartContext['link'];
-  /** Set by a sender that publishes at QoS 2. */
+  /** These two are set by its senders. */
+  sends = false;
   usesQos2 = false;
   broker: string | undefined;
   speaksV5 = true;
@@ -35,7 +39,6 @@ export class MqttSession implements Session {
   readonly #options: SessionOptions;
   readonly #context: PartContext;
   readonly #backoff: Backoff;
-  readonly #echoes = new Echoes(this);
   readonly #stopping = new AbortController();
   #connection: Connection | undefined;
   #running: Promise<void> | undefined;
@@ -52,7 +55,8 @@ export class MqttSession implements Session {
     this.persistent = config.session_mode !== 'ephemeral';
     const ledger = this.persistent ? openLedger(context.store, identityOf(config)) : undefined;
     this.subscriptions = new Subscriptions(options, this.#backoff, ledger, context.log);
-    this.intake = new Intake(arrivalReader(options, this.subscriptions, this.#echoes), context);
+    this.intake = new Intake(arrivalReader(options, this), context);
+    this.trail = new Trail(identityOf(config));
     this.publisher = new Publisher(context.log);
   }
 
@@ -62,13 +66,13 @@ export class MqttSession implements Session {
 
   start(): void {
     this.subscriptions.load();
-    this.#echoes.start();
+    this.echoes.start();
     this.#running = keepConnected(this.link, this.#backoff, this.#stopping.signal, () => this.#connectToNextBroker());
   }
 
   async stop(): Promise<void> {
     this.#stopping.abort();
-    this.#echoes.stop();
+    this.echoes.stop();
     await this.#connection?.close(STOPPED);
     await this.#running;
   }

@@ -1,11 +1,10 @@
+import { fitsMqtt } from '../../core/mqtt-properties.ts';
 import { topicFilterProblem, topicNameProblem } from '../../match/topic.ts';
 
 const SHARE_PREFIX = /^\$share\/[^/+#]+\/(?=.)/;
-/** MQTT 5 section 1.5.4 lets a broker close the connection over these, and Mosquitto does. */
-const DISALLOWED = /[\p{Cc}\p{Noncharacter_Code_Point}]/u;
 
 function characterProblem(text: string): string | undefined {
-  return DISALLOWED.test(text) ? 'it contains a control character' : undefined;
+  return fitsMqtt(text) ? undefined : 'it contains a control character';
 }
 
 export function publishProblem(topic: string): string | undefined {
