@@ -12,7 +12,9 @@ function publish(payload: Buffer) {
 test('however the stream is split, long packets are cut to one byte over the limit and the rest pass unchanged', () => {
   const size = fc.oneof(fc.nat(300), fc.integer({ min: 16_370, max: 16_400 }));
   const limit = fc.constantFrom(10, 126, 127, 200, 16_383, 20_000);
-  const chunkSizes = fc.array(fc.oneof(fc.integer({ min: 1, max: 4 }), fc.integer({ min: 1, max: 9000 })), { minLength: 1 });
+  const chunkSizes = fc.array(fc.oneof(fc.integer({ min: 1, max: 4 }), fc.integer({ min: 1, max: 9000 })), {
+    minLength: 1,
+  });
   fc.assert(
     fc.property(fc.array(size), limit, chunkSizes, (sizes, limit, chunkSizes) => {
       const payloads = sizes.map((size, index) => Buffer.alloc(size, `${index}\xff`, 'latin1'));

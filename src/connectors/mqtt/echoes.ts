@@ -37,7 +37,13 @@ export class Echoes {
     this.#subscriber = subscriber;
   }
 
-  static published(broker: string | undefined, withProperties: boolean, topic: string, payload: Buffer, marks: string): void {
+  static published(
+    broker: string | undefined,
+    withProperties: boolean,
+    topic: string,
+    payload: Buffer,
+    marks: string,
+  ): void {
     for (const echoes of Echoes.#listening) {
       const subscriber = echoes.#subscriber;
       if (subscriber.broker !== broker || (withProperties && subscriber.speaksV5)) continue;

@@ -3,8 +3,8 @@ import type { Connector, PartContext } from '../connector.ts';
 import { brokerUrls } from './broker-url.ts';
 import type { MqttReceiverConfig, MqttSenderConfig, MqttSessionConfig } from './config.ts';
 import { loadSecrets } from './dial.ts';
-import { MqttSession } from './session.ts';
 import { MqttSender } from './sender.ts';
+import { MqttSession } from './session.ts';
 
 async function createSession(config: MqttSessionConfig, context: PartContext): Promise<MqttSession> {
   // A missing or bad file fails the config now, and not each attempt to connect.

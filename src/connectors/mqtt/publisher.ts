@@ -5,12 +5,12 @@ import { Fifo } from '../../core/fifo.ts';
 import type { Message, QoS } from '../../core/message.ts';
 import { fitsMqtt, MESSAGE_ID, type MqttProperties, toMqttProperties } from '../../core/mqtt-properties.ts';
 import { SUBJECT_HEADER } from '../identity.ts';
-import { TRAIL_HEADER } from './trail.ts';
 import type { PublishOptions } from './config.ts';
 import { type Connection, reasonText } from './connection.ts';
 import { Echoes } from './echoes.ts';
 import { MAX_IN_FLIGHT } from './packet-ids.ts';
 import { Suspects } from './suspects.ts';
+import { TRAIL_HEADER } from './trail.ts';
 
 const QUOTA_EXCEEDED = 0x97;
 /** An outbox offers its oldest message first, and a suspect needs those behind it as witnesses. */

@@ -66,7 +66,9 @@ export class Connection {
     try {
       await this.redis.connect();
       // Given as an option, a database that does not exist leaves the client writing to database 0.
-      await (this.#options.database === 0 ? this.redis.ping() : this.redis.select(this.#options.database));
+      if (this.#options.database !== 0) await this.redis.select(this.#options.database);
+      // It shows that the server answers and needs no other login. An ACL user that may only write is fine.
+      await this.redis.ping().catch((error: Error) => error.message.startsWith('NOPERM') || Promise.reject(error));
       if (this.#options.max_age === undefined) return;
       const [seconds] = await this.redis.time();
       this.#serverClockOffset = Number(seconds) * 1000 - performance.now();
