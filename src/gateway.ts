@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import type { EmbeddedBroker } from './broker/embedded-broker.ts';
 import type { Config, RouteConfig } from './config/config.ts';
-import { type PartKind, RunningParts } from './connectors/running-parts.ts';
+import { type PartKind, type Running, RunningParts } from './connectors/running-parts.ts';
 import type { Change, Inlet, Pending } from './core/contracts.ts';
 import { OperatorError } from './core/errors.ts';
 import type { LinkState } from './core/link.ts';
@@ -107,18 +107,22 @@ export class Gateway {
     return this.#inTurn(async () => {
       const { drain_timeout = 0, shutdown_timeout = 0 } = this.config?.bridge ?? {};
       const drained = deadlineIn(Math.min(drain_timeout, shutdown_timeout));
-      const none = new RunningParts();
+      const embedded = ({ config }: Running<unknown>): boolean => config.transport === 'broker';
       this.#router.beginStopping();
-      const receiversStopped = this.#parts.swapReceivers(none, drained, (id) => this.#inlet(id));
-      this.store.hurry();
-      await receiversStopped;
-      await this.#router.stop(drained);
+      await Promise.all([
+        this.#parts.stopReceivers(drained, (part) => !embedded(part)),
+        this.#router.stopDraining(drained),
+      ]);
+      await settledOrAborted(this.queues.stop(drained), drained);
+      // The broker's receivers outlast it, or it would acknowledge a publish that no route is left to take.
+      await this.broker?.stop(drained);
+      await this.#parts.stopReceivers(drained, embedded);
+      this.#router.close();
 
       const closed = deadlineIn(CLOSE_TIMEOUT_MS);
+      const none = new RunningParts();
       await this.#parts.swapSenders(none, closed);
       await this.#parts.swapSessions(none, closed, false);
-      await settledOrAborted(this.queues.stop(closed), closed);
-      await this.broker?.stop(closed);
       await this.streams.stop(closed);
       await this.http.stop(closed);
       await this.store.close();

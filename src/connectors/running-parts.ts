@@ -103,6 +103,10 @@ export class RunningParts {
     return stopped;
   }
 
+  stopReceivers(deadline: AbortSignal, chosen: (receiver: Running<Receiver>) => boolean): Promise<void> {
+    return stopAll([...this.receivers.values()].filter(chosen), deadline, (receiver) => receiver.stop(deadline));
+  }
+
   /** Old before new, since a broker lets only one connection hold a client id. */
   async swapSessions(next: RunningParts, deadline: AbortSignal, retired: boolean): Promise<void> {
     await stopAll(missingFrom(this.sessions, next.sessions), deadline, (session) => session.stop(deadline, retired));

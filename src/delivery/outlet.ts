@@ -34,6 +34,7 @@ export class Outlet {
   readonly #cap: LogCap;
   readonly #outboxDrainer: Drainer;
   readonly #redrivers = new Map<DurableLog, Drainer>();
+  #stopping = false;
 
   constructor(senderId: string, context: OutletContext) {
     this.#context = context;
@@ -67,7 +68,8 @@ export class Outlet {
 
   /** Sends these dead letters again by themselves, now and whenever more arrive. */
   redrive(outages: DurableLog): void {
-    if (!this.courier.sender || this.#redrivers.has(outages) || this.#context.redriveWindow() === 0) return;
+    if (this.#stopping || !this.courier.sender || this.#redrivers.has(outages) || this.#context.redriveWindow() === 0)
+      return;
     this.#redrivers.set(outages, new Drainer(outages, this.courier, (record) => this.#fromDeadLetter(record)));
   }
 
@@ -77,6 +79,7 @@ export class Outlet {
   }
 
   async stop(): Promise<void> {
+    this.#stopping = true;
     await Promise.all(this.#drainers().map((drainer) => drainer.stop()));
   }
 

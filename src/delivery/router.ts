@@ -113,10 +113,13 @@ export class Router {
     for (const { courier } of this.#outlets.values()) courier.beginStopping();
   }
 
-  async stop(deadline: AbortSignal): Promise<void> {
-    const outlets = [...this.#outlets.values()];
-    await settledOrAborted(Promise.all(outlets.map((outlet) => outlet.stop())), deadline);
-    for (const { courier } of outlets) courier.close();
+  /** Outboxes send nothing more, and what they have sent gets its answer. */
+  stopDraining(deadline: AbortSignal): Promise<void> {
+    return settledOrAborted(Promise.all([...this.#outlets.values()].map((outlet) => outlet.stop())), deadline);
+  }
+
+  close(): void {
+    for (const { courier } of this.#outlets.values()) courier.close();
   }
 
   #outletFor(senderId: string): Outlet {

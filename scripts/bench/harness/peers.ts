@@ -1,0 +1,64 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { freePort } from '../../../test/support/server-process.ts';
+import { waitFor } from '../../../test/support/wait.ts';
+import type { Bench } from './bench.ts';
+import { ON_SERVER_CORE } from './processes.ts';
+
+export const NCHAN_PACKAGES = ['nginx', 'libnginx-mod-nchan'];
+
+export interface Peer {
+  pid: number;
+  port: number;
+}
+
+async function start(bench: Bench, command: string[], port: number, prefix = ON_SERVER_CORE): Promise<Peer> {
+  const [program = '', ...args] = [...prefix, ...command];
+  const child = spawn(program, args, { stdio: ['ignore', 'ignore', 'inherit'] });
+  const exited = once(child, 'exit');
+  bench.defer(() => child.kill('SIGKILL') && exited);
+  await waitFor(async () => {
+    const socket = connect(port, '127.0.0.1');
+    await once(socket, 'connect');
+    return socket.destroy();
+  }, `${command[0]} to listen`);
+  return { pid: child.pid as number, port };
+}
+
+/** Debian's Mosquitto with no log, on the servers' core unless `prefix` says otherwise. `lines` add to its config. */
+export async function startMosquitto(
+  bench: Bench,
+  lines = ['max_inflight_messages 500'],
+  prefix?: string[],
+): Promise<Peer> {
+  const port = await freePort();
+  const file = join(bench.scratchDir(), 'mosquitto.conf');
+  writeFileSync(file, [`listener ${port} 127.0.0.1`, 'allow_anonymous true', 'log_dest none', ...lines, ''].join('\n'));
+  return start(bench, ['/usr/sbin/mosquitto', '-c', file], port, prefix);
+}
+
+/** Debian's nginx with Nchan as one process: POST to /pub, read /sub. */
+export async function startNchan(bench: Bench): Promise<Peer> {
+  const port = await freePort();
+  const directory = bench.scratchDir();
+  const temporaryPaths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
+    (kind) => `${kind}_temp_path ${kind};`,
+  );
+  const config = `
+    load_module /usr/lib/nginx/modules/ngx_nchan_module.so;
+    daemon off; master_process off; pid nginx.pid; error_log stderr error;
+    events { worker_connections 16384; }
+    http {
+      access_log off; keepalive_requests 1000000000; client_body_buffer_size 512k; ${temporaryPaths.join(' ')}
+      server {
+        listen 127.0.0.1:${port} backlog=4096;
+        location = /pub { nchan_publisher; nchan_channel_id readings; nchan_message_buffer_length 256; }
+        location = /sub { nchan_subscriber eventsource; nchan_channel_id readings; nchan_subscriber_first_message newest; }
+      }
+    }`;
+  writeFileSync(join(directory, 'nginx.conf'), config);
+  return start(bench, ['/usr/sbin/nginx', '-e', 'stderr', '-p', directory, '-c', 'nginx.conf'], port);
+}

@@ -1,0 +1,68 @@
+import { type GatewayProcess, type Loose, shippedConfig } from '../../../test/support/gateway-process.ts';
+import type { Bench } from './bench.ts';
+import { startMosquitto, startNchan } from './peers.ts';
+import { LOAD_CORE } from './processes.ts';
+import { Publisher, roomSamples, type Sample } from './publisher.ts';
+import { Readers } from './readers.ts';
+import type { Subject } from './trials.ts';
+
+export const STREAM_PATH = '/events/temperature';
+
+/** The shipped bridge.yaml, with its embedded broker. */
+export async function edgebridge(
+  bench: Bench,
+  changes: Loose = {},
+  samples: Sample[] = roomSamples(),
+): Promise<Subject & { gateway: GatewayProcess }> {
+  const gateway = await bench.startGateway({ ...shippedConfig(), ...changes });
+  return {
+    name: 'edgebridge',
+    gateway,
+    pid: gateway.pid,
+    publisher: () => Publisher.mqtt({ port: gateway.mqttPort }, samples),
+    readers: (count) => Readers.sse(gateway.port('http'), count, STREAM_PATH),
+  };
+}
+
+/** The same routes fed by an external Mosquitto, which shares the load's core. */
+export async function edgebridgeBehindMosquitto(bench: Bench): Promise<Subject> {
+  const { port } = await startMosquitto(
+    bench,
+    ['max_queued_messages 1000000', 'set_tcp_nodelay true'],
+    ['taskset', '--cpu-list', LOAD_CORE],
+  );
+  const subject = await edgebridge(bench, {
+    broker: undefined,
+    sessions: [
+      {
+        id: 'upstream',
+        transport: 'mqtt',
+        options: { session: { broker_url: `tcp://127.0.0.1:${port}`, client_id: 'bench-gateway' } },
+      },
+    ],
+    receivers: [{ id: 'sensor-in', session_id: 'upstream', topics: [{ topic: 'sensors/#', qos: 1 }] }],
+  });
+  await subject.gateway.waitUntilSubscribed();
+  return { ...subject, name: 'edgebridge behind Mosquitto', publisher: () => Publisher.mqtt({ port }) };
+}
+
+export async function nchan(bench: Bench, samples: Sample[] = roomSamples()): Promise<Subject> {
+  const { pid, port } = await startNchan(bench);
+  return {
+    name: 'Nchan',
+    pid,
+    publisher: () => Publisher.http(port, '/pub', samples),
+    readers: (count) => Readers.sse(port, count, '/sub'),
+  };
+}
+
+/** Its readers subscribe by plain MQTT at QoS 0, its cheapest path. */
+export async function mosquitto(bench: Bench, samples: Sample[] = roomSamples()): Promise<Subject> {
+  const { pid, port } = await startMosquitto(bench);
+  return {
+    name: 'Mosquitto',
+    pid,
+    publisher: () => Publisher.mqtt({ port }, samples),
+    readers: (count) => Readers.mqtt({ port }, count, 'sensors/temperature/+'),
+  };
+}

@@ -1,0 +1,74 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { cpuSeconds } from './processes.ts';
+import type { Publisher } from './publisher.ts';
+import type { Readers } from './readers.ts';
+
+const STRAGGLER_MS = 1000;
+
+/** A server under test, with ways to feed it and to read from it. */
+export interface Subject {
+  name: string;
+  pid: number;
+  publisher(): Promise<Publisher>;
+  readers(count: number): Promise<Readers>;
+}
+
+export interface Trial {
+  /** Every reader got every message. */
+  complete: boolean;
+  perSecond: number;
+  p50: number;
+  p99: number;
+  /** The server's share of one core. */
+  cpu: number;
+}
+
+/** One run on fresh connections: at a fixed rate, or as fast as the server acknowledges. */
+export async function trial(
+  subject: Subject,
+  readerCount: number,
+  rate: number | 'flood',
+  seconds: number,
+): Promise<Trial> {
+  const readers = await subject.readers(readerCount);
+  const publisher = await subject.publisher();
+  await sleep(100);
+  readers.reset();
+  const cpuBefore = cpuSeconds(subject.pid);
+  const start = performance.now();
+  const due = await (rate === 'flood' ? publisher.flood(seconds) : publisher.paced(rate, seconds));
+  const patience = performance.now() + STRAGGLER_MS;
+  while (!readers.have(due) && performance.now() < patience) await sleep(5);
+  const elapsed = Math.max(seconds, (performance.now() - start) / 1000);
+  const result = {
+    complete: readers.have(due),
+    perSecond: (readers.all[0]?.messages ?? 0) / elapsed,
+    p50: readers.latencies.percentile(50),
+    p99: readers.latencies.percentile(99),
+    cpu: (cpuSeconds(subject.pid) - cpuBefore) / elapsed,
+  };
+  publisher.close();
+  readers.close();
+  await untilIdle(subject.pid);
+  return result;
+}
+
+/** Waits, for 10 s at most, until a server has worked off what it was left with. */
+export async function untilIdle(pid: number): Promise<void> {
+  for (let round = 0, before = -1; round < 100 && cpuSeconds(pid) - before > 0.01; round++) {
+    before = cpuSeconds(pid);
+    await sleep(100);
+  }
+}
+
+/** The highest rate that holds, to within 6%: it doubles from `from` and then bisects. 0 if none does. */
+export async function highestRate(from: number, holds: (rate: number) => Promise<boolean>): Promise<number> {
+  let good = 0;
+  let bad = Number.POSITIVE_INFINITY;
+  for (let rate = from; bad > good * 1.06 && bad > from / 16; ) {
+    if (await holds(rate)) good = rate;
+    else bad = rate;
+    rate = Math.round(Number.isFinite(bad) ? (good + bad) / 2 : good * 2);
+  }
+  return good;
+}
