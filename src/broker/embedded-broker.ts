@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Address } from '../core/address.ts';
 import type { Change, Pending, Service } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
@@ -136,10 +135,9 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     this.exchange.sessions.end(session);
   }
 
-  /** A backlog must not be read under other rules than those it was gathered under. */
   #revoke(old: User, replacement: User | undefined): void {
     const refusal = this.gate.revoke(old);
-    if (isDeepStrictEqual(old.subscribe, replacement?.subscribe)) return;
+    if (replacement) return;
     for (const session of this.exchange.sessions.values())
       if (session.user === old.name) void this.#end(session, refusal);
   }

@@ -31,6 +31,11 @@ function checkOwner(session: Session | undefined, login: Login): void {
   throw new Refusal('client_id_taken', `this client id belongs to a session of user ${session.user}`);
 }
 
+/** A backlog is never read under narrower rules than it was gathered under. */
+function mayResume({ user, subscriptions }: Session, login: Login): boolean {
+  return user === login.name && [...subscriptions.values()].every(({ filter }) => login.maySubscribe(filter));
+}
+
 function openSession(broker: BrokerParts, wire: Connection, login: Login, connect: ConnectPacket): void {
   const { sessions } = broker.exchange;
   const { id, sessionExpiryInterval } = wire.aedesClient;
@@ -40,7 +45,7 @@ function openSession(broker: BrokerParts, wire: Connection, login: Login, connec
   if (expirySeconds > 0 && !previous && sessions.storedCount >= limit) {
     throw new Refusal('quota', `there are ${limit} persistent sessions (broker.max_sessions)`);
   }
-  if (previous && (connect.clean || previous.user !== login.name)) sessions.end(previous);
+  if (previous && (connect.clean || !mayResume(previous, login))) sessions.end(previous);
   const session = sessions.open(id, login.name, expirySeconds);
   const client = new Client(broker, wire, login, session, connect);
   sessions.attach(session, client);

@@ -76,8 +76,8 @@ export class Client implements SessionClient, QueueClient {
     return queues;
   }
 
-  transmit(delivery: Delivery, dup: boolean): boolean {
-    const frame = delivery.publication?.frame(this.version === 5, delivery, dup);
+  transmit(delivery: Delivery): boolean {
+    const frame = delivery.publication?.frame(this.version === 5, delivery);
     if (!frame) this.wire.output.acknowledgement(PUBREL, delivery.packetId);
     else if (frame.size > this.#maxPacketSize) return false;
     else {

@@ -20,6 +20,7 @@ export interface Frame {
 export interface PublishFlags {
   readonly qos: QoS;
   readonly retain: boolean;
+  readonly dup: boolean;
   readonly identifiers: readonly number[] | undefined;
 }
 
@@ -28,14 +29,9 @@ export function rawFrame(head: Buffer): Frame {
 }
 
 /** `properties` is undefined for a client older than MQTT 5. */
-export function publishFrame(
-  message: Message,
-  properties: Buffer | undefined,
-  flags: PublishFlags,
-  dup: boolean,
-): Frame {
+export function publishFrame(message: Message, properties: Buffer | undefined, flags: PublishFlags): Frame {
   const { subject, payload, expiresAt } = message;
-  const { qos, retain, identifiers = [] } = flags;
+  const { qos, retain, dup, identifiers = [] } = flags;
   let propertyBytes = (properties?.length ?? 0) + (expiresAt === undefined ? 0 : EXPIRY_BYTES);
   for (const identifier of identifiers) propertyBytes += 1 + varintSize(identifier);
   const topicBytes = Buffer.byteLength(subject);

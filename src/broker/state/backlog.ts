@@ -20,7 +20,7 @@ export interface Outlet {
   readonly window: number;
   readonly writable: boolean;
   /** False if the packet is larger than the client accepts. */
-  transmit(delivery: Delivery, dup: boolean): boolean;
+  transmit(delivery: Delivery): boolean;
   /** Nothing is waiting, and there is room to send. */
   caughtUp(): void;
   /** It has fallen too far behind, and must go. */
@@ -145,7 +145,7 @@ export class Backlog {
     for (const delivery of this.inFlight.resends) {
       if (!outlet.writable || this.inFlight.outstanding >= outlet.window) return;
       this.inFlight.resends.delete(delivery);
-      if (outlet.transmit(delivery, true)) continue;
+      if (outlet.transmit(delivery)) continue;
       this.inFlight.take(delivery.packetId);
       this.#drop(delivery, 'too_large');
     }
@@ -190,7 +190,7 @@ export class Backlog {
 
   #send(delivery: Delivery): void {
     if (delivery.publication?.message.expired) this.#drop(delivery, 'expired');
-    else if (!this.#outlet?.transmit(delivery, false)) this.#drop(delivery, 'too_large');
+    else if (!this.#outlet?.transmit(delivery)) this.#drop(delivery, 'too_large');
     else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.reassign !== undefined);
   }
 

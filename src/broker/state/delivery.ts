@@ -18,6 +18,8 @@ export class Delivery implements PublishFlags {
   /** Its place in the session's log, and the size of its record there. */
   sequence: number = UNSAVED;
   storedBytes = 0;
+  /** It may have been sent before. */
+  dup = false;
   /** The commit that saves it. */
   commit: { done: boolean } | undefined;
   /** Its publisher waits on this until the subscriber has it or it is saved. */

@@ -67,6 +67,7 @@ export class InFlight {
     this.resends.clear();
     for (const delivery of this.#byId.values()) {
       delivery.publication?.keep();
+      delivery.dup = true;
       if (delivery.settled) this.take(delivery.packetId);
       else this.resends.add(delivery);
     }

@@ -34,15 +34,15 @@ export class Publication {
     return encodeMessage(this.message, { ...note, properties: this.properties.toString('base64') || undefined });
   }
 
-  frame(version5: boolean, flags: PublishFlags, dup: boolean): Frame {
+  frame(version5: boolean, flags: PublishFlags): Frame {
     const properties = version5 ? this.properties : undefined;
     // The retain flag is mostly set on stored messages, which should not hold a second copy of their payload.
-    if (dup || flags.retain || (version5 && (flags.identifiers || this.message.expiresAt !== undefined))) {
-      return publishFrame(this.message, properties, flags, dup);
+    if (flags.dup || flags.retain || (version5 && (flags.identifiers || this.message.expiresAt !== undefined))) {
+      return publishFrame(this.message, properties, flags);
     }
     const variant = flags.qos * 2 + (version5 ? 1 : 0);
     this.#frames ??= new Array(6);
-    this.#frames[variant] ??= publishFrame(this.message, properties, flags, false);
+    this.#frames[variant] ??= publishFrame(this.message, properties, flags);
     return this.#frames[variant];
   }
 

@@ -27,6 +27,8 @@ function deliveryOf({ sequence, record }: LogEntry): Delivery {
 export class StoredBacklog {
   readonly #log: DurableLog;
   readonly #committed: () => void;
+  /** Nothing says which of the records before this an earlier run sent. */
+  readonly #earlierEnd: number;
   #unreadStart = 0;
   #unreadEnd: number;
   /** The log counts a removed record until the removal is flushed. */
@@ -38,6 +40,7 @@ export class StoredBacklog {
   constructor(log: DurableLog, committed: () => void) {
     this.#log = log;
     this.#committed = committed;
+    this.#earlierEnd = log.end;
     this.#unreadEnd = log.count > 0 && !log.destroyed ? log.end : 0;
   }
 
@@ -91,7 +94,9 @@ export class StoredBacklog {
 
   /** The first unread deliveries. They stay unread until marked. */
   peek(count: number): Delivery[] {
-    return this.#unread(count, READ_BYTES).map(deliveryOf);
+    const deliveries = this.#unread(count, READ_BYTES).map(deliveryOf);
+    for (const delivery of deliveries) delivery.dup = delivery.sequence < this.#earlierEnd;
+    return deliveries;
   }
 
   markRead({ sequence }: { sequence: number }): void {

@@ -1,0 +1,160 @@
+import fc from 'fast-check';
+import { generate } from 'mqtt-packet';
+import { expect, test } from 'vitest';
+import { PacketReader } from '../../src/broker/mqtt/packet-reader.ts';
+import { persistent, RawClient, startBroker, until } from './support.ts';
+
+test.each([
+  ['clean', 0, {}],
+  ['clean', 1, {}],
+  ['persistent', 1, persistent('frozen')],
+])('a frozen %s subscriber at QoS %i delays nobody, and is dropped at the byte limit', async (_kind, qos, options) => {
+  const { connect, logs, causes } = await startBroker({ max_packet_size: '128KiB', max_client_buffer: '2MiB' });
+  const [frozen, healthy, publisher] = [
+    await connect({ clientId: 'frozen', ...options }),
+    await connect(),
+    await connect(),
+  ];
+  await frozen.subscribe('t', { qos });
+  await healthy.subscribe('t');
+  frozen.socket.pause();
+  let sent = 0;
+  while (causes().length === 0) {
+    await publisher.publish('t', Buffer.alloc(60_000), { qos: 1 });
+    await healthy.next('publish');
+    sent++;
+  }
+  expect(sent).toBeGreaterThan(30);
+  expect(logs).toContainEqual(expect.objectContaining({ client_id: 'frozen', cause: 'slow_client' }));
+  expect(await healthy.publish('other', 'x')).toBe(0);
+});
+
+test('a new subscriber gets more retained messages than its buffer would hold', async () => {
+  const client = await (await startBroker({ max_packet_size: '128KiB', max_client_buffer: '256KiB' })).connect();
+  for (let n = 0; n < 100; n++) await client.publish(`r/${n}`, Buffer.alloc(100_000), { qos: 0, retain: true });
+  await client.subscribe('r/#');
+  await client.received(100);
+});
+
+test('an oversized packet is refused from its header, before and after login', async () => {
+  const { connect, port, logs } = await startBroker();
+  const stranger = await RawClient.open(port);
+  stranger.socket.write(Buffer.from([0x10, 0x80, 0x80, 0x10]));
+  await stranger.closed;
+  const client = await connect({ clientId: 'big' });
+  expect(await client.publish('t', Buffer.alloc(1 << 20))).toBe(0);
+  client.socket.write(Buffer.from([0x30, 0x80, 0x80, 0x80, 0x01]));
+  expect((await client.next('disconnect')).reasonCode).toBe(0x95);
+  expect(logs.filter(({ cause }) => cause === 'packet_too_large')).toMatchObject([
+    { address: '127.0.0.1' },
+    { client_id: 'big', detail: expect.stringContaining('2097157 bytes') },
+  ]);
+});
+
+test('a connection that does not ask to log in is closed', async () => {
+  const { port, causes } = await startBroker({ connect_timeout: '50ms' });
+  const dripping = await RawClient.open(port);
+  dripping.socket.write(Buffer.from([0x10, 0x20]));
+  await dripping.closed;
+  expect(causes()).toEqual(['connect_timeout']);
+});
+
+test('at the connection limit a silent socket gives way, and a device does not', async () => {
+  const { connect, port, metric } = await startBroker({ max_connections: 2 });
+  const silent = await RawClient.open(port);
+  const devices = [await connect(), await connect()];
+  await silent.closed;
+  await expect(connect()).rejects.toThrow('closed');
+  expect(metric('broker_refusals_total', 'too_many_connections')).toBe(2);
+  await devices[0].disconnect();
+  expect((await connect()).code).toBe(0);
+});
+
+test('subscriptions, sessions and retained bytes have limits', async () => {
+  const { connect, tap, logs } = await startBroker({ max_subscriptions: 2, max_sessions: 1, max_retained_size: 2000 });
+  const routed = tap('#');
+  const client = await connect(persistent('one'));
+  expect(await client.subscribe(['a', 'b', 'c', 'a'])).toEqual([1, 1, 0x97, 1]);
+  expect((await connect(persistent('two'))).code).toBe(0x97);
+  expect((await connect({ clientId: 'two' })).code).toBe(0);
+  const retain = (topic, bytes) => client.publish(topic, Buffer.alloc(bytes), { retain: true });
+  expect([await retain('x', 1000), await retain('y', 1000), await retain('x', 0), await retain('y', 1000)]).toEqual([
+    0, 0x97, 0, 0,
+  ]);
+  expect(routed).toHaveLength(4);
+  expect(logs).toContainEqual(expect.objectContaining({ client_id: 'two', cause: 'quota' }));
+});
+
+test('a reload changes the limits and keeps the connections', async () => {
+  const { connect, apply } = await startBroker({ max_packet_size: 1000 });
+  const client = await connect({ version: 4 });
+  await apply({ max_packet_size: 5000 });
+  expect(await client.publish('t', Buffer.alloc(4000))).toBe(0);
+  expect(await client.subscribe('x'.repeat(4000))).toEqual([1]);
+  expect((await connect()).connack.properties.maximumPacketSize).toBe(5000);
+});
+
+test('packets are the same however the stream is cut', () => {
+  const sizes = fc.array(fc.oneof(fc.nat(140), fc.integer({ min: 16_370, max: 16_390 })), { maxLength: 8 });
+  const property = fc.property(sizes, fc.array(fc.integer({ min: 1, max: 150 }), { minLength: 1 }), (lengths, cuts) => {
+    const packets = lengths.map((length) =>
+      generate({ cmd: 'publish', topic: 't', payload: Buffer.alloc(length, length) }),
+    );
+    const stream = Buffer.concat(packets);
+    const read = [];
+    const reader = new PacketReader({
+      limit: () => 1e6,
+      packet: (buffer, start, _, end) => read.push(buffer.subarray(start, end)),
+    });
+    for (let at = 0, turn = 0; at < stream.length; at += cuts[turn++ % cuts.length]) {
+      reader.read(stream.subarray(at, at + cuts[turn % cuts.length]));
+    }
+    expect(read.map((packet) => packet.toString('hex'))).toEqual(packets.map((packet) => packet.toString('hex')));
+  });
+  fc.assert(property, { seed: 4, numRuns: 200 });
+});
+
+test('damaged packets end only their own connection, and leave nothing behind', async () => {
+  const { connect, port, broker } = await startBroker();
+  const bystander = await connect();
+  await bystander.subscribe('#', { qos: 2 });
+  const properties = { userProperties: { a: 'b' }, contentType: 'c', responseTopic: 'r', messageExpiryInterval: 9 };
+  const will = { topic: 'w', payload: 'x', qos: 1, properties };
+  const conversation = Buffer.concat(
+    [
+      {
+        cmd: 'connect',
+        protocolVersion: 5,
+        clientId: 'fuzzed',
+        will,
+        properties: { receiveMaximum: 5, sessionExpiryInterval: 0 },
+      },
+      {
+        cmd: 'subscribe',
+        messageId: 1,
+        subscriptions: [{ topic: 'a/#', qos: 2 }],
+        properties: { subscriptionIdentifier: 1 },
+      },
+      { cmd: 'publish', topic: 'a/b', payload: 'x', qos: 2, messageId: 2, properties },
+      ...['pubrel', 'pubrec', 'pubcomp', 'puback'].map((cmd) => ({ cmd, messageId: 1 })),
+      { cmd: 'unsubscribe', messageId: 3, unsubscriptions: ['a/#'] },
+      { cmd: 'pingreq' },
+      { cmd: 'disconnect', reasonCode: 4, properties: { reasonString: 'x' } },
+    ].map((packet) => generate(packet, { protocolVersion: 5 })),
+  );
+  const damage = fc.array(fc.tuple(fc.nat(conversation.length - 1), fc.oneof(fc.nat(40), fc.nat(255))), {
+    minLength: 1,
+    maxLength: 3,
+  });
+  const property = fc.asyncProperty(damage, async (changes) => {
+    const bytes = Buffer.from(conversation);
+    for (const [at, value] of changes) bytes[at] = value;
+    const client = await RawClient.open(port);
+    client.socket.removeAllListeners('data').resume().end(bytes);
+    await client.closed;
+  });
+  await fc.assert(property, { seed: 4, numRuns: Number(process.env.FUZZ_RUNS ?? 400) });
+  expect(await bystander.publish('t', 'x')).toBe(0);
+  await until(() => expect(broker.gate.connections).toBe(1));
+  expect([...broker.exchange.sessions.values()].filter(({ client, stored }) => client || !stored)).toHaveLength(1);
+});
