@@ -15,17 +15,15 @@ type Subscribe<Opened> = (connection: Opened, attempt: Attempt, inlet: Inlet, wi
 
 /** Keeps a subscription open on a session. Closing it gives whatever is unsettled back to the broker. */
 export class AmqpReceiver<Opened extends Connection> implements Receiver {
-  window: number | undefined;
   readonly #attach: (inlet: Inlet) => Dialer<Subscription>;
   #dialer: Dialer<Subscription> | undefined;
 
   /** A `prefetch` of 0 follows the route's window. */
   constructor({ session, link }: PartContext<AmqpSession<Opened>>, prefetch: number, subscribe: Subscribe<Opened>) {
     this.#attach = (inlet) =>
-      session.attach(link, (connection, attempt) => {
-        this.window = prefetch || Math.min(inlet.window, MAX_WINDOW);
-        return subscribe(connection, attempt, inlet, this.window);
-      });
+      session.attach(link, (connection, attempt) =>
+        subscribe(connection, attempt, inlet, prefetch || Math.min(inlet.window, MAX_WINDOW)),
+      );
   }
 
   start(inlet: Inlet): void {

@@ -1,10 +1,14 @@
 import { execFile } from 'node:child_process';
 import { createHmac, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import WebSocket from 'ws';
+import type { ConsumerFrame } from '../../src/connectors/pulsar/frames.ts';
+import { type Deferred, deferred } from '../../src/core/waiting.ts';
 import { freePort, spawnServer } from './server-process.ts';
 
 const POM = fileURLToPath(new URL('../pulsar/pom.xml', import.meta.url));
@@ -24,6 +28,9 @@ export interface Pulsar {
   token(role: string): string;
   /** Calls the admin API, at a path below /admin/v2/. */
   admin(method: string, path: string, body?: unknown): Promise<unknown>;
+  /** Clients of the test's own, for a topic in public/default. */
+  produce(topic: string): Promise<{ send(payload: string | Buffer, fields?: object): Promise<void>; close(): void }>;
+  consume(topic: string): Promise<{ frames: ConsumerFrame[]; close(): void }>;
   stop(): Promise<void>;
 }
 
@@ -103,6 +110,39 @@ export async function startPulsar(tls?: { certFile: string; keyFile: string }): 
     return text ? JSON.parse(text) : undefined;
   }
 
+  async function connect(path: string, onFrame: (json: string, socket: WebSocket) => void): Promise<WebSocket> {
+    const headers = { authorization: `Bearer ${token('admin')}` };
+    const socket = new WebSocket(`ws://127.0.0.1:${port}/ws/v2/${path}`, { headers, perMessageDeflate: false });
+    socket.on('message', (data) => onFrame(String(data), socket));
+    await once(socket, 'open');
+    return socket;
+  }
+
+  const produce: Pulsar['produce'] = async (topic) => {
+    const answers: Deferred[] = [];
+    const socket = await connect(`producer/persistent/public/default/${topic}`, (json) => {
+      const { context, result, errorMsg } = JSON.parse(json);
+      if (result === 'ok') answers[context]?.resolve();
+      else answers[context]?.reject(new Error(errorMsg));
+    });
+    const send = (payload: string | Buffer, fields = {}): Promise<void> => {
+      const answer = deferred();
+      const context = String(answers.push(answer) - 1);
+      socket.send(JSON.stringify({ payload: Buffer.from(payload).toString('base64'), context, ...fields }));
+      return answer.promise;
+    };
+    return { send, close: () => socket.close() };
+  };
+
+  const consume: Pulsar['consume'] = async (topic) => {
+    const frames: ConsumerFrame[] = [];
+    const socket = await connect(`consumer/persistent/public/default/${topic}/observer`, (json, from) => {
+      frames.push(JSON.parse(json));
+      from.send(JSON.stringify({ messageId: frames.at(-1)?.messageId }));
+    });
+    return { frames, close: () => socket.close() };
+  };
+
   const stop = (): Promise<void> => broker.kill().then(() => rm(home, { recursive: true, force: true }));
-  return { port, tlsPort, token, admin, stop };
+  return { port, tlsPort, token, admin, produce, consume, stop };
 }

@@ -14,7 +14,6 @@ const MAX_RECEIVER_QUEUE_SIZE = 1000;
 
 /** One WebSocket for each topic, so that a topic that fails leaves the others running. */
 export class PulsarReceiver implements Receiver {
-  window: number | undefined;
   readonly #config: ReceiverConfig<ReceiverOptions, TopicOptions>;
   readonly #context: PartContext;
   #subscriptions: Redialer<Feed<string>>[] = [];
@@ -56,10 +55,10 @@ export class PulsarReceiver implements Receiver {
     const topic = parseTopic(entry.topic) as Topic;
     const type = entry.subscription_type ?? options.subscription_type;
     const name = encodeURIComponent(entry.subscription_name ?? options.subscription_name);
-    this.window = options.receiver_queue_size ?? Math.min(inlet.window, MAX_RECEIVER_QUEUE_SIZE);
+    const window = options.receiver_queue_size ?? Math.min(inlet.window, MAX_RECEIVER_QUEUE_SIZE);
     const query = new URLSearchParams({
       subscriptionType: type === 'KeyShared' ? 'Key_Shared' : type,
-      receiverQueueSize: String(this.window),
+      receiverQueueSize: String(window),
       negativeAckRedeliveryDelay: String(Math.ceil(options.nack_redelivery_delay)),
     });
     const command = (fields: object): unknown => attempt.over || socket.send(JSON.stringify(fields));
