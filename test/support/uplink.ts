@@ -1,5 +1,7 @@
 import type { MqttClient } from 'mqtt';
 import type { GatewayProcess, Loose } from './gateway-process.ts';
+import { type MosquittoOptions, startMosquitto } from './mosquitto.ts';
+import { connectMqtt } from './mqtt.ts';
 import { cleanUp } from './scratch.ts';
 import { ScriptedBroker } from './scripted-broker.ts';
 import { TcpProxy } from './tcp-proxy.ts';
@@ -17,6 +19,18 @@ export async function scriptedBroker(script?: ScriptedBroker['script']) {
   const broker = await ScriptedBroker.start(script);
   cleanUp(() => broker.close());
   return broker;
+}
+
+export async function mosquitto(options?: MosquittoOptions) {
+  const broker = await startMosquitto(options);
+  cleanUp(() => broker.stop());
+  return broker;
+}
+
+export async function subscribe(port: number, filter = '#', qos: 0 | 1 | 2 = 1) {
+  const client = await connectMqtt(port, { properties: { receiveMaximum: 1000 } });
+  await client.subscribeAsync(filter, { qos });
+  return client;
 }
 
 /** The payloads "1", "2" and so on. */
