@@ -1,0 +1,104 @@
+import { isUtf8 } from 'node:buffer';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Message, type MessageInit } from '../../src/core/message.ts';
+import { messageOf } from '../../src/stream/frame.ts';
+import { documentIsJson, rawMembers } from '../../src/stream/json-syntax.ts';
+import { Ring } from '../../src/stream/ring.ts';
+
+const SEEDED = { seed: 3, numRuns: 3000 };
+
+function frameOf(payload: Buffer | string, init: Partial<MessageInit> = {}, sequence = 7) {
+  const message = new Message({ subject: 'a/b', id: 'm', receivedAt: 5, payload: Buffer.from(payload), ...init });
+  const frame = new Ring(Buffer.alloc(0), 4096, 0).append(message, sequence);
+  return { frame, text: frame.buffer.toString('utf8', frame.start, frame.start + frame.length) };
+}
+
+function parses(text: string) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+test('a frame has an id, an event name and one line of data', () => {
+  expect(frameOf('{"value":22.5}').text).toMatch(
+    /^id: [\w-]{8}\.7\nevent: message\ndata: \{"id":"m","subject":"a\/b","ts":5,"payload":\{"value":22\.5\}\}\n\n$/,
+  );
+  for (const sequence of [9, 10, 999_999_999, 2 ** 31 - 1, 2 ** 31, 10 ** 14]) {
+    expect(frameOf('1', {}, sequence).text).toContain(`.${sequence}\nevent`);
+  }
+});
+
+test.each([
+  ['{"n":9007199254740993,"t":21.50}', '"payload":{"n":9007199254740993,"t":21.50}'],
+  ['\ufeff{\r\n "a": 1\r}\n', '"payload":{ "a": 1}'],
+  ['{"t":nan}', '"encoding":"text","payload":"{\\"t\\":nan}"'],
+  ['', '"encoding":"text","payload":""'],
+  ['1\n2', '"encoding":"text","payload":"1\\n2"'],
+  ['a\n\nid: 7\r\nb', '"encoding":"text","payload":"a\\n\\nid: 7\\r\\nb"'],
+  ['1,"subject":"forged"', '"encoding":"text","payload":"1,\\"subject\\":\\"forged\\""'],
+  [Buffer.from([0, 0xff, 0xfe, 0x0a]), '"encoding":"base64","payload":"AP/+Cg=="'],
+  [Buffer.from('"\xb0C"', 'latin1'), '"encoding":"base64","payload":"IrBDIg=="'],
+])('the payload %j is written as %s', (payload, written) => {
+  expect(frameOf(payload).text.split('"ts":5,')[1]).toBe(`${written}}\n\n`);
+});
+
+test('retained and headers appear only when there is something to say', () => {
+  expect(frameOf('1', { headers: {} }).text).not.toMatch(/retained|headers/);
+  expect(frameOf('1', { retained: true, headers: { a: 'b' } }).text).toContain('"retained":true,"headers":{"a":"b"}');
+});
+
+const TOKENS = [...'{}[],:"\\ \n\r\t-+.eE01a/u\0\x7fü'].concat('true', 'false', 'null', '"k":', '"\\u00e9"', '1.5');
+const nearlyJson = fc.oneof(
+  fc.array(fc.constantFrom(...TOKENS), { maxLength: 8 }).map((tokens) => tokens.join('')),
+  fc.jsonValue().map((value) => JSON.stringify(value, null, 1)),
+  fc
+    .tuple(fc.json(), fc.nat(), fc.nat(2), fc.constantFrom('', ...TOKENS))
+    .map(([text, at, cut, token]) => text.slice(0, at % text.length) + token + text.slice((at % text.length) + cut)),
+);
+
+test('the syntax check agrees with JSON.parse', () => {
+  const agrees = (text: string) => documentIsJson(Buffer.from(text)) === parses(text);
+  fc.assert(fc.property(nearlyJson, agrees), { ...SEEDED, numRuns: 20_000 });
+  const deep = '[{"a":'.repeat(100_000);
+  expect(documentIsJson(Buffer.from(`${deep}0${'}]'.repeat(100_000)}`))).toBe(true);
+  expect(documentIsJson(Buffer.from(`${deep}0${']}'.repeat(100_000)}`))).toBe(false);
+});
+
+test("an object's members are found as they were written", () => {
+  fc.assert(
+    fc.property(fc.dictionary(fc.string(), fc.jsonValue()), fc.nat(2), (object, indent) => {
+      const text = JSON.stringify(object, null, indent);
+      const members = [...(rawMembers(Buffer.from(text)) ?? [])].map(([name, raw]) => [name, JSON.parse(`${raw}`)]);
+      expect(members).toEqual(Object.entries(JSON.parse(text)));
+    }),
+    { ...SEEDED, numRuns: 300 },
+  );
+});
+
+test('any message is one frame from which it can be read back', () => {
+  const text = fc.string({ unit: fc.constantFrom(...'a\n\r"\\\0ü\u2028😀', '\ud800', ',"payload":') });
+  const payloads = fc.oneof(fc.uint8Array(), nearlyJson, text).map((bytes) => Buffer.from(bytes));
+  fc.assert(
+    fc.property(payloads, text, text, fc.dictionary(text, text, { maxKeys: 2 }), (payload, subject, id, headers) => {
+      const { frame, text: written } = frameOf(payload, { subject, id, headers });
+      const [, , line = '', ...rest] = written.split(/\r\n|\r|\n/);
+      expect(rest).toEqual(['', '']);
+      const data = JSON.parse(line.slice('data: '.length));
+      expect([data.subject, data.id, data.headers ?? {}]).toEqual([subject, id, headers]);
+      const read = messageOf(frame);
+      expect(read.subject).toBe(subject);
+      if (isUtf8(payload) && parses(payload.toString())) {
+        expect([data.encoding, data.payload]).toEqual([undefined, JSON.parse(payload.toString())]);
+        expect(JSON.parse(read.payload.toString())).toEqual(data.payload);
+      } else {
+        expect(Buffer.from(data.payload, isUtf8(payload) ? 'utf8' : 'base64')).toEqual(payload);
+        expect(read.payload).toEqual(payload);
+      }
+    }),
+    { ...SEEDED, numRuns: 1500 },
+  );
+});
