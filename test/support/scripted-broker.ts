@@ -1,6 +1,13 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
-import { generate, type IConnackPacket, type IConnectPacket, type IPublishPacket, type Packet, parser } from 'mqtt-packet';
+import {
+  generate,
+  type IConnackPacket,
+  type IConnectPacket,
+  type IPublishPacket,
+  type Packet,
+  parser,
+} from 'mqtt-packet';
 
 /** The broker's end of one connection. */
 export class Peer {
@@ -44,8 +51,10 @@ const AGREEABLE: Script = {
   connect: (_, peer) => peer.accept(),
   publish: (packet, peer) => peer.acknowledge(packet),
   pubrel: ({ messageId }, peer) => peer.send({ cmd: 'pubcomp', messageId, reasonCode: 0 }),
-  subscribe: ({ messageId, subscriptions }, peer) => peer.send({ cmd: 'suback', messageId, granted: subscriptions.map(({ qos }) => qos) }),
-  unsubscribe: ({ messageId, unsubscriptions }, peer) => peer.send({ cmd: 'unsuback', messageId, granted: unsubscriptions.map(() => 0) }),
+  subscribe: ({ messageId, subscriptions }, peer) =>
+    peer.send({ cmd: 'suback', messageId, granted: subscriptions.map(({ qos }) => qos) }),
+  unsubscribe: ({ messageId, unsubscriptions }, peer) =>
+    peer.send({ cmd: 'unsuback', messageId, granted: unsubscriptions.map(() => 0) }),
   pingreq: (_, peer) => peer.send({ cmd: 'pingresp' }),
 };
 

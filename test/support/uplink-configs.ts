@@ -2,7 +2,12 @@ import type { Loose } from './gateway-process.ts';
 
 /** An mqtt session to a loopback port that reconnects quickly. */
 export function mqttSession(id: string, port: number, options: Loose = {}): Loose {
-  const session = { broker_url: `tcp://127.0.0.1:${port}`, client_id: id, reconnect_delay: '20ms', reconnect_max_delay: '100ms' };
+  const session = {
+    broker_url: `tcp://127.0.0.1:${port}`,
+    client_id: id,
+    reconnect_delay: '20ms',
+    reconnect_max_delay: '100ms',
+  };
   return { id, transport: 'mqtt', options: { session: { ...session, ...options } } };
 }
 
@@ -21,7 +26,10 @@ export function fromBroker(): Loose {
 
 /** The sender `out`, on the session `central`. */
 export function toMqtt(port: number, options: Loose = {}, sender: Loose = {}): Loose {
-  return { sessions: [mqttSession('central', port, options)], senders: [{ id: 'out', session_id: 'central', options: { sender } }] };
+  return {
+    sessions: [mqttSession('central', port, options)],
+    senders: [{ id: 'out', session_id: 'central', options: { sender } }],
+  };
 }
 
 /** The sender `live`, at /events/live. */

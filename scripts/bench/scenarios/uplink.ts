@@ -1,0 +1,228 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import type { GatewayProcess, Loose } from '../../../test/support/gateway-process.ts';
+import { startRedis } from '../../../test/support/redis.ts';
+import { TcpProxy } from '../../../test/support/tcp-proxy.ts';
+import { fromBroker, pipeline, toMqtt, toStream } from '../../../test/support/uplink-configs.ts';
+import { waitFor } from '../../../test/support/wait.ts';
+import { Bench, type Scenario } from '../harness/bench.ts';
+import { type Peer, startMosquitto } from '../harness/peers.ts';
+import { diskBytesWritten, LOAD_CORE, megabytes } from '../harness/processes.ts';
+import { Publisher, roomSamples } from '../harness/publisher.ts';
+import { Readers } from '../harness/readers.ts';
+
+const packages = ['mosquitto'];
+const ON_LOAD_CORE = ['taskset', '--cpu-list', LOAD_CORE];
+const BACKLOG = 1_000_000;
+const BURST = 100_000;
+/** Mosquitto tells MQTT 5 clients to keep this many in flight at most, and by default says 20. */
+const WIDE_WINDOW = 'max_inflight_messages 1000';
+
+function startCentral(bench: Bench, ...lines: string[]): Promise<Peer> {
+  return startMosquitto(bench, ['max_queued_messages 0', 'set_tcp_nodelay true', ...lines], ON_LOAD_CORE);
+}
+
+async function linkTo(bench: Bench, { port }: Peer, roundTrip = 0): Promise<TcpProxy> {
+  const link = await TcpProxy.start(port);
+  link.delay = roundTrip / 2;
+  bench.defer(() => link.close());
+  return link;
+}
+
+async function metric(gateway: GatewayProcess, name: string): Promise<number> {
+  const text = await (await gateway.admin('/metrics')).text();
+  return Number(new RegExp(`^\\w*${name}(?:{.*})? (\\S+)`, 'm').exec(text)?.[1]);
+}
+
+/** Starts something that takes readings at the port it returns, and forwards them to the port it is given. */
+type Forwarder = (bench: Bench, centralPort: number) => Promise<number>;
+
+function edgebridge(session: Loose = {}): Forwarder {
+  return async (bench, port) => (await bench.startGateway(pipeline([fromBroker(), toMqtt(port, session)]))).mqttPort;
+}
+
+/** On its defaults, but for a queue that drops nothing. It acknowledges from memory, where edgebridge flushes first. */
+function mosquittoBridge(...lines: string[]): Forwarder {
+  return async (bench, port) => {
+    const bridge = ['connection central', `address 127.0.0.1:${port}`, 'topic sensors/# out 1'];
+    return (await startMosquitto(bench, ['max_queued_messages 0', ...lines, ...bridge])).port;
+  };
+}
+
+/** Messages a second that arrive at a central broker, from bursts that the forwarder is given as fast as it takes them. */
+async function forwardingRate(
+  parent: Bench,
+  what: string,
+  forwarder: Forwarder,
+  roundTrip: number,
+  ...centralLines: string[]
+): Promise<number> {
+  const bench = new Bench(parent.seconds);
+  try {
+    const central = await startCentral(bench, ...centralLines);
+    const readers = await Readers.mqtt({ port: central.port }, 1, 'sensors/#');
+    const port = await forwarder(bench, roundTrip > 0 ? (await linkTo(bench, central, roundTrip)).port : central.port);
+    const publisher = await Publisher.mqtt({ port });
+    const arrived = (): number => readers.all[0]?.messages ?? 0;
+    await publisher.flood(1, 1);
+    await waitFor(arrived, 'the forwarder to connect');
+    const start = performance.now();
+    const inTime = (): boolean => performance.now() - start < bench.seconds * 1000;
+    while (inTime()) {
+      if (arrived() >= publisher.sent) await publisher.flood(bench.seconds, BURST);
+      await sleep(2);
+    }
+    const rate = (arrived() * 1000) / (performance.now() - start);
+    parent.report(what, rate, 'msg/s');
+    return rate;
+  } finally {
+    await bench.cleanUp();
+  }
+}
+
+/** Runs `work` beside 200 messages/s to 20 readers of a stream, and reports their p99 and the most memory meanwhile. */
+async function besideStream(
+  bench: Bench,
+  gateway: GatewayProcess,
+  what: string,
+  work: () => Promise<unknown>,
+): Promise<void> {
+  const readers = await Readers.sse(gateway.port('http'), 20, '/events/live');
+  const live = roomSamples().map((sample) => ({ ...sample, topic: `sensors/live/${sample.topic}` }));
+  const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, live);
+  const start = performance.now();
+  let seconds: number | undefined;
+  let memory = 0;
+  const working = work().finally(() => {
+    seconds = (performance.now() - start) / 1000;
+  });
+  while (seconds === undefined) {
+    await Promise.race([publisher.paced(200, 0.5), working]);
+    memory = Math.max(memory, megabytes(gateway.pid, 'RssAnon'));
+  }
+  bench.report(what, BACKLOG / seconds, 'msg/s');
+  bench.report(`${what}, p99 of the live stream`, readers.latencies.percentile(99), 'ms', { atMost: 50 });
+  bench.report(`${what}, most memory (anonymous)`, memory, 'MB');
+  readers.close();
+  publisher.close();
+}
+
+async function redisRate(bench: Bench, topics: number, options: Loose = {}): Promise<number> {
+  const server = await startRedis([], ON_LOAD_CORE);
+  const senders = [{ id: 'out', transport: 'redis', options: { address: `127.0.0.1:${server.port}`, ...options } }];
+  bench.defer(server.stop);
+  const gateway = await bench.startGateway(pipeline([fromBroker(), { senders }]));
+  const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, roomSamples(topics));
+  const start = performance.now();
+  const sent = await publisher.flood(bench.seconds);
+  await waitFor(async () => (await metric(gateway, 'sender_messages_total')) >= sent, 'Redis to have everything');
+  const rate = (sent * 1000) / (performance.now() - start);
+
+  const redis = new Redis(server.port, '127.0.0.1');
+  const sizes = await Promise.all((await redis.keys('*')).map((key) => redis.zcard(key)));
+  const stored = sizes.reduce((total, size) => total + size, 0);
+  redis.disconnect();
+  await bench.cleanUp();
+  if (stored !== sent) throw new Error(`Redis holds ${stored} of ${sent} messages`);
+  return rate;
+}
+
+export const scenarios: Scenario[] = [
+  {
+    name: 'uplink/slow-link',
+    about: "durable forwarding at QoS 1 over a 50 ms round trip, beside Mosquitto's bridge",
+    packages,
+    async run(bench) {
+      const rate = (what: string, forwarder: Forwarder, ...central: string[]): Promise<number> =>
+        forwardingRate(bench, what, forwarder, 50, ...central);
+      const peer = await rate("Mosquitto's bridge on its defaults", mosquittoBridge(), WIDE_WINDOW);
+      const wide = await rate('edgebridge on its defaults, central allows 1,000 in flight', edgebridge(), WIDE_WINDOW);
+      bench.report('  over the bridge', wide / peer, 'x', { atLeast: 2 });
+      const stock = await rate("edgebridge on its defaults, central on Mosquitto's default of 20", edgebridge());
+      bench.report('  over the bridge, whose window is 20 too', stock / peer, 'x', { atLeast: 2 });
+      const old = await rate(
+        'edgebridge with v3.1.1, central on its default',
+        edgebridge({ protocol_version: 'v3.1.1' }),
+      );
+      bench.report('  over the bridge', old / peer, 'x');
+      const widePeer = await rate(
+        "Mosquitto's bridge with a window of 1,000",
+        mosquittoBridge(WIDE_WINDOW),
+        WIDE_WINDOW,
+      );
+      bench.report('  edgebridge over it, with that window too', wide / widePeer, 'x');
+    },
+  },
+  {
+    name: 'uplink/fast-link',
+    about: 'the same with no added delay, to a central broker that allows 1,000 in flight',
+    packages,
+    async run(bench) {
+      const ours = await forwardingRate(bench, 'edgebridge', edgebridge(), 0, WIDE_WINDOW);
+      const peer = await forwardingRate(bench, "Mosquitto's bridge on its defaults", mosquittoBridge(), 0, WIDE_WINDOW);
+      bench.report('  edgebridge over it', ours / peer, 'x');
+      const wide = await forwardingRate(
+        bench,
+        "Mosquitto's bridge with a window of 1,000",
+        mosquittoBridge(WIDE_WINDOW),
+        0,
+        WIDE_WINDOW,
+      );
+      bench.report('  edgebridge over it', ours / wide, 'x');
+    },
+  },
+  {
+    name: 'uplink/redis',
+    about: 'from an MQTT publisher, through the outbox, into Redis',
+    packages: ['redis-server'],
+    async run(bench) {
+      bench.report('10 subjects', await redisRate(bench, 10), 'msg/s', { atLeast: 50_000 });
+      bench.report('5,000 subjects, as JSON', await redisRate(bench, 5000, { encode: 'JSON' }), 'msg/s');
+    },
+  },
+  {
+    name: 'uplink/backlog',
+    about: 'a million messages pile up in an outage and then drain, while 20 readers follow a live stream',
+    packages,
+    async run(bench) {
+      const central = await startCentral(bench, WIDE_WINDOW);
+      const link = await linkTo(bench, central);
+      link.cut();
+      const rules = [
+        { binding_id: 'to-live', match: [{ field: 'subject', operator: 'prefix', value: 'sensors/live/' }] },
+      ];
+      const route = { dispatch_mode: 'single', resolver: { type: 'rules', rules, default_binding: 'to-out' } };
+      const gateway = await bench.startGateway(pipeline([fromBroker(), toMqtt(link.port), toStream()], route));
+      const publisher = await Publisher.mqtt({ port: gateway.mqttPort });
+      const backlogIs = (count: number): Promise<boolean> =>
+        waitFor(async () => (await metric(gateway, 'outbox_messages')) === count, `a backlog of ${count}`, 300_000);
+      bench.report('memory before (anonymous)', megabytes(gateway.pid, 'RssAnon'), 'MB');
+      await besideStream(bench, gateway, 'building', () =>
+        publisher.flood(300, BACKLOG).then(() => backlogIs(BACKLOG)),
+      );
+      const readers = await Readers.mqtt({ port: central.port }, 1, 'sensors/#');
+      link.restore();
+      await besideStream(bench, gateway, 'draining', () =>
+        waitFor(() => readers.have(BACKLOG), 'the backlog to arrive', 300_000),
+      );
+      await backlogIs(0);
+    },
+  },
+  {
+    name: 'uplink/flushes',
+    about: 'wear on the flash while forwarding a steady 200 messages/s',
+    packages,
+    async run(bench) {
+      const gateway = await bench.startGateway(pipeline([fromBroker(), toMqtt((await startCentral(bench)).port)]));
+      const publisher = await Publisher.mqtt({ port: gateway.mqttPort });
+      await publisher.paced(200, 1);
+      const start = performance.now();
+      const [flushes, written] = [await metric(gateway, 'store_flushes'), diskBytesWritten(gateway.pid)];
+      await publisher.paced(200, 3 * bench.seconds);
+      const flushed = (await metric(gateway, 'store_flushes')) - flushes;
+      const seconds = (performance.now() - start) / 1000;
+      bench.report('flushes', flushed / seconds, '/s', { atMost: 10 });
+      bench.report('written to disk', (diskBytesWritten(gateway.pid) - written) / 1024 / seconds, 'KiB/s');
+    },
+  },
+];
