@@ -160,7 +160,7 @@ export class Gateway {
     );
   }
 
-  /** Calls the observer with every message that a receiver delivers. Returns a function that ends this. */
+  /** Calls the observer with every message that a receiver or the broker takes in. Returns a function that ends this. */
   observe(observer: (message: Message) => void): () => void {
     this.#router.observers.add(observer);
     return () => this.#router.observers.delete(observer);
@@ -192,6 +192,13 @@ export class Gateway {
     ];
   }
 
+  async #createBroker(): Promise<EmbeddedBroker> {
+    const { EmbeddedBroker } = await import('./broker/embedded-broker.ts');
+    const broker = await EmbeddedBroker.create({ store: this.store, log: this.log, metrics: this.metrics });
+    broker.observe((message) => this.#router.show(message));
+    return broker;
+  }
+
   /** Does everything that can fail, and undoes it if any of it does. */
   async #prepare(
     config: Config,
@@ -202,10 +209,7 @@ export class Gateway {
     const changes: Change[] = [];
     let broker: EmbeddedBroker | undefined;
     try {
-      if (config.broker) {
-        const { EmbeddedBroker } = await import('./broker/embedded-broker.ts');
-        broker = this.broker ?? (await EmbeddedBroker.create({ store, log, metrics }));
-      }
+      if (config.broker) broker = this.broker ?? (await this.#createBroker());
       await this.#parts.buildInto(next, config, { log, metrics, store, streams, queues, broker, configDir });
       changes.push(
         await this.http.prepare({ http: config.http, endpoints: this.#endpointsOf(next, broker), configDir }),

@@ -13,7 +13,7 @@ const STUCK_AFTER_MS = 120_000;
 
 export interface InletContext {
   readonly metrics: Metrics;
-  readonly observers: ReadonlySet<(message: Message) => void>;
+  show(message: Message): void;
   hurry(): void;
 }
 
@@ -63,8 +63,7 @@ export class ReceiverInlet implements Inlet {
 
   deliver(message: Message): Pending {
     this.#received.value++;
-    const { observers } = this.#context;
-    if (observers.size > 0) for (const observer of observers) observer(message);
+    this.#context.show(message);
     let pending: Pending;
     for (const route of this.#routes) {
       if (message.via.length === 0 || !message.via.includes(route.config.id))

@@ -36,6 +36,7 @@ export class Router {
   readonly #outageLogs: [senderId: string, log: DurableLog][] = [];
   #routes = new Map<string, Route>();
   #config: Config | undefined;
+  #lastShown: Message | undefined;
 
   constructor(context: RouterContext) {
     this.#context = context;
@@ -55,6 +56,13 @@ export class Router {
 
   route(routeId: string): Route | undefined {
     return this.#routes.get(routeId);
+  }
+
+  /** Shows a message to the observers, once even if both the broker and its receivers bring it. */
+  show(message: Message): void {
+    if (message === this.#lastShown) return;
+    this.#lastShown = message;
+    for (const observer of this.observers) observer(message);
   }
 
   /** Swaps the whole table in one tick. */
@@ -180,7 +188,11 @@ export class Router {
       let inlet = this.#inlets.get(id);
       if (!inlet) {
         const metrics = this.#context.metrics.child({ receiver: id });
-        inlet = new ReceiverInlet({ metrics, observers: this.observers, hurry: () => this.#context.store.hurry() });
+        inlet = new ReceiverInlet({
+          metrics,
+          show: (message) => this.show(message),
+          hurry: () => this.#context.store.hurry(),
+        });
         this.#inletMetrics.set(id, metrics);
         this.#inlets.set(id, inlet);
       }

@@ -21,6 +21,8 @@ export interface GatewayOptions {
   args?: string[];
 }
 
+type AdminRequest = Omit<RequestInit, 'headers'> & { json?: unknown; headers?: Record<string, string> };
+
 export function runCli(args: string[], options: { env?: NodeJS.ProcessEnv; cwd?: string; input?: string } = {}) {
   return new Promise<{ code: number; stdout: string; stderr: string }>((resolve) => {
     const settings = { cwd: options.cwd, env: { ...process.env, ...options.env }, maxBuffer: 1 << 28 };
@@ -51,6 +53,7 @@ export class GatewayProcess {
   adminKey = ADMIN_KEY;
   readonly #options: GatewayOptions;
   #config: Loose | string;
+  #ports: { http?: string; mqtt?: string } = {};
   #exited: Promise<unknown> = Promise.resolve();
 
   constructor(directory: string, config: Loose | string, options: GatewayOptions = {}) {
@@ -152,10 +155,10 @@ export class GatewayProcess {
   }
 
   /** `path` is below /api/v1/admin unless it starts with /api or /metrics. `json` becomes the body of a POST. */
-  admin(path: string, { json, ...init }: RequestInit & { json?: unknown } = {}) {
+  admin(path: string, { json, ...init }: AdminRequest = {}) {
     const full = /^\/(api|metrics)/.test(path) ? path : `/api/v1/admin${path}`;
     const posted = json === undefined ? {} : { method: 'POST', body: JSON.stringify(json) };
-    const type = json === undefined ? {} : { 'content-type': 'application/json' };
+    const type: Record<string, string> = json === undefined ? {} : { 'content-type': 'application/json' };
     return fetch(this.url + full, {
       ...posted,
       ...init,
@@ -163,7 +166,7 @@ export class GatewayProcess {
     });
   }
 
-  async adminJson(path: string, init?: RequestInit & { json?: unknown }): Promise<Loose> {
+  async adminJson(path: string, init?: AdminRequest): Promise<Loose> {
     const response = await this.admin(path, init);
     if (!response.ok) throw new Error(`${path} answered ${response.status}: ${await response.text()}`);
     return (await response.json()) as Loose;
@@ -201,6 +204,4 @@ export class GatewayProcess {
       ...(config.broker && { broker: { listen: this.#ports.mqtt ?? '127.0.0.1:0', ...config.broker } }),
     };
   }
-
-  #ports: { http?: string; mqtt?: string } = {};
 }
