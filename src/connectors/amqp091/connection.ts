@@ -73,5 +73,6 @@ export class Amqp091Connection implements Connection {
 export function bindChannel(channel: Channel, attempt: Attempt): void {
   channel.on('error', attempt.fail);
   channel.on('close', () => attempt.fail('the channel was closed'));
-  attempt.onEnd(() => channel.close());
+  // amqplib reports an error before it marks the channel closed, and closing it twice costs the whole connection.
+  attempt.onEnd(() => Promise.resolve().then(() => channel.close()));
 }

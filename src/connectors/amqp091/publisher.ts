@@ -1,5 +1,6 @@
 import type { ConfirmChannel, Message as Returned } from 'amqplib';
 import { isShortString, MAX_SHORT_STRING_BYTES, toAmqp091Properties } from '../../amqp/amqp091.ts';
+import { refusesRoutingKey, sizeLimitIn } from '../../amqp/rabbitmq.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
@@ -94,20 +95,13 @@ export class Publisher implements Outlet {
 
   /** RabbitMQ answers a message that it will never take by closing the channel. Sent again, it would close every one. */
   #rejectCulprits(reason: string): void {
-    const maxBytes = Number(/is larger than (?:configured )?max size (\d+)/.exec(reason)?.[1]);
+    const maxBytes = sizeLimitIn(reason);
     for (const publication of this.#unconfirmed.keys()) {
       if (publication.bytes > maxBytes) {
         this.#unconfirmed.settle(publication, new RejectedError('PAYLOAD_TOO_LARGE', reason));
-      } else if (isRefusedTopic(reason, publication.routingKey)) {
+      } else if (refusesRoutingKey(reason, publication.routingKey)) {
         this.#unconfirmed.settle(publication, new RejectedError('NOT_AUTHORIZED', reason));
       }
     }
   }
-}
-
-/** The broker cuts its reason at 255 bytes, which may be inside a long routing key. */
-function isRefusedTopic(reason: string, routingKey: string): boolean {
-  const [, key, end] = /access to topic '(.*?)(' in exchange '|\.\.\."?$)/s.exec(reason) ?? [];
-  if (key === undefined) return false;
-  return end?.startsWith('.') ? `${routingKey}' in exchange '`.startsWith(key) : routingKey === key;
 }

@@ -1,5 +1,6 @@
-import rhea, { type AmqpError, type EventContext, type Sender } from 'rhea';
+import rhea, { type AmqpError, type Delivery, type EventContext, type Sender } from 'rhea';
 import { toAmqp10 } from '../../amqp/amqp10.ts';
+import { sizeLimitIn } from '../../amqp/rabbitmq.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { OutageError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
@@ -22,14 +23,19 @@ function refusal(error: AmqpError | undefined): Error {
   return PASSING.test(error?.condition ?? '') ? new OutageError(reason) : new RejectedError('REJECTED', reason);
 }
 
-/** A sending link. Each delivery is known by its tag. */
+interface Transfer {
+  readonly encoded: Buffer;
+  readonly payloadBytes: number;
+}
+
+/** A sending link. */
 export class Publisher implements Outlet {
   readonly #link: Sender;
   readonly #durable: boolean;
-  readonly #unconfirmed: Unconfirmed<Buffer | string>;
+  readonly #unconfirmed: Unconfirmed<Transfer>;
+  readonly #transfers = new WeakMap<Delivery, Transfer>();
   /** What rhea has no room for yet. */
-  readonly #waiting = new Fifo<{ tag: Buffer; encoded: Buffer }>();
-  #count = 0;
+  readonly #waiting = new Fifo<Transfer>();
 
   private constructor(link: Sender, options: SenderOptions['sender'], attempt: Attempt) {
     this.#link = link;
@@ -38,7 +44,10 @@ export class Publisher implements Outlet {
     attempt.onEnd(() => this.#waiting.drain());
     const on = (outcome: string, toError: (state: { error?: AmqpError } | undefined) => Error | undefined): void => {
       link.on(outcome, ({ delivery }: Required<EventContext>) =>
-        this.#unconfirmed.settle(delivery.tag, toError(delivery.remote_state as { error?: AmqpError })),
+        this.#unconfirmed.settle(
+          this.#transfers.get(delivery) as Transfer,
+          toError(delivery.remote_state as { error?: AmqpError }),
+        ),
       );
     };
     on('accepted', () => undefined);
@@ -46,6 +55,7 @@ export class Publisher implements Outlet {
     on('released', () => new Error('the broker released the message: it may have reached no queue'));
     on('settled', (state) => (state ? undefined : new Error('the broker settled the message with no outcome')));
     link.on('sendable', () => this.#pump());
+    link.session.on('session_error', () => this.#rejectOversized(describeCondition(link.session.error, '')));
   }
 
   static async open(
@@ -71,10 +81,10 @@ export class Publisher implements Outlet {
         `the message has ${encoded.length} bytes, and the broker takes ${limit}`,
       );
     }
-    const tag = Buffer.from((this.#count++).toString(36));
-    this.#waiting.push({ tag, encoded });
+    const transfer = { encoded, payloadBytes: message.payload.length };
+    this.#waiting.push(transfer);
     this.#pump();
-    return this.#unconfirmed.add(tag);
+    return this.#unconfirmed.add(transfer);
   }
 
   drained(): Pending {
@@ -85,7 +95,15 @@ export class Publisher implements Outlet {
     while (this.#link.sendable()) {
       const next = this.#waiting.shift();
       if (!next) return;
-      this.#link.send(next.encoded, next.tag, STANDARD_FORMAT);
+      this.#transfers.set(this.#link.send(next.encoded, undefined, STANDARD_FORMAT), next);
+    }
+  }
+
+  #rejectOversized(reason: string): void {
+    const limit = sizeLimitIn(reason);
+    for (const transfer of this.#unconfirmed.keys()) {
+      if (transfer.payloadBytes > limit)
+        this.#unconfirmed.settle(transfer, new RejectedError('PAYLOAD_TOO_LARGE', reason));
     }
   }
 }

@@ -6,7 +6,8 @@ import { remoteSender } from '../remote-sender.ts';
 import type { ReceiverConfig, SenderConfig } from '../spec.ts';
 import { Producers } from './producers.ts';
 import { PulsarReceiver } from './receiver.ts';
-import { loadServer, PulsarSocket, Refusal, type Server, timing } from './socket.ts';
+import { Refusal } from './refusal.ts';
+import { loadServer, PulsarSocket, type Server, timing } from './socket.ts';
 import type { ReceiverOptions, SenderOptions, TopicOptions } from './spec.ts';
 
 const SEND_WINDOW = 1000;

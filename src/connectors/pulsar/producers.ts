@@ -5,7 +5,8 @@ import type { Attempt } from '../redialer.ts';
 import type { Outlet } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { toFrame } from './frames.ts';
-import { PulsarSocket, Refusal, type Server } from './socket.ts';
+import { Refusal } from './refusal.ts';
+import { PulsarSocket, type Server } from './socket.ts';
 import type { SenderOptions } from './spec.ts';
 import { parseTopic, TOPIC_HINT, type Topic } from './topic.ts';
 
@@ -13,8 +14,6 @@ import { parseTopic, TOPIC_HINT, type Topic } from './topic.ts';
 const KEPT_PRODUCERS = 64;
 const FRAME_TOO_LARGE = 1009;
 
-/** Refusals that concern one topic: a bad name, no permission, no such namespace, or a schema that does not fit. */
-const TOPIC_REFUSALS = new Set([400, 403, 404, 412, 422]);
 /** The broker's codes for a frame that it cannot read, and its words for a message that is too large. */
 const MESSAGE_FAULT = /^send-error:[37] |InvalidMessageException/;
 
@@ -109,7 +108,7 @@ export class Producers implements Outlet {
   #lost(topic: Topic, { sizes }: Producer, error: Error, code: number | undefined): void {
     this.#producers.delete(topic.name);
     const reason = `${topic.name}: ${error.message}`;
-    if (error instanceof Refusal && TOPIC_REFUSALS.has(error.status)) {
+    if (error instanceof Refusal && error.concernsTopic) {
       // As an outage, one bad topic would hold up the messages for every other.
       for (const context of sizes.keys()) this.#unconfirmed.settle(context, new Error(reason));
       return;

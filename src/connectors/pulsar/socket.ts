@@ -5,11 +5,11 @@ import { readCredentials } from '../credentials.ts';
 import { doubling } from '../reconnect.ts';
 import type { Attempt, Timing } from '../redialer.ts';
 import { loadTls, type TlsOptions } from '../tls.ts';
+import { readRefusal } from './refusal.ts';
 import type { ServerOptions } from './spec.ts';
 
 /** Pulsar's default limit on a message is 5 MiB, and base64 adds a third. Brokers can be set to take more. */
 const MAX_INCOMING_FRAME_BYTES = 64 * 2 ** 20;
-const MAX_REASON_LENGTH = 300;
 const CLOSE_TIMEOUT_MS = 2000;
 
 export interface Server {
@@ -38,16 +38,6 @@ export function timing(options: ServerOptions): Timing {
   };
 }
 
-/** The server answered, but not by opening a WebSocket. */
-export class Refusal extends Error {
-  readonly status: number;
-
-  constructor({ statusCode = 0, statusMessage = '' }: IncomingMessage) {
-    super(`Pulsar answered ${statusCode} ${statusMessage.slice(0, MAX_REASON_LENGTH)}`);
-    this.status = statusCode;
-  }
-}
-
 export interface SocketEvents {
   frame(json: unknown): void;
   /** Called once, unless the attempt has ended first. `code` is the WebSocket close code, if there was one. */
@@ -69,14 +59,16 @@ export class PulsarSocket {
     this.#events = events;
     this.#socket = new WebSocket(server.url + path, {
       ...server.tls,
-      headers: server.token ? { authorization: `Bearer ${server.token}` } : {},
+      headers: { accept: 'application/json', ...(server.token && { authorization: `Bearer ${server.token}` }) },
       perMessageDeflate: false,
       maxPayload: MAX_INCOMING_FRAME_BYTES,
     });
     this.#socket.on('upgrade', ({ socket }) => {
       this.#socket.once('open', () => this.#watch(socket, server.keepAlive));
     });
-    this.#socket.on('unexpected-response', (_request, response) => this.#lose(new Refusal(response)));
+    this.#socket.on('unexpected-response', (_request, response) =>
+      readRefusal(response).then((refusal) => this.#lose(refusal)),
+    );
     this.#socket.on('error', (error) => this.#lose(error));
     this.#socket.on('message', (data) => this.#read(data as Buffer));
     this.#socket.on('close', (code, reason) => {

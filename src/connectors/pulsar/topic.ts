@@ -11,8 +11,8 @@ const MAX_TOPIC_LENGTH = 1024;
 export const TOPIC_HINT = 'expected NAME, TENANT/NAMESPACE/NAME or persistent://TENANT/NAMESPACE/NAME';
 
 /** `.` and `..` would change the URL's path, however they are escaped. */
-export function isPathSegment(text: string): boolean {
-  return !/^\.{0,2}$/.test(text);
+function isPathSegment(text: string): boolean {
+  return !/^(\.{1,2}|\s*)$/.test(text);
 }
 
 /** Undefined if the text is no topic name. Short names are completed as Pulsar's own clients do it. */

@@ -6,8 +6,6 @@ import { MAX_BATCH_ENTRIES } from './limits.ts';
 import type { Queue } from './queue.ts';
 import type { ReceiverOptions } from './spec.ts';
 
-export const REQUEST_TIMEOUT_MS = 15_000;
-
 interface Entry {
   Id: string;
   ReceiptHandle: string;
@@ -103,7 +101,7 @@ export class Leases {
     if (!queue) return;
     for (const batch of inBatches(handles)) {
       const Entries = batch.map((entry) => ({ ...entry, VisibilityTimeout }));
-      const request = queue.call(REQUEST_TIMEOUT_MS, (sqs, ending) =>
+      const request = queue.call(this.#options.timeout, (sqs, ending) =>
         sqs.changeMessageVisibilityBatch({ QueueUrl: queue.url, Entries }, ending),
       );
       this.#track(request.catch((error) => this.#warn('change the visibility of', describeError(error))));
@@ -120,7 +118,7 @@ export class Leases {
   async #delete(Entries: Entry[], queue: Queue, attempt: Attempt): Promise<void> {
     this.#deleting += Entries.length;
     try {
-      const { Failed } = await queue.call(REQUEST_TIMEOUT_MS, (sqs, ending) =>
+      const { Failed } = await queue.call(this.#options.timeout, (sqs, ending) =>
         sqs.deleteMessageBatch({ QueueUrl: queue.url, Entries }, ending),
       );
       if (Failed?.[0]) this.#warn('delete', Failed[0].Code);

@@ -5,6 +5,9 @@ import type { Attempt } from '../redialer.ts';
 import { loadTls } from '../tls.ts';
 import type { QueueOptions } from './spec.ts';
 
+// It warns that later releases of the SDK need a later Node, which says nothing about the one that is installed.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+
 const REGION_IN_HOST = /(?:^|\.)sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\./;
 
 /** A client and the queue that it works on, for as long as one attempt lasts. */

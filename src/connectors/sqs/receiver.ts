@@ -5,7 +5,7 @@ import type { PartContext } from '../connector.ts';
 import { Feed } from '../feed.ts';
 import { type Attempt, Redialer } from '../redialer.ts';
 import { decode } from './decode.ts';
-import { Leases, REQUEST_TIMEOUT_MS } from './leases.ts';
+import { Leases } from './leases.ts';
 import { openQueue, type Queue } from './queue.ts';
 import { queueName } from './queue-name.ts';
 import type { ReceiverOptions } from './spec.ts';
@@ -98,7 +98,7 @@ export class SqsReceiver implements Receiver {
     const { queue, polling } = connection;
     connection.polls++;
     connection.asked += count;
-    const { Messages = [] } = await queue.call(seconds * 1000 + REQUEST_TIMEOUT_MS, (sqs) =>
+    const { Messages = [] } = await queue.call(seconds * 1000 + this.#options.timeout, (sqs) =>
       sqs.receiveMessage(
         {
           QueueUrl: queue.url,

@@ -30,6 +30,7 @@ const queueFields = {
   secret_access_key: z.string().min(1).optional().describe('Its secret.'),
   credentials_uri: credentialsUri(),
   tls: tlsSchema,
+  timeout: duration().prefault('30s').describe("How long one request may take, beyond a poll's own wait."),
   init_timeout: duration().prefault('30s').describe('How long finding the queue may take.'),
 };
 
@@ -57,7 +58,6 @@ const senderOptions = z.strictObject({
   delay_seconds: z.int().min(0).max(MAX_DELAY_SECONDS).default(0).describe("Hide new messages. 0: the queue's delay."),
   batch_size: z.int().min(1).max(MAX_BATCH_ENTRIES).default(10).describe('The most messages in one request.'),
   max_requests: z.int().min(1).max(64).default(16).describe('How many requests may be under way at once.'),
-  timeout: duration().prefault('30s').describe('How long one request may take.'),
   reconnect_delay: duration().prefault('1s').describe('The first wait after a failed request. It doubles each time.'),
   reconnect_max_delay: duration().prefault('30s').describe('The longest wait after a failed request.'),
   fifo: z.boolean().default(false).describe('Treat the queue as FIFO. A name that ends in `.fifo` implies it.'),
