@@ -1,0 +1,173 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import { ConfigError, loadConfig } from '../../src/config/load.ts';
+import { scratchDir } from '../support/scratch.ts';
+
+afterEach(() => vi.unstubAllEnvs());
+
+const shipped = readFileSync('bridge.yaml', 'utf8');
+const load = (text, options = {}) =>
+  loadConfig(text, { file: '/etc/edgebridge/bridge.yaml', secrets: 'read', ...options });
+const problems = (text, options = {}) =>
+  load(text, options).then(
+    () => [],
+    (error) => error.problems.map(({ line, column, message }) => `${line}:${column} ${message}`),
+  );
+const placeholder = (name) => `$\{${name}}`;
+
+test('every mistake is listed with its line, column and cause', async () => {
+  const text = `bridge:
+  log_levl: info
+  drain_timeout: 30
+http:
+  listen: nowhere
+senders:
+  - id: out
+    transport: htpp
+  - id: live
+    transport: http
+    options: { api_key: short, max_client: 5 }
+bindings:
+  - { id: b, sender_id: lve }
+routes:
+  - id: r
+    receiver_id: missing
+    bindings: [b]
+    resolver: { type: rules, rules: [{ binding_id: c }] }
+rutes: []
+`;
+  expect(await problems(text)).toEqual([
+    '2:3 bridge.log_levl: unknown key; did you mean "log_level"?',
+    '3:18 bridge.drain_timeout: expected a duration with a unit, such as 500ms, 30s or 1h30m',
+    '5:11 http.listen: expected HOST:PORT, such as 127.0.0.1:8080',
+    expect.stringMatching(/^8:16 senders\[0\].transport: a sender's transport is one of .*did you mean "http"\?$/),
+    '11:25 senders[1].options.api_key: a key needs at least 16 characters',
+    '11:32 senders[1].options.max_client: unknown key; did you mean "max_clients"?',
+    '13:25 bindings[0].sender_id: there is no sender "lve"; did you mean "live"?',
+    '16:18 routes[0].receiver_id: there is no receiver "missing"',
+    expect.stringMatching(/^18:52 routes\[0\].resolver.rules\[0\].binding_id: "c" is not in this route's bindings/),
+    '19:1 rutes: unknown key; did you mean "routes"?',
+  ]);
+});
+
+test.each([
+  ['', /^1:1 the file is empty/],
+  ['# only a comment\n', /the file is empty/],
+  ['just words', /expected sections/],
+  ['bridge:\n\tid: a\n', /^2:1 Tabs/],
+  ['bridge: { id: a }\nbridge: { id: b }\n', /^2:1 the key "bridge" is repeated/],
+  ['bridge: {}\n---\nhttp: {}\n', /^2:1 a second YAML document/],
+  ['bridge: &a { id: *a }\n', /refers to itself/],
+  ['bridge: *nothing\n', /nothing/],
+  [`bridge: ${'['.repeat(20_000)}`, /./],
+  [`# ${'x'.repeat(3 << 20)}`, /larger than 2097152 bytes/],
+  [Buffer.from(`\ufeff${shipped}`, 'utf16le'), /not UTF-8 text/],
+  ['bridge: { cluster: { members: [a] } }', /bridge.cluster: not supported: there are no clusters/],
+  ['stores: { dlq: { type: dynamodb } }', /DynamoDB is not supported/],
+  ['senders: { id: a }', /senders: expected a list/],
+  ['senders: [{ id: a, transport: mqtt }]', /needs a session_id/],
+  [shipped.replace('id: to-humidity, s', 'id: to-other, s'), /the id "to-other" is already used/],
+  [shipped.replace(/routes:[\s\S]*/, ''), /no route takes from "sensor-in"/],
+  [shipped.replace(/ {4}resolver:[\s\S]*/, ''), /several bindings need a resolver/],
+  [
+    shipped.replace('operator: prefix, value: sensors/humidity/', 'operator: regex, value: "(a"'),
+    /rules\[1\].match\[0\].value/,
+  ],
+  [`${shipped}    processors: [filter]\n`, /processors are Go code/],
+])('a bad file is refused with its cause (%#)', async (text, cause) => {
+  expect((await problems(text)).join('\n')).toMatch(cause);
+});
+
+test.each([
+  ['a BOM', `\ufeff${shipped}`],
+  ['CRLF', shipped.replaceAll('\n', '\r\n')],
+  ['no last newline', shipped.trimEnd()],
+  ['document marks', `---\n${shipped}...\n`],
+  ['capitals in keys', shipped.replace(/\b[a-z_]+(?=:\s)/g, (key) => key.toUpperCase())],
+  ['capitals in choices', shipped.replace(/(?<=(transport|type|mode|operator): )\w+/g, (word) => word.toUpperCase())],
+  ['anchors', `x-stream: &stream { transport: http }\n${shipped.replaceAll('transport: http', '<<: *stream')}`],
+])('a file saved with %s means the same', async (_, text) => {
+  expect(await load(Buffer.from(text))).toEqual(await load(shipped));
+});
+
+test('a value is read as it was meant', async () => {
+  const config = await load(
+    'bridge: { id: 007 }\nhttp: { admin_api_key: 12345678901234567890 }\nbroker:\nstores: { dlq: { options: { max_bytes: 2MiB } } }',
+  );
+  expect(config).toMatchObject({
+    bridge: { id: '007' },
+    http: { admin_api_key: '12345678901234567890' },
+    broker: {},
+    stores: { dlq: { options: { max_bytes: 2 << 20 } } },
+  });
+  expect((await load('broker: { allow_anonymous: no }')).broker.allow_anonymous).toBe(false);
+});
+
+describe('secrets', () => {
+  const text = `http: { admin_api_key: "${placeholder('ADMIN')}", monitor_api_key: "${placeholder('file:key.txt')}" }`;
+
+  test('come from the environment and from files, as text', async () => {
+    const directory = scratchDir();
+    writeFileSync(join(directory, 'key.txt'), '\ufeffa-key-from-a-file\r\n');
+    vi.stubEnv('ADMIN', 'sixteen: "characters" # }');
+    const config = await load(text, { file: join(directory, 'bridge.yaml') });
+    expect(config.http).toMatchObject({
+      admin_api_key: 'sixteen: "characters" # }',
+      monitor_api_key: 'a-key-from-a-file',
+    });
+    expect(config.secrets.sort()).toEqual(['a-key-from-a-file', 'sixteen: "characters" # }']);
+  });
+
+  test('that are missing are named, and check reads none', async () => {
+    expect(await problems(text)).toEqual([
+      expect.stringContaining('ADMIN is not set'),
+      expect.stringContaining('key.txt'),
+    ]);
+    expect(await problems(text, { secrets: 'skip' })).toEqual([]);
+  });
+
+  test('that are not read leave the rest of the file as it is', async () => {
+    const config = await load(
+      `bridge: { state_dir: /data, drain_timeout: "${placeholder('T')}" }\nhttp: { listen: "127.0.0.1:99", admin_api_key: "${placeholder('K')}" }`,
+      { secrets: 'skip' },
+    );
+    expect(config).toMatchObject({ bridge: { state_dir: '/data' }, http: { listen: { port: 99 } } });
+  });
+});
+
+test('the state folder is the flag, then the environment, then the file, then the folder of a store', async () => {
+  const stores = 'stores: { dlq: { type: sqlite, options: { path: /var/lib/old/dlq.db } } }\n';
+  const stateDir = async (text, overrides = {}) => (await load(text, { overrides })).bridge.state_dir;
+  expect(await stateDir('bridge: {}')).toBe('/etc/edgebridge/state');
+  expect(await stateDir(stores)).toBe('/var/lib/old');
+  expect(await stateDir(`${stores}bridge: { state_dir: ../data }`)).toBe('/etc/data');
+  vi.stubEnv('STATE_DIRECTORY', '/var/lib/edgebridge');
+  expect(await stateDir(`${stores}bridge: { state_dir: ../data }`)).toBe('/var/lib/edgebridge');
+  expect(await stateDir(stores, { stateDir: '/flag' })).toBe('/flag');
+});
+
+test('a mangled file loads or gets a ConfigError, and never a crash', async () => {
+  const files = [
+    shipped,
+    ...readdirSync('examples', { recursive: true })
+      .filter((name) => name.endsWith('.yaml'))
+      .map((name) => readFileSync(join('examples', name), 'utf8')),
+  ];
+  const edit = fc.tuple(
+    fc.nat(),
+    fc.constantFrom('', '~', '[]', '{}', '7', 'true', '[x]', '{ id: x }', placeholder('X'), '"', '__proto__', '-1'),
+  );
+  await fc.assert(
+    fc.asyncProperty(fc.constantFrom(...files), fc.array(edit, { minLength: 1, maxLength: 3 }), async (file, edits) => {
+      const pieces = file.replace(/^\s*#.*\n/gm, '').split(/(?<=: |- |\n)/);
+      for (const [at, text] of edits)
+        pieces[at % pieces.length] = pieces[at % pieces.length].replace(/[^\s:].*?(?=: |\n|$)/, () => text);
+      const outcome = await load(pieces.join(''), { secrets: 'skip' }).catch((error) => error);
+      if (outcome instanceof Error) expect(outcome).toBeInstanceOf(ConfigError);
+      else expect(outcome.routes).toBeInstanceOf(Array);
+    }),
+    { seed: 6, numRuns: 400 },
+  );
+});

@@ -1,0 +1,160 @@
+import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { Message } from '../../src/core/message.ts';
+import { openDatabase } from '../../src/store/lmdb.ts';
+import { decodeMessage, encodeMessage } from '../../src/store/message-codec.ts';
+import { seal } from '../../src/store/records.ts';
+import { scratchDir } from '../support/scratch.ts';
+import { openStore } from '../support/store.ts';
+import { waitFor } from '../support/wait.ts';
+
+const texts = (log) => log.read(0, 1e6).map(({ record }) => record.toString());
+
+test('a log behaves as a list under any appends, removals and trims, and reopens the same', async () => {
+  let opened = await openStore();
+  const expected = new Map();
+  const step = fc.oneof(
+    { weight: 5, arbitrary: fc.record({ append: fc.string({ maxLength: 5000 }) }) },
+    fc.record({ remove: fc.nat(30) }),
+    fc.record({ trim: fc.nat(30) }),
+    fc.constant({ flush: true }),
+  );
+  await fc.assert(
+    fc.asyncProperty(fc.array(step, { maxLength: 40, size: 'max' }), async (steps) => {
+      const log = opened.store.log(`log-${expected.size}`);
+      let model = [];
+      for (const { append, remove, trim, flush } of steps) {
+        if (append !== undefined) model.push([log.end, append]) && log.append(Buffer.from(append));
+        if (remove < log.end) log.remove(remove) && (model = model.filter(([sequence]) => sequence !== remove));
+        if (trim !== undefined) log.trim(trim) && (model = model.filter(([sequence]) => sequence >= trim));
+        if (flush) await opened.store.settle();
+      }
+      await opened.store.settle();
+      const state = {
+        texts: model.map(([, text]) => text),
+        count: model.length,
+        bytes: model.map(([, text]) => text).join('').length,
+        end: log.end,
+      };
+      expect({ texts: texts(log), count: log.count, bytes: log.bytes, end: log.end }).toEqual(state);
+      expected.set(log.name, state);
+    }),
+    { seed: 1, numRuns: 60 },
+  );
+  opened = await opened.reopen();
+  for (const [name, state] of expected) {
+    const log = opened.store.log(name);
+    expect({ texts: texts(log), count: log.count, bytes: log.bytes, end: log.end }).toEqual(state);
+  }
+});
+
+test('a long trim gives all of its room back, and a destroyed log loses its name', async () => {
+  const { store, reopen } = await openStore();
+  const log = store.log('queue/jobs');
+  for (let n = 0; n < 12_000; n++) log.append(Buffer.from('job'));
+  await store.settle();
+  expect(store.logNames('queue/')).toEqual(['queue/jobs']);
+  log.destroy();
+  expect(log.read(0, 1)).toEqual([]);
+  await waitFor(() => log.count === 0 && log.bytes === 0);
+  expect((await reopen()).store.logNames('')).toEqual([]);
+});
+
+test('a table keeps keys of any length apart, and lists by prefix', async () => {
+  const { store, reopen } = await openStore();
+  const long = 'ü'.repeat(30_000);
+  const table = store.table('sessions');
+  for (const key of ['a/1', 'a/2', 'b', `${long}1`, `${long}2`, '']) table.put(key, key.slice(-3));
+  store.table('sessions2').put('a/3', 'other table');
+  await table.remove('b');
+  const again = (await reopen()).store.table('sessions');
+  expect([...again.values('a/')]).toEqual(['a/1', 'a/2']);
+  expect([`${long}1`, `${long}2`, '', 'b'].map((key) => again.get(key))).toEqual(['üü1', 'üü2', '', undefined]);
+});
+
+test('writes made in one tick share one flush', async () => {
+  const { store } = await openStore();
+  await Promise.all(Array.from({ length: 5000 }, (_, n) => store.log(`log-${n % 3}`).append(Buffer.from('x'))));
+  expect(store.status().flushes).toBe(1);
+});
+
+test('any message survives the codec', () => {
+  const init = fc.record({
+    subject: fc.string({ unit: 'binary' }),
+    payload: fc.uint8Array().map(Buffer.from),
+    id: fc.option(fc.string(), { nil: undefined }),
+    headers: fc.option(fc.dictionary(fc.string(), fc.string()), { nil: undefined }),
+    qos: fc.constantFrom(undefined, 0, 1, 2),
+    retained: fc.boolean(),
+    expiresAt: fc.option(fc.nat(), { nil: undefined }),
+    via: fc.array(fc.string()),
+  });
+  fc.assert(
+    fc.property(init, (fields) => {
+      const message = new Message(fields);
+      expect(decodeMessage(encodeMessage(message, { n: 1 }))).toEqual({ message, note: { n: 1 } });
+    }),
+    { seed: 2 },
+  );
+});
+
+describe('damage', () => {
+  async function filledStore() {
+    const { store, directory } = await openStore();
+    for (let n = 0; n < 2000; n++)
+      store.log('outbox').append(Buffer.from(`reading ${n} `.padEnd(n % 100 ? 200 : 20_000, '.')));
+    await store.close();
+    return { directory, file: join(directory, 'store.mdb') };
+  }
+
+  test.each([
+    ['cut to a third', (file) => truncateSync(file, Math.floor(statSync(file).size / 3))],
+    ['emptied', (file) => truncateSync(file, 0)],
+    ['overwritten at the start', (file) => writeFileSync(file, Buffer.alloc(16_384, 7), { flag: 'r+' })],
+    ['zeroed after its header', (file) => writeFileSync(file, readFileSync(file).fill(0, 16_384))],
+  ])('a store that is %s is set aside whole, and a new one works', async (_, damage) => {
+    const { directory, file } = await filledStore();
+    damage(file);
+    const damaged = readFileSync(file);
+    const { store, reopen } = await openStore(directory);
+    expect(store.status()).toMatchObject({ state: 'ok', setAside: `${file}.damaged-1` });
+    expect(readFileSync(`${file}.damaged-1`).equals(damaged)).toBe(true);
+    await store.log('outbox').append(Buffer.from('new'));
+    expect(texts((await reopen()).store.log('outbox'))).toEqual(['new']);
+  });
+
+  test('a flipped byte costs one record, and is counted', async () => {
+    const { directory, file } = await filledStore();
+    const bytes = readFileSync(file);
+    for (let at = bytes.indexOf('reading 777 '); at >= 0; at = bytes.indexOf('reading 777 ')) bytes[at] ^= 1;
+    writeFileSync(file, bytes);
+    const { store } = await openStore(directory);
+    expect(texts(store.log('outbox'))).toHaveLength(1999);
+    expect(store.status()).toMatchObject({ corruptReads: 1, setAside: undefined });
+  });
+});
+
+test('a store of a newer format is refused and left alone', async () => {
+  const directory = scratchDir();
+  const database = openDatabase(join(directory, 'store.mdb'), false);
+  await database.put(Buffer.from('format'), seal(Buffer.from('2')));
+  await database.close();
+  await expect(openStore(directory)).rejects.toThrow(/has format 2, and this edgebridge reads up to 1/);
+  expect(readdirSync(directory).filter((name) => name.includes('damaged'))).toEqual([]);
+});
+
+test('with no folder to be had, writes are refused and reads are empty', async () => {
+  const blocker = join(scratchDir(), 'a-file');
+  writeFileSync(blocker, '');
+  const { store } = await openStore(join(blocker, 'state'));
+  expect(store.status()).toMatchObject({ state: 'unavailable', cause: expect.stringContaining('ENOTDIR') });
+  await expect(store.log('outbox').append(Buffer.from('x'))).rejects.toThrow(/nothing can be stored/);
+  expect(store.table('users').get('a')).toBeUndefined();
+});
+
+test('only its owner can read the store', async () => {
+  const { directory } = await openStore();
+  expect(statSync(join(directory, 'store.mdb')).mode & 0o077).toBe(0);
+});
