@@ -79,7 +79,14 @@ export class Reader {
     const result = schema.safeParse(input, { error: plainMessage });
     if (result.success) return result.data;
     for (const issue of result.error.issues) this.#report(schema, issue, path);
-    return undefined;
+    return this.hasUnread(path) ? schema.safeParse(this.#withoutUnread(input, path)).data : undefined;
+  }
+
+  /** Leaves out the keys that hold an unread secret, so that their defaults stand in. */
+  #withoutUnread(value: unknown, path: Path): unknown {
+    if (!isMapping(value)) return value;
+    const known = Object.entries(value).filter(([key]) => !this.#unread.has(formatPath([...path, key])));
+    return Object.fromEntries(known.map(([key, child]) => [key, this.#withoutUnread(child, [...path, key])]));
   }
 
   #report(schema: z.ZodType, issue: z.core.$ZodIssue, base: Path): void {

@@ -26,9 +26,16 @@ test('a log behaves as a list under any appends, removals and trims, and reopens
       const log = opened.store.log(`log-${expected.size}`);
       let model = [];
       for (const { append, remove, trim, flush } of steps) {
-        if (append !== undefined) model.push([log.end, append]) && log.append(Buffer.from(append));
-        if (remove < log.end) log.remove(remove) && (model = model.filter(([sequence]) => sequence !== remove));
-        if (trim !== undefined) log.trim(trim) && (model = model.filter(([sequence]) => sequence >= trim));
+        if (append !== undefined) {
+          model.push([log.end, append]);
+          log.append(Buffer.from(append));
+        } else if (remove < log.end) {
+          model = model.filter(([sequence]) => sequence !== remove);
+          log.remove(remove);
+        } else if (trim !== undefined) {
+          model = model.filter(([sequence]) => sequence >= trim);
+          log.trim(trim);
+        }
         if (flush) await opened.store.settle();
       }
       await opened.store.settle();
