@@ -1,0 +1,22 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const POLL_MS = 500;
+/** The most that one attempt can count for, so that time spent suspended does not use up the wait. */
+const MAX_ATTEMPT_MS = 10_000;
+
+/** Repeats `attempt` until it returns something truthy without throwing. */
+export async function eventually<T>(what: string, attempt: () => T | Promise<T>, seconds = 420) {
+  let lastError: unknown;
+  for (let spent = 0; spent < seconds * 1000; ) {
+    const start = performance.now();
+    try {
+      const result = await attempt();
+      if (result) return result;
+    } catch (error) {
+      lastError = error;
+    }
+    await sleep(POLL_MS);
+    spent += Math.min(performance.now() - start, MAX_ATTEMPT_MS);
+  }
+  throw new Error(`gave up waiting for ${what}`, { cause: lastError });
+}
