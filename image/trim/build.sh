@@ -43,7 +43,7 @@ printf 'MODULES=list\nRESUME=none\nFSTYPE=erofs\n' >"$root/etc/initramfs-tools/c
 "$here/../in-root.sh" "$root" mkinitramfs -o /boot/initrd.img "$version"
 mv "$root/boot/initrd.img" "$boot"
 
-rm -rf "$root"/boot/* "$root/usr/lib/raspi-firmware" "$root/usr/lib/linux-image-$version" "$modules"/{dtb,vmlinuz*} \
+rm -rf "${root:?}"/boot/* "$root/usr/lib/raspi-firmware" "$root/usr/lib/linux-image-$version" "$modules"/{dtb,vmlinuz*} \
   "$root"/{vmlinuz,initrd.img}* "$root"/var/{cache,log}/* "$root"/etc/apt
 # What the build machine left behind, and what no two cards may share.
 rm -f "$root"/etc/{hostname,hosts} "$root"/etc/ssh/ssh_host_* "$root/var/lib/systemd/random-seed"
