@@ -42,7 +42,7 @@ export class Source {
       uniqueKeys: false,
       prettyErrors: false,
     };
-    this.#document = parseDocument(this.#decode(content), { ...options, logLevel: 'silent' });
+    this.#document = parseDocument(this.#decode(content), { ...options, logLevel: 'error' });
     for (const { code, message, pos } of [...this.#document.errors, ...this.#document.warnings]) {
       this.#reportAt(
         pos[0],

@@ -3,6 +3,8 @@ const PROMPT_MS = 20;
 /** A publisher that sends nothing for this long, with messages unacknowledged, has stopped. */
 const SILENT_MS = 25;
 const RETEST_EVERY_MS = 1000;
+/** How long a publisher is left unhurried once it has shown that it keeps its own time. */
+const CLOCKWORK_MS = 60_000;
 
 /**
  * The store flushes ten times a second to spare the flash, which would starve a publisher that waits for each
@@ -13,6 +15,10 @@ export class FlushPacer {
   readonly #hurry: () => void;
   #outstanding = 0;
   #lastArrival = 0;
+  #lastGap = 0;
+  /** The time between its last two messages, if the first was still unacknowledged. */
+  #freeGap = 0;
+  #clockworkUntil = 0;
   #lastAcknowledgement = Number.NEGATIVE_INFINITY;
   #silenceBeforeAcknowledgement = 0;
   #blocked = false;
@@ -26,7 +32,11 @@ export class FlushPacer {
   /** A message has arrived whose acknowledgement must wait. */
   arrived(): void {
     const now = performance.now();
-    if (this.#outstanding++ === 0) this.#judge(now);
+    const gap = now - this.#lastArrival;
+    const free = this.#outstanding++ > 0;
+    if (!free) this.#judge(now, gap);
+    this.#freeGap = free ? gap : 0;
+    this.#lastGap = gap;
     this.#lastArrival = now;
     if (!this.#blocked) return;
     if (now < this.#retestAt) this.#hurry();
@@ -46,11 +56,15 @@ export class FlushPacer {
     this.#silenceBeforeAcknowledgement = this.#lastAcknowledgement - this.#lastArrival;
   }
 
-  #judge(now: number): void {
+  #judge(now: number, gap: number): void {
     const response = now - this.#lastAcknowledgement;
+    const silent = this.#silenceBeforeAcknowledgement >= Math.max(SILENT_MS, 3 * response, 2 * this.#freeGap);
     if (response > PROMPT_MS) {
+      // Hurrying changed nothing in its rhythm: it had only happened to publish just after a flush.
+      const sameRhythm = response > 2 * PROMPT_MS && Math.abs(gap - this.#lastGap) < gap / 10;
+      if (this.#blocked && sameRhythm) this.#clockworkUntil = now + CLOCKWORK_MS;
       this.#blocked = false;
-    } else if (!this.#blocked && this.#silenceBeforeAcknowledgement >= Math.max(SILENT_MS, 3 * response)) {
+    } else if (silent && !this.#blocked && now >= this.#clockworkUntil) {
       this.#blocked = true;
       this.#retestAt = now + RETEST_EVERY_MS;
     }

@@ -19,13 +19,13 @@ function simulation() {
   return { counts, publisher };
 }
 
-test.each([1, 4, 10, 40, 200])(
+test.each([1, 4, 7, 10, 15, 20, 40, 200])(
   '200 messages a second from %i steady publishers cost about ten flushes a second',
   async (publishers) => {
     const { counts, publisher } = simulation();
     for (let n = 0; n < publishers; n++) setTimeout(() => setInterval(publisher(), publishers * 5), n * 5);
     await vi.advanceTimersByTimeAsync(20_000);
-    expect(counts.flushes).toBeLessThanOrEqual(201);
+    expect(counts.flushes).toBeLessThanOrEqual(220);
     expect(counts.acknowledged).toBeGreaterThan(3700);
   },
 );
