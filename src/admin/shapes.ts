@@ -6,6 +6,7 @@ export type CauseCode =
   | 'store_read_only'
   | 'store_unavailable'
   | 'store_set_aside'
+  | 'store_corrupt_records'
   | 'link_down'
   | 'routing_stuck';
 

@@ -1,0 +1,74 @@
+import { isUtf8 } from 'node:buffer';
+import { MAX_CONFIG_BYTES } from '../config/source.ts';
+import { OperatorError } from '../core/errors.ts';
+import { type Endpoint, HttpError, type Reply } from '../http/endpoint.ts';
+import { type ConfigUpdates, ConflictError, problemsOf } from '../operate/config-updates.ts';
+import { maskSecrets } from '../system/log.ts';
+import { ADMIN } from './paths.ts';
+import { SecretMask } from './secret-mask.ts';
+import type { ConfigReply, Validation } from './shapes.ts';
+
+export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
+  const mask = new SecretMask();
+
+  /** Anything but UTF-8 goes on untouched, for the loader to refuse. */
+  function withSecrets(body: Buffer): Buffer {
+    const originals = [updates.running, updates.previous].flatMap((bytes) => bytes?.toString() ?? []);
+    return isUtf8(body) ? Buffer.from(mask.restore(body.toString(), originals)) : body;
+  }
+
+  async function outcome(update: () => Promise<void>): Promise<Reply> {
+    try {
+      await update();
+      return { json: updates.state() };
+    } catch (error) {
+      if (error instanceof ConflictError) throw new HttpError(409, error.message);
+      if (!(error instanceof OperatorError)) throw error;
+      return { status: 422, json: { error: maskSecrets(error.message), problems: problemsOf(error) } };
+    }
+  }
+
+  return [
+    {
+      method: 'GET',
+      path: `${ADMIN}/config`,
+      access: 'admin',
+      summary: 'The running config and the one before, with a placeholder for each secret.',
+      handle() {
+        const [text = '', previous_text] = [updates.running, updates.previous].map(
+          (bytes) => bytes && mask.hide(bytes.toString()),
+        );
+        return { json: { ...updates.state(), text, previous_text } satisfies ConfigReply };
+      },
+    },
+    {
+      method: 'PUT',
+      path: `${ADMIN}/config`,
+      access: 'admin',
+      summary: 'Applies and saves the YAML in the body. A placeholder keeps its secret. 422 lists the problems.',
+      query: { base: 'The hash of the config that was edited; 409 if another is running by now.' },
+      maxBodyBytes: MAX_CONFIG_BYTES,
+      handle: ({ body, query }) => outcome(() => updates.replace(withSecrets(body), query.get('base') ?? undefined)),
+    },
+    {
+      method: 'POST',
+      path: `${ADMIN}/config/validate`,
+      access: 'admin',
+      summary: 'Lists the problems of the YAML in the body, and changes nothing.',
+      maxBodyBytes: MAX_CONFIG_BYTES,
+      async handle({ body }) {
+        const problems = await Promise.resolve(body)
+          .then((bytes) => updates.validate(withSecrets(bytes)))
+          .then(() => [], problemsOf);
+        return { json: { valid: problems.length === 0, problems } satisfies Validation };
+      },
+    },
+    {
+      method: 'POST',
+      path: `${ADMIN}/config/rollback`,
+      access: 'admin',
+      summary: 'Applies and saves the config that ran before this one.',
+      handle: () => outcome(() => updates.rollback()),
+    },
+  ];
+}

@@ -1,0 +1,63 @@
+import { parseDuration } from '../core/duration.ts';
+import { HttpError } from '../http/endpoint.ts';
+import type { DeadLetterFilter } from '../store/dead-letters.ts';
+import { type Fields, textField } from './request-body.ts';
+
+export const MAX_REDRIVE_IDS = 100;
+export const MAX_DELETE_IDS = 1000;
+const MAX_PAGE = 1000;
+const DEFAULT_PAGE = 100;
+/** A time with no zone would mean one thing on the box and another on the laptop. */
+const ZONED_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/i;
+
+export const FILTER_FIELDS = {
+  route_id: 'Only from this route.',
+  sender_id: 'Only for this sender.',
+  category: 'Only of this category.',
+  error_code: 'Only with this code.',
+  since: 'Only failures at or after this RFC 3339 time, or this long ago (2h).',
+  before: 'Only failures before this time, or this long ago.',
+};
+
+export const PAGE_FIELDS = {
+  limit: `How many, ${DEFAULT_PAGE} by default and at most ${MAX_PAGE}.`,
+  offset: 'How many to skip.',
+};
+
+function time(fields: Fields, name: string): number | undefined {
+  const text = textField(fields, name);
+  if (!text) return undefined;
+  const ago = parseDuration(text);
+  if (ago !== undefined) return Date.now() - Math.round(ago);
+  if (ZONED_TIME.test(text) && !Number.isNaN(Date.parse(text))) return Date.parse(text);
+  throw new HttpError(400, `${name}: expected a time such as 2027-01-31T08:00:00Z, or a span such as 2h`);
+}
+
+/** An empty value, as a form sends for a blank field, does not filter. */
+export function parseFilter(fields: Fields): DeadLetterFilter {
+  const text = (name: string): string | undefined => textField(fields, name) || undefined;
+  return {
+    route_id: text('route_id'),
+    sender_id: text('sender_id'),
+    category: text('category'),
+    error_code: text('error_code'),
+    since: time(fields, 'since'),
+    before: time(fields, 'before'),
+  };
+}
+
+export function parsePage(fields: Fields): { limit: number; offset: number } {
+  const count = (name: string): number | undefined => {
+    const text = textField(fields, name);
+    if (text && !/^\d{1,15}$/.test(text)) throw new HttpError(400, `${name} must be a whole number`);
+    return text ? Number(text) : undefined;
+  };
+  return { limit: Math.min(count('limit') || DEFAULT_PAGE, MAX_PAGE), offset: count('offset') ?? 0 };
+}
+
+export function parseIds({ ids }: Fields, most: number): string[] {
+  if (Array.isArray(ids) && ids.length > 0 && ids.length <= most && ids.every((id) => typeof id === 'string')) {
+    return [...new Set(ids)];
+  }
+  throw new HttpError(400, `ids must be a list of 1 to ${most} strings`);
+}

@@ -1,0 +1,90 @@
+import { type Address, formatAddress } from '../core/address.ts';
+import type { Metrics } from '../core/metrics.ts';
+import type { Gateway } from '../gateway.ts';
+import { assessHealth, type Operation } from '../operate/health.ts';
+import { VERSION } from '../operate/version.ts';
+import { maskSecrets } from '../system/log.ts';
+import type { Status, Topology } from './shapes.ts';
+
+type Counters = Record<string, number>;
+
+/** The label that says whose a series is, most specific first. A stream is its sender's. */
+const OWNERS = { sender: 'sender', stream: 'sender', receiver: 'receiver', session: 'session', route: 'route' };
+
+function countersByOwner(metrics: Metrics): (kind: string, id: string) => Counters {
+  const owners = new Map<string, Counters>();
+  for (const series of metrics.collect()) {
+    const [label, kind] = Object.entries(OWNERS).find(([name]) => name in series.labels) ?? [];
+    if (!label) continue;
+    const owner = `${kind} ${series.labels[label]}`;
+    const counters = owners.get(owner) ?? {};
+    counters[series.name] = (counters[series.name] ?? 0) + series.value;
+    owners.set(owner, counters);
+  }
+  return (kind, id) => owners.get(`${kind} ${id}`) ?? {};
+}
+
+export function topology(gateway: Gateway): Topology {
+  const countersOf = countersByOwner(gateway.metrics);
+  const bindings = new Map(gateway.config?.bindings.map((binding) => [binding.id, binding]));
+  return {
+    parts: gateway.parts().map((part) => ({
+      ...part,
+      cause: part.cause && maskSecrets(part.cause),
+      counters: countersOf(part.kind, part.id),
+    })),
+    routes: gateway.routes().map((route) => ({
+      id: route.id,
+      receiver_id: route.receiver_id,
+      bindings: route.bindings.map((id) => {
+        const { sender_id = '', address = '' } = bindings.get(id) ?? {};
+        return { id, sender_id, address };
+      }),
+      counters: countersOf('route', route.id),
+    })),
+  };
+}
+
+/** `http`, `mqtt` and so on, as HOST:PORT. `admin` and `monitor` appear only if they have their own port. */
+export function listeners({ http, broker, queues }: Gateway): Record<string, string> {
+  const own = (address: Address | undefined): Address | undefined => (address === http.address ? undefined : address);
+  const addresses = {
+    http: http.address,
+    admin: own(http.adminAddress),
+    monitor: own(http.monitorAddress),
+    ...broker?.addresses,
+    ...queues.addresses,
+  };
+  return Object.fromEntries(
+    Object.entries(addresses).flatMap(([name, address]) => (address ? [[name, formatAddress(address)]] : [])),
+  );
+}
+
+export async function status(operation: Operation): Promise<Status> {
+  const { gateway, updates } = operation;
+  const { store, deadLetters } = gateway;
+  const { state, cause, setAside, fileBytes, freeBytes } = store.status();
+  return {
+    id: gateway.config?.bridge.id ?? '',
+    version: VERSION,
+    uptime_seconds: Math.floor(process.uptime()),
+    health: await assessHealth(operation),
+    config: updates.state(),
+    listeners: listeners(gateway),
+    store: {
+      state,
+      cause,
+      set_aside: setAside,
+      directory: store.directory,
+      file_bytes: fileBytes,
+      free_bytes: freeBytes,
+    },
+    dlq: { count: deadLetters.count, bytes: deadLetters.bytes },
+    // Streams named with a `$` are the console's own.
+    streams: gateway.streams
+      .list()
+      .filter(({ id }) => !id.startsWith('$'))
+      .map(({ id, path = '', readers, open }) => ({ id, path, clients: readers, open })),
+    ...topology(gateway),
+  };
+}

@@ -1,0 +1,69 @@
+import { createReadStream, existsSync } from 'node:fs';
+import { open, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import type { Command } from 'commander';
+import { describeError, OperatorError } from '../core/errors.ts';
+import { backupName, createBackup } from '../operate/backup.ts';
+import { unpackBackup } from '../operate/backup-format.ts';
+import { historyPath } from '../operate/config-history.ts';
+import { stageFile, tryReadFile } from '../operate/files.ts';
+import { InstanceLock } from '../operate/instance-lock.ts';
+import { lastStateDir, locateStopped } from '../operate/locations.ts';
+import { STORE_FILE } from '../store/store-files.ts';
+import { AdminClient, type GatewayOptions, NotRunningError, withGatewayOptions } from './admin-client.ts';
+import { formatBytes, JSON_FLAG, type OutputOptions, print } from './output.ts';
+
+/** Holds the state folder until the command ends, so that no gateway starts writing to what is being copied. */
+async function backupOfStopped(options: GatewayOptions): Promise<Readable> {
+  const location = locateStopped(options);
+  const { configFile } = location;
+  const stateDir = lastStateDir(location);
+  const config = await tryReadFile(historyPath(stateDir, configFile, 'good'));
+  if (!config) throw new OperatorError(`nothing to back up: ${configFile} has never run with the state in ${stateDir}`);
+  await new InstanceLock().acquireIfWritable(stateDir);
+  const store = join(stateDir, STORE_FILE);
+  return createBackup({ configFile, config, stateDir }, existsSync(store) ? await open(store) : undefined);
+}
+
+async function fetchBackup(options: GatewayOptions): Promise<Readable> {
+  try {
+    return await (await AdminClient.connect(options)).open('GET', '/api/v1/admin/backup');
+  } catch (error) {
+    if (error instanceof NotRunningError && !options.url) return backupOfStopped(options);
+    throw error;
+  }
+}
+
+/** Reads the new file back before it takes its name: a backup that cannot be restored is worse than none. */
+async function save(backup: Readable, file: string): Promise<string[]> {
+  const staged = await stageFile(file, backup, { private: true });
+  try {
+    const { header, store } = await unpackBackup(createReadStream(staged.path));
+    await finished(Readable.from(store).resume());
+    await staged.commit();
+    return header.left_out;
+  } catch (error) {
+    await staged.abort();
+    throw error;
+  }
+}
+
+export function register(program: Command): void {
+  withGatewayOptions(program.command('backup'))
+    .description('save the config, keys, logins and stored messages as one file')
+    .argument('[file]', 'where to write it', backupName('edgebridge'))
+    .option(...JSON_FLAG)
+    .action(async (file: string, options: GatewayOptions & OutputOptions) => {
+      const left_out = await save(await fetchBackup(options), file).catch((error: unknown) => {
+        throw new OperatorError(`cannot write the backup ${file}: ${describeError(error)}`);
+      });
+      print(options, { file, bytes: (await stat(file)).size, left_out }, ({ bytes }) =>
+        [
+          `Wrote ${file} (${formatBytes(bytes)}). It holds every key, so keep it private.`,
+          ...left_out.map((path) => `Not included, being outside the config's folder: ${path}`),
+        ].join('\n'),
+      );
+    });
+}

@@ -1,0 +1,49 @@
+import type { Command } from 'commander';
+import { deferred, ignore } from '../core/waiting.ts';
+import { type LocationOptions, locate } from '../operate/locations.ts';
+import type { Service } from '../operate/service.ts';
+
+interface Options extends LocationOptions {
+  listen?: string;
+  seedManagedSubscriptions?: string[];
+}
+
+async function run(options: Options): Promise<void> {
+  // Before anything slow, since a signal with no handler ends the process. npm repeats a Ctrl-C, so repeats are ignored.
+  const started = deferred<Service>();
+  const stopSignal = deferred<string>();
+  process.on('SIGHUP', () => started.promise.then((service) => service.reload(), ignore));
+  for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stopSignal.resolve);
+
+  const log = (await import('../system/log.ts')).createLog();
+  if (options.seedManagedSubscriptions) {
+    const { seedSessions } = await import('../operate/seed.ts');
+    return seedSessions(locate(options), options.seedManagedSubscriptions, log);
+  }
+
+  const { Service } = await import('../operate/service.ts');
+  const service = await Service.start(locate(options), options.listen, log);
+  started.resolve(service);
+  if (process.stdout.isTTY) console.log(`\nOpen the console with this link, which works once:\n${service.loginLink}\n`);
+
+  log.info({ signal: await stopSignal.promise }, 'stopping');
+  await service.stop();
+  log.info('stopped');
+  // A driver may leave a socket or timer behind, and nothing is left to wait for.
+  process.exit(0);
+}
+
+export function register(program: Command): void {
+  program
+    .command('run')
+    .description('run the gateway')
+    .option('-c, --config <file>', 'the config file', 'bridge.yaml')
+    .option('--state-dir <dir>', 'the state folder, whatever the file says (default: $STATE_DIRECTORY)')
+    .option('--listen <host:port>', 'the HTTP address, whatever the file says')
+    .option(
+      '--seed-managed-subscriptions <id[=filters]>',
+      "record what an MQTT session already holds at its broker, then exit (GoBridge's flag; never required)",
+      (seed: string, seeds: string[] = []) => [...seeds, seed],
+    )
+    .action(run);
+}

@@ -1,0 +1,66 @@
+import type { Command } from 'commander';
+import type { Status } from '../admin/shapes.ts';
+import { shortHash } from '../operate/config-history.ts';
+import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
+import {
+  type Cell,
+  formatBytes,
+  formatSeconds,
+  JSON_FLAG,
+  type OutputOptions,
+  print,
+  printable,
+  table,
+} from './output.ts';
+
+function summary({ id, version, uptime_seconds, health, config, listeners, store, dlq }: Status): string {
+  const origin = config.source === 'last_good' ? 'the last good one, not' : 'from';
+  return table(
+    [],
+    [
+      ['Gateway', `${id}, edgebridge ${version}, up ${formatSeconds(uptime_seconds)}`],
+      ['Health', health.status],
+      ['Config', `${shortHash(config.hash)}, ${origin} ${config.file}, applied ${config.applied_at}`],
+      ...Object.entries(listeners).map(([name, address], index) => [index ? '' : 'Listening', `${name} ${address}`]),
+      [
+        'Store',
+        `${store.state}, ${formatBytes(store.file_bytes)} in ${store.directory}, ${formatBytes(store.free_bytes)} free`,
+      ],
+      ['Dead letters', `${dlq.count} (${formatBytes(dlq.bytes)})`],
+    ],
+  );
+}
+
+function section(headings: string[], rows: Cell[][]): string {
+  return rows.length > 0 ? table(headings, rows) : '';
+}
+
+function render(status: Status): string {
+  const { health, parts, streams } = status;
+  return [
+    summary(status),
+    health.causes.map(({ message }) => `! ${message.split('\n').map(printable).join('\n  ')}`).join('\n'),
+    section(
+      ['PART', 'ID', 'TRANSPORT', 'STATE', 'MESSAGES', 'WAITING'],
+      parts.map(({ kind, id, transport, state, counters, backlog }) => {
+        return [kind, id, transport, state, counters[`${kind}_messages_total`], backlog];
+      }),
+    ),
+    section(
+      ['STREAM', 'PATH', 'READERS', 'ACCESS'],
+      streams.map(({ id, path, clients, open }) => [id, path, clients, open ? 'open' : 'key']),
+    ),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+export function register(program: Command): void {
+  withGatewayOptions(program.command('status'))
+    .description("show a running gateway's health, config, links, streams and stores")
+    .option(...JSON_FLAG)
+    .action(async (options: GatewayOptions & OutputOptions) => {
+      const client = await AdminClient.connect(options);
+      print(options, await client.json<Status>('GET', '/api/v1/admin/status'), render);
+    });
+}

@@ -1,0 +1,70 @@
+import { readFile } from 'node:fs/promises';
+import type { Config } from '../config/config.ts';
+import { loadConfig } from '../config/load.ts';
+import { describeError, OperatorError } from '../core/errors.ts';
+import { type StagedFile, stageFile, tryReadFile } from './files.ts';
+import { refusePlaceholderKeys } from './keys.ts';
+import type { Location } from './locations.ts';
+
+export interface Candidate {
+  readonly bytes: Buffer;
+  readonly config: Config;
+}
+
+const BLANK_OR_COMMENT = /^\s*(#|$)/;
+
+/** Whether the file is the start of the running one and lacks something that matters, as a copy cut short would. */
+export function isCutShort(bytes: Buffer, running: Buffer): boolean {
+  if (bytes.length >= running.length || !running.subarray(0, bytes.length).equals(bytes)) return false;
+  const cutLineStart = bytes.lastIndexOf('\n') + 1;
+  const [restOfLine = '', ...laterLines] = running.toString('utf8', bytes.length).split('\n');
+  const lineLostNothing = /^(\s+#|\s*$)/.test(restOfLine);
+  const lineIsComment = BLANK_OR_COMMENT.test(bytes.toString('utf8', cutLineStart) + restOfLine);
+  return !((lineLostNothing || lineIsComment) && laterLines.every((line) => BLANK_OR_COMMENT.test(line)));
+}
+
+/** bridge.yaml, as `run` reads and replaces it. */
+export class ConfigFile {
+  readonly path: string;
+  readonly #overrides: { stateDir?: string | undefined; listen?: string | undefined };
+
+  constructor({ configFile, fixedStateDir }: Location, listen?: string) {
+    this.path = configFile;
+    this.#overrides = { stateDir: fixedStateDir, listen };
+  }
+
+  async read(): Promise<Buffer> {
+    try {
+      return await readFile(this.path);
+    } catch (error) {
+      throw new OperatorError(`cannot read the config: ${describeError(error)}`, { exitCode: 2 });
+    }
+  }
+
+  async parse(bytes: Buffer): Promise<Candidate> {
+    const config = await loadConfig(bytes, { file: this.path, secrets: 'read', overrides: this.#overrides });
+    refusePlaceholderKeys(config);
+    return { bytes, config };
+  }
+
+  /** For content that turned up in the file, with nobody to vouch that it is whole. */
+  async parseFound(bytes: Buffer, running: Buffer | undefined): Promise<Candidate> {
+    const candidate = await this.parse(bytes);
+    if (!running || !isCutShort(bytes, running)) return candidate;
+    throw new OperatorError(
+      `${this.path} is the running config with its end missing, as if half copied; ` +
+        `if you meant that, run \`edgebridge apply ${this.path}\``,
+      { exitCode: 2 },
+    );
+  }
+
+  /** Undefined if the file already has this content. */
+  async stage(bytes: Buffer): Promise<StagedFile | undefined> {
+    if ((await tryReadFile(this.path))?.equals(bytes)) return undefined;
+    try {
+      return await stageFile(this.path, bytes);
+    } catch (error) {
+      throw new OperatorError(`cannot replace ${this.path}: ${describeError(error)}`);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+import { randomBytes } from 'node:crypto';
+import { open, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import type { Change } from '../core/contracts.ts';
+
+export const OWNER_ONLY = 0o600;
+
+export interface StagedFile extends Pick<Change, 'abort'> {
+  readonly path: string;
+  commit(): Promise<void>;
+}
+
+export function errorCode(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+async function flushPath(path: string): Promise<void> {
+  const handle = await open(path, 'r');
+  await handle.sync().finally(() => handle.close());
+}
+
+type Content = Buffer | string | AsyncIterable<Buffer>;
+
+/**
+ * Flushes the new content beside the file, so that after a power cut the file is either the old one or the new one.
+ * A file that exists keeps its mode and owner, and a link stays a link. A new file is private to its folder's owner.
+ */
+export async function stageFile(file: string, content: Content, options = { private: false }): Promise<StagedFile> {
+  const path = await realpath(file).catch(() => file);
+  const existing = await stat(path).catch(() => undefined);
+  // Renaming onto /dev/stdout, say, would replace the device.
+  if (existing && !existing.isFile()) throw new Error(`${file} is not a regular file`);
+  const { uid, gid } = existing ?? (await stat(dirname(path)));
+  const staged = join(dirname(path), `.${basename(path)}.${randomBytes(4).toString('hex')}.tmp`);
+  const abort = (): Promise<void> => rm(staged, { force: true });
+  const orAbort = (work: Promise<void>): Promise<void> =>
+    work.catch(async (error: unknown) => {
+      await abort();
+      throw error;
+    });
+
+  const handle = await open(staged, 'wx', OWNER_ONLY);
+  const write = async (): Promise<void> => {
+    await writeFile(handle, content);
+    if (existing && !options.private) await handle.chmod(existing.mode & 0o777);
+    if (process.getuid?.() === 0 && uid !== 0) await handle.chown(uid, gid);
+    await handle.sync();
+  };
+  await orAbort(write().finally(() => handle.close()));
+  return { path: staged, abort, commit: () => orAbort(rename(staged, path).then(() => flushPath(dirname(path)))) };
+}
+
+export async function replaceFile(path: string, content: Content): Promise<void> {
+  await (await stageFile(path, content)).commit();
+}
+
+/** Undefined if the file is missing or unreadable. */
+export function tryReadFile(path: string): Promise<Buffer | undefined> {
+  return readFile(path).catch(() => undefined);
+}

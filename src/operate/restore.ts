@@ -1,0 +1,92 @@
+import { existsSync } from 'node:fs';
+import { chown, copyFile, mkdir, mkdtemp, rename, rm, stat } from 'node:fs/promises';
+import { basename, dirname, join, resolve } from 'node:path';
+import type { Readable } from 'node:stream';
+import { loadConfig } from '../config/load.ts';
+import { OperatorError } from '../core/errors.ts';
+import { STORE_FILE } from '../store/store-files.ts';
+import { isInside } from './backup.ts';
+import { type BackupHeader, unpackBackup } from './backup-format.ts';
+import { ConfigHistory } from './config-history.ts';
+import { replaceFile, stageFile } from './files.ts';
+import { askHolder, InstanceLock } from './instance-lock.ts';
+import { ADMIN_KEY_FILE } from './keys.ts';
+import { type Location, lastStateDir, rememberStateDir } from './locations.ts';
+
+export interface Restored {
+  config: string;
+  state_dir: string;
+  created_at: string;
+  /** The folder that holds whatever the restore replaced. */
+  replaced: string | undefined;
+  /** Files that the config names, which were not in the backup and are not on this box. */
+  missing: string[];
+}
+
+/** Under sudo, a folder made here must still be the service's to use. */
+async function makeFolder(path: string): Promise<void> {
+  if (existsSync(path)) return;
+  await makeFolder(dirname(path));
+  await mkdir(path, { mode: 0o700 });
+  const { uid, gid } = await stat(dirname(path));
+  if (process.getuid?.() === 0) await chown(path, uid, gid);
+}
+
+function smallFiles(header: BackupHeader, configFile: string, stateDir: string): Map<string, Buffer> {
+  const files = new Map<string, Buffer>();
+  for (const [name, content] of Object.entries(header.files)) {
+    const path = resolve(dirname(configFile), name);
+    if (!isInside(dirname(configFile), path)) throw new OperatorError(`the backup names a file elsewhere: ${name}`);
+    files.set(path, Buffer.from(content, 'base64'));
+  }
+  if (header.admin_key) files.set(join(stateDir, ADMIN_KEY_FILE), Buffer.from(`${header.admin_key}\n`));
+  return files.set(configFile, Buffer.from(header.config, 'base64'));
+}
+
+async function setAside(stateDir: string, files: readonly string[]): Promise<string | undefined> {
+  const store = join(stateDir, STORE_FILE);
+  const existing = files.filter((file) => existsSync(file));
+  if (existing.length === 0 && !existsSync(store)) return undefined;
+  const folder = await mkdtemp(join(stateDir, 'before-restore-'));
+  for (const file of existing) {
+    const copy = join(folder, basename(file));
+    await copyFile(file, existsSync(copy) ? `${copy}.${existing.indexOf(file)}` : copy);
+  }
+  if (existsSync(store)) await rename(store, join(folder, STORE_FILE));
+  await rm(`${store}-lock`, { force: true });
+  return folder;
+}
+
+/** Changes nothing until the whole backup has been read and found sound, and deletes nothing. */
+export async function restoreBackup(backup: Readable, location: Location): Promise<Restored> {
+  const { configFile: file, fixedStateDir } = location;
+  if (await askHolder(lastStateDir(location))) {
+    throw new OperatorError('the gateway is running; stop it first (on a box: sudo systemctl stop edgebridge)');
+  }
+  const { header, store } = await unpackBackup(backup);
+  const config = Buffer.from(header.config, 'base64');
+  const stateDir = fixedStateDir ?? (await loadConfig(config, { file, secrets: 'skip' })).bridge.state_dir;
+  const files = smallFiles(header, file, stateDir);
+
+  await makeFolder(stateDir);
+  const lock = new InstanceLock();
+  await lock.acquire(stateDir);
+  try {
+    const stagedStore = await stageFile(join(stateDir, STORE_FILE), store);
+    const replaced = await setAside(stateDir, [...files.keys()]);
+    await (header.store_bytes > 0 ? stagedStore.commit() : stagedStore.abort());
+    for (const [path, content] of files) {
+      await makeFolder(dirname(path));
+      await replaceFile(path, content);
+    }
+    // Or the config from before the restore would be the one to fall back on.
+    const history = await ConfigHistory.open(stateDir, file);
+    history.record(config);
+    await history.save();
+    await rememberStateDir(location, stateDir);
+    const missing = header.left_out.filter((path) => !existsSync(path));
+    return { config: file, state_dir: stateDir, created_at: header.created_at, replaced, missing };
+  } finally {
+    lock.release();
+  }
+}
