@@ -1,6 +1,5 @@
 import { readFile } from 'node:fs/promises';
 import type { Config } from '../config/config.ts';
-import { loadConfig } from '../config/load.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { type StagedFile, stageFile, tryReadFile } from './files.ts';
 import { refusePlaceholderKeys } from './keys.ts';
@@ -42,6 +41,7 @@ export class ConfigFile {
   }
 
   async parse(bytes: Buffer): Promise<Candidate> {
+    const { loadConfig } = await import('../config/load.ts');
     const config = await loadConfig(bytes, { file: this.path, secrets: 'read', overrides: this.#overrides });
     refusePlaceholderKeys(config);
     return { bytes, config };
