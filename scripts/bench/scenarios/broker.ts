@@ -145,10 +145,10 @@ export const scenarios: Scenario[] = [
     about: '1,000 devices, each with its own password, connect at once after a restart while a stream runs at 200/s',
     async run(bench) {
       const { gateway, publisher: openPublisher, readers: openReaders } = await edgebridge(bench);
-      const logins: { username: string; password: string }[] = [];
+      const logins: { username: string; password: Buffer }[] = [];
       while (logins.length < DEVICES) {
         const { name, password } = await gateway.adminJson('/broker/users', { json: { name: `d${logins.length}` } });
-        logins.push({ username: name, password });
+        logins.push({ username: name, password: Buffer.from(password) });
       }
       await gateway.restart();
       const [readers, publisher] = [await openReaders(20), await openPublisher()];
