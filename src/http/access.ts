@@ -4,7 +4,7 @@ import { type Access, type Caller, HttpError } from './endpoint.ts';
 import type { RequestHead } from './engine.ts';
 import { isHostAllowed, isOriginAllowed, isSameOrigin } from './origins.ts';
 
-const MAX_TOKENS = 32;
+const MAX_TOKENS = 64;
 
 export interface Credentials {
   /** From `X-API-Key` and `Authorization: Bearer`. */

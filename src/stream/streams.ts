@@ -7,7 +7,7 @@ import { Stream } from './stream.ts';
 import { busyReply, STREAM_QUERY, Subscriptions } from './subscriptions.ts';
 
 const MULTIPLEX_PATH = '/events';
-const MAX_MULTIPLEXED = 32;
+const MAX_MULTIPLEXED = 64;
 /** At shutdown, readers that are behind get this long to catch up. */
 const DRAIN_MS = 1000;
 const DRAIN_POLL_MS = 20;

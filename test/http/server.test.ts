@@ -8,6 +8,7 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { describe, expect, test, vi } from 'vitest';
 import { StoreFullError } from '../../src/core/errors.ts';
+import { deferred } from '../../src/core/waiting.ts';
 import { listenerAddresses, servesBeyondLoopback } from '../../src/http/addresses.ts';
 import { httpSchema } from '../../src/http/config.ts';
 import { type Access, type Endpoint, HttpError } from '../../src/http/endpoint.ts';
@@ -202,13 +203,13 @@ describe.each(ENGINES)('the %s engine', (engine) => {
   });
 
   test('stopping waits for replies that are under way', async () => {
-    let answer: (() => void) | undefined;
-    const slow = () => new Promise<{ body: string }>((resolve) => void (answer = () => resolve({ body: 'late' })));
+    const answer = deferred<{ body: string }>();
+    const slow = vi.fn(() => answer.promise);
     const { url, server } = await serve(engine, [endpoint('/slow', slow)]);
     const reply = call(`${url}/slow`);
-    await waitFor(() => answer);
+    await waitFor(() => slow.mock.calls.length);
     const stopped = server.stop(new AbortController().signal);
-    answer?.();
+    answer.resolve({ body: 'late' });
     expect((await reply).text).toBe('late');
     await stopped;
     expect((await once(request(`${url}/slow`).end(), 'error'))[0].code).toMatch(/^ECONN/);

@@ -1,0 +1,147 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
+import { waitFor } from '../../../test/support/wait.ts';
+import type { Bench, Scenario } from '../harness/bench.ts';
+import { cpuSeconds, megabytes } from '../harness/processes.ts';
+import { Publisher, roomSamples, type Sample } from '../harness/publisher.ts';
+import { Readers } from '../harness/readers.ts';
+import { stampedPayload } from '../harness/stamp.ts';
+import { edgebridge, STREAM_PATH } from '../harness/subjects.ts';
+import { trial } from '../harness/trials.ts';
+
+const FILTERS = 1000;
+const ROOMS = 100;
+const FILTERED_RATE = 10_000;
+const SUBJECTS = 5000;
+const CROWD = 500;
+const TEN = [...Array(10).keys()];
+
+const withQuery = (parameters: string[][]): string => `${STREAM_PATH}?${new URLSearchParams(parameters as never)}`;
+
+/** Each message is in one of 100 rooms, and has ten fields that say so, so that 10 different filters match it. */
+function roomMessages(): Sample[] {
+  return Array.from({ length: ROOMS }, (_, room) => ({
+    topic: `sensors/temperature/room-${room}`,
+    payload: stampedPayload(120, { value: 22.5, ...Object.fromEntries(TEN.map((field) => [`k${field}`, room])) }),
+  }));
+}
+
+const FILTER_KINDS: Record<string, (room: number, variant: number) => string[][]> = {
+  equality: (room, variant) => [['q', JSON.stringify({ [`k${variant}`]: room })]],
+  topic: (room, variant) => [
+    ['topic', `sensors/+/room-${room}`],
+    ['topic', `alarms/${variant}/#`],
+  ],
+};
+
+async function filtered(
+  bench: Bench,
+  kind: string,
+  filterOf: (room: number, variant: number) => string[][],
+): Promise<void> {
+  const subject = await edgebridge(bench, {}, roomMessages());
+  const pathOf = (index: number): string => withQuery(filterOf(index % ROOMS, Math.floor(index / ROOMS)));
+  const readers = await Readers.sse(subject.gateway.port('http'), FILTERS, pathOf, { inspected: FILTERS });
+  const publisher = await subject.publisher();
+  await publisher.paced(FILTERED_RATE, 1);
+  await sleep(300);
+  readers.reset();
+  const cpuBefore = cpuSeconds(subject.pid);
+  const due = (await publisher.paced(FILTERED_RATE, bench.seconds)) / ROOMS;
+  const cpu = (cpuSeconds(subject.pid) - cpuBefore) / bench.seconds;
+  await sleep(300);
+  const short = readers.all.filter(({ messages }) => messages !== due).length;
+  bench.report(`${kind} filters, p99`, readers.latencies.percentile(99), 'ms', { atMost: 50 });
+  bench.report(`${kind} filters, readers without exactly their messages`, short, '', { atMost: 0 });
+  bench.report(`${kind} filters, share of a core`, cpu, '');
+  publisher.close();
+  readers.close();
+}
+
+/** Twenty readers at 200 messages/s, for as long as some other work lasts. Resolves to their longest delay. */
+async function longestLiveDelay(gateway: GatewayProcess, work: () => Promise<void>): Promise<number> {
+  const readers = await Readers.sse(gateway.port('http'), 20, STREAM_PATH);
+  const publisher = await Publisher.mqtt({ port: gateway.mqttPort });
+  let working = true;
+  const publishing = (async () => {
+    while (working) await publisher.paced(200, 0.2);
+  })();
+  await work().finally(() => {
+    working = false;
+  });
+  await publishing;
+  publisher.close();
+  readers.close();
+  return readers.latencies.percentile(100);
+}
+
+export const scenarios: Scenario[] = [
+  {
+    name: 'streams/filters',
+    about: '1,000 readers with 1,000 different filters, 1% matching, at 10,000 messages/s',
+    async run(bench) {
+      for (const [kind, filterOf] of Object.entries(FILTER_KINDS)) await filtered(bench, kind, filterOf);
+    },
+  },
+  {
+    name: 'streams/snapshots',
+    about: '500 readers connect at once for snapshots of 5,000 subjects, beside 20 live readers',
+    async run(bench) {
+      const subject = await edgebridge(bench, {}, roomSamples(SUBJECTS));
+      const port = subject.gateway.port('http');
+      const publisher = await subject.publisher();
+      await publisher.flood(10, SUBJECTS);
+      await waitFor(() => publisher.acknowledged === SUBJECTS);
+      const path = withQuery([['snapshot', '1']]);
+      const sample = await Readers.sse(port, 1, path);
+      await waitFor(() => sample.have(SUBJECTS));
+      const snapshotBytes = sample.all[0]?.bytes ?? 0;
+      sample.close();
+
+      let seconds = 0;
+      const delay = await longestLiveDelay(subject.gateway, async () => {
+        const start = performance.now();
+        const crowd = await Promise.all(TEN.map(() => Readers.sse(port, CROWD / TEN.length, path, { inspected: 1 })));
+        await waitFor(() => crowd.every(({ all }) => all.every(({ bytes }) => bytes >= snapshotBytes)));
+        seconds = (performance.now() - start) / 1000;
+        for (const readers of crowd) readers.close();
+      });
+      bench.report('until all have their snapshots', seconds, 's', { atMost: 10 });
+      bench.report('the longest delay to a live reader', delay, 'ms', { atMost: 100 });
+      bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB');
+    },
+  },
+  {
+    name: 'streams/frozen',
+    about: '500 readers stop reading while 20 others take 10,000 messages/s',
+    async run(bench) {
+      const subject = await edgebridge(bench);
+      const frozen = await subject.readers(CROWD);
+      for (const { socket } of frozen.all) socket.pause();
+      const { complete, p99 } = await trial(subject, 20, 10_000, Math.max(8, bench.seconds));
+      bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB', { atMost: 150 });
+      bench.report(`the other readers' p99${complete ? '' : ' (some were lost)'}`, p99, 'ms');
+      frozen.close();
+    },
+  },
+  {
+    name: 'streams/costly-patterns',
+    about: '200 readers run regexes over 20 kB payloads, more than a core can do, beside 20 plain readers',
+    async run(bench) {
+      const payload = stampedPayload(120, { text: 'ab'.repeat(2000), more: 'x'.repeat(16_000) });
+      const subject = await edgebridge(bench, {}, [{ topic: 'sensors/humidity/log', payload }]);
+      const pathOf = (index: number): string => {
+        const q = JSON.stringify({ text: { __match__: 'regex', value: `(a|b)*a(a|b){4}[c-d]${index}$` } });
+        return `/events/humidity?${new URLSearchParams({ q })}`;
+      };
+      const costly = await Readers.sse(subject.gateway.port('http'), 200, pathOf);
+      const publisher = await subject.publisher();
+      const delay = await longestLiveDelay(
+        subject.gateway,
+        async () => void (await publisher.paced(200, bench.seconds)),
+      );
+      bench.report('the longest delay to a plain reader', delay, 'ms', { atMost: 100 });
+      costly.close();
+    },
+  },
+];

@@ -1,0 +1,126 @@
+import { expect, test } from 'vitest';
+import { loadConfig } from '../../src/config/load.ts';
+import { HttpReceiver } from '../../src/connectors/http/receiver.ts';
+import { type HttpReceiverConfig, spec } from '../../src/connectors/http/spec.ts';
+import { steadyNow } from '../../src/core/clock.ts';
+import type { Inlet, Pending } from '../../src/core/contracts.ts';
+import { StoreFullError } from '../../src/core/errors.ts';
+import type { Link } from '../../src/core/link.ts';
+import type { Message } from '../../src/core/message.ts';
+import { deferred } from '../../src/core/waiting.ts';
+import { waitFor } from '../support/wait.ts';
+import { call, serve } from './harness.ts';
+
+/** A receiver on a real server, whose routes answer as `routes` says. */
+async function receiving(written: object = {}, key?: string) {
+  const config = { id: 'in', options: spec.receiver?.options.parse(written) } as HttpReceiverConfig;
+  const receiver = new HttpReceiver(config, key, { up() {} } as Link);
+  const messages: Message[] = [];
+  const routes: { delivery?: Pending; room?: Pending } = {};
+  const deliver = (message: Message) => (messages.push(message) ? routes.delivery : undefined);
+  receiver.start({ deliver, room: () => routes.room } as Inlet);
+  const { url, metrics } = await serve('auto', receiver.endpoints);
+  const post = (body: unknown, headers = {}, query = '') =>
+    call(`${url}/transport/http/receivers/in/messages${query}`, { method: 'POST', body, headers });
+  const requests = () => [...metrics.collect()].find(({ name }) => name === 'http_requests_total')?.value;
+  return { receiver, messages, routes, post, requests };
+}
+
+test('an envelope gives the subject, id, headers and expiry, and its payload keeps its digits', async () => {
+  const { post, messages } = await receiving();
+  const expires = new Date(Date.now() + 3_600_000).toISOString();
+  const reply = await post(`\ufeff{"Subject":"a/b", "payload": {"n":9007199254740993, "t":21.50} ,\r\n"id":"m1",
+    "headers":{"site":"shed","try":2,"none":null,"X-Bridge.route":"x"},"expires_at":"${expires}"}`);
+  expect([reply.status, reply.json()]).toEqual([200, { status: 'accepted' }]);
+  const [message] = messages as [Message];
+  expect([message.subject, message.id, message.headers]).toEqual(['a/b', 'm1', { site: 'shed', try: '2' }]);
+  expect(message.payload.toString()).toBe('{"n":9007199254740993, "t":21.50}');
+  expect(((message.expiresAt ?? 0) - steadyNow()) / 3_600_000).toBeCloseTo(1, 1);
+});
+
+test.each([
+  ['', /JSON object/],
+  ['[1]', /JSON object/],
+  ['{"subject":"a"} x', /JSON object/],
+  ['{"payload":1}', /subject is required/],
+  ['{"subject":5}', /subject must be a string/],
+  ['{"subject":"a/#"}', /wildcard/],
+  ['{"subject":"a","value":21}', /"value" would be lost/],
+  ['{"subject":"a","headers":[]}', /headers must be an object/],
+  ['{"subject":"a","expires_at":"tomorrow"}', /RFC 3339/],
+])('the envelope %s is refused with its cause', async (body, cause) => {
+  const { post, messages } = await receiving();
+  const reply = await post(body);
+  expect([reply.status, reply.json().error, messages]).toEqual([400, expect.stringMatching(cause), []]);
+});
+
+test('a raw body is the payload, within its limit and behind its key', async () => {
+  const key = 'a-key-for-publishers';
+  const { post, messages } = await receiving({ format: 'raw', max_body_size: 4 }, key);
+  const bytes = Buffer.from([0, 0xff, 0xfe, 0x0a]);
+  expect((await post(bytes)).status).toBe(401);
+  expect((await post('12345', { 'X-API-Key': key })).status).toBe(413);
+  await post(bytes, { 'X-API-Key': key });
+  await post('', {}, `?subject=a/b&token=${key}`);
+  expect(messages.map(({ subject, payload }) => [subject, payload])).toEqual([
+    ['in', bytes],
+    ['a/b', Buffer.alloc(0)],
+  ]);
+});
+
+test('an Idempotency-Key delivers once within the window, and cannot hide another message', async () => {
+  const { post, messages } = await receiving({ format: 'raw', dedup_window: 2 });
+  const send = (key: string, body = key) => post(body, { 'Idempotency-Key': key });
+  await send('a');
+  expect(await send('a')).toMatchObject({ status: 200, headers: { 'idempotent-replayed': 'true' } });
+  expect((await send('a', 'other')).status).toBe(422);
+  for (const key of 'bcca') await send(key);
+  expect(messages.map(({ payload }) => payload.toString()).join('')).toBe('abca');
+});
+
+test('a repeat shares the fate of the first attempt, and may be tried again if that fails', async () => {
+  const { post, messages, routes, requests } = await receiving({ format: 'raw' });
+  const send = () => post('1', { 'Idempotency-Key': 'k' });
+  const delivery = deferred();
+  routes.delivery = delivery.promise;
+  const replies = [send(), send()];
+  await waitFor(() => requests() === 2);
+  delivery.reject(new StoreFullError('the outbox is full'));
+  for (const reply of replies)
+    expect(await reply).toMatchObject({ status: 503, text: expect.stringContaining('full') });
+  routes.delivery = undefined;
+  expect([(await send()).status, messages.length]).toEqual([200, 2]);
+});
+
+test('a request waits for room, times out with 504, and is refused after a stop', async () => {
+  const { post, messages, routes, receiver } = await receiving({ format: 'raw', max_dispatch_duration: '20ms' });
+  const room = deferred();
+  routes.room = room.promise;
+  expect([(await post('1')).status, messages.length]).toEqual([504, 0]);
+  const stopped = receiver.stop(new AbortController().signal);
+  expect((await post('2')).status).toBe(503);
+  routes.room = undefined;
+  room.resolve();
+  await stopped;
+  expect(messages).toHaveLength(1);
+});
+
+test('beyond loopback a receiver needs a key or public: true, and paths cannot clash', async () => {
+  const load = (listen: string, ...options: object[]) => {
+    const receivers = options.map((one, index) => ({ id: `in${index}`, transport: 'http', options: one }));
+    const config = {
+      bridge: { id: 'test' },
+      http: { listen },
+      receivers,
+      senders: [{ id: 'out', transport: 'http' }],
+      bindings: [{ id: 'to-out', sender_id: 'out' }],
+      routes: receivers.map(({ id }) => ({ id, receiver_id: id, bindings: ['to-out'] })),
+    };
+    return loadConfig(JSON.stringify(config), { file: 'bridge.yaml', secrets: 'skip' });
+  };
+  await load('127.0.0.1:80', {});
+  await load('0.0.0.0:80', { public: true }, { api_key: 'a-key-for-publishers' });
+  await expect(load('0.0.0.0:80', {})).rejects.toThrow(/needs an api_key/);
+  await expect(load('127.0.0.1:80', { path: '/in' }, { path: '/in/' })).rejects.toThrow(/"in0" already has the path/);
+  await expect(load('127.0.0.1:80', { path: '/api/v1/admin/x' })).rejects.toThrow(/own API/);
+});
