@@ -1,4 +1,7 @@
-export const QUEUE_PREFIX = '$queue/';
+import { QUEUE_PREFIX } from '../broker/queue-hook.ts';
+
+export { QUEUE_PREFIX };
+
 /** The group of an AMQP consumer that names none, so that ordinary workers share one queue's jobs. */
 export const DEFAULT_GROUP = 'default';
 

@@ -26,6 +26,7 @@ export class Queues implements Service<QueuesSetup> {
   readonly endpoints: readonly Endpoint[] = queueEndpoints(() => this.catalog);
   readonly #services: QueueServices;
   #catalog: Catalog | undefined;
+  #broker: EmbeddedBroker | undefined;
   #amqp: AmqpListeners | undefined;
 
   constructor(services: QueueServices) {
@@ -52,7 +53,9 @@ export class Queues implements Service<QueuesSetup> {
       commit: () => {
         if (this.#catalog) this.#catalog.configure(setup.queues);
         else this.#catalog = new Catalog(this.#services, setup.queues);
-        if (setup.broker) setup.broker.queueFrontEnd ??= new MqttFrontEnd(this.#catalog, setup.broker);
+        const { broker } = setup;
+        if (broker && broker !== this.#broker) broker.queueFrontEnd = new MqttFrontEnd(this.#catalog, broker);
+        this.#broker = broker;
         listeners?.commit();
       },
       abort: async () => listeners?.abort(),

@@ -1,5 +1,6 @@
 import rhea, {
   type AmqpError,
+  type ConnectionOptions,
   type EventContext,
   type Receiver,
   type Connection as RheaConnection,
@@ -95,7 +96,7 @@ class Connection implements AmqpConnection {
       offered_capabilities: ['ANONYMOUS-RELAY'],
       properties: { product: 'edgebridge' },
       reconnect: false,
-    } as Parameters<typeof container.create_connection>[0]);
+    } as unknown as ConnectionOptions);
   }
 
   #listen(): void {

@@ -56,6 +56,7 @@ export class Subscription implements Consumer {
     const id = `${queue.name}:${offset}`;
     const headers: Record<string, string> = {
       ...message.headers,
+      'mqtt.message-id': message.id,
       'message-id': id,
       'group-id': group,
       queue: queue.name,
