@@ -26,11 +26,12 @@ find "$modules/kernel/drivers/net/ethernet" -mindepth 1 -maxdepth 1 ! -name broa
 
 # An SD slot or USB port also needs its clocks, regulators, pins and interrupt controllers, and QEMU shows none of
 # that. So the RAM disk gets the driver of every device in the boards' own device trees, but for picture and sound.
+# Ethernet is left to the root as well, where the drivers of its transceivers are.
 board_modules() {
   for tree in "$boot"/*.dtb; do dtc -q -I dtb -O dts "$tree"; done |
     sed -n 's/.*compatible = "\(.*\)";/\1/p' | sed 's/\\0/\n/g; s/", "/\n/g' |
     awk 'NR == FNR { wanted["of:N*T*C" $0]; next } $2 in wanted { print $3 }' - "$modules/modules.alias" |
-    grep -Ev '^(vc4|v3d|vchiq|snd_|pisp_|rp1_cfe|hci_uart)' | sort -u
+    grep -Ev '^(vc4|v3d|vchiq|snd_|pisp_|rp1_cfe|hci_uart|genet|macb|mdio_)' | sort -u
 }
 cat >"$root/etc/initramfs-tools/hooks/boards" <<HOOK
 #!/bin/sh

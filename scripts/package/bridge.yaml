@@ -24,7 +24,7 @@ senders:
       api_key: "@STREAM_KEY@"
 
 bindings:
-  - { id: to-all, sender_id: all, address: all }
+  - { id: to-all, sender_id: all }
 
 routes:
   - id: devices-to-all

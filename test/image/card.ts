@@ -44,12 +44,12 @@ export class Card {
   }
 
   /** Types values into the set-up file. */
-  fillIn(settings: Record<string, string>, extraLines = '') {
+  fillIn(settings: Record<string, string>) {
     let text = this.read('edgebridge-setup.txt');
     for (const [name, value] of Object.entries(settings)) {
       text = text.replace(new RegExp(`^${name} =.*`, 'm'), () => `${name} = ${value}`);
     }
-    this.write('edgebridge-setup.txt', text + extraLines);
+    this.write('edgebridge-setup.txt', text);
   }
 
   /** Searches every byte of the boot partition, free space included. */

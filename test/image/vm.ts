@@ -49,6 +49,7 @@ function machineArguments(card: Card, machine: VmOptions['machine']) {
 /** One boot of a card. The guest can reach nothing, and is reached through ports on loopback. */
 export class Vm {
   readonly url: string;
+  readonly mqttPort: number;
   readonly #options: VmOptions;
   readonly #card: Card;
   readonly #qemu: ChildProcess;
@@ -67,6 +68,7 @@ export class Vm {
       ...machineArguments(card, machine),
     ];
     this.url = `http://127.0.0.1:${ports.http}`;
+    this.mqttPort = ports.mqtt;
     this.#options = options;
     this.#card = card;
     this.#qemu = spawn('qemu-system-aarch64', args.flat(), { stdio: ['pipe', 'ignore', 'inherit'] });

@@ -148,7 +148,11 @@ test('an upgrade restarts the gateway, and keeps config, key and logins', async 
 
 test('stopping is clean', async () => {
   await sh('systemctl stop edgebridge');
-  expect([await show('Result'), await show('ExecMainStatus'), await show('ActiveState')]).toEqual(['success', '0', 'inactive']);
+  expect([await show('Result'), await show('ExecMainStatus'), await show('ActiveState')]).toEqual([
+    'success',
+    '0',
+    'inactive',
+  ]);
 });
 
 test('an upgrade leaves a disabled service off', async () => {
