@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { resumeSteadyClock, steadyNow } from '../core/clock.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
+import type { Counter } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
 import type { Disk, Writes } from './committer.ts';
 import type { Database } from './lmdb.ts';
@@ -18,7 +19,7 @@ export type DiskState = 'ok' | 'full' | 'read-only' | 'unavailable';
 export class LmdbDisk implements Disk {
   state: DiskState = 'unavailable';
   cause: string | undefined;
-  flushes = 0;
+  readonly flushes: Counter;
   readonly #files: StoreFiles;
   readonly #records: Records;
   readonly #log: Logger;
@@ -28,7 +29,8 @@ export class LmdbDisk implements Disk {
   #closed = false;
   #recovery: NodeJS.Timeout | undefined;
 
-  constructor(files: StoreFiles, records: Records, log: Logger) {
+  constructor(files: StoreFiles, records: Records, log: Logger, flushes: Counter) {
+    this.flushes = flushes;
     this.#files = files;
     this.#records = records;
     this.#log = log;
@@ -75,7 +77,7 @@ export class LmdbDisk implements Disk {
       if (grows) throw error;
       await this.#commit(database, writes);
     }
-    this.flushes++;
+    this.flushes.value++;
     this.#stamped = true;
     if (this.state === 'full') this.#credit += writes.freedBytes;
   }

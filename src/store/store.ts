@@ -67,12 +67,16 @@ export class Store {
       this.#corruptReads.value++;
       warnings.warn('corrupt', { file: this.#files.path }, 'skipped a stored record whose checksum fails');
     });
-    this.#disk = new LmdbDisk(this.#files, this.#records, log);
+    this.#disk = new LmdbDisk(
+      this.#files,
+      this.#records,
+      log,
+      metrics.counter('store_flushes_total', 'Commits flushed to disk.'),
+    );
     this.#committer = new Committer(this.#disk);
     metrics.gauge('store_file_bytes', 'Size of the store file.', () => this.#files.bytes);
     metrics.gauge('store_disk_free_bytes', 'Free space on the disk of the store.', () => this.#files.freeBytes);
     metrics.gauge('store_writable', '1 while the store takes writes.', () => Number(this.#disk.state === 'ok'));
-    metrics.gauge('store_flushes', 'Commits flushed since the start.', () => this.#disk.flushes);
   }
 
   table<T>(name: string, codec: Codec<T> = jsonCodec()): Table<T> {
@@ -113,7 +117,8 @@ export class Store {
   }
 
   status(): StoreStatus {
-    const { state, cause, flushes } = this.#disk;
+    const { state, cause } = this.#disk;
+    const flushes = this.#disk.flushes.value;
     const { setAside, bytes: fileBytes, freeBytes } = this.#files;
     return { state, cause, setAside, corruptReads: this.#corruptReads.value, fileBytes, freeBytes, flushes };
   }

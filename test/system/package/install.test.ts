@@ -1,0 +1,64 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { expect, test } from 'vitest';
+import { cleanUp, scratchDir } from '../../support/scratch.ts';
+import { openStream } from '../../support/sse.ts';
+
+const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, encoding: 'utf8', stdio: 'pipe' });
+
+/** A repository of the files in this checkout, with nothing built. */
+function freshRepository() {
+  const repository = scratchDir();
+  const files = run('.', 'git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard').split('\0');
+  for (const file of files.filter(existsSync)) cpSync(file, join(repository, file));
+  run(repository, 'git', 'init', '--quiet');
+  run(repository, 'git', 'add', '.');
+  run(repository, 'git', '-c', 'user.name=test', '-c', 'user.email=test@localhost', 'commit', '--quiet', '-m', 'test');
+  return repository;
+}
+
+function tarball() {
+  const repository = freshRepository();
+  run(repository, 'npm', 'ci', '--prefer-offline');
+  return join(repository, run(repository, 'npm', 'pack', '--silent').trim().split('\n').at(-1));
+}
+
+test.each([
+  ['a tarball', tarball],
+  ['a git URL', () => `git+file://${freshRepository()}`],
+])('installed from %s, it carries a reading from mosquitto_pub to a stream', async (_, source) => {
+  const cwd = scratchDir();
+  writeFileSync(join(cwd, 'package.json'), '{}');
+  run(cwd, 'npm', 'install', '--prefer-offline', source());
+  const shipped = readFileSync(join(cwd, 'node_modules/edgebridge/bridge.yaml'), 'utf8');
+  writeFileSync(join(cwd, 'bridge.yaml'), shipped.replace(/:(8080|1883)/g, ':0'));
+
+  const gateway = spawn('node_modules/.bin/edgebridge', { cwd, stdio: ['ignore', 'pipe', 'inherit'] });
+  cleanUp(() => gateway.kill('SIGKILL'));
+  const ready = await new Promise((resolve, reject) => {
+    gateway.once('exit', (code) => reject(new Error(`it exited with ${code}`)));
+    createInterface(gateway.stdout).on('line', (line) => JSON.parse(line).msg === 'ready' && resolve(JSON.parse(line)));
+  });
+  const stream = await openStream(`http://${ready.http}/events/temperature`);
+  run(
+    cwd,
+    'mosquitto_pub',
+    '-h',
+    '127.0.0.1',
+    '-p',
+    ready.mqtt.split(':')[1],
+    '-q',
+    '1',
+    '-t',
+    'sensors/temperature/shed',
+    '-m',
+    '18.5',
+  );
+  expect(await stream.waitForMessages(1)).toMatchObject([{ subject: 'sensors/temperature/shed', payload: 18.5 }]);
+  expect(await (await fetch(`http://${ready.http}/`)).text()).toContain('<title>');
+  expect(
+    run(cwd, 'node', '-e', "import('edgebridge/client').then((client) => console.log(Object.keys(client).length > 0))"),
+  ).toBe('true\n');
+});
