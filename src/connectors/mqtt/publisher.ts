@@ -15,6 +15,7 @@ import { TRAIL_HEADER } from './trail.ts';
 const QUOTA_EXCEEDED = 0x97;
 /** An outbox offers its oldest message first, and a suspect needs those behind it as witnesses. */
 const GATHER_MS = 100;
+const HELD_UP_MS = 5000;
 /** The PUBACK reason codes that trying again will not change. */
 const REFUSALS: Readonly<Record<number, string>> = {
   135: 'NOT_AUTHORIZED',
@@ -56,6 +57,8 @@ export class Publisher {
   #maximumQos: QoS = 2;
   #outage = new OutageError('not connected yet');
   #pumpDue = false;
+  #queuedSince: number | undefined;
+  #explained = false;
   #silence: NodeJS.Timeout | undefined;
   #throttle: NodeJS.Timeout | undefined;
 
@@ -116,6 +119,20 @@ export class Publisher {
     }
     connection.mustRead = this.#inFlight.size > 0;
     if (connection.mustRead) connection.resume();
+    if (this.#queue.length === 0) this.#queuedSince = undefined;
+    else this.#explainNarrowWindow();
+  }
+
+  /** Once, since only the broker's operator can do anything about it. */
+  #explainNarrowWindow(): void {
+    if (this.#explained || this.#inFlight.size < this.window || this.window === MAX_IN_FLIGHT) return;
+    this.#queuedSince ??= performance.now();
+    if (performance.now() - this.#queuedSince < HELD_UP_MS) return;
+    this.#explained = true;
+    this.#log.info(
+      { receive_maximum: this.window },
+      "the broker's window holds a backlog up; in Mosquitto, raise max_inflight_messages",
+    );
   }
 
   #takeWitnessOrNext(): Outgoing {

@@ -1,4 +1,5 @@
-import type { ISubscriptionMap } from 'mqtt';
+import { isDeepStrictEqual } from 'node:util';
+import type { IClientSubscribeOptions } from 'mqtt';
 import type { Logger } from 'pino';
 import { type Backoff, backoffDelay } from '../../core/backoff.ts';
 import { describeError } from '../../core/errors.ts';
@@ -18,8 +19,9 @@ const RETAINED_IF_NEW = 1;
 /** The library acknowledges QoS 2 before the message is handed over, so only QoS 1 can be held. */
 const qosOf = ({ qos }: Topic): 0 | 1 => (qos === 0 ? 0 : 1);
 
-function* batches<T>(items: readonly T[]): Generator<T[]> {
-  for (let at = 0; at < items.length; at += FILTERS_PER_REQUEST) yield items.slice(at, at + FILTERS_PER_REQUEST);
+interface Request {
+  filters: string[];
+  options: IClientSubscribeOptions;
 }
 
 function treeOf(filters: Iterable<string>): TopicTree<string> {
@@ -125,7 +127,8 @@ export class Subscriptions {
       this.#heldIsStored = false;
     }
     await this.#store();
-    for (const batch of batches(wanted.filter(short))) refusals.push(...(await this.#subscribe(connection, batch)));
+    for (const request of this.#requestsFor(wanted.filter(short)))
+      refusals.push(...(await this.#subscribe(connection, request)));
     for (const filter of this.#stale()) refusals.push(...(await this.#unsubscribe(connection, filter)));
     await this.#store();
     if (connection !== this.#connection || wanted !== this.#wanted) return;
@@ -149,27 +152,36 @@ export class Subscriptions {
     }
   }
 
-  async #subscribe(connection: Connection, topics: Topic[]): Promise<string[]> {
-    const request: ISubscriptionMap = Object.create(null);
+  /** Neighbours with the same options share a request. The library's other form, a map, misreads some filters. */
+  #requestsFor(topics: readonly Topic[]): Request[] {
+    const requests: Request[] = [];
     for (const topic of topics) {
-      request[topic.topic] = {
+      const options: IClientSubscribeOptions = {
         qos: qosOf(topic),
         // No Local on a shared subscription is a protocol error (MQTT-3.8.3-4).
         nl: this.#options.no_local && !isShared(topic.topic),
         rap: topic.options.subscription.retain_as_published,
         rh: this.#primed.has(topic.topic) ? RETAINED_IF_NEW : RETAINED_ALWAYS,
       };
+      const last = requests.at(-1);
+      if (last && last.filters.length < FILTERS_PER_REQUEST && isDeepStrictEqual(last.options, options))
+        last.filters.push(topic.topic);
+      else requests.push({ filters: [topic.topic], options });
     }
+    return requests;
+  }
+
+  /** Returns what the broker refused. */
+  async #subscribe(connection: Connection, { filters, options }: Request): Promise<string[]> {
     const codes = await this.#ask(connection, (reply) =>
-      connection.client.subscribe(request, (error, _, packet) => reply(error, packet)),
+      connection.client.subscribe(filters, options, (error, _, packet) => reply(error, packet)),
     );
-    return topics.flatMap((topic, index) => {
+    return filters.flatMap((filter, index) => {
       const code = codes[index] ?? FIRST_FAILURE_CODE;
-      if (code >= FIRST_FAILURE_CODE) return `the subscription to ${topic.topic} (${reasonText(code)})`;
-      if (code < qosOf(topic))
-        this.#log.warn({ filter: topic.topic }, 'the broker granted only QoS 0, so messages can be lost');
-      this.#granted.set(topic.topic, code);
-      this.#primed.add(topic.topic);
+      if (code >= FIRST_FAILURE_CODE) return `the subscription to ${filter} (${reasonText(code)})`;
+      if (code < options.qos) this.#log.warn({ filter }, 'the broker granted only QoS 0, so messages can be lost');
+      this.#granted.set(filter, code);
+      this.#primed.add(filter);
       return [];
     });
   }
