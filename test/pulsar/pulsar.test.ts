@@ -4,9 +4,12 @@ import { connector } from '../../src/connectors/pulsar/index.ts';
 import { spec } from '../../src/connectors/pulsar/spec.ts';
 import { OutageError, RejectedError } from '../../src/core/errors.ts';
 import { type Certificates, makeCertificates } from '../support/certificates.ts';
+import { READING, runExample } from '../support/cloud-example.ts';
+import { receiverContract, senderContract } from '../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../support/connector-parts.ts';
 import { type Pulsar, startPulsar } from '../support/pulsar.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
+import { deadLetters } from '../support/uplink.ts';
 import { waitFor } from '../support/wait.ts';
 
 let pulsar: Pulsar;
@@ -207,4 +210,56 @@ describe('connection', () => {
     await downWith(/401/);
     await expect(send(message('x'), 'any')).rejects.toBeInstanceOf(OutageError);
   });
+});
+
+describe('contract', () => {
+  const serverPort = () => pulsar.port;
+  const through = (port: number) => server({ keep_alive: '1s', connect_timeout: '3s' }, port);
+  senderContract({
+    serverPort,
+    async open(port, name) {
+      const { frames } = await consumer(name);
+      const received = () => frames.map(({ payload }) => Buffer.from(payload, 'base64'));
+      return {
+        config: { senders: [{ id: 'out', transport: 'pulsar', options: through(port) }] },
+        address: name,
+        received,
+      };
+    },
+  });
+  receiverContract({
+    serverPort,
+    async open(port, topic) {
+      const { send } = await producer(topic);
+      const options = { ...through(port), subscription_type: 'Exclusive' };
+      const config = { receivers: [{ id: 'in', transport: 'pulsar', options, topics: [{ topic }] }] };
+      return { config, publish: (payloads) => Promise.all(payloads.map((payload) => send(payload))) };
+    },
+  });
+});
+
+test('the example forwards readings, takes commands, and answers those that ask with their properties', async () => {
+  const [readings, answers, commands] = [
+    await consumer('readings'),
+    await consumer('answers'),
+    await producer('commands'),
+  ];
+  const env = { PULSAR_TOKEN: pulsar.token('admin') };
+  const { gateway, device, publishReading } = await runExample('pulsar', `ws://127.0.0.1:${pulsar.port}`, env);
+  await publishReading();
+  expect((await waitFor(() => readings.frames[0])).payload).toBe(btoa(READING));
+  await commands.send('on', { properties: { device: 'pump' } });
+  await commands.send('off', { properties: { device: 'pump', responseTopic: 'answers', correlationId: '12345' } });
+  await device.waitForMessages(2);
+  expect(device.payloads()).toEqual(['on', 'off']);
+  const { payload, properties } = await waitFor(() => answers.frames[0]);
+  expect(atob(payload)).toBe('off');
+  expect(Object.keys(properties).sort()).toEqual([
+    'correlationId',
+    'device',
+    'gobridge.subject',
+    'x-bridge.message-id',
+  ]);
+  expect(properties.correlationId).toBe('12345');
+  expect(await deadLetters(gateway)).toEqual([]);
 });

@@ -84,7 +84,7 @@ const senderOptions = z.strictObject({
   sender: z
     .strictObject({
       exchange: name().default('').describe('The exchange. With none, the routing key is the name of a queue.'),
-      routing_key: name().default('').describe('The routing key for a binding with an empty `address`.'),
+      routing_key: name().default('').describe('The routing key for a binding with no `address`.'),
       delivery_mode: choice('persistent', 'transient')
         .prefault('persistent')
         .describe('Whether the broker writes messages to its disk.'),

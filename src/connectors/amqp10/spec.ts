@@ -118,8 +118,8 @@ export const spec: TransportSpec = {
     options: senderOptions,
     kind: 'remote',
     checkAddress: (address, { options }: SenderConfig<SenderOptions>) =>
-      address === options.sender.address
+      address === '' || address === options.sender.address
         ? undefined
-        : `an amqp10 sender has one link, so this must be its address, ${options.sender.address}`,
+        : `an amqp10 sender has one link, so leave this out or write its address, ${options.sender.address}`,
   },
 };

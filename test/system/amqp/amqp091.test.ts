@@ -4,9 +4,12 @@ import { connector } from '../../../src/connectors/amqp091/index.ts';
 import { spec } from '../../../src/connectors/amqp091/spec.ts';
 import { steadyNow } from '../../../src/core/clock.ts';
 import { OutageError } from '../../../src/core/errors.ts';
+import { READING, runExample } from '../../support/cloud-example.ts';
+import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
+import { waitUntilDrained } from '../../support/uplink.ts';
 import { waitFor } from '../../support/wait.ts';
-import { MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
+import { GUEST, MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
 
 const rabbit = useRabbitMq();
 
@@ -177,4 +180,47 @@ describe('session', () => {
     await downWith(/ACCESS.REFUSED/);
     expect(links.session.cause).not.toContain('not-this');
   });
+});
+
+describe('contract', () => {
+  const serverPort = () => rabbit.server.port;
+  const sessions = (port: number) => [
+    { id: 'amqp', transport: 'amqp091', options: session({ heartbeat: '1s', connect_timeout: '2s' }, port) },
+  ];
+  senderContract({
+    serverPort,
+    async open(port, name) {
+      const config = { sessions: sessions(port), senders: [{ id: 'out', session_id: 'amqp' }] };
+      return { config, address: name, received: await (await rabbit.queue({}, name)).collect() };
+    },
+  });
+  receiverContract({
+    serverPort,
+    async open(port, name) {
+      const config = {
+        sessions: sessions(port),
+        receivers: [{ id: 'in', session_id: 'amqp', topics: [{ topic: name }] }],
+      };
+      return { config, publish: (await rabbit.queue({}, name)).publish };
+    },
+  });
+});
+
+test('the example forwards readings and takes commands', async () => {
+  const { gateway, device, publishReading } = await runExample(
+    'amqp091',
+    `amqp://127.0.0.1:${rabbit.server.port}`,
+    GUEST,
+  );
+  await waitUntilDrained(gateway, 'central');
+  const { channel, name, take } = await rabbit.queue();
+  await channel.bindQueue(name, 'readings', '');
+  await publishReading();
+  expect(await waitFor(take)).toMatchObject({
+    content: Buffer.from(READING),
+    fields: { routingKey: 'sensors/room-1' },
+  });
+  channel.publish('commands', 'edge', Buffer.from('on'), { headers: { device: 'pump' } });
+  await device.waitForMessages(1);
+  expect(device.payloads()).toEqual(['on']);
 });

@@ -3,9 +3,11 @@ import { describe, expect, test } from 'vitest';
 import { connector } from '../../../src/connectors/amqp10/index.ts';
 import { spec } from '../../../src/connectors/amqp10/spec.ts';
 import { OutageError } from '../../../src/core/errors.ts';
+import { READING, runExample } from '../../support/cloud-example.ts';
+import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
 import { waitFor } from '../../support/wait.ts';
-import { MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
+import { GUEST, MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
 
 const rabbit = useRabbitMq();
 
@@ -105,4 +107,38 @@ describe('session', () => {
     const { downWith } = await start({ session: session({ password: 'not-this' }), sender: sender('any') });
     await downWith(/unauthorized-access/);
   });
+});
+
+describe('contract', () => {
+  const serverPort = () => rabbit.server.port;
+  const sessions = (port: number) => [
+    { id: 'amqp', transport: 'amqp10', options: session({ idle_timeout: '2s', connect_timeout: '2s' }, port) },
+  ];
+  senderContract({
+    serverPort,
+    async open(port, name) {
+      const config = { sessions: sessions(port), senders: [{ id: 'out', session_id: 'amqp', options: sender(name) }] };
+      return { config, address: '', received: await (await rabbit.queue({}, name)).collect() };
+    },
+  });
+  receiverContract({
+    serverPort,
+    async open(port, name) {
+      const config = {
+        sessions: sessions(port),
+        receivers: [{ id: 'in', session_id: 'amqp', options: receiver(name) }],
+      };
+      return { config, publish: (await rabbit.queue({}, name)).publish };
+    },
+  });
+});
+
+test('the example forwards readings and takes commands', async () => {
+  const [readings, commands] = [await rabbit.queue({}, 'readings'), await rabbit.queue({}, 'commands')];
+  const { device, publishReading } = await runExample('amqp10', `amqp://127.0.0.1:${rabbit.server.port}`, GUEST);
+  await publishReading();
+  expect(String((await waitFor(readings.take)).content)).toBe(READING);
+  await commands.publish(['on'], { headers: { device: 'pump' } });
+  await device.waitForMessages(1);
+  expect(device.payloads()).toEqual(['on']);
 });

@@ -7,6 +7,7 @@ import { cleanUp, scratchDir } from '../../support/scratch.ts';
 import { freePort } from '../../support/server-process.ts';
 
 export const MAX_MESSAGE_BYTES = 2_000_000;
+export const GUEST = { AMQP_USER: 'guest', AMQP_PASSWORD: 'guest' };
 export const QUICK_RECONNECT = { reconnect_delay: '50ms', reconnect_max_delay: '200ms' };
 
 /** One RabbitMQ for a test file, with a listener that demands client certificates, and a client of its own. */
@@ -31,6 +32,11 @@ export function useRabbitMq() {
         channel,
         count: async () => (await channel.checkQueue(name)).messageCount,
         take: () => channel.get(name, { noAck: true }),
+        async collect() {
+          const payloads: Buffer[] = [];
+          await channel.consume(name, (delivery) => payloads.push(delivery.content), { noAck: true });
+          return () => payloads;
+        },
         async publish(payloads: (string | Buffer)[], properties?: Options.Publish) {
           for (const payload of payloads) channel.sendToQueue(name, Buffer.from(payload), properties);
           await channel.waitForConfirms();

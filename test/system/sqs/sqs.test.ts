@@ -1,8 +1,11 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { decode } from '../../../src/connectors/sqs/decode.ts';
 import { connector } from '../../../src/connectors/sqs/index.ts';
 import { spec } from '../../../src/connectors/sqs/spec.ts';
 import { OutageError } from '../../../src/core/errors.ts';
+import { READING, runExample } from '../../support/cloud-example.ts';
+import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
 import { DUMMY_LOGIN, type Moto, startMoto } from '../../support/moto.ts';
 import { cleanUp } from '../../support/scratch.ts';
@@ -177,4 +180,52 @@ describe('receiver', () => {
     await waitFor(async () => (await queue.counts()) === '0,0,0');
     expect(inlet.messages).toHaveLength(1);
   });
+});
+
+describe('contract', () => {
+  const serverPort = () => moto.port;
+  const through = (port: number) => ({ endpoint: `http://127.0.0.1:${port}`, timeout: '3s', init_timeout: '3s' });
+  senderContract({
+    serverPort,
+    ordered: false,
+    async open(port, name) {
+      const queue = await createQueue(name, { VisibilityTimeout: '600' });
+      const options = { ...queue.options, ...QUICK_RETRY, ...through(port) };
+      const payloads: Buffer[] = [];
+      const received = async () => {
+        for (const taken of await queue.take()) payloads.push(decode(taken, name, false).payload);
+        return payloads;
+      };
+      return { config: { senders: [{ id: 'out', transport: 'sqs', options }] }, address: name, received };
+    },
+  });
+  receiverContract({
+    serverPort,
+    ordered: false,
+    async open(port, name) {
+      const queue = await createQueue(name);
+      const options = { ...queue.options, ...QUICK_POLL, ...through(port), visibility_timeout: 2 };
+      // SQS holds neither bytes nor an empty body, so a producer has to use the sender's encoding.
+      const { send } = await running({ sender: queue.options });
+      const publish = (payloads: Buffer[]) => Promise.all(payloads.map((payload) => send(message(payload))));
+      return { config: { receivers: [{ id: 'in', transport: 'sqs', options }] }, publish };
+    },
+  });
+});
+
+test('the example forwards readings and takes commands', async () => {
+  const [readings, commands] = [await createQueue('readings'), await createQueue('commands')];
+  const env = {
+    AWS_REGION: DUMMY_LOGIN.region,
+    AWS_PROFILE: '',
+    AWS_ACCESS_KEY_ID: 'testing',
+    AWS_SECRET_ACCESS_KEY: 'testing',
+  };
+  const { gateway, device, publishReading } = await runExample('sqs', `http://127.0.0.1:${moto.port}`, env);
+  await publishReading();
+  expect(await readings.take(20)).toMatchObject([{ Body: READING }]);
+  await commands.put('on', { MessageAttributes: { device: { DataType: 'String', StringValue: 'pump' } } });
+  await device.waitForMessages(1);
+  expect(device.payloads()).toEqual(['on']);
+  expect(gateway.stderr).toBe('');
 });
