@@ -141,9 +141,15 @@ export class UwsEngine implements Engine {
     const { address: ip } = await lookup(host);
     const app = this.#uws.App() as App;
     app.any('/*', (response, request) => handler(readHead(request, response), new UwsExchange(response)));
-    const socket = await new Promise<us_listen_socket | false>((resolve) => {
-      (app.listen as unknown as Listen).call(app, ip, port, LISTEN_EXCLUSIVE_PORT, resolve);
-    });
+    const bind = (wanted: number): Promise<us_listen_socket | false> =>
+      new Promise((resolve) => (app.listen as unknown as Listen).call(app, ip, wanted, LISTEN_EXCLUSIVE_PORT, resolve));
+    let socket = await bind(port);
+    if (socket && port === 0) {
+      // For port 0 uWS leaves out SO_REUSEADDR, and the port could not be had again for a minute after a restart.
+      const chosen = this.#uws.us_socket_local_port(socket);
+      this.#uws.us_listen_socket_close(socket);
+      socket = (await bind(chosen)) || (await bind(0));
+    }
     if (!socket) throw await whyNot({ host: ip, port });
     this.#apps.push(app);
     let open = true;

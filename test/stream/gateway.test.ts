@@ -135,7 +135,7 @@ describe.each(ENGINES)('streams on the %s engine', (engine) => {
     expect(payloads(await back.waitForMessages(1))).toEqual([2]);
 
     const rotated = { ...http, admin_api_key: 'another-admin-key-entirely' };
-    await gateway.reload(hubConfig({ http: rotated, sender: { api_key: OTHER_KEY } }));
+    gateway.writeConfig(hubConfig({ http: rotated, sender: { api_key: OTHER_KEY } }));
     await waitFor(() => byAdmin.closed);
     await post(gateway, 3);
     await back.waitForMessages(2);
