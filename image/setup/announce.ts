@@ -52,7 +52,7 @@ function gatherFacts(box: Box): Facts {
     mqtt: service('mqtt', status?.listeners.mqtt),
     // The gateway's user owns this file, so nothing but a code is taken from it.
     loginCode: /^\w{4}(-\w{4}){2}$/.exec(box.readText(LOGIN_CODE))?.[0],
-    mistakes: [...outcome.mistakes, ...configMistakes(status)],
+    mistakes: [...outcome.mistakes, ...(status ? configMistakes(status) : startMistakes(box))],
   };
 }
 
@@ -75,8 +75,20 @@ function wifiState(box: Box, addresses: Facts['addresses']): WifiState {
   return lastEvent === 'CTRL-EVENT-CONNECTED' ? 'no_address' : 'wrong_password';
 }
 
-function configMistakes(status: Status | undefined): Mistake[] {
-  const refusal = status?.config.refusal;
+/** The gateway logs in JSON, and says in plain text why it gives up. */
+function startMistakes(box: Box): Mistake[] {
+  const log = box.run('journalctl', ['--boot', '--identifier=edgebridge', '--output=cat', '--lines=20']).output;
+  const causes = new Set(
+    log
+      .split('\n')
+      .filter((line) => !line.startsWith('{'))
+      .sort(),
+  );
+  return [{ file: 'The gateway', message: ['did not start:', ...causes].join('\n') }];
+}
+
+function configMistakes(status: Status): Mistake[] {
+  const refusal = status.config.refusal;
   if (!refusal) return [];
   const problems = refusal.problems.map(({ line, message }) => (line ? `line ${line}: ${message}` : message));
   const causes = problems.length > 0 ? problems : [refusal.error];

@@ -15,10 +15,7 @@ export function takeDroppedConfig(box: Box, mayRemove: boolean): Mistake[] {
   const { ok, errors } = box.run('edgebridge', ['check', box.path(path)]);
   if (!ok) return [{ file: name, message: `was not used:\n${errors.replaceAll(box.path(`${BOOT}/`), '')}` }];
 
-  const config = box.read(path) ?? '';
-  const previous = box.read(CONFIG);
-  if (previous && !previous.equals(Buffer.from(config))) box.save(`${CONFIG}.previous`, previous, 0o640);
-  box.save(CONFIG, config, 0o640);
+  box.save(CONFIG, box.read(path) ?? '', 0o640);
   if (mayRemove) box.overwriteOnBoot(name, undefined);
   return [];
 }

@@ -14,6 +14,7 @@ sessions:
         client_id: by-name
         username: sensor
         password: sensor-password-0123
+        allow_plaintext_credentials: true
 
 receivers:
   - id: sensor-in

@@ -147,7 +147,6 @@ describe('a bridge.yaml on the boot partition', () => {
     write(`/boot/firmware/${name}`, valid);
     expect(boot()).toContain('No mistakes');
     expect(read(CONFIG)).toBe(valid.trim());
-    expect(read(`${CONFIG}.previous`)).toBe('# the first');
     expect(box.exists(`/boot/firmware/${name}`)).toBe(false);
   });
 
@@ -191,7 +190,8 @@ describe('the report', () => {
     expect(report()).not.toContain('mqtt://');
     expect(read(MDNS).match(/<service>.*/g)).toEqual(['<service><type>_http._tcp</type><port>80</port></service>']);
     outputs.edgebridge = '';
-    expect(report()).toContain('NOT RUNNING');
+    outputs.journalctl = 'cannot read ca.pem\n{"msg":"stopped"}\ncannot read ca.pem';
+    expect(report()).toMatch(/NOT RUNNING.*did not start:\s+cannot read ca\.pem$/s);
     expect(read(MDNS)).toBe('');
   });
 

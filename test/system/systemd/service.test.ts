@@ -110,7 +110,7 @@ test('apply and backup work inside the sandbox', async () => {
   await sh("sed 's/^  id: edgebridge/  id: shed/' /root/good.yaml >/root/shed.yaml; edgebridge apply /root/shed.yaml");
   expect(await status()).toMatchObject({ id: 'shed', health: { status: 'ok' } });
   expect(await sh(`cat ${CONFIG}`)).toContain('id: shed');
-  expect(await sh('edgebridge backup /root/backup.tgz >/dev/null; tar -tf /root/backup.tgz')).toContain('bridge.yaml');
+  expect(await sh('edgebridge backup /root/shed.backup >/dev/null; stat -c %a /root/shed.backup')).toBe('600');
 });
 
 test('a crash is followed by a restart, with no limit on how often', async () => {
