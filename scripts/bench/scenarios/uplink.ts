@@ -217,9 +217,9 @@ export const scenarios: Scenario[] = [
       const publisher = await Publisher.mqtt({ port: gateway.mqttPort });
       await publisher.paced(200, 1);
       const start = performance.now();
-      const [flushes, written] = [await metric(gateway, 'store_flushes'), diskBytesWritten(gateway.pid)];
+      const [flushes, written] = [await metric(gateway, 'store_flushes_total'), diskBytesWritten(gateway.pid)];
       await publisher.paced(200, 3 * bench.seconds);
-      const flushed = (await metric(gateway, 'store_flushes')) - flushes;
+      const flushed = (await metric(gateway, 'store_flushes_total')) - flushes;
       const seconds = (performance.now() - start) / 1000;
       bench.report('flushes', flushed / seconds, '/s', { atMost: 10 });
       bench.report('written to disk', (diskBytesWritten(gateway.pid) - written) / 1024 / seconds, 'KiB/s');

@@ -84,7 +84,7 @@ test('a full outbox leaves an upstream broker waiting, and everything arrives on
     policy: { max_in_flight: 20 },
   });
   await publishAll(await connectMqtt(upstream.port), kilobytes(300));
-  await gateway.waitForLog(/outbox.* full/);
+  await gateway.waitForLog(/a store is full/);
   await waitForPart(gateway, 'in', ({ counters }) => counters.receiver_in_flight === 20);
   expect((await part(gateway, 'out')).backlog).toBeLessThan(66);
   await gateway.kill();
