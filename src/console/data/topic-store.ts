@@ -1,0 +1,120 @@
+import { type Connection, connect, type State, type StreamMessage } from '../../client/index.ts';
+import { type Cadence, noteReport, silenceLimit } from '../../console-api/cadence.ts';
+import type { Samples, TopicView } from '../../console-api/shapes.ts';
+import { member } from '../../match/path.ts';
+import { GATEWAY_URL } from '../api.ts';
+import { LONG_INTEGER, Opaque, readPayload } from './payload.ts';
+
+export interface Topic extends Cadence {
+  readonly subject: string;
+  payload: unknown;
+  /** By this browser's clock, which need not agree with the gateway's. */
+  at: number;
+}
+
+export interface TopicSource {
+  stream: string;
+  token?: string;
+  latest(): Promise<TopicView[]>;
+  history(subject: string): Promise<Samples>;
+}
+
+/** Beyond this the list is read again, since the gateway has forgotten the oldest by then. */
+const MAX_TOPICS = 20_000;
+const RETRY_MS = 2000;
+
+function payloadOf({ payload, encoding, raw }: StreamMessage): unknown {
+  if (encoding === 'base64') return new Opaque(atob(payload as string).length);
+  return !encoding && LONG_INTEGER.test(raw) ? member(readPayload(raw), 'payload') : payload;
+}
+
+/** The latest value of each topic. Nothing here renders: pages read it on their own timers, whatever the message rate. */
+export class TopicStore {
+  readonly topics = new Map<string, Topic>();
+  readonly source: TopicSource;
+  state: State = 'connecting';
+  /** Rises each time that everything is read again, when charts should read their history again too. */
+  generation = 0;
+  /** Rises when a topic comes or goes. */
+  shape = 0;
+  readonly #connection: Connection;
+  readonly #watchers = new Map<string, Set<(topic: Topic, afterSilence: boolean) => void>>();
+  #loading: symbol | undefined;
+
+  constructor(source: TopicSource) {
+    this.source = source;
+    this.#connection = connect({ url: GATEWAY_URL, token: source.token, throttle: '250ms' });
+    this.#connection.subscribe({ stream: source.stream, snapshot: false }, (message) => this.#take(message));
+    this.#connection.onGap(() => this.#reload());
+    this.#connection.onState((state) => {
+      // Values count as live only once the list has been read, since that is what gives their true ages.
+      if (state === 'live') this.#reload();
+      else this.state = state;
+    });
+  }
+
+  isStale({ at, every }: Pick<Topic, 'at' | 'every'>, staleAfterMs = 0): boolean {
+    return this.state !== 'live' || Date.now() - at > (staleAfterMs || silenceLimit(every));
+  }
+
+  watch(subject: string, watcher: (topic: Topic, afterSilence: boolean) => void): () => void {
+    const watchers = this.#watchers.get(subject) ?? new Set();
+    this.#watchers.set(subject, watchers.add(watcher));
+    return () => {
+      if (watchers.delete(watcher) && watchers.size === 0) this.#watchers.delete(subject);
+    };
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+
+  #take(message: StreamMessage): void {
+    const { subject } = message;
+    if (message.retained && message.encoding && message.payload === '') {
+      if (this.topics.delete(subject)) this.shape++;
+      return;
+    }
+    const now = Date.now();
+    let topic = this.topics.get(subject);
+    if (!topic) {
+      if (this.topics.size >= MAX_TOPICS) {
+        if (!this.#loading) this.#reload();
+        return;
+      }
+      topic = { subject, payload: undefined, at: now, burstAt: now, every: 0 };
+      this.topics.set(subject, topic);
+      this.shape++;
+    }
+    const afterSilence = now - topic.at > silenceLimit(topic.every);
+    noteReport(topic, now);
+    topic.payload = payloadOf(message);
+    topic.at = now;
+    for (const watcher of this.#watchers.get(subject) ?? []) watcher(topic, afterSilence);
+  }
+
+  async #reload(): Promise<void> {
+    const loading = Symbol();
+    this.#loading = loading;
+    const askedAt = Date.now();
+    const views = await this.source.latest().catch(() => undefined);
+    if (this.#loading !== loading) return;
+    this.#loading = undefined;
+    if (this.#connection.state !== 'live') return;
+    if (views) this.#replace(views, askedAt);
+    else setTimeout(() => this.#reload(), RETRY_MS);
+  }
+
+  #replace(views: TopicView[], askedAt: number): void {
+    for (const { subject, at } of this.topics.values()) if (at <= askedAt) this.topics.delete(subject);
+    for (const { subject, age_ms, every_ms: every, text, bytes } of views) {
+      const newer = this.topics.get(subject);
+      const at = Date.now() - age_ms;
+      const payload = text === undefined ? new Opaque(bytes) : readPayload(text);
+      this.topics.set(subject, newer ? { ...newer, every } : { subject, payload, at, burstAt: at, every });
+    }
+    this.state = 'live';
+    this.generation++;
+    this.shape++;
+  }
+}

@@ -1,0 +1,39 @@
+const UNITS = [
+  [86_400_000, 'd'],
+  [3_600_000, 'h'],
+  [60_000, 'min'],
+] as const;
+
+const whole = new Intl.NumberFormat();
+const precise = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 7 });
+
+export function formatSpan(ms: number): string {
+  const [size, unit] = UNITS.find(([size]) => ms >= size * (size === 60_000 ? 1 : 2)) ?? [1000, 's'];
+  return `${Math.floor(Math.max(0, ms) / size)} ${unit}`;
+}
+
+export function formatAge(ms: number): string {
+  return ms < 2000 ? 'now' : `${formatSpan(ms)} ago`;
+}
+
+export function formatTime(iso: string): string {
+  return new Date(iso).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+}
+
+/** Integers keep every digit. */
+export function formatNumber(value: number | bigint): string {
+  return (typeof value === 'bigint' || Math.abs(value) >= 1e6 ? whole : precise).format(value);
+}
+
+export function formatRate(perSecond: number): string {
+  return `${formatNumber(Number(perSecond.toFixed(perSecond < 10 ? 1 : 0)))}/s`;
+}
+
+export function plural(count: number, noun: string): string {
+  return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** The gateway's messages start in lower case and end without a stop. */
+export function sentence(text: string): string {
+  return text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+}

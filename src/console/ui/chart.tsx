@@ -1,0 +1,103 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import uPlot from 'uplot';
+import type { Series } from '../data/series.ts';
+import { formatNumber } from '../format.ts';
+import { useSize } from '../hooks.ts';
+
+const SHORTEST_SPAN_S = 60;
+const FONT = '12px system-ui, sans-serif';
+
+interface ChartProps {
+  series: Series | undefined;
+  label: string;
+  stale: boolean;
+  /** The most time to show. */
+  spanMs: number;
+}
+
+function clockTime(seconds: number, withSeconds: boolean): string {
+  return new Date(seconds * 1000).toLocaleTimeString(undefined, {
+    timeStyle: withSeconds ? 'medium' : 'short',
+    hourCycle: 'h23',
+  });
+}
+
+/** A reading with a gap on both sides has no line, so it needs a dot. So does the newest. */
+function lonePoints({ data: [, values = []] }: uPlot): number[] {
+  const lone = (index: number): boolean => values[index - 1] == null && values[index + 1] == null;
+  return [...values.keys()].filter((index) => values[index] != null && (lone(index) || index === values.length - 1));
+}
+
+function plotOptions(host: HTMLElement, onHover: (text: string) => void): uPlot.Options {
+  // Read at each draw, so that the chart follows the theme and goes grey when stale.
+  const colour = (name: string) => (): string => getComputedStyle(host).getPropertyValue(name);
+  const axis = { stroke: colour('--muted'), font: FONT, ticks: { show: false } };
+  const showHovered = ({ cursor: { idx }, data: [times, values] }: uPlot): void => {
+    const value = idx == null ? undefined : values?.[idx];
+    onHover(value == null ? '' : `${formatNumber(value)} at ${clockTime(times[idx ?? 0] ?? 0, true)}`);
+  };
+  return {
+    width: 0,
+    height: 0,
+    padding: [10, 22, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: false, y: false } },
+    hooks: { setCursor: [showHovered] },
+    axes: [
+      {
+        ...axis,
+        size: 28,
+        space: 90,
+        grid: { show: false },
+        values: (_, splits, _axis, _space, step) => splits.map((time) => clockTime(time, step < 60)),
+      },
+      {
+        ...axis,
+        space: 36,
+        grid: { stroke: colour('--line'), width: 1 },
+        values: (_, splits) => splits.map(formatNumber),
+        size: (_, labels) => 12 + 7 * Math.max(2, ...(labels ?? []).map((label) => label.length)),
+      },
+    ],
+    series: [
+      {},
+      {
+        stroke: colour('--plot'),
+        fill: colour('--plot-fill'),
+        width: 2,
+        points: { show: true, filter: lonePoints, size: 6, fill: colour('--plot') },
+      },
+    ],
+  };
+}
+
+/** Its right edge is always the present, so a silence shows as empty space. It draws whenever its parent renders. */
+export function Chart({ series, label, stale, spanMs }: ChartProps): VNode {
+  const [host, size] = useSize<HTMLDivElement>();
+  const plot = useRef<uPlot | undefined>(undefined);
+  const [hovered, setHovered] = useState('');
+
+  useEffect(() => {
+    const element = host.current as HTMLElement;
+    plot.current = new uPlot(plotOptions(element, setHovered), [[], []], element);
+    return () => plot.current?.destroy();
+  }, []);
+
+  useEffect(() => plot.current?.setSize(size), [size]);
+
+  useEffect(() => {
+    const { times = [], values = [] } = series ?? {};
+    const max = Date.now() / 1000;
+    const min = Math.min(max - SHORTEST_SPAN_S, Math.max(times[0] ?? max, max - spanMs / 1000));
+    plot.current?.setData([times, values], false);
+    plot.current?.setScale('x', { min, max });
+  });
+
+  return (
+    <div class={stale ? 'chart stale' : 'chart'} role="img" aria-label={`Chart of ${label}`}>
+      <div ref={host} />
+      {hovered && <output>{hovered}</output>}
+    </div>
+  );
+}

@@ -1,0 +1,68 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { Button, IconButton } from './controls.tsx';
+import { Notice } from './layout.tsx';
+
+interface DialogProps {
+  title: string;
+  onClose(): void;
+  children: ComponentChildren;
+  /** The dialog closes when `run` succeeds, and shows the cause when it fails. */
+  action?: { label: string; run(): Promise<unknown>; danger?: boolean };
+  wide?: boolean;
+}
+
+export function Dialog({ title, onClose, children, action, wide }: DialogProps): VNode {
+  const element = useRef<HTMLDialogElement>(null);
+  const [busy, setBusy] = useState(false);
+  const [error, setError] = useState<string>();
+  useLayoutEffect(() => element.current?.showModal(), []);
+  // Closing the element, rather than just removing it, returns the focus to where it was.
+  const close = (): void => element.current?.close();
+
+  async function submit(event: Event): Promise<void> {
+    event.preventDefault();
+    setBusy(true);
+    await action?.run().then(close, (failure: Error) => setError(failure.message));
+    setBusy(false);
+  }
+
+  return (
+    <dialog ref={element} class={wide ? 'wide' : undefined} aria-label={title} onClose={onClose}>
+      <form class="stack" onSubmit={submit}>
+        <header class="heading">
+          <h2>{title}</h2>
+          <IconButton icon="close" label="Close" onClick={close} />
+        </header>
+        {children}
+        {error && <Notice tone="bad">{error}</Notice>}
+        {action && (
+          <footer class="actions">
+            <Button onClick={close}>Cancel</Button>
+            <Button kind={action.danger ? 'danger' : 'primary'} disabled={busy}>
+              {action.label}
+            </Button>
+          </footer>
+        )}
+      </form>
+    </dialog>
+  );
+}
+
+export interface Question {
+  title: string;
+  detail: ComponentChildren;
+  label: string;
+  run(): Promise<unknown>;
+}
+
+/** For actions that cannot be undone. Render the first result, and call the second to ask. */
+export function useConfirm(): [VNode | undefined, (question: Question) => void] {
+  const [question, setQuestion] = useState<Question>();
+  const dialog = question && (
+    <Dialog title={question.title} action={{ ...question, danger: true }} onClose={() => setQuestion(undefined)}>
+      <p>{question.detail}</p>
+    </Dialog>
+  );
+  return [dialog, setQuestion];
+}
