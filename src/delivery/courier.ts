@@ -86,7 +86,7 @@ export class Courier {
     if (this.#outage || !this.#sender || parcel.message.expired) {
       const job = this.#hire(parcel, terms);
       if (!this.#outage) this.#attempt(job);
-      else if (this.#outOfPatience(job, job.since)) this.#spill(job);
+      else if (this.#outOfPatience(job, job.since)) this.#spillImpatient(job.since);
       return job.done.promise;
     }
     const sending = this.#send(this.#sender, parcel);
@@ -258,6 +258,11 @@ export class Courier {
     clearInterval(this.#sweeper);
     this.#sweeper = undefined;
     this.retryNow();
+  }
+
+  /** Oldest first, so that the dead letters keep their order. */
+  #spillImpatient(now: number): void {
+    for (const job of this.#jobs) if (this.#outOfPatience(job, now)) this.#spill(job);
   }
 
   #spill(job: Job): void {
