@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { open, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { lchown, open, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import type { Change } from '../core/contracts.ts';
 
@@ -12,6 +12,12 @@ export interface StagedFile extends Pick<Change, 'abort'> {
 
 export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+/** What is made under sudo must still be the service's to use. */
+export async function giveToFolderOwner(path: string): Promise<void> {
+  const { uid, gid } = await stat(dirname(path));
+  if (process.getuid?.() === 0 && uid !== 0) await lchown(path, uid, gid);
 }
 
 async function flushPath(path: string): Promise<void> {

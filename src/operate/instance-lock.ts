@@ -1,15 +1,16 @@
 import { once } from 'node:events';
-import { chmodSync, mkdirSync, openSync, rmSync } from 'node:fs';
+import { accessSync, chmodSync, constants, mkdirSync, openSync, rmSync } from 'node:fs';
 import { connect, createServer, type Server } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
-import { errorCode, OWNER_ONLY } from './files.ts';
+import { errorCode, giveToFolderOwner, OWNER_ONLY } from './files.ts';
 
 const SOCKET_NAME = 'gateway.sock';
 /** The kernel's limit, past which Node silently cuts the path short. */
 const MAX_SOCKET_PATH_BYTES = 103;
+const RETRY_MS = 2000;
 const ANSWER_TIMEOUT_MS = 10_000;
 
 /** What the holder of a state folder tells the commands that its owner runs. */
@@ -47,6 +48,7 @@ export async function askHolder(stateDir: string): Promise<Holder | undefined> {
 export class InstanceLock {
   access: () => Holder['access'] = () => undefined;
   #server: Server | undefined;
+  #retry: NodeJS.Timeout | undefined;
 
   /** Throws an OperatorError if the folder is in use, and the system's error if it cannot hold a socket. */
   async acquire(stateDir: string): Promise<void> {
@@ -63,19 +65,22 @@ export class InstanceLock {
     );
   }
 
-  /** Resolves to the cause if the folder cannot hold a socket. Nobody can write to a store there either. */
+  /** Resolves to the cause if the folder cannot hold a socket, and then takes the lock as soon as it can. */
   async acquireIfWritable(stateDir: string): Promise<string | undefined> {
     try {
       mkdirSync(stateDir, { recursive: true, mode: 0o700 });
+      accessSync(stateDir, constants.W_OK);
       await this.acquire(stateDir);
       return undefined;
     } catch (error) {
       if (error instanceof OperatorError) throw error;
+      this.#retry = setTimeout(() => this.acquireIfWritable(stateDir).catch(ignore), RETRY_MS).unref();
       return describeError(error);
     }
   }
 
   release(): void {
+    clearTimeout(this.#retry);
     this.#server?.close();
   }
 
@@ -92,6 +97,7 @@ export class InstanceLock {
     }
     this.#server = server.unref();
     chmodSync(path, OWNER_ONLY);
+    await giveToFolderOwner(path);
     return true;
   }
 }

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { chown, copyFile, mkdir, mkdtemp, rename, rm, stat } from 'node:fs/promises';
+import { copyFile, mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { loadConfig } from '../config/load.ts';
@@ -8,7 +8,7 @@ import { STORE_FILE } from '../store/store-files.ts';
 import { isInside } from './backup.ts';
 import { type BackupHeader, unpackBackup } from './backup-format.ts';
 import { ConfigHistory } from './config-history.ts';
-import { replaceFile, stageFile } from './files.ts';
+import { giveToFolderOwner, replaceFile, stageFile } from './files.ts';
 import { askHolder, InstanceLock } from './instance-lock.ts';
 import { ADMIN_KEY_FILE } from './keys.ts';
 import { type Location, lastStateDir, rememberStateDir } from './locations.ts';
@@ -23,13 +23,11 @@ export interface Restored {
   missing: string[];
 }
 
-/** Under sudo, a folder made here must still be the service's to use. */
 async function makeFolder(path: string): Promise<void> {
   if (existsSync(path)) return;
   await makeFolder(dirname(path));
   await mkdir(path, { mode: 0o700 });
-  const { uid, gid } = await stat(dirname(path));
-  if (process.getuid?.() === 0) await chown(path, uid, gid);
+  await giveToFolderOwner(path);
 }
 
 function smallFiles(header: BackupHeader, configFile: string, stateDir: string): Map<string, Buffer> {

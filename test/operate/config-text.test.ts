@@ -1,0 +1,91 @@
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import pino from 'pino';
+import { expect, test, vi } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { SecretMask } from '../../src/admin/secret-mask.ts';
+import { isCutShort } from '../../src/operate/config-file.ts';
+import { ConfigWatcher } from '../../src/operate/config-watcher.ts';
+import { cleanUp, scratchDir } from '../support/scratch.ts';
+
+test.each([
+  ['a: 1\n', 'a: 1\nb: 2\n', true],
+  ['a: 1', 'a: 12\n', true],
+  ['a: x', 'a: x#y\n', true],
+  ['a: 1\n# b', 'a: 1\n# b\nc: 3\n', true],
+  ['a: 1\r\n', 'a: 1\r\nb: 2\r\n', true],
+  ['a: 1', 'a: 1\n', false],
+  ['a: 1', 'a: 1 # note\r\n\r\n', false],
+  ['a: 1\n', 'a: 1\n# b: 2\n\n', false],
+  ['a: 1\n', 'a: 1\n', false],
+  ['a: 2\n', 'a: 1\nb: 2\n', false],
+])('%j is %j cut short: %s', (found, running, expected) => {
+  expect(isCutShort(Buffer.from(found), Buffer.from(running))).toBe(expected);
+});
+
+test('a file that is still being written is not reported until it has settled', () => {
+  vi.useFakeTimers();
+  cleanUp(() => vi.useRealTimers());
+  const file = join(scratchDir(), 'bridge.yaml');
+  writeFileSync(file, '');
+  const reports: string[] = [];
+  const watcher = new ConfigWatcher(file, pino({ enabled: false }));
+  watcher.follow({ mode: 'poll', poll_interval: 100, debounce: 500 }, () => reports.push(readFileSync(file, 'utf8')));
+  for (const piece of 'abcdef') {
+    appendFileSync(file, piece);
+    vi.advanceTimersByTime(400);
+  }
+  vi.advanceTimersByTime(5000);
+  watcher.stop();
+  expect(reports).toEqual(['abcdef']);
+});
+
+const mask = new SecretMask();
+
+test.each([
+  'password: hunter2\n',
+  'Password: "hunter2" # the old one\r\n',
+  '\uFEFFhttp: { admin_api_key: hunter2, listen: ":80" }\n',
+  'x-login: &login hunter2\nsession: { password: *login }\n',
+  'broker_url: tcp://pi:hunter2@central:1883\n',
+  'urls: ["amqp://pi:p@ss:hunter2@central"]\n',
+  '# password: hunter2\n',
+  'a: 1 # was amqp://pi:hunter2@central\n',
+  'password: amqp://pi:hunter2@central\n',
+  'password: "$&hunter2$1"\n',
+  `password: hunter2-\${SUFFIX}\n`,
+])('masks and restores %j', (text) => {
+  const hidden = mask.hide(text);
+  expect(hidden).not.toContain('hunter2');
+  expect(() => parse(hidden)).not.toThrow();
+  expect(mask.restore(hidden, [text])).toBe(text);
+});
+
+test('leaves references, paths and ordinary values readable', () => {
+  const text = `password: \${PASSWORD}\npassword_file: pw.txt\nmax_login_failures: 3\nurl: http://host:80/a@b\n`;
+  expect(mask.hide(text)).toBe(text);
+});
+
+test('a placeholder may be moved or quoted', () => {
+  const original = 'password: "a: b"\ntoken: plain\n';
+  const { password, token } = parse(mask.hide(original));
+  const edited = `other: { secret: '${password}', token: "${token}" }`;
+  expect(parse(mask.restore(edited, [original]))).toEqual({ other: { secret: 'a: b', token: 'plain' } });
+});
+
+test('any secret in any YAML style is hidden, and comes back as the same value', () => {
+  const styles = fc.constantFrom('PLAIN', 'QUOTE_DOUBLE', 'QUOTE_SINGLE', 'BLOCK_LITERAL', 'BLOCK_FOLDED' as const);
+  const text = fc.string({ unit: fc.constantFrom(...'ab :#"\'\n\\,{}$é-') });
+  fc.assert(
+    fc.property(text, text, styles, (before, after, defaultStringType) => {
+      const value = { session: { password: `${before}S3CRET${after}`, port: 1 }, next: 'x' };
+      const file = stringify(value, { defaultStringType, defaultKeyType: 'PLAIN' });
+      fc.pre(!/^\$\{[^}]+\}$/.test(value.session.password));
+      const hidden = mask.hide(file);
+      expect(hidden).not.toContain('S3CRET');
+      expect(parse(mask.restore(hidden, [file]))).toEqual(parse(file));
+    }),
+    { seed: 5, numRuns: 500 },
+  );
+});
