@@ -97,6 +97,7 @@ export interface Status extends Topology {
   config: ConfigState;
   /** `http`, `admin`, `mqtt` and so on, as HOST:PORT. */
   listeners: Record<string, string>;
+  https: boolean;
   store: StoreState;
   dlq: { count: number; bytes: number };
   streams: StreamState[];

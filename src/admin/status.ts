@@ -67,10 +67,11 @@ export async function status(operation: Operation): Promise<Status> {
   return {
     id: gateway.config?.bridge.id ?? '',
     version: VERSION,
-    uptime_seconds: Math.floor(process.uptime()),
+    uptime_seconds: Math.round(process.uptime() * 1000) / 1000,
     health: await assessHealth(operation),
     config: updates.state(),
     listeners: listeners(gateway),
+    https: gateway.http.secure,
     store: {
       state,
       cause,
@@ -80,10 +81,10 @@ export async function status(operation: Operation): Promise<Status> {
       free_bytes: freeBytes,
     },
     dlq: { count: deadLetters.count, bytes: deadLetters.bytes },
-    // Streams named with a `$` are the console's own.
+    // A stream with no path is the console's own.
     streams: gateway.streams
       .list()
-      .filter(({ id }) => !id.startsWith('$'))
+      .filter(({ path }) => path)
       .map(({ id, path = '', readers, open }) => ({ id, path, clients: readers, open })),
     ...topology(gateway),
   };

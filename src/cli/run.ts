@@ -24,7 +24,8 @@ async function run(options: Options): Promise<void> {
   const { Service } = await import('../operate/service.ts');
   const service = await Service.start(locate(options), options.listen, log);
   started.resolve(service);
-  if (process.stdout.isTTY) console.log(`\nOpen the console with this link, which works once:\n${service.loginLink}\n`);
+  if (process.stdout.isTTY)
+    console.log(`\nOpen the console with this link, which works once:\n${service.loginLink()}\n`);
 
   log.info({ signal: await stopSignal.promise }, 'stopping');
   await service.stop();

@@ -29,14 +29,15 @@ type Content = Buffer | string | AsyncIterable<Buffer>;
 
 /**
  * Flushes the new content beside the file, so that after a power cut the file is either the old one or the new one.
- * A file that exists keeps its mode and owner, and a link stays a link. A new file is private to its folder's owner.
+ * A file that exists keeps its mode and owner, and a link stays a link. A new or `private` one is its folder's owner's alone.
  */
 export async function stageFile(file: string, content: Content, options = { private: false }): Promise<StagedFile> {
   const path = await realpath(file).catch(() => file);
   const existing = await stat(path).catch(() => undefined);
   // Renaming onto /dev/stdout, say, would replace the device.
   if (existing && !existing.isFile()) throw new Error(`${file} is not a regular file`);
-  const { uid, gid } = existing ?? (await stat(dirname(path)));
+  const kept = options.private ? undefined : existing;
+  const { uid, gid } = kept ?? (await stat(dirname(path)));
   const staged = join(dirname(path), `.${basename(path)}.${randomBytes(4).toString('hex')}.tmp`);
   const abort = (): Promise<void> => rm(staged, { force: true });
   const orAbort = (work: Promise<void>): Promise<void> =>
@@ -48,7 +49,7 @@ export async function stageFile(file: string, content: Content, options = { priv
   const handle = await open(staged, 'wx', OWNER_ONLY);
   const write = async (): Promise<void> => {
     await writeFile(handle, content);
-    if (existing && !options.private) await handle.chmod(existing.mode & 0o777);
+    if (kept) await handle.chmod(kept.mode & 0o777);
     if (process.getuid?.() === 0 && uid !== 0) await handle.chown(uid, gid);
     await handle.sync();
   };

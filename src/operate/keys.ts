@@ -11,16 +11,16 @@ const PLACEHOLDER = /^change[-_ ]?me/i;
 /** Anything shorter is what a power cut or an edit left of a key. */
 const USABLE_KEY = /^[\x21-\x7e]{16,}$/;
 
-const isUsable = (key: string): boolean => USABLE_KEY.test(key) && !PLACEHOLDER.test(key);
+export const isUsableKey = (key: string): boolean => USABLE_KEY.test(key) && !PLACEHOLDER.test(key);
 
 export async function readAdminKey(stateDir: string): Promise<string | undefined> {
   const key = (await tryReadFile(join(stateDir, ADMIN_KEY_FILE)))?.toString().trim() ?? '';
-  return isUsable(key) ? key : undefined;
+  return isUsableKey(key) ? key : undefined;
 }
 
 function environmentKey(): string | undefined {
   const key = process.env.GOBRIDGE_ADMIN_API_KEY;
-  if (!key || isUsable(key)) return key || undefined;
+  if (!key || isUsableKey(key)) return key || undefined;
   throw new OperatorError('$GOBRIDGE_ADMIN_API_KEY must be a random key of at least 16 characters', { exitCode: 2 });
 }
 

@@ -3,6 +3,7 @@ import { adminEndpoints } from '../admin/admin-endpoints.ts';
 import { monitorEndpoints } from '../admin/monitor-endpoints.ts';
 import { listeners } from '../admin/status.ts';
 import type { Config } from '../config/config.ts';
+import { type MountedConsole, mountConsole } from '../console-api/index.ts';
 import type { Address } from '../core/address.ts';
 import { describeError } from '../core/errors.ts';
 import { Gateway } from '../gateway.ts';
@@ -40,6 +41,7 @@ export class Service implements Operation {
   readonly #lock: InstanceLock;
   readonly #watcher: ConfigWatcher;
   readonly #systemd: Systemd;
+  readonly #console: MountedConsole;
 
   static async start(location: Location, listen: string | undefined, log: Logger): Promise<Service> {
     const file = new ConfigFile(location, listen);
@@ -85,10 +87,11 @@ export class Service implements Operation {
       onOutcome: () => this.#systemd.report(),
     });
     gateway.mount([...monitorEndpoints(this), ...adminEndpoints(this)]);
+    this.#console = mountConsole(gateway);
   }
 
-  get loginLink(): string {
-    return this.#adminUrl;
+  loginLink(): string {
+    return this.#console.loginLink(this.#adminUrl);
   }
 
   async reload(): Promise<void> {

@@ -15,7 +15,8 @@ test.each<[string, (store: Buffer) => Buffer]>([
   ['overwritten past its header', (store) => Buffer.from(store).fill(0xa5, 8192)],
 ])('a store that is %s is set aside, streams go on, and lost logins mean refusal', async (_, damage) => {
   const gateway = await startGateway(streamsConfig(['a'], { broker: { allow_anonymous: false } }));
-  const addUser = () => gateway.adminJson('/users', { json: { name: login.username, password: login.password } });
+  const addUser = () =>
+    gateway.adminJson('/broker/users', { json: { name: login.username, password: login.password } });
   await addUser();
   const device = await connectMqtt(gateway.mqttPort, login);
   await Promise.all(numbers(200).map((n) => device.publishAsync('sensors/lost', n.repeat(300), { qos: 1 })));

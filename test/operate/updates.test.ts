@@ -124,7 +124,7 @@ test('after a restart with a bad file, the last good config runs', async () => {
   const gateway = await startGateway(A);
   await gateway.reload(AB);
   const clash = streamsText(['b'], { broker: { listen: `127.0.0.1:${await takenPort()}` } });
-  for (const bad of ['routes: [', clash, AB.slice(0, AB.indexOf('routes:'))]) {
+  for (const bad of ['routes: [', clash, AB.slice(0, AB.indexOf('        - binding_id: to-b'))]) {
     await gateway.restart(bad);
     const { config, health } = await gateway.adminJson('/status');
     expect(config).toMatchObject({ hash: sha256(AB), source: 'last_good', previous_hash: sha256(A) });
@@ -149,7 +149,7 @@ test('the last good config is found even when only the broken file named the sta
 
 test('a valid start of the running file needs an explicit apply', async () => {
   const gateway = await startGateway(AB);
-  const half = AB.slice(0, AB.indexOf('routes:'));
+  const half = AB.slice(0, AB.indexOf('        - binding_id: to-b'));
   const refused = { msg: 'config refused', cause: expect.stringContaining('half copied') };
   expect(await verdict(gateway, () => fs.truncateSync(gateway.configFile, half.length))).toMatchObject(refused);
   expect(await verdict(gateway, () => gateway.child.kill('SIGHUP'))).toMatchObject(refused);
@@ -219,7 +219,7 @@ test("a removed sender's waiting messages become dead letters", async () => {
   await publish(gateway, 'sensors/x', ...numbers(20));
   await gateway.reload(pipeline([fromBroker(), toStream()]));
   await waitFor(async () => (await gateway.adminJson('/dlq')).count === 20);
-  const { messages } = await gateway.adminJson('/dlq/messages?sender_id=out&category=removed');
+  const { messages } = await gateway.adminJson('/dlq/messages?sender_id=out');
   expect(messages).toHaveLength(20);
 });
 
