@@ -85,6 +85,12 @@ test.each([
   expect(client.received().toString('latin1')).toContain(reply);
 });
 
+test('a transaction coordinator is refused', async () => {
+  const target = rhea.types.wrap_described([], 0x30);
+  const client = await opened(frame('attach', { name: 't', handle: 0, role: false, target }));
+  expect(await client.until('amqp:not-implemented')).toBe(true);
+});
+
 test('an aborted delivery is not stored', async () => {
   const message = (body: string) => rhea.message.encode({ body });
   await opened(

@@ -31,8 +31,8 @@ test('the command line and the metrics show depth, lag and members, and an aband
   expect(missing).toMatchObject({ code: 1, stderr: expect.stringContaining('there is no queue "x"') });
   const metrics = await (await gateway.admin('/metrics')).text();
   expect(metrics).toContain('edgebridge_queue_depth{queue="tasks/jobs"} 3');
-  expect(metrics).toContain('edgebridge_queue_group_lag{queue="tasks/jobs",group="default"} 2');
-  expect(metrics).toContain('edgebridge_queue_group_members{queue="tasks/jobs",group="default"} 1');
+  expect(metrics).toContain('edgebridge_queue_group_lag{group="default",queue="tasks/jobs"} 2');
+  expect(metrics).toContain('edgebridge_queue_group_members{group="default",queue="tasks/jobs"} 1');
 
   const json = async (...args: string[]) => JSON.parse((await gateway.cli(['queue', ...args, '--json'])).stdout);
   expect(await json('remove-group', 'tasks/jobs', 'gone')).toEqual({ discarded: 1 });

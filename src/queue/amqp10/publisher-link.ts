@@ -5,7 +5,7 @@ import type { Pending } from '../../core/contracts.ts';
 import { describeError } from '../../core/errors.ts';
 import { QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import { type LinkContext, toAmqpError } from './link-context.ts';
-import { answerAttach, settleAlone } from './rhea-internals.ts';
+import { answerAttach, hasForeignTarget, settleAlone } from './rhea-internals.ts';
 import { type Incoming, readMessage } from './sections.ts';
 
 const CREDIT = 2000;
@@ -23,7 +23,7 @@ export class PublisherLink {
   /** Throws if the link is refused. */
   constructor(receiver: Receiver, context: LinkContext) {
     const { target, source } = receiver;
-    if (target?.dynamic || (target && typeof target.address !== 'string' && target.address !== undefined)) {
+    if (target?.dynamic || hasForeignTarget(receiver) || typeof (target?.address ?? '') !== 'string') {
       throw new Refusal('invalid_request', 'the target must be a queue: there are no dynamic nodes or transactions');
     }
     this.#receiver = receiver;

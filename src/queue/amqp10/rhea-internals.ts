@@ -1,6 +1,7 @@
 // rhea was written for trusted peers. Everything that reaches into it, to bound what a client can make it do or to work
-// round a fault, is in this file. The version is pinned, and test/queue/amqp10.test.ts covers each point.
+// round a fault, is in this file. The version is pinned, and the tests in test/queue/amqp10*.test.ts cover each point.
 import rhea, { type Connection, type Delivery, type Sender, type Session } from 'rhea';
+import { ignore } from '../../core/waiting.ts';
 
 /** Sessions on a connection, and links on a session. */
 export const MAX_SESSIONS = 64;
@@ -8,6 +9,7 @@ export const MAX_LINKS = 256;
 /** How many deliveries a session keeps track of, from the oldest that is unsettled. */
 export const SESSION_WINDOW = 8192;
 const SPARE_VALUES = 64;
+const TARGET: readonly unknown[] = [0x29, 'amqp:target:list'];
 const UNDECODED = 0xffff_ffff;
 
 export interface TypedValue {
@@ -48,6 +50,7 @@ interface InnerLink {
   credit: number;
   delivery_count: number;
   local: { attach: Record<string, unknown> };
+  remote: { attach: object };
   _incomplete?: Tracked & { frames: Buffer[] };
   partBytes?: number;
 }
@@ -81,6 +84,8 @@ const inner = {
   delivery: (delivery: Delivery): Tracked => delivery as unknown as Tracked,
 };
 
+const foreignTargets = new WeakSet<object>();
+
 // Ten bytes can announce an array of four billion nulls, which rhea would build.
 const { read_size_count } = types.Reader.prototype;
 types.Reader.prototype.read_size_count = function (this: Reader, width: number) {
@@ -89,6 +94,17 @@ types.Reader.prototype.read_size_count = function (this: Reader, width: number) 
   if (this.promised > this.buffer.length + SPARE_VALUES) throw new Error('it announces more values than it holds');
   return limits;
 };
+
+/** rhea reports some of a peer's mistakes on the console, where a client could flood the journal. */
+function quietly(work: () => void): void {
+  const { warn, error } = console;
+  console.warn = console.error = ignore;
+  try {
+    work();
+  } finally {
+    Object.assign(console, { warn, error });
+  }
+}
 
 export function createReader(bytes: Buffer): Pick<Reader, 'position' | 'read'> {
   return new types.Reader(bytes);
@@ -141,6 +157,9 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
     // rhea finds links by name alone, but a sender and a receiver may share one, as Proton's do by default.
     const { name, handle } = performative;
     performative.name = String(attached++);
+    // rhea drops a target that it does not know, so a transaction coordinator would pass for a link with no target.
+    const { descriptor } = (performative.target ?? {}) as TypedValue;
+    if (descriptor && !TARGET.includes(descriptor.value)) foreignTargets.add(performative);
     for (const [old, link] of Object.entries(session.remote.handles)) {
       if (!Object.values(session.links).includes(link as InnerLink)) delete session.remote.handles[Number(old)];
     }
@@ -185,7 +204,7 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
   };
 
   target.accept({ on: () => {}, write: guards.write, end: guards.end });
-  return { feed: (frame) => target.input(frame), closed: () => target.eof() };
+  return { feed: (frame) => quietly(() => target.input(frame)), closed: () => target.eof() };
 }
 
 /** rhea would merge this outcome with its neighbour's, and report a refused message as accepted. */
@@ -194,6 +213,11 @@ export function settleAlone(delivery: Delivery, settle: () => void): void {
   session.incoming.process(session);
   settle();
   session.incoming.process(session);
+}
+
+/** Whether the client's target is no queue but, say, a transaction coordinator. */
+export function hasForeignTarget(link: object): boolean {
+  return foreignTargets.has(inner.link(link).remote.attach);
 }
 
 /** Sets a field of the attach frame that answers the client's. */
