@@ -6,6 +6,8 @@ import { freePort, spawnServer } from './server-process.ts';
 /** Where test/system/sqs/install.sh puts it. */
 const MOTO = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'edgebridge/moto/bin/moto_server');
 
+process.env.AWS_EC2_METADATA_DISABLED = 'true';
+
 /** Options of an `sqs` part that keep the SDK from looking for credentials anywhere. */
 export const DUMMY_LOGIN = { region: 'us-east-1', access_key_id: 'testing', secret_access_key: 'testing' };
 
@@ -17,7 +19,6 @@ export interface Moto {
 
 /** moto, an imitation of SQS, on loopback. */
 export async function startMoto(): Promise<Moto> {
-  process.env.AWS_EC2_METADATA_DISABLED = 'true';
   const port = await freePort();
   const server = await spawnServer([MOTO, '-H', '127.0.0.1', '-p', String(port)], /Running on/);
   const sqs = new SQS({

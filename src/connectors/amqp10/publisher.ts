@@ -23,6 +23,14 @@ function refusal(error: AmqpError | undefined): Error {
   return PASSING.test(error?.condition ?? '') ? new OutageError(reason) : new RejectedError('REJECTED', reason);
 }
 
+/** By rhea's events. `settled` follows each of the others, and counts only if it comes alone. */
+const OUTCOMES: Record<string, (delivery: Delivery) => Error | undefined> = {
+  accepted: () => undefined,
+  rejected: (delivery) => refusal(delivery.remote_state?.error),
+  released: () => new Error('the broker released the message: it may have reached no queue'),
+  settled: () => new Error('the broker settled the message with no outcome'),
+};
+
 interface Transfer {
   readonly encoded: Buffer;
   readonly payloadBytes: number;
@@ -33,7 +41,7 @@ export class Publisher implements Outlet {
   readonly #link: Sender;
   readonly #durable: boolean;
   readonly #unconfirmed: Unconfirmed<Transfer>;
-  readonly #transfers = new WeakMap<Delivery, Transfer>();
+  readonly #transfers = new Map<Delivery, Transfer>();
   /** What rhea has no room for yet. */
   readonly #waiting = new Fifo<Transfer>();
 
@@ -42,18 +50,14 @@ export class Publisher implements Outlet {
     this.#durable = options.durable;
     this.#unconfirmed = new Unconfirmed(attempt, options.timeout);
     attempt.onEnd(() => this.#waiting.drain());
-    const on = (outcome: string, toError: (state: { error?: AmqpError } | undefined) => Error | undefined): void => {
-      link.on(outcome, ({ delivery }: Required<EventContext>) =>
-        this.#unconfirmed.settle(
-          this.#transfers.get(delivery) as Transfer,
-          toError(delivery.remote_state as { error?: AmqpError }),
-        ),
-      );
-    };
-    on('accepted', () => undefined);
-    on('rejected', (state) => refusal(state?.error));
-    on('released', () => new Error('the broker released the message: it may have reached no queue'));
-    on('settled', (state) => (state ? undefined : new Error('the broker settled the message with no outcome')));
+    for (const [event, toError] of Object.entries(OUTCOMES)) {
+      link.on(event, ({ delivery }: Required<EventContext>) => {
+        const transfer = this.#transfers.get(delivery);
+        if (!transfer) return;
+        this.#transfers.delete(delivery);
+        this.#unconfirmed.settle(transfer, toError(delivery));
+      });
+    }
     link.on('sendable', () => this.#pump());
     link.session.on('session_error', () => this.#rejectOversized(describeCondition(link.session.error, '')));
   }

@@ -138,7 +138,7 @@ test('the example forwards readings and takes commands', async () => {
   const { device, publishReading } = await runExample('amqp10', `amqp://127.0.0.1:${rabbit.server.port}`, GUEST);
   await publishReading();
   expect(String((await waitFor(readings.take)).content)).toBe(READING);
-  await commands.publish(['on'], { headers: { device: 'pump' } });
+  await (await running({ sender: sender(commands.name) })).send(message('on', { headers: { device: 'pump' } }));
   await device.waitForMessages(1);
   expect(device.payloads()).toEqual(['on']);
 });
