@@ -1,23 +1,27 @@
-import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, rmSync } from 'node:fs';
+import { chmodSync, rmSync } from 'node:fs';
 import { build } from 'esbuild';
+import packageJson from '../package.json' with { type: 'json' };
 
-const programs = {
-  edgebridge: 'src/cli/main.ts',
-  'store-probe': 'src/store/probe-main.ts',
-};
+/** Hundreds of small files, mostly unused, at every start. Bundling them saves time and about 10 MB of memory. */
+const BUNDLED = ['zod', 'yaml', 'commander', 'fastest-levenshtein'];
 
 rmSync('dist', { recursive: true, force: true });
-await build({
-  entryPoints: programs,
+const program = build({
+  entryPoints: { edgebridge: 'src/cli/main.ts', 'store-probe': 'src/store/probe-main.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,
-  packages: 'external',
+  external: Object.keys(packageJson.dependencies).filter((name) => !BUNDLED.includes(name)),
   platform: 'node',
   format: 'esm',
   target: 'node20',
+  // Names stay, so that a stack trace can be read.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  // The bundled CommonJS packages require Node's own modules.
+  banner: { js: "import{createRequire as requireFrom}from'node:module';const require=requireFrom(import.meta.url);" },
   logLevel: 'warning',
 });
+await Promise.all([program, import('./build-web.ts')]);
 chmodSync('dist/edgebridge.js', 0o755);
-if (existsSync('scripts/build-web.ts')) execFileSync('npx', ['tsx', 'scripts/build-web.ts'], { stdio: 'inherit' });
