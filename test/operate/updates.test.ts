@@ -218,9 +218,8 @@ test("a removed sender's waiting messages become dead letters", async () => {
   const gateway = await startGateway(pipeline([fromBroker(), toStream(), toMqtt(await freePort())]));
   await publish(gateway, 'sensors/x', ...numbers(20));
   await gateway.reload(pipeline([fromBroker(), toStream()]));
-  await waitFor(async () => (await gateway.adminJson('/dlq')).count === 20);
-  const { messages } = await gateway.adminJson('/dlq/messages?sender_id=out');
-  expect(messages).toHaveLength(20);
+  const query = '/dlq/messages?sender_id=out&error_code=SENDER_REMOVED';
+  await waitFor(async () => (await gateway.adminJson(query)).messages.length === 20);
 });
 
 test('a removed filter is unsubscribed upstream, on the same connection', async () => {
