@@ -20,7 +20,6 @@ scripts/install-system-packages.sh image/packages.txt
 
 deb=$(scripts/package.sh arm64)
 npx esbuild image/setup/main.ts --bundle --platform=node --format=esm --target=node20 --log-level=warning \
-  --banner:js="import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);" \
   --outfile=build/setup.mjs
 
 as_root env EDGEBRIDGE_CACHE="$cache" DEBIAN_MIRROR="${DEBIAN_MIRROR:-}" NODE="$(command -v node)" \

@@ -48,7 +48,7 @@ function gatherFacts(box: Box): Facts {
     addresses,
     wifi: outcome.wifiName ? wifiState(box, addresses) : undefined,
     isRunning: status !== undefined,
-    web: service('https', status?.listeners.https) ?? service('http', status?.listeners.http),
+    web: service(status?.https ? 'https' : 'http', status?.listeners.http),
     mqtt: service('mqtt', status?.listeners.mqtt),
     // The gateway's user owns this file, so nothing but a code is taken from it.
     loginCode: /^\w{4}(-\w{4}){2}$/.exec(box.readText(LOGIN_CODE))?.[0],

@@ -1,5 +1,6 @@
 import { createHash, randomBytes, randomInt } from 'node:crypto';
 import { describeError } from '../../src/core/errors.ts';
+import { ADMIN_KEY_FILE, isUsableKey } from '../../src/operate/keys.ts';
 import { BOOT, type Box, RUN, STATE } from './box.ts';
 import { takeDroppedConfig } from './dropped-config.ts';
 import { type Decision, decide, type Settings } from './settings.ts';
@@ -8,7 +9,7 @@ import { systemFiles } from './system-files.ts';
 
 const SETTINGS = '/data/settings.json';
 const HOST_KEY = '/data/ssh_host_ed25519_key';
-const ADMIN_KEY = `${STATE}/admin.key`;
+const ADMIN_KEY = `${STATE}/${ADMIN_KEY_FILE}`;
 export const LOGIN_CODE = `${STATE}/login-code`;
 export const OUTCOME = `${RUN}/outcome.json`;
 /** No letters or digits that look alike on a screen. */
@@ -96,7 +97,7 @@ function storeAdminKey(box: Box, { key, reset }: Decision['admin']): void {
   if (key) {
     box.remove(LOGIN_CODE);
     box.save(ADMIN_KEY, `${key}\n`, 0o600);
-  } else if (reset || !box.readText(ADMIN_KEY)) {
+  } else if (reset || !isUsableKey(box.readText(ADMIN_KEY))) {
     // The code comes first: a power cut in between must not leave a key that nobody can learn.
     box.save(LOGIN_CODE, `${loginCode()}\n`, 0o600);
     box.save(ADMIN_KEY, `${randomBytes(24).toString('hex')}\n`, 0o600);

@@ -2,10 +2,10 @@
 // A complaint never quotes the text, since any line may hold a secret.
 
 import { BlockList, isIP, isIPv4 } from 'node:net';
+import { isUsableKey } from '../../src/operate/keys.ts';
 
 export class BadValue extends Error {}
 
-const MIN_ADMIN_KEY = 16;
 const SSH_KEY = /^((?:ssh|ecdsa|sk)-[\w@.-]+)\s+([A-Za-z0-9+/]+=*)(?:\s|$)/;
 
 function demand(condition: unknown, complaint: string): asserts condition {
@@ -55,11 +55,7 @@ export function country(text: string): string {
 
 export function adminKey(text: string): string {
   demandPlainCharacters(text);
-  demand(
-    text.length >= MIN_ADMIN_KEY && !text.includes(' '),
-    `needs ${MIN_ADMIN_KEY} characters or more, and no spaces`,
-  );
-  demand(!/^change-me/i.test(text), 'is a placeholder. Choose a key of your own');
+  demand(isUsableKey(text), 'needs 16 characters or more and no spaces, and cannot be a "change-me" placeholder');
   return text;
 }
 

@@ -21,7 +21,7 @@ export async function callAdmin(vm: Vm, key: string, path: string, body?: object
 export function addLogin(vm: Vm, adminKey: string) {
   const topics = ['sensors/#', QUEUE];
   const user = { name: LOGIN.username, password: LOGIN.password, publish: topics, subscribe: topics, replace: true };
-  return eventually('a login', () => callAdmin(vm, adminKey, 'users', user));
+  return eventually('a login', () => callAdmin(vm, adminKey, 'broker/users', user));
 }
 
 /** Publishes one reading as a device, and returns the event that a stream's reader gets for it. */

@@ -126,9 +126,9 @@ describe('a card with a filled-in set-up file on virt', () => {
   });
 
   test('has no password, key or identity in the root that every card shares', async () => {
-    const search = `mount --bind / /mnt; cd /mnt; cut -d: -f2 etc/shadow | grep -v '^[!*]'; cat etc/machine-id
+    const search = `mount --bind / /mnt && cd /mnt && echo searched; cut -d: -f2 etc/shadow | grep -v '^[!*]'; cat etc/machine-id
       find etc/edgebridge var/lib/edgebridge data home root etc/ssh/ssh_host* var/lib/systemd/random-seed -type f ! -name '.*'`;
-    expect(await ssh('sudo unshare --mount sh 2>/dev/null || true', search)).toBe('');
+    expect(await ssh('sudo unshare --mount sh 2>/dev/null || true', search)).toBe('searched');
   });
 
   test('refuses writes to the root, has grown to fill the card, and keeps its journal in RAM', async () => {
@@ -181,8 +181,10 @@ describe('a card with a filled-in set-up file on virt', () => {
   });
 
   test('restarts a hung gateway', async () => {
-    await ssh('sudo systemctl kill --kill-whom=main --signal=STOP edgebridge');
-    expect(await ssh('journalctl --unit=edgebridge --output=cat --grep="Watchdog timeout"')).toContain('Watchdog');
+    const pid = await ssh('pid=$(pgrep -u edgebridge -x node) && sudo kill -STOP $pid && echo $pid');
+    expect(await ssh(`journalctl --unit=edgebridge --output=cat | grep -B1 "Killing process ${pid} "`)).toContain(
+      'Watchdog timeout',
+    );
     await vm.ready();
   });
 
