@@ -17,15 +17,27 @@ const MAX_HTTP2_STREAMS = 256;
 const HANDSHAKE_MS = 10_000;
 const IDLE_SESSION_MS = 120_000;
 
+const CRLF = Buffer.from('\r\n');
+
 // Node keeps a chunk until it is sent, so it needs a copy. One copy serves every reader of the same chunk.
-let lastChunk: Buffer = NO_BYTES;
-let lastCopy: Buffer = NO_BYTES;
+let last: Record<'chunk' | 'framed' | 'copy', Buffer> = { chunk: NO_BYTES, framed: NO_BYTES, copy: NO_BYTES };
+
+function copyOf(chunk: Buffer): typeof last {
+  if (chunk === last.chunk) return last;
+  const size = Buffer.from(`${chunk.length.toString(16)}\r\n`);
+  const framed = Buffer.concat([size, chunk, CRLF]);
+  last = { chunk, framed, copy: framed.subarray(size.length, -CRLF.length) };
+  return last;
+}
 
 class NodeExchange implements Exchange {
   over = false;
   watcher: ExchangeWatcher | undefined;
   readonly #request: NodeRequest;
   readonly #response: NodeResponse;
+  readonly #drained = (): void => this.watcher?.writable();
+  /** Set while a chunked HTTP/1.1 body is being written. */
+  #socket: Socket | undefined;
 
   constructor(request: NodeRequest, response: NodeResponse) {
     this.#request = request;
@@ -51,22 +63,26 @@ class NodeExchange implements Exchange {
 
   begin(status: number, headers: HeaderValues): void {
     if (this.over) return;
-    this.#response.writeHead(status, headers);
-    this.#response.on('drain', () => this.watcher?.writable());
+    const response = this.#response.writeHead(status, headers);
+    response.on('drain', this.#drained);
+    // The socket is null while this response waits behind another on the same connection.
+    if (!('chunkedEncoding' in response && response.chunkedEncoding && response.socket)) return;
+    response.flushHeaders();
+    this.#socket = response.socket.on('drain', this.#drained);
   }
 
   write(chunk: Buffer): boolean {
     if (this.over) return false;
-    if (chunk !== lastChunk) {
-      lastChunk = chunk;
-      lastCopy = Buffer.from(chunk);
-    }
-    return (this.#response as Writable).write(lastCopy);
+    const socket = this.#socket;
+    if (!socket) return (this.#response as Writable).write(copyOf(chunk).copy);
+    // The response's own `write` makes four pieces of each chunk and holds them until the next tick.
+    return socket.write(copyOf(chunk).framed) || socket.writableLength === 0;
   }
 
   end(): void {
     if (this.over) return;
     this.over = true;
+    this.#socket?.off('drain', this.#drained);
     this.#response.end();
   }
 

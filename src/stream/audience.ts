@@ -1,6 +1,7 @@
 import type { Message } from '../core/message.ts';
 import { batch } from './batch.ts';
 import { type Frame, noticeFrame } from './frame.ts';
+import type { Matcher } from './matching-time.ts';
 import { Newest } from './newest.ts';
 import { gap } from './notices.ts';
 import { Pacer } from './pacer.ts';
@@ -10,12 +11,13 @@ import type { Selection } from './selection.ts';
 import type { Stream } from './stream.ts';
 
 /** The readers of the same streams with the same filters. A message is matched once and copied once for all of them. */
-export class Audience {
+export class Audience implements Matcher {
   readonly streams: readonly Stream[];
   readonly selection: Selection;
   readonly multiplexed: boolean;
   /** The last event that was offered, since an index may name an audience twice. */
   offered = 0;
+  lastSteps = 0;
   /** Those who have had everything up to the pending frames. The rest read from the rings until they have. */
   readonly #live = new Set<Reader>();
   /** Those who caught up while frames were pending, and so have had some of them. */

@@ -11,6 +11,8 @@ export interface ConnectionOptions {
   readonly caller: Caller;
   /** Whether a heartbeat marks the end of the snapshot or replay. */
   readonly signalsReady: boolean;
+  /** Whether the client keeps each write to itself until the next one begins. */
+  readonly readsAhead: boolean;
   onClose(connection: Connection): void;
 }
 
@@ -38,12 +40,12 @@ export class Connection implements Target, OutletUser {
   }
 
   send({ bytes, large }: Batch): void {
-    this.#outlet.write(bytes, large);
+    if (this.#outlet.write(bytes, large)) this.#push();
   }
 
   /** Writes something that a blocked reader can do without. */
   notify(text: string): void {
-    if (!this.blocked) this.#outlet.write(Buffer.from(text));
+    if (!this.blocked && this.#outlet.write(Buffer.from(text))) this.#push();
   }
 
   ready(position: number): void {
@@ -59,6 +61,7 @@ export class Connection implements Target, OutletUser {
   }
 
   drained(): void {
+    this.#push();
     this.reader?.resume();
   }
 
@@ -80,6 +83,10 @@ export class Connection implements Target, OutletUser {
     if (this.blocked) this.#outlet.abort();
     else this.#outlet.end();
     this.closed(false);
+  }
+
+  #push(): void {
+    if (this.#options.readsAhead) this.#outlet.write(FILLER);
   }
 
   #followSettings(): Stream {

@@ -3,7 +3,7 @@ import { WRITE_BYTES } from '../http/outlet.ts';
 import { transient } from './transient.ts';
 
 /** Between the payload and the end of a frame: `}` and a blank line. */
-export const TAIL_BYTES = 3;
+const TAIL_BYTES = 3;
 
 /**
  * One event as it goes on the wire, somewhere in a buffer. A frame in a ring is valid only until the ring moves on;
@@ -22,6 +22,7 @@ export class Frame {
   /** Whether a reader may hold it, so that it must not be overwritten. */
   shared = false;
   #copy: Frame | undefined;
+  #message: Message | undefined;
 
   constructor(label: Buffer | undefined, buffer: Buffer, start: number, sequence: number) {
     this.label = label;
@@ -33,6 +34,13 @@ export class Frame {
   /** A large frame has a buffer of its own that is never written again. */
   get large(): boolean {
     return this.length > WRITE_BYTES;
+  }
+
+  /** As much of its message as filters look at: the subject and payload. */
+  get message(): Message {
+    if (this.shared || this.large) return decodeLasting(this);
+    this.#message ??= decode(this);
+    return this.#message;
   }
 
   keep(): Frame {
@@ -71,16 +79,13 @@ export function noticeFrame(text: string, sequence = 0): Frame {
   return frame;
 }
 
-/** As much of a frame's message as filters look at: its subject and payload. */
-export const messageOf: (frame: Frame) => Message = transient(
-  ({ buffer, start, bodyOffset, payloadOffset, length }) => {
-    const { subject, encoding } = JSON.parse(
-      `{${buffer.toString('utf8', start + bodyOffset, start + payloadOffset)}0}`,
-    );
-    const written = buffer.subarray(start + payloadOffset, start + length - TAIL_BYTES);
-    const payload = encoding
-      ? Buffer.from(JSON.parse(written.toString()), encoding === 'text' ? 'utf8' : 'base64')
-      : written;
-    return new Message({ subject, payload, id: '', sequence: 0, receivedAt: 0 });
-  },
-);
+function decode({ buffer, start, bodyOffset, payloadOffset, length }: Frame): Message {
+  const { subject, encoding } = JSON.parse(`{${buffer.toString('utf8', start + bodyOffset, start + payloadOffset)}0}`);
+  const written = buffer.subarray(start + payloadOffset, start + length - TAIL_BYTES);
+  const payload = encoding
+    ? Buffer.from(JSON.parse(written.toString()), encoding === 'text' ? 'utf8' : 'base64')
+    : written;
+  return new Message({ subject, payload, id: '', sequence: 0, receivedAt: 0 });
+}
+
+const decodeLasting = transient(decode);

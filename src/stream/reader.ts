@@ -1,14 +1,17 @@
 import type { Audience } from './audience.ts';
 import { Backlog, type Cursor } from './backlog.ts';
 import { type Batch, batch } from './batch.ts';
-import { type Laggard, scheduleCatchUp } from './catch-up.ts';
+import { type Laggard, type Slice, scheduleCatchUp } from './catch-up.ts';
 import { lastSequence, parseEventId } from './event-ids.ts';
-import { type Frame, messageOf, noticeFrame } from './frame.ts';
+import { type Frame, noticeFrame } from './frame.ts';
 import { Newest } from './newest.ts';
 import { type GapReason, gap } from './notices.ts';
 import { indexAfter } from './ring.ts';
 import { selects } from './selection.ts';
 import type { Stream } from './stream.ts';
+
+/** Decoding this much of a frame counts as one step of work. */
+const BYTES_PER_STEP = 16;
 
 /** Where a reader's events go: one connection, or the members of a group. */
 export interface Target {
@@ -109,12 +112,12 @@ export class Reader implements Laggard {
     else this.#announceReady();
   }
 
-  pump(deadline: number): boolean {
+  pump(slice: Slice): boolean {
     if (!this.behind || this.#target.blocked) return false;
     batch.reset(this.audience.multiplexed);
-    if (this.#runs) this.#fillFromRun(this.#runs, deadline);
+    if (this.#runs) this.#fillFromRun(this.#runs, slice);
     else if (this.#snapshotsDue) this.#queueSnapshots(this.#snapshotsDue);
-    else if (this.#backlog) this.#fillFromBacklog(this.#backlog, deadline);
+    else if (this.#backlog) this.#fillFromBacklog(this.#backlog, slice);
     if (batch.frames.length > 0) this.#target.send(batch);
     if (this.#target.blocked) return false;
     if (!this.behind) this.#announceReady();
@@ -145,28 +148,31 @@ export class Reader implements Laggard {
   }
 
   /** The frame if the reader wants it, or a gap in its place if the pattern gave up. */
-  #select(frame: Frame, stream: Stream): Frame | undefined {
-    const wanted = selects(this.audience.selection, messageOf(frame));
+  #select(frame: Frame, stream: Stream, slice: Slice): Frame | undefined {
+    const { selection } = this.audience;
+    const before = selection.pattern?.stepsTaken ?? 0;
+    const wanted = selects(selection, frame.message);
+    slice.worked((selection.pattern?.stepsTaken ?? 0) - before + frame.length / BYTES_PER_STEP);
     if (wanted === undefined) return this.audience.tooCostly(stream, frame.sequence);
     return wanted ? frame : undefined;
   }
 
-  #fillFromRun(runs: Run[], deadline: number): void {
+  #fillFromRun(runs: Run[], slice: Slice): void {
     const run = runs[0] as Run;
     const { frames, snapshotOf } = run;
     const filteredFrom = this.#filtered ? snapshotOf : undefined;
     while (run.next < frames.length) {
       const frame = frames[run.next] as Frame;
-      const chosen = filteredFrom ? this.#select(frame, filteredFrom) : frame;
+      const chosen = filteredFrom ? this.#select(frame, filteredFrom, slice) : frame;
       if (chosen && !batch.add(chosen, snapshotOf !== undefined && chosen === frame)) return;
       run.next++;
-      if (filteredFrom && performance.now() > deadline) return;
+      if (slice.over) return;
     }
     runs.shift();
     if (runs.length === 0) this.#runs = undefined;
   }
 
-  #fillFromBacklog(backlog: Backlog, deadline: number): void {
+  #fillFromBacklog(backlog: Backlog, slice: Slice): void {
     const overtaken = backlog.overtaken();
     if (overtaken.length > 0) {
       this.#skipToNow(overtaken);
@@ -174,13 +180,11 @@ export class Reader implements Laggard {
     }
     if (this.audience.selection.throttleMs > 0) this.#gathered ??= new Newest();
     const gathered = this.#gathered;
-    const filtered = this.#filtered;
-    let late = false;
+    const filtered = this.#filtered || gathered !== undefined;
     const finished = backlog.read((frame, stream) => {
-      if (late || gathered?.full) return false;
-      const chosen = filtered ? this.#select(frame, stream) : frame;
-      if (filtered || gathered) late = performance.now() > deadline;
-      if (chosen) gathered?.add(messageOf(frame).subject, chosen);
+      if (slice.over || gathered?.full) return false;
+      const chosen = filtered ? this.#select(frame, stream, slice) : frame;
+      if (chosen) gathered?.add(frame.message.subject, chosen);
       return !chosen || gathered !== undefined || batch.add(chosen);
     });
     if (finished || gathered?.full) this.#queueGathered();

@@ -149,12 +149,12 @@ export class Stream {
     for (const audience of this.audiences.candidates(message)) {
       if (audience.offered === frame.sequence || !audience.listening) continue;
       const { pattern } = audience.selection;
-      if (pattern && matchingTime.spent(message)) {
+      const wanted = pattern ? matchingTime.match(pattern, message, audience) : true;
+      if (wanted === 'later') {
         audience.defer(frame.sequence);
         continue;
       }
       audience.offered = frame.sequence;
-      const wanted = pattern ? pattern.matches(message) : true;
       if (wanted === false) continue;
       audience.take(wanted ? frame : audience.tooCostly(this, frame.sequence), message);
       this.#unflushed.add(audience);

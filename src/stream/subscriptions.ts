@@ -10,6 +10,9 @@ import type { Stream } from './stream.ts';
 
 const SSE_HEADERS = { 'Content-Type': 'text/event-stream', 'Cache-Control': 'no-cache', 'X-Accel-Buffering': 'no' };
 
+/** urllib3 hands over a chunk only with its closing CRLF, which uWS sends at the start of the next chunk. */
+const READS_AHEAD = /^python-(requests|urllib3)\//;
+
 export const STREAM_QUERY: Readonly<Record<string, string>> = {
   topic: 'An MQTT topic filter. Repeat it for any of several.',
   q: 'A JSON pattern that the payload must match.',
@@ -83,9 +86,16 @@ export class Subscriptions {
     }
     // A browser that reconnects repeats its URL, so the header is the later word.
     const lastEventId = request.header('last-event-id') || query.get('last_event_id') || undefined;
+    const readsAhead = READS_AHEAD.test(request.header('user-agent') ?? '');
     const open = (outlet: Outlet): void => {
       const membership = this.#membership(streams, selection, multiplexed);
-      const options = { streams: membership.audience.streams, caller, signalsReady, onClose: membership.remove };
+      const options = {
+        streams: membership.audience.streams,
+        caller,
+        signalsReady,
+        readsAhead,
+        onClose: membership.remove,
+      };
       membership.add(new Connection(outlet, options), lastEventId, snapshot);
     };
     return { headers: SSE_HEADERS, open };
@@ -95,13 +105,9 @@ export class Subscriptions {
     const key = JSON.stringify([multiplexed, streams.map(({ id }) => id)]) + selection.key;
     let membership = this.#memberships.get(key);
     if (!membership) {
-      membership = this.#create(key, new Audience(streams, selection, multiplexed));
+      membership = new Membership(new Audience(streams, selection, multiplexed), () => this.#memberships.delete(key));
       this.#memberships.set(key, membership);
     }
     return membership;
-  }
-
-  #create(key: string, audience: Audience): Membership {
-    return new Membership(audience, () => this.#memberships.delete(key));
   }
 }

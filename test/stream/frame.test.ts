@@ -2,7 +2,6 @@ import { isUtf8 } from 'node:buffer';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Message, type MessageInit } from '../../src/core/message.ts';
-import { messageOf } from '../../src/stream/frame.ts';
 import { documentIsJson, rawMembers } from '../../src/stream/json-syntax.ts';
 import { Ring } from '../../src/stream/ring.ts';
 
@@ -89,7 +88,7 @@ test('any message is one frame from which it can be read back', () => {
       expect(rest).toEqual(['', '']);
       const data = JSON.parse(line.slice('data: '.length));
       expect([data.subject, data.id, data.headers ?? {}]).toEqual([subject, id, headers]);
-      const read = messageOf(frame);
+      const read = frame.message;
       expect(read.subject).toBe(subject);
       if (isUtf8(payload) && parses(payload.toString())) {
         expect([data.encoding, data.payload]).toEqual([undefined, JSON.parse(payload.toString())]);

@@ -1,3 +1,4 @@
+import { connect } from 'node:net';
 import { describe, expect, test } from 'vitest';
 import { call, ENGINES } from '../http/harness.ts';
 import { ADMIN_KEY, startGateway } from '../support/gateway.ts';
@@ -69,6 +70,19 @@ describe.each(ENGINES)('streams on the %s engine', (engine) => {
     await waitFor(() => third.events.length === 3);
     expect(story(third)).toEqual(['gap', 'snapshot copy 5', 'snapshot subscribers 5']);
     expect(JSON.stringify(gateway.logs)).not.toContain('the-key-of');
+  });
+
+  test("Python's requests, which waits for the end of each chunk, gets an event without waiting for the next", async () => {
+    const gateway = await startGateway(hubConfig({ http }));
+    const socket = connect(gateway.port('http'), '127.0.0.1').on('error', () => {});
+    let wire = '';
+    socket.on('data', (chunk) => {
+      wire += chunk;
+    });
+    socket.write('GET /hub HTTP/1.1\r\nHost: localhost\r\nUser-Agent: python-requests/2.32.0\r\n\r\n');
+    await waitFor(() => wire);
+    await post(gateway, 1);
+    await waitFor(() => wire.includes('"payload":1}\n\n\r\n'));
   });
 
   test('a full stream answers 503, or busy to a browser, until a reader leaves', async () => {

@@ -265,19 +265,27 @@ describe('filters', () => {
     expect(peer.story).toEqual(['gap pattern_too_costly', '1']);
   });
 
-  test('patterns that use up their time are matched later, and miss nothing', () => {
-    const { connect, publish } = rig();
-    const slow = count(40).map((n) => connect(`q={"n":{"__match__":"greater-than","value":${-1 - n}}}`));
-    const plain = connect();
+  test('patterns that use up their time are matched later and miss nothing, while cheap ones stay live', () => {
+    const { connect, publish, streams } = rig();
+    const costly = count(40).map((n) => connect(`q={"list":[{"__match__":"greater-than","value":${n}}]}`));
+    const cheap = [connect(), connect('q={"kind":"t"}')];
     let now = performance.now() + 1000;
-    const clock = vi.spyOn(performance, 'now').mockImplementation(() => now++);
-    for (const n of count(3)) publish('s', { n });
-    expect(
-      slow.some((peer) => (peer.watcher as { user?: { reader?: { behind: boolean } } }).user?.reader?.behind),
-    ).toBe(true);
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => (now += 0.5));
+    for (const n of count(3)) publish('s', { n, kind: 't', list: [...Array(5000).fill(0), 99] });
+    expect(streams.list()[0]?.lagging).toBe(costly.length);
     clock.mockRestore();
     settle(2000);
-    for (const peer of [plain, ...slow]) expect(peer.story).toEqual(['0', '1', '2']);
+    for (const peer of [...cheap, ...costly]) expect(peer.story).toEqual(['0', '1', '2']);
+  });
+
+  test('a pause, such as a garbage collection, is not held against cheap patterns', () => {
+    const { connect, publish, streams } = rig();
+    for (const n of count(10)) connect(`q={"n":{"__match__":"less-than","value":${n}}}`);
+    let now = performance.now() + 1000;
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => (now += 20));
+    for (const n of count(10)) publish('s', { n: n + 10 });
+    clock.mockRestore();
+    expect(streams.list()[0]?.lagging).toBe(0);
   });
 
   test.each([
