@@ -32,7 +32,7 @@ function useRates(status: Status): Rates {
   const previous = useRef<{ at: number; totals: Map<string, number> } | undefined>(undefined);
   return useMemo(() => {
     const before = previous.current;
-    const now = { at: status.uptime_seconds, totals: totalsOf(status) };
+    const now = { at: performance.now() / 1000, totals: totalsOf(status) };
     previous.current = now;
     return (kind, id) => {
       const [from, to] = [before?.totals.get(`${kind} ${id}`), now.totals.get(`${kind} ${id}`)];

@@ -1,0 +1,107 @@
+import { readdirSync, statSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { shippedConfig, startGateway } from '../support/gateway.ts';
+import { connectMqtt } from '../support/mqtt.ts';
+import { waitFor } from '../support/wait.ts';
+
+const tile = (subject: string) => ({ subject, field: '$', kind: 'chart' });
+
+/** Collects a stream's text, and says when it has ended. */
+async function read(url: string) {
+  const response = await fetch(url);
+  const seen = { status: response.status, text: '', ended: false };
+  const collect = async () => {
+    for await (const chunk of response.body ?? []) seen.text += Buffer.from(chunk);
+  };
+  collect()
+    .catch(() => {})
+    .then(() => Object.assign(seen, { ended: true }));
+  return seen;
+}
+
+test('the console is served under a strict policy, compressed, and within its size budget', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const page = await fetch(gateway.url);
+  expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'none'; script-src 'self'; style-src 'self'/);
+  expect(page.headers.get('content-encoding')).toBe('gzip');
+  const html = await page.text();
+  expect(html).not.toMatch(/https?:/);
+  expect(await (await fetch(gateway.url, { headers: { 'accept-encoding': 'gzip;q=0' } })).text()).toBe(html);
+  const again = await fetch(gateway.url, { headers: { 'if-none-match': page.headers.get('etag') as string } });
+  expect(again.status).toBe(304);
+  const sizes = readdirSync('dist/web').map((name) => (name.endsWith('.gz') ? statSync(`dist/web/${name}`).size : 0));
+  expect(sizes.reduce((sum, size) => sum + size)).toBeLessThan(120_000);
+});
+
+test('topics are listed whether routed or not, and retained ones return after a restart', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const device = await connectMqtt(gateway.mqttPort);
+  await device.publishAsync('sensors/temperature/a', '{"value":21.50}', { qos: 1 });
+  await device.publishAsync('unrouted/Tür', 'ÖFFEN', { qos: 1, retain: true });
+  await device.publishAsync('binary', Buffer.from([0xff, 0]), { qos: 1 });
+  await device.publishAsync('deleted', '1', { qos: 1, retain: true });
+  await device.publishAsync('deleted', '', { qos: 1, retain: true });
+  const listed = async () => (await gateway.adminJson('/topics')).topics.map(({ subject, text }) => [subject, text]);
+  expect(await listed()).toEqual([
+    ['sensors/temperature/a', '{"value":21.50}'],
+    ['unrouted/Tür', 'ÖFFEN'],
+    ['binary', undefined],
+  ]);
+  const { samples } = await gateway.adminJson('/topics/history?subject=sensors/temperature/a');
+  expect(samples).toEqual([[expect.any(Number), '{"value":21.50}']]);
+  for (const path of ['/api/v1/admin/topics', '/api/v1/admin/boards', '/events?stream=$console']) {
+    expect((await fetch(gateway.url + path)).status).toBe(401);
+  }
+
+  await gateway.restart();
+  expect(await listed()).toEqual([['unrouted/Tür', 'ÖFFEN']]);
+});
+
+test("a board's key reads that board's subjects and nothing else", async () => {
+  const gateway = await startGateway(shippedConfig());
+  const device = await connectMqtt(gateway.mqttPort);
+  const { id, key } = await gateway.adminJson('/boards', { json: { name: 'Shed', tiles: [tile('a'), tile('#')] } });
+  const other = await gateway.adminJson('/boards', { json: { name: 'Safe', tiles: [tile('private')] } });
+  const stream = await read(`${gateway.url}/events?stream=$board/${id}&token=${key}`);
+  for (const subject of ['private', 'a']) await device.publishAsync(subject, '7', { qos: 1 });
+  await waitFor(() => stream.text.includes('"subject":"a"'));
+  expect(stream.text).not.toContain('private');
+
+  const data = await (await fetch(`${gateway.url}/api/v1/boards/${id}?token=${key}`)).json();
+  expect(data).toMatchObject({ name: 'Shed', topics: [{ subject: 'a', text: '7' }] });
+  const elsewhere = [`/api/v1/boards/${other.id}?`, '/api/v1/boards/none?', '/api/v1/admin/topics?'];
+  for (const path of [...elsewhere, `/events?stream=$board/${other.id}&`, '/events?stream=$console&']) {
+    expect((await fetch(`${gateway.url}${path}token=${key}`, { headers: { 'x-api-key': key } })).status).toBe(401);
+  }
+
+  // What a removed tile showed cannot be replayed.
+  const firstId = /^id: (.+)$/m.exec(stream.text)?.[1];
+  await gateway.adminJson(`/boards/${id}`, { method: 'PUT', json: { name: 'Shed', tiles: [tile('b')] } });
+  await waitFor(() => stream.ended);
+  const resumed = await read(`${gateway.url}/events?stream=$board/${id}&token=${key}&snapshot=1&ready=1&last_event_id=${firstId}`);
+  await waitFor(() => resumed.text.includes('event: heartbeat'));
+  expect(resumed.text).not.toContain('"subject":"a"');
+
+  const renewed = await gateway.adminJson(`/boards/${id}/key`, { method: 'POST' });
+  await waitFor(() => resumed.ended);
+  await gateway.kill();
+  await gateway.restart();
+  expect((await read(`${gateway.url}/events?stream=$board/${id}&token=${key}`)).status).toBe(401);
+  expect((await read(`${gateway.url}/events?stream=$board/${id}&token=${renewed.key}`)).status).toBe(200);
+});
+
+test('bad boards and patterns are refused with the cause', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const cases = [
+    ['/boards', {}, '"name"'],
+    ['/boards', { name: 'a', key: 'chosen' }, 'unknown field'],
+    ['/boards', { name: 'a', tiles: Array(49).fill(tile('a')) }, 'at most 48'],
+    ['/boards', { name: 'a', tiles: [{ ...tile('a'), field: 'value' }] }, 'payload path'],
+    ['/boards', { name: 'a', tiles: [null] }, '"field"'],
+    ['/patterns/test', { pattern: '{"a":' }, 'not JSON'],
+  ] as const;
+  for (const [path, json, cause] of cases) {
+    const reply = await gateway.admin(path, { json });
+    expect([reply.status, await reply.json()]).toEqual([400, { error: expect.stringContaining(cause) }]);
+  }
+});

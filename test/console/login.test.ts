@@ -1,0 +1,74 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { type GatewayProcess, prepareGateway, shippedConfig, startGateway } from '../support/gateway.ts';
+import { waitFor } from '../support/wait.ts';
+
+function logIn(gateway: GatewayProcess, secret: string) {
+  return fetch(`${gateway.url}/api/v1/session`, { method: 'POST', body: JSON.stringify({ secret }) });
+}
+
+async function cookieFor(gateway: GatewayProcess) {
+  return (await logIn(gateway, gateway.adminKey)).headers.get('set-cookie')?.split(';')[0] as string;
+}
+
+async function statusWith(gateway: GatewayProcess, headers: Record<string, string>) {
+  return (await fetch(`${gateway.url}/api/v1/admin/status`, { headers })).status;
+}
+
+test('the admin key buys a cookie that works only from the same origin, and ends with its streams at logout', async () => {
+  const gateway = await startGateway({ ...shippedConfig(), http: { cors_origins: ['http://panel.test'] } });
+  const reply = await logIn(gateway, gateway.adminKey);
+  expect(await reply.json()).toEqual({});
+  expect(reply.headers.get('set-cookie')).toMatch(/; HttpOnly; SameSite=Strict$/);
+  expect(reply.headers.get('set-cookie')).not.toContain(gateway.adminKey);
+
+  const cookie = await cookieFor(gateway);
+  expect(await statusWith(gateway, { cookie: `other=1; ${cookie}` })).toBe(200);
+  expect(await statusWith(gateway, { cookie, origin: 'http://panel.test' })).toBe(401);
+  expect(await statusWith(gateway, { cookie: `${cookie}x` })).toBe(401);
+
+  const feed = await fetch(`${gateway.url}/events?stream=$console`, { headers: { cookie } });
+  expect(feed.status).toBe(200);
+  await fetch(`${gateway.url}/api/v1/session`, { method: 'DELETE', headers: { cookie } });
+  await feed.text();
+  expect(await statusWith(gateway, { cookie })).toBe(401);
+});
+
+test('a login survives a power cut, but not a new admin key', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const cookie = await cookieFor(gateway);
+  await gateway.kill();
+  await gateway.restart();
+  expect(await statusWith(gateway, { cookie })).toBe(200);
+  await gateway.reload({ ...shippedConfig(), http: { admin_api_key: 'another-key-for-the-tests' } });
+  expect(await statusWith(gateway, { cookie })).toBe(401);
+});
+
+test('the first-boot code works once, however it is typed, and gives the admin key', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const file = join(gateway.stateDir, 'login-code');
+  writeFileSync(file, '');
+  expect((await logIn(gateway, '')).status).toBe(401);
+  writeFileSync(file, '\uFEFFK7QM-2XWD-9FHT\r\n');
+  const replies = await Promise.all([1, 2].map(() => logIn(gateway, ' k7qm 2xwd9fht')));
+  expect(replies.map(({ status }) => status).sort()).toEqual([200, 401]);
+  expect(await replies.find(({ ok }) => ok)?.json()).toEqual({ admin_key: gateway.adminKey });
+  expect(existsSync(file)).toBe(false);
+  expect(JSON.stringify(gateway.logs)).not.toMatch(/k7qm/i);
+});
+
+test('on a terminal, a link is printed that works once', async () => {
+  const asTerminal = ['--import', 'data:text/javascript,process.stdout.isTTY=true'];
+  const gateway = await prepareGateway(shippedConfig(), { nodeArgs: asTerminal }).start();
+  const link = await waitFor(() => gateway.logs.find(({ msg }) => msg.startsWith(`${gateway.url}/#/login/`))?.msg);
+  const code = link.split('/').at(-1);
+  expect(await (await logIn(gateway, code)).json()).toEqual({});
+  expect((await logIn(gateway, code)).status).toBe(401);
+});
+
+test('wrong secrets are cut off after ten', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const replies = await Promise.all(Array.from({ length: 12 }, () => logIn(gateway, 'wrong')));
+  expect(replies.filter(({ status }) => status === 429)).toHaveLength(2);
+});

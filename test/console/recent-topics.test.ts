@@ -1,0 +1,96 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Series } from '../../src/console/data/series.ts';
+import { noteReport, silenceLimit } from '../../src/console-api/cadence.ts';
+import { History } from '../../src/console-api/history.ts';
+import { RecentTopics } from '../../src/console-api/recent-topics.ts';
+import { message } from '../match/samples.ts';
+
+const SEED = { seed: 1883, numRuns: 100 };
+
+test('history stays within its bytes, in order, and always holds something recent', () => {
+  const reports = fc.array(fc.tuple(fc.integer({ min: 1, max: 60_000 }), fc.nat(400)), { minLength: 1, maxLength: 900, size: 'max' });
+  fc.assert(
+    fc.property(reports, fc.integer({ min: 2048, max: 65_536 }), (all, maxBytes) => {
+      const history = new History();
+      let now = 0;
+      for (const [interval, size] of all) {
+        now += interval;
+        history.offer(now, 'x'.repeat(size + 1), maxBytes);
+      }
+      expect(history.payloads.join('').length).toBeLessThanOrEqual(maxBytes);
+      expect(history.times.length).toBeLessThanOrEqual(360);
+      expect(history.times).toEqual(history.times.toSorted((a, b) => a - b));
+      expect(now - (history.times.at(-1) as number)).toBeLessThan(48_000);
+    }),
+    SEED,
+  );
+});
+
+test('a sensor that reports each second has over two hours of history, with its outage marked', () => {
+  const topics = new RecentTopics();
+  for (let second = 0; second < 5 * 3600; second++) {
+    if (second < 15_000 || second > 15_300) topics.record(message({ value: second }), second * 1000);
+  }
+  const values = topics.samples('yard/probe').map(([, text]) => text && JSON.parse(text).value);
+  expect(values.at(-1) - values[0]).toBeGreaterThan(2 * 3600);
+  expect(values.filter((value) => value === '')).toHaveLength(1);
+  expect(values[values.indexOf('') + 1]).toBe(15_301);
+});
+
+test('a flood of topics forgets the longest silent, but not the pinned, which keep their history too', () => {
+  const topics = new RecentTopics();
+  topics.pin(new Set(['pinned']));
+  for (const subject of ['pinned', 'silent']) topics.record(message('1', { subject }), 0);
+  for (let n = 1; n <= 40_000; n++) topics.record(message('2', { subject: `flood/${n}` }), n);
+  expect(topics.subjects().length).toBeLessThanOrEqual(16_384);
+  expect(['silent', 'pinned', 'flood/40000'].map((subject) => topics.has(subject))).toEqual([false, true, true]);
+  expect(topics.samples('pinned')).toHaveLength(1);
+  expect(topics.samples('flood/40000')).toEqual([]);
+});
+
+test('large payloads are bounded in bytes', () => {
+  const topics = new RecentTopics();
+  for (let n = 0; n < 1000; n++) topics.record(message('x'.repeat(16_000), { subject: `big/${n}` }), n);
+  expect(topics.subjects().length * 16_000).toBeLessThanOrEqual(4 * 1024 * 1024);
+  topics.record(message('x'.repeat(20_000)));
+  expect(topics.view('yard/probe')).toMatchObject({ text: undefined, bytes: 20_000 });
+});
+
+test.each([
+  ['steady', [10, 10, 10, 10], 30],
+  ['in bursts', [0.01, 0.01, 60, 0.01, 0.01, 60], 180],
+  ['after an outage', [10, 10, 86_400], 60],
+  ['fast', Array(100).fill(0.01), 5],
+  ['heard once', [], 3600],
+])('a sensor that is %s is stale after the right silence', (_name, intervals, seconds) => {
+  const cadence = { every: 0, burstAt: 0 };
+  let now = 0;
+  for (const interval of intervals) {
+    now += interval * 1000;
+    noteReport(cadence, now);
+  }
+  expect(silenceLimit(cadence.every) / 1000).toBeCloseTo(seconds, 0);
+});
+
+test("a chart's series draws a failed reading as a gap, and skips a message without the field", () => {
+  const series = new Series('$.t');
+  for (const [index, payload] of [{ t: 1 }, { h: 5 }, { t: '2.5' }, { t: null }, '{"t":nan}', { t: 3 }].entries()) {
+    series.add((index + 1) * 1000, payload);
+  }
+  expect(series.values).toEqual([1, 2.5, null, 3]);
+});
+
+test("a chart's series stays small for days, and keeps its span and its gap", () => {
+  const series = new Series('$');
+  const end = 3 * 86_400;
+  for (let second = 1; second <= end; second++) {
+    if (second === end - 7200) series.addGap();
+    series.add(second * 1000, second);
+  }
+  expect(series.times.length).toBeLessThanOrEqual(1200);
+  expect(end - (series.times[0] as number)).toBeGreaterThan(20 * 3600);
+  expect(series.values.filter((value) => value === null)).toHaveLength(1);
+  const steps = series.times.slice(1).map((time, index) => time - (series.times[index] as number));
+  expect(Math.max(...steps)).toBeLessThan(1800);
+});
