@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { MqttClient } from 'mqtt';
@@ -46,8 +47,9 @@ async function brokerUrl(options: SimulateOptions): Promise<URL> {
 async function connectTo(url: URL, { username, password }: SimulateOptions): Promise<MqttClient> {
   const { connectAsync } = await import('mqtt');
   const login = { username, password: password ?? process.env.EDGEBRIDGE_MQTT_PASSWORD };
+  const clientId = `simulate-${randomBytes(4).toString('hex')}`;
   try {
-    return await connectAsync(url.href, { ...(username && login), connectTimeout: 10_000 }, false);
+    return await connectAsync(url.href, { ...(username && login), clientId, connectTimeout: 10_000 }, false);
   } catch (error) {
     const advice = LOGIN_REFUSED.has((error as { code?: unknown }).code)
       ? 'make a login with `edgebridge user add NAME`, and give it with --username and --password'

@@ -79,7 +79,7 @@ export function Shell({ status, refresh, route }: { status: Status; refresh(): v
         <ThemeButton />
         <IconButton icon="exit" label="Log out" onClick={() => call('DELETE', `${API}/session`).then(refresh)} />
       </footer>
-      <main>
+      <main key={current}>
         <ConnectionNotice store={store} />
         {cause && current !== 'system' && (
           <Notice tone="warn">

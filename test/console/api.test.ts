@@ -22,7 +22,9 @@ async function read(url: string) {
 test('the console is served under a strict policy, compressed, and within its size budget', async () => {
   const gateway = await startGateway(shippedConfig());
   const page = await fetch(gateway.url);
-  expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'none'; script-src 'self'; style-src 'self'/);
+  expect(page.headers.get('content-security-policy')).toMatch(
+    /^default-src 'none'; script-src 'self'; style-src 'self'/,
+  );
   expect(page.headers.get('content-encoding')).toBe('gzip');
   const html = await page.text();
   expect(html).not.toMatch(/https?:/);
@@ -78,7 +80,9 @@ test("a board's key reads that board's subjects and nothing else", async () => {
   const firstId = /^id: (.+)$/m.exec(stream.text)?.[1];
   await gateway.adminJson(`/boards/${id}`, { method: 'PUT', json: { name: 'Shed', tiles: [tile('b')] } });
   await waitFor(() => stream.ended);
-  const resumed = await read(`${gateway.url}/events?stream=$board/${id}&token=${key}&snapshot=1&ready=1&last_event_id=${firstId}`);
+  const resumed = await read(
+    `${gateway.url}/events?stream=$board/${id}&token=${key}&snapshot=1&ready=1&last_event_id=${firstId}`,
+  );
   await waitFor(() => resumed.text.includes('event: heartbeat'));
   expect(resumed.text).not.toContain('"subject":"a"');
 

@@ -15,7 +15,8 @@ async function setUp(streamOptions = {}) {
   const proxy = await TcpProxy.start(gateway.port('http'));
   cleanUp(() => proxy.close());
   const device = await connectMqtt(gateway.mqttPort);
-  const publish = (topic: string, value: unknown) => device.publishAsync(`sensors/${topic}`, JSON.stringify(value), { qos: 1 });
+  const publish = (topic: string, value: unknown) =>
+    device.publishAsync(`sensors/${topic}`, JSON.stringify(value), { qos: 1 });
 
   function open(options: ConnectOptions = {}) {
     const connection = connect({ url: `http://127.0.0.1:${proxy.port}`, ...options });

@@ -41,7 +41,7 @@ test('a login survives a power cut, but not a new admin key', async () => {
   await gateway.kill();
   await gateway.restart();
   expect(await statusWith(gateway, { cookie })).toBe(200);
-  await gateway.reload({ ...shippedConfig(), http: { admin_api_key: 'another-key-for-the-tests' } });
+  await gateway.restart({ ...shippedConfig(), http: { admin_api_key: 'another-key-for-the-tests' } });
   expect(await statusWith(gateway, { cookie })).toBe(401);
 });
 

@@ -9,7 +9,11 @@ import { message } from '../match/samples.ts';
 const SEED = { seed: 1883, numRuns: 100 };
 
 test('history stays within its bytes, in order, and always holds something recent', () => {
-  const reports = fc.array(fc.tuple(fc.integer({ min: 1, max: 60_000 }), fc.nat(400)), { minLength: 1, maxLength: 900, size: 'max' });
+  const reports = fc.array(fc.tuple(fc.integer({ min: 1, max: 60_000 }), fc.nat(400)), {
+    minLength: 1,
+    maxLength: 900,
+    size: 'max',
+  });
   fc.assert(
     fc.property(reports, fc.integer({ min: 2048, max: 65_536 }), (all, maxBytes) => {
       const history = new History();

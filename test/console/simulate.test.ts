@@ -29,7 +29,10 @@ test('simulate says what to do about a refused login, no broker or a bad number'
   await gateway.stop();
   const absent = await runCli(['simulate', '--broker', `127.0.0.1:${gateway.mqttPort}`]);
   expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining('start a gateway') });
-  expect(await runCli(['simulate', '--rate', 'fast'])).toMatchObject({ code: 2, stderr: expect.stringContaining('above 0') });
+  expect(await runCli(['simulate', '--rate', 'fast'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('above 0'),
+  });
 });
 
 test('the demo runs a gateway with sensors, and ends both', async () => {

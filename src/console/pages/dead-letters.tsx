@@ -8,6 +8,7 @@ import { usePoll } from '../hooks.ts';
 import { Badge, Button, Download, IconButton, Snippet } from '../ui/controls.tsx';
 import { Dialog, useConfirm } from '../ui/dialog.tsx';
 import { Empty, Facts, Notice, Page, Table } from '../ui/layout.tsx';
+import { Subject } from '../ui/reading.tsx';
 import { toast } from '../ui/toasts.tsx';
 import type { PageProps } from './page.ts';
 
@@ -122,7 +123,7 @@ export function DeadLettersPage({ status: { dlq }, refreshStatus }: PageProps): 
           <Table
             rows={letters}
             columns={[
-              ['Subject', (letter) => letter.subject, 'mono'],
+              ['Subject', (letter) => <Subject subject={letter.subject} />, 'mono'],
               ['Why', why],
               ['From', (letter) => letter.route_id || letter.category],
               ['Failed', (letter) => formatTime(letter.failed_at), 'number'],

@@ -11,6 +11,7 @@ import { StreamSnippets } from './stream-snippets.tsx';
 /** A box's height plus the space below it, as in the stylesheet. */
 const PITCH = 96;
 const BOX_HEIGHT = 84;
+const RATE_READINGS = 4;
 
 type Kind = 'receiver' | 'route' | 'sender';
 type Rates = (kind: Kind, id: string) => number | undefined;
@@ -27,19 +28,25 @@ function totalsOf({ parts, routes }: Status): Map<string, number> {
   return new Map(all.map(({ kind, id, counters }) => [`${kind} ${id}`, counters[`${kind}_messages_total`] ?? 0]));
 }
 
-/** Messages a second, between the last two readings. */
+/** Messages a second, over the last few readings. */
 function useRates(status: Status): Rates {
-  const previous = useRef<{ at: number; totals: Map<string, number> } | undefined>(undefined);
+  const readings = useRef<{ at: number; totals: Map<string, number> }[]>([]);
   return useMemo(() => {
-    const before = previous.current;
-    const now = { at: performance.now() / 1000, totals: totalsOf(status) };
-    previous.current = now;
+    const [before] = readings.current;
+    const now = { at: status.uptime_seconds, totals: totalsOf(status) };
+    readings.current = [...readings.current, now].slice(-RATE_READINGS);
     return (kind, id) => {
       const [from, to] = [before?.totals.get(`${kind} ${id}`), now.totals.get(`${kind} ${id}`)];
       if (!before || from === undefined || to === undefined || to < from || now.at <= before.at) return undefined;
       return (to - from) / (now.at - before.at);
     };
   }, [status]);
+}
+
+/** In the order that the routes name them, so that few wires cross. Unused parts come last. */
+function partsInOrder({ parts }: Status, kind: Kind, named: string[]): Part[] {
+  const byId = new Map(parts.filter((part) => part.kind === kind).map((part) => [part.id, part]));
+  return [...new Set([...named, ...byId.keys()])].flatMap((id) => byId.get(id) ?? []);
 }
 
 function Wires({ wires, rows }: { wires: Wire[]; rows: number }): VNode {
@@ -87,8 +94,16 @@ export function FlowDiagram({ status, explained = [] }: { status: Status; explai
   const rateOf = useRates(status);
   const [snippetFor, setSnippetFor] = useState<string>();
   const { routes, streams } = status;
-  const receivers = status.parts.filter(({ kind }) => kind === 'receiver');
-  const senders = status.parts.filter(({ kind }) => kind === 'sender');
+  const receivers = partsInOrder(
+    status,
+    'receiver',
+    routes.map((route) => route.receiver_id),
+  );
+  const senders = partsInOrder(
+    status,
+    'sender',
+    routes.flatMap((route) => route.bindings.map((to) => to.sender_id)),
+  );
   const rows = Math.max(receivers.length, routes.length, senders.length);
   if (rows === 0) {
     return (

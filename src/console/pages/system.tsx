@@ -7,6 +7,7 @@ import { formatSpan, formatTime } from '../format.ts';
 import { usePoll } from '../hooks.ts';
 import { Download } from '../ui/controls.tsx';
 import { Card, Facts, Notice, Page } from '../ui/layout.tsx';
+import { Reading } from '../ui/reading.tsx';
 import type { PageProps } from './page.ts';
 
 const TOLERATED_SKEW_MS = 60_000;
@@ -20,9 +21,7 @@ interface UsageProps {
 function Usage({ title, of: { total_bytes: total, free_bytes: free }, own }: UsageProps): VNode {
   return (
     <Card title={title}>
-      <p class="reading">
-        {formatBytes(free)} <small>free of {formatBytes(total)}</small>
-      </p>
+      <Reading text={formatBytes(free)} unit={`free of ${formatBytes(total)}`} />
       <progress
         class={free < total / 10 ? 'bad' : undefined}
         aria-label={`${title} used`}
@@ -39,7 +38,7 @@ function Clock({ clock }: Pick<SystemFacts, 'clock'>): VNode {
   const synchronized = clock.synchronized ? ' · synchronized' : ' · not synchronized';
   return (
     <Card title="Clock">
-      <p class="reading">{new Date(clock.now).toLocaleTimeString(undefined, { timeStyle: 'short' })}</p>
+      <Reading text={new Date(clock.now).toLocaleTimeString(undefined, { timeStyle: 'short' })} />
       <small>{`${formatTime(clock.now)} · the box is set to ${clock.time_zone}${clock.synchronized === undefined ? '' : synchronized}`}</small>
       {Math.abs(skew) > TOLERATED_SKEW_MS && (
         <Notice tone="warn">{`${formatSpan(Math.abs(skew))} ${skew > 0 ? 'ahead of' : 'behind'} this browser. Timestamps may be wrong; delivery is not affected.`}</Notice>

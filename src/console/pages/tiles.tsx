@@ -3,33 +3,31 @@ import type { Tile } from '../../console-api/shapes.ts';
 import { showValue } from '../data/payload.ts';
 import { useSeries } from '../data/series.ts';
 import type { TopicStore } from '../data/topic-store.ts';
-import { formatAge } from '../format.ts';
+import { formatAge, formatSpan } from '../format.ts';
 import { useTick } from '../hooks.ts';
 import { Chart } from '../ui/chart.tsx';
 import { Badge } from '../ui/controls.tsx';
+import { Reading } from '../ui/reading.tsx';
 
 const SPAN_MS = 6 * 3_600_000;
 
 function TileView({ store, tile, children }: { store: TopicStore; tile: Tile; children: ComponentChildren }): VNode {
   const series = useSeries(store, tile.subject, tile.field);
   const latest = series?.latest;
-  const every = store.topics.get(tile.subject)?.every ?? 0;
-  const stale = !latest || store.isStale({ at: latest.at, every }, tile.stale_after_ms);
-  const age = latest ? formatAge(Date.now() - latest.at) : 'no value yet';
+  const topic = store.topics.get(tile.subject);
+  const stale = !latest || !topic || store.isStale({ at: latest.at, every: topic.every }, tile.stale_after_ms);
   const label = tile.label || tile.subject;
   return (
     <article class={`card tile ${tile.kind}-tile`} aria-label={label}>
       <header class="heading">
         <h2 title={tile.subject}>{label}</h2>
         {stale && series ? (
-          <Badge tone="warn">{latest ? `Stale · ${age}` : 'No value yet'}</Badge>
+          <Badge tone="warn">{latest ? `Stale · ${formatSpan(Date.now() - latest.at)}` : 'No value yet'}</Badge>
         ) : (
-          <small>{latest && age}</small>
+          <small>{latest && formatAge(Date.now() - latest.at)}</small>
         )}
       </header>
-      <p class={stale ? 'reading stale' : 'reading'}>
-        {latest ? showValue(latest.value) : '–'} <small>{tile.unit}</small>
-      </p>
+      <Reading text={latest ? showValue(latest.value) : '–'} unit={tile.unit} stale={stale && Boolean(latest)} />
       {tile.kind === 'chart' && <Chart series={series} label={label} stale={stale} spanMs={SPAN_MS} />}
       {children}
     </article>

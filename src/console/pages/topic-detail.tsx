@@ -9,9 +9,11 @@ import { go, link } from '../route.ts';
 import { Chart } from '../ui/chart.tsx';
 import { Badge, Button, IconButton, Segments } from '../ui/controls.tsx';
 import { Empty } from '../ui/layout.tsx';
+import { Reading, Subject } from '../ui/reading.tsx';
 import { PinDialog } from './tile-dialogs.tsx';
 
 const MAX_SOURCE_LENGTH = 20_000;
+const GENERIC_LEVEL = /^(sensors?|state|status|tele|stat|result)$/i;
 const SPANS = [
   [300_000, '5 min'],
   [3_600_000, '1 h'],
@@ -21,8 +23,9 @@ const SPANS = [
 const isPlottable = ({ value }: Field): boolean => plotValue(value) !== undefined;
 
 function suggestedLabel(subject: string, { path, name }: Field): string {
-  const place = subject.split('/').slice(-2).join(' ');
-  return (path === '$' || path === '$.value' ? place : `${place} ${name}`).slice(0, 80);
+  const levels = subject.split('/').filter((level) => !GENERIC_LEVEL.test(level));
+  const words = path === '$' || path === '$.value' ? levels.slice(-2) : [levels.at(-1), name];
+  return words.join(' ').trim().slice(0, 80);
 }
 
 function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; field: Field }): VNode {
@@ -42,9 +45,7 @@ function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; f
   return (
     <>
       <div class="heading">
-        <p class={stale ? 'reading stale' : 'reading'}>
-          {showValue(field.value)} <small>{unit}</small>
-        </p>
+        <Reading text={showValue(field.value)} unit={unit} stale={stale} />
         <div class="actions">
           {plotted && <Segments label="Time shown" value={spanMs} options={SPANS} onChange={setSpanMs} />}
           <Button icon="pin" kind="primary" onClick={pin}>
@@ -82,7 +83,9 @@ export function TopicDetail({ store, subject }: { store: TopicStore; subject: st
           <IconButton icon="left" label="All topics" onClick={() => go('live')} />
         </span>
         <div>
-          <h2 class="mono">{subject}</h2>
+          <h2>
+            <Subject subject={subject} />
+          </h2>
           <p>
             Updated {formatAge(Date.now() - topic.at)}
             {topic.every > 0 && ` · usually every ${formatSpan(Math.max(1000, topic.every * 1.05))}`}

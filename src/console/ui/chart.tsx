@@ -6,7 +6,6 @@ import { formatNumber } from '../format.ts';
 import { useSize } from '../hooks.ts';
 
 const SHORTEST_SPAN_S = 60;
-const FONT = '12px system-ui, sans-serif';
 
 interface ChartProps {
   series: Series | undefined;
@@ -29,10 +28,17 @@ function lonePoints({ data: [, values = []] }: uPlot): number[] {
   return [...values.keys()].filter((index) => values[index] != null && (lone(index) || index === values.length - 1));
 }
 
+/** A steady value sits in the middle of a narrow range, where uPlot would stretch the axis down to zero. */
+function valueRange(_: uPlot, min: number | null, max: number | null): uPlot.Range.MinMax {
+  if (min === null || max === null) return [0, 1];
+  const margin = (max - min) * 0.12 || Math.abs(max) * 0.02 || 1;
+  return [min - margin, max + margin];
+}
+
 function plotOptions(host: HTMLElement, onHover: (text: string) => void): uPlot.Options {
   // Read at each draw, so that the chart follows the theme and goes grey when stale.
   const colour = (name: string) => (): string => getComputedStyle(host).getPropertyValue(name);
-  const axis = { stroke: colour('--muted'), font: FONT, ticks: { show: false } };
+  const axis = { stroke: colour('--muted'), font: `12px ${getComputedStyle(host).fontFamily}`, ticks: { show: false } };
   const showHovered = ({ cursor: { idx }, data: [times, values] }: uPlot): void => {
     const value = idx == null ? undefined : values?.[idx];
     onHover(value == null ? '' : `${formatNumber(value)} at ${clockTime(times[idx ?? 0] ?? 0, true)}`);
@@ -43,6 +49,7 @@ function plotOptions(host: HTMLElement, onHover: (text: string) => void): uPlot.
     padding: [10, 22, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false } },
+    scales: { y: { range: valueRange } },
     hooks: { setCursor: [showHovered] },
     axes: [
       {

@@ -1,0 +1,177 @@
+import { readFileSync } from 'node:fs';
+import { gunzipSync } from 'node:zlib';
+import type { Page } from 'playwright-core';
+import { expect, test } from 'vitest';
+import { shippedConfig } from '../../support/gateway.ts';
+import { connectMqtt } from '../../support/mqtt.ts';
+import { cleanUp } from '../../support/scratch.ts';
+import { freePort } from '../../support/server-process.ts';
+import { openStream } from '../../support/sse.ts';
+import { waitFor } from '../../support/wait.ts';
+import { button, confirm, MARKUP, openConsole } from './console.ts';
+
+async function download(page: Page, name: string) {
+  const [file] = await Promise.all([page.waitForEvent('download'), page.getByRole('link', { name }).click()]);
+  return readFileSync(await file.path());
+}
+
+test('Flow shows rates, a sender that is down with its backlog, explanations and pattern verdicts', async () => {
+  const config = shippedConfig();
+  config.senders.push({ id: 'history', transport: 'redis', options: { address: `127.0.0.1:${await freePort()}` } });
+  config.bindings.push({ id: 'to-history', sender_id: 'history' });
+  config.routes.push({
+    id: 'archive',
+    receiver_id: 'sensor-in',
+    bindings: ['to-history'],
+    delivery_mode: 'shared_outbox',
+  });
+  const { page, publish } = await openConsole('flow', config);
+  const box = (id: string) => page.getByRole('listitem', { name: id, exact: true });
+  await publish('sensors/humidity/a', '{"value":55}');
+  const sensor = setInterval(() => publish('sensors/humidity/a', '{"value":55}').catch(() => {}), 100);
+  cleanUp(() => clearInterval(sensor));
+  await box('sse-humidity')
+    .getByText(/^[1-9][\d.]*\/s$/)
+    .waitFor();
+  await box('sse-temperature').getByText('0/s').waitFor();
+  await box('history').getByText('down', { exact: true }).waitFor();
+  await box('history')
+    .getByText(/\d+ waiting/)
+    .waitFor();
+
+  await page.getByLabel('Topic', { exact: true }).fill('sensors/humidity/a');
+  await page.getByText('Goes to sse-humidity').waitFor();
+  expect(await page.locator('.box.lit strong').allTextContents()).toEqual([
+    'sensor-in',
+    'sse-dispatch',
+    'archive',
+    'sse-humidity',
+    'history',
+  ]);
+  await page.getByLabel('Topic', { exact: true }).fill('elsewhere');
+  await page.getByText('No sender would get it').waitFor();
+
+  await page.getByLabel('Pattern', { exact: true }).fill('{"value":55}');
+  await page.getByText('The sample does not match').waitFor();
+  await page.getByRole('link', { name: 'sensors/humidity/a' }).waitFor();
+  await page.getByLabel('Sample message').fill('{"value":55,"more":1}');
+  await page.getByText('The sample matches').waitFor();
+  await page.getByLabel('Pattern', { exact: true }).fill('{"a":{"__match__":"near"}}');
+  await page.getByText('unknown matcher "near"').waitFor();
+});
+
+test('Devices adds a login that works, shows who is connected and refused, and revokes it', async () => {
+  const { gateway, page } = await openConsole('devices');
+  await button(page, 'Add a login').click();
+  await page.getByLabel('Name').fill('pump');
+  await page.getByLabel('May publish to').fill('tele/#/x');
+  await button(page, 'Add').click();
+  await page.getByRole('dialog').getByRole('alert').waitFor();
+  await page.getByLabel('May publish to').fill('tele/pump/#');
+  await button(page, 'Add').click();
+  const password = (await page.locator('.snippet pre').textContent())?.split('MqttPassword ')[1];
+  await confirm(page, 'Close');
+
+  const pump = await connectMqtt(gateway.mqttPort, { clientId: MARKUP, username: 'pump', password });
+  await expect(connectMqtt(gateway.mqttPort, { clientId: 'typo', username: 'pump', password: 'no' })).rejects.toThrow();
+  await page.getByRole('region', { name: 'Connected' }).getByText(MARKUP).waitFor();
+  await page
+    .getByRole('region', { name: 'Refused' })
+    .getByRole('row', { name: /typo.*password/i })
+    .waitFor();
+  await button(page, 'Revoke').click();
+  await confirm(page, 'Revoke');
+  await waitFor(() => !pump.connected);
+  await page.getByText('None yet').waitFor();
+});
+
+test('Dead letters shows reasons and payloads, and exports, redrives and purges', async () => {
+  const config = shippedConfig();
+  config.routes[0].resolver.default_binding = undefined;
+  const { gateway, page, publish } = await openConsole('letters', config);
+  await page.getByText('No dead letters').waitFor();
+  for (const n of [1, 2, 3]) await publish(`sensors/other/${n}`, MARKUP);
+  await waitFor(async () => (await button(page, 'View').count()) === 3);
+  await button(page, 'View').last().click();
+  await page.getByRole('dialog').getByText('NO_BINDING_MATCH').waitFor();
+  expect(await page.locator('.snippet pre').textContent()).toBe(MARKUP);
+  await confirm(page, 'Close');
+  expect(
+    String(await download(page, 'Export'))
+      .trim()
+      .split('\n'),
+  ).toHaveLength(3);
+
+  await button(page, 'Redrive').first().click();
+  await page.getByText('1 failed again').waitFor();
+  await gateway.reload(shippedConfig());
+  const stream = await openStream(`${gateway.url}/events/other`);
+  await button(page, 'Redrive').first().click();
+  expect(await stream.waitForMessages(1)).toMatchObject([{ subject: 'sensors/other/1' }]);
+  await button(page, 'Purge all').click();
+  await confirm(page, 'Purge');
+  await page.getByText('No dead letters').waitFor();
+  expect((await gateway.adminJson('/dlq')).count).toBe(0);
+});
+
+test("Queues shows a group's lag, and purges", async () => {
+  const { gateway, page, publish } = await openConsole('queues');
+  await page.getByText('No queues yet').waitFor();
+  const worker = await connectMqtt(gateway.mqttPort);
+  await worker.subscribeAsync('$share/packers/$queue/tasks/orders', { qos: 1 });
+  await worker.endAsync();
+  for (const n of [1, 2, 3]) await publish('$queue/tasks/orders', String(n));
+  await page.getByRole('row', { name: /packers None connected 3 0/ }).waitFor();
+  await button(page, 'Purge').click();
+  await confirm(page, 'Purge');
+  await page.getByRole('row', { name: /packers None connected 0 0/ }).waitFor();
+});
+
+test('Config masks secrets, marks errors by line, shows the difference, applies and rolls back', async () => {
+  const { gateway, page } = await openConsole('config');
+  const original = readFileSync(gateway.configFile, 'utf8');
+  const editor = page.getByLabel('bridge.yaml');
+  const text = await editor.inputValue();
+  expect(text).not.toContain(gateway.adminKey);
+
+  await editor.fill(text.replace('state_dir', 'state_dri'));
+  const line = text.split('\n').findIndex((one) => one.includes('state_dir')) + 1;
+  await page.getByRole('button', { name: new RegExp(`Line ${line} .*did you mean "state_dir"`) }).waitFor();
+  expect(await button(page, 'Review and apply').isDisabled()).toBe(true);
+
+  await editor.fill(text.replace('id: edgebridge', 'id: barn'));
+  await page.getByRole('link', { name: 'System' }).click();
+  await page.getByRole('link', { name: 'Config' }).click();
+  await button(page, 'Review and apply').click();
+  await page.getByRole('dialog').waitFor();
+  expect(await page.locator('.removed, .added').allTextContents()).toEqual(['-   id: edgebridge', '+   id: barn']);
+  await confirm(page, 'Apply');
+  await page.locator('.brand').getByText('barn').waitFor();
+  expect(readFileSync(gateway.configFile, 'utf8')).toBe(original.replace('id: edgebridge', 'id: barn'));
+
+  await button(page, 'Roll back').click();
+  await confirm(page, 'Roll back');
+  await waitFor(async () => (await editor.inputValue()) === text);
+  expect(readFileSync(gateway.configFile, 'utf8')).toBe(original);
+});
+
+test('System shows health, disk, memory, clock and version, and gives a backup', async () => {
+  const { gateway, page } = await openConsole('system');
+  const { version } = await gateway.adminJson('/status');
+  await page.getByText('Everything is healthy').waitFor();
+  for (const name of ['Disk', 'Memory'])
+    await page
+      .getByRole('region', { name })
+      .getByText(/free of \d/)
+      .waitFor();
+  await page.getByRole('region', { name: 'About' }).getByText(`edgebridge ${version}`).waitFor();
+  expect(gunzipSync(await download(page, 'Download backup')).includes('sse-dispatch')).toBe(true);
+
+  await page.clock.setFixedTime(Date.now() + 3.5 * 3_600_000);
+  await page.getByText('3 h behind this browser').waitFor();
+  gateway.writeConfig('bridge: [');
+  await page
+    .getByRole('alert')
+    .getByText(/config|bridge\.yaml/i)
+    .waitFor();
+});
