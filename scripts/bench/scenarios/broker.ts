@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import type { Socket } from 'node:net';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { generate } from 'mqtt-packet';
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
@@ -100,6 +101,15 @@ function fanOutScenario(qos: 0 | 1): Scenario {
   };
 }
 
+/** Waits for no answer, but yields between sockets: this process also times the stream, and must not stall itself. */
+async function connectAll(port: number, logins: Partial<MqttLogin>[]): Promise<(Socket | undefined)[]> {
+  const attempts: Promise<Socket | undefined>[] = [];
+  for (const login of logins) {
+    if (attempts.push(openMqtt({ port, ...login }).catch(() => undefined)) % 20 === 0) await nextTurn();
+  }
+  return Promise.all(attempts);
+}
+
 async function subscribeAndLeave(port: number): Promise<void> {
   const socket = await openMqtt({ port, clientId: 'absent', clean: false });
   socket.write(generate({ cmd: 'subscribe', messageId: 1, subscriptions: [{ topic: FILTER, qos: 1 }] }));
@@ -159,9 +169,7 @@ export const scenarios: Scenario[] = [
           while (connecting) await publisher.paced(200, 0.1);
         })();
         const start = performance.now();
-        const attempts = await times(DEVICES, (n) =>
-          openMqtt({ port: gateway.mqttPort, ...logins[n] }).catch(() => {}),
-        );
+        const attempts = await connectAll(gateway.mqttPort, logins);
         const seconds = (performance.now() - start) / 1000;
         connecting = false;
         await publishing;
