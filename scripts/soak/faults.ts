@@ -49,9 +49,9 @@ export function surroundings({ gateway, links, central }: Site, { streams, colle
       links.central.cut();
       await sleep(1000);
       await central.restart();
-      await waitFor(
-        () => collector.connected && collector.subscribeAsync({ readings: { qos: 1 }, resubscribe: true } as never),
-      );
+      await waitFor(() => collector.connected);
+      await collector.unsubscribeAsync('readings');
+      await collector.subscribeAsync('readings', { qos: 1 });
       links.central.restore();
     },
     // With the uplink down the outbox grows, so the store needs pages that it cannot have.

@@ -25,7 +25,7 @@ export async function startSite() {
     central: await TcpProxy.start(central.port),
     redis: await TcpProxy.start(redis.port),
   };
-  const ports = { amqp091: await freePort(), amqp10: await freePort() };
+  const ports = { http: await freePort(), mqtt: await freePort(), amqp091: await freePort(), amqp10: await freePort() };
   const session = (id: 'upstream' | 'central'): Loose => ({
     id,
     transport: 'mqtt',
@@ -42,7 +42,12 @@ export async function startSite() {
 
   /** Each edition changes a stream, a sender, a receiver or the routes, and none changes where a reading goes. */
   const config = (edition: number): Loose => ({
-    broker: { amqp091_listen: `127.0.0.1:${ports.amqp091}`, amqp10_listen: `127.0.0.1:${ports.amqp10}` },
+    http: { listen: `127.0.0.1:${ports.http}` },
+    broker: {
+      listen: `127.0.0.1:${ports.mqtt}`,
+      amqp091_listen: `127.0.0.1:${ports.amqp091}`,
+      amqp10_listen: `127.0.0.1:${ports.amqp10}`,
+    },
     queues: { declare: [{ name: 'jobs', groups: ['mqtt', 'amqp091', 'amqp10'] }] },
     sessions: [session('upstream'), session('central')],
     receivers: [

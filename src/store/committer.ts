@@ -36,7 +36,7 @@ export interface Disk {
   /** Why this many more bytes cannot be stored now, if they cannot. */
   refusal(bytes: number): string | undefined;
   /** Stores all of the writes or none, and resolves after the flush. */
-  write(writes: Writes, grows: boolean): Promise<void>;
+  write(writes: Writes, addedBytes: number): Promise<void>;
 }
 
 class Commit {
@@ -122,7 +122,7 @@ export class Committer {
     const endings = [...commit.participants].map((participant) => participant.stage(writes));
     let flushed = true;
     try {
-      if (writes.keys.length > 0) await this.disk.write(writes, commit.bytes > 0);
+      if (writes.keys.length > 0) await this.disk.write(writes, commit.bytes);
       commit.done.resolve();
     } catch (error) {
       flushed = false;

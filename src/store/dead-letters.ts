@@ -110,7 +110,12 @@ export class DeadLetters {
   add(message: Message, failure: Failure): Promise<void> {
     const { route_id, sender_id, category, error_code } = failure;
     const { kind, log } = this.#lane([route_id, sender_id, failure.extra_info?.queue ?? '', category, error_code]);
-    const note: StoredFailure = { ...failure, reason: failure.reason.slice(0, MAX_REASON_LENGTH), failed_at: Date.now(), steady_at: Math.round(steadyNow()) };
+    const note: StoredFailure = {
+      ...failure,
+      reason: failure.reason.slice(0, MAX_REASON_LENGTH),
+      failed_at: Date.now(),
+      steady_at: Math.round(steadyNow()),
+    };
     // Never below the time in microseconds, so `since` can seek; never falling, so a clock step reuses no id.
     const sequence = Math.max(this.#nextSequence, note.failed_at * 1000);
     this.#nextSequence = sequence + 1;
@@ -162,10 +167,9 @@ export class DeadLetters {
 
   /** Resolves to how many there were, after the flush. */
   async remove(ids: readonly string[]): Promise<number> {
-    const removals = ids.flatMap((id) => this.#find(id)?.log.remove(Number(id)) ?? []);
-    this.#store.hurry();
-    await Promise.all(removals);
-    return removals.length;
+    const found = [...new Set(ids)].flatMap((id) => this.#find(id) ?? []);
+    await Promise.all(found.map(({ log, sequence }) => this.#flushOrKeep(log, log.remove(sequence))));
+    return found.length;
   }
 
   async removeMatching(filter: DeadLetterFilter): Promise<number> {
@@ -190,12 +194,19 @@ export class DeadLetters {
       // Trimming goes in steps. Wait for the last, so that the count and the cap are true on return.
       for (let before = count + 1; log.count < before; ) {
         before = log.count;
-        const trimmed = log.trim(end);
-        this.#store.hurry();
-        await trimmed;
+        await this.#flushOrKeep(log, log.trim(end));
       }
     }
     return ends.reduce((total, { count }) => total + count, 0);
+  }
+
+  /** A removal that is reported as refused must not happen later. */
+  #flushOrKeep(log: DurableLog, removal: Promise<void>): Promise<void> {
+    this.#store.hurry();
+    return removal.catch((error) => {
+      log.cancelRemovals();
+      throw error;
+    });
   }
 
   #find(id: string): (LogEntry & { log: DurableLog }) | undefined {

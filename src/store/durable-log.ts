@@ -4,6 +4,7 @@ import { type KeyRange, type Records, startingWith } from './records.ts';
 
 /** Keeps each commit short, and within the ballast's room on a full disk. */
 const MAX_TRIMMED_PER_COMMIT = 5000;
+const RETRY_MS = 1000;
 const ID_LENGTH = 10;
 const HEAD_PREFIX = 'h';
 
@@ -41,6 +42,7 @@ export class DurableLog implements Participant {
   #unflushedBytes = 0;
   readonly #removals = new Set<number>();
   #destroyed = false;
+  #retry: NodeJS.Timeout | undefined;
 
   constructor(name: string, records: Records, committer: Committer) {
     const id = createHash('sha256').update(name).digest('base64url').slice(0, ID_LENGTH);
@@ -125,6 +127,12 @@ export class DurableLog implements Participant {
     return this.#committer.enlist(this, 0);
   }
 
+  /** Takes back the removals that are not flushed, which are otherwise tried again until they are. */
+  cancelRemovals(): void {
+    this.#start = this.#stored.start;
+    this.#removals.clear();
+  }
+
   /** Removes every entry and then the log's name. Appending brings it back. */
   destroy(): Promise<void> {
     this.#destroyed = true;
@@ -157,8 +165,10 @@ export class DurableLog implements Participant {
     return (flushed) => {
       this.#unflushedCount -= count;
       this.#unflushedBytes -= bytes;
-      // After a failure the removals stay wanted, and go with this log's next commit.
-      if (!flushed) return;
+      if (!flushed) {
+        this.#retryRemovals();
+        return;
+      }
       this.#stored = head;
       for (const sequence of removals) this.#removals.delete(sequence);
       if (trimmed === MAX_TRIMMED_PER_COMMIT) {
@@ -167,6 +177,13 @@ export class DurableLog implements Participant {
       }
       if (count > 0) for (const listener of [...this.#listeners]) listener();
     };
+  }
+
+  #retryRemovals(): void {
+    clearTimeout(this.#retry);
+    this.#retry = setTimeout(() => {
+      if (this.#removals.size > 0 || this.#hasTrimmedLeft()) this.#committer.enlist(this, 0);
+    }, RETRY_MS).unref();
   }
 
   /** Returns how many entries it trimmed. */

@@ -12,6 +12,12 @@ export const FORMAT_VERSION = 1;
 const FORMAT_KEY = Buffer.from('format');
 const CLOCK_KEY = Buffer.from('clock');
 const RECOVERY_INTERVAL_MS = 1000;
+/** The rest of what is freed stays free, for the next removal's own pages. */
+const REUSABLE_SHARE = 0.9;
+/** With this much to reuse, the store counts as taking writes. */
+const AMPLE_CREDIT = 1 << 20;
+const SMALL_GROWTH = 4096;
+const FULL = 'the disk is full or failing';
 
 export type DiskState = 'ok' | 'full' | 'read-only' | 'unavailable';
 
@@ -23,8 +29,8 @@ export class LmdbDisk implements Disk {
   readonly #files: StoreFiles;
   readonly #records: Records;
   readonly #log: Logger;
-  /** While the disk is full: what removals have freed inside the file, which new records may use. */
-  #credit = 0;
+  /** Set while the disk is full: what removals have freed inside the file, which new records may use. */
+  #credit: number | undefined;
   #stamped = false;
   #closed = false;
   #recovery: NodeJS.Timeout | undefined;
@@ -52,18 +58,20 @@ export class LmdbDisk implements Disk {
       this.#degrade('read-only', 'the disk is read-only');
       return;
     }
-    this.#files.holdBallast();
     this.#recovered();
   }
 
   refusal(bytes: number): string | undefined {
-    if (this.state === 'ok') return undefined;
-    if (this.state !== 'full' || bytes > this.#credit) return this.#explanation();
-    this.#credit -= bytes;
-    return undefined;
+    if (this.#credit === undefined) return this.state === 'ok' ? undefined : this.#explanation();
+    if (bytes <= this.#credit) {
+      this.#credit -= bytes;
+      return undefined;
+    }
+    if (this.state === 'ok') this.#degrade('full', FULL);
+    return this.#explanation();
   }
 
-  async write(writes: Writes, grows: boolean): Promise<void> {
+  async write(writes: Writes, addedBytes: number): Promise<void> {
     const database = this.#records.database;
     if (!database || this.refusal(0)) throw new Error(this.#explanation());
     const clock = Buffer.allocUnsafe(8);
@@ -73,18 +81,22 @@ export class LmdbDisk implements Disk {
     try {
       await this.#commit(database, writes);
     } catch (error) {
-      // The ballast has just gone, which is all that a purge needs.
-      if (grows) throw error;
-      await this.#commit(database, writes);
+      // Only a commit that makes room may have the ballast, and only for a moment, or whatever fills the disk takes it.
+      if (writes.freedBytes === 0 || addedBytes > Math.max(writes.freedBytes, SMALL_GROWTH)) throw error;
+      this.#files.dropBallast();
+      await this.#commit(database, writes).finally(() => this.#files.holdBallast());
     }
     this.flushes.value++;
     this.#stamped = true;
-    if (this.state === 'full') this.#credit += writes.freedBytes;
+    if (this.#credit === undefined) return;
+    this.#credit += writes.freedBytes * REUSABLE_SHARE;
+    if (this.#credit >= AMPLE_CREDIT) this.#takeWrites();
   }
 
   async close(): Promise<void> {
     const database = this.#records.database;
     this.#closed = true;
+    this.#credit = undefined;
     clearTimeout(this.#recovery);
     this.state = 'unavailable';
     this.cause = 'the gateway is stopping';
@@ -105,8 +117,7 @@ export class LmdbDisk implements Disk {
       // LMDB reports a full disk as an I/O error, in a second promise.
       (error as { commitError?: Promise<never> }).commitError?.catch(ignore);
       this.#credit = 0;
-      this.#files.dropBallast();
-      this.#degrade('full', this.#files.writable ? 'the disk is full or failing' : 'the disk has become read-only');
+      this.#degrade('full', this.#files.writable ? FULL : 'the disk has become read-only');
       throw new Error(this.#explanation());
     }
   }
@@ -134,6 +145,12 @@ export class LmdbDisk implements Disk {
   }
 
   #recovered(): void {
+    this.#credit = undefined;
+    this.#files.holdBallast();
+    this.#takeWrites();
+  }
+
+  #takeWrites(): void {
     if (this.cause !== undefined) this.#log.info('the store takes writes again');
     this.state = 'ok';
     this.cause = undefined;
@@ -146,7 +163,7 @@ export class LmdbDisk implements Disk {
   }
 
   async #tryToRecover(): Promise<void> {
-    if (this.state === 'full' && this.#files.writable && this.#files.holdBallast()) this.#recovered();
+    if (this.#credit !== undefined && this.#files.roomy) this.#recovered();
     else if (this.state === 'read-only' && this.#files.writable) await this.#reopen();
     // Data that could not be read at start stays shut: the parts that began empty would write over it.
     else if (this.state === 'unavailable' && !this.#files.exists) await this.open();
@@ -158,7 +175,6 @@ export class LmdbDisk implements Disk {
     const closing = this.#records.database?.close();
     this.#records.database = this.#files.reopen();
     await closing;
-    this.#files.holdBallast();
     this.#recovered();
   }
 }

@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import {
   accessSync,
+  appendFileSync,
   constants,
   existsSync,
   mkdirSync,
@@ -9,7 +10,6 @@ import {
   rmSync,
   statfsSync,
   statSync,
-  writeFileSync,
 } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
@@ -22,7 +22,18 @@ const SET_ASIDE_PREFIX = `${STORE_FILE}.damaged-`;
 const BALLAST_BYTES = 2 << 20;
 /** Creating a store or its lock file with no room is fatal to the process that tries. */
 const ROOM_TO_CREATE = 256 << 10;
+/** With this much free, a full disk counts as having room again. */
+const ROOMY_BYTES = 2 * BALLAST_BYTES;
 const CRASH_SIGNALS = ['SIGBUS', 'SIGSEGV', 'SIGABRT', 'SIGFPE', 'SIGILL'];
+
+/** For questions to a disk that may be missing or failing, where the store's state already tells the cause. */
+function orElse<T>(ask: () => T, fallback: T): T {
+  try {
+    return ask();
+  } catch {
+    return fallback;
+  }
+}
 
 /** Resolves to the damage, if there is any. Rejects if the store cannot be opened for another reason. */
 function probe(path: string, readOnly: boolean): Promise<string | undefined> {
@@ -58,22 +69,20 @@ export class StoreFiles {
   }
 
   get bytes(): number {
-    return this.exists ? statSync(this.path).size : 0;
+    return orElse(() => statSync(this.path).size, 0);
   }
 
   get freeBytes(): number {
-    if (!existsSync(this.#directory)) return 0;
-    const { bavail, bsize } = statfsSync(this.#directory);
+    const { bavail, bsize } = orElse(() => statfsSync(this.#directory), { bavail: 0, bsize: 0 });
     return bavail * bsize;
   }
 
+  get roomy(): boolean {
+    return this.writable && this.freeBytes >= ROOMY_BYTES;
+  }
+
   get writable(): boolean {
-    try {
-      accessSync(this.exists ? this.path : this.#directory, constants.W_OK);
-      return true;
-    } catch {
-      return false;
-    }
+    return orElse(() => accessSync(this.exists ? this.path : this.#directory, constants.W_OK) === undefined, false);
   }
 
   /** The newest damaged store that is still in the folder. */
@@ -106,25 +115,15 @@ export class StoreFiles {
     return openDatabase(this.path, false);
   }
 
-  /** Whether the ballast is in place, with as much room again beside it if it had to be made. */
-  holdBallast(): boolean {
-    if (existsSync(this.#ballast)) return true;
-    if (this.freeBytes < 2 * BALLAST_BYTES) return false;
-    try {
-      writeFileSync(this.#ballast, Buffer.alloc(BALLAST_BYTES));
-      return true;
-    } catch {
-      this.dropBallast();
-      return false;
-    }
+  /** Makes the ballast, or as much of it as fits. */
+  holdBallast(): void {
+    const held = orElse(() => statSync(this.#ballast).size, 0);
+    const wanted = Math.min(BALLAST_BYTES - held, this.freeBytes);
+    if (wanted > 0) orElse(() => appendFileSync(this.#ballast, Buffer.alloc(wanted)), undefined);
   }
 
   dropBallast(): void {
-    try {
-      rmSync(this.#ballast, { force: true });
-    } catch {
-      // A read-only disk: there is no room to gain.
-    }
+    orElse(() => rmSync(this.#ballast), undefined);
   }
 
   #needRoomToCreate(): void {
@@ -133,7 +132,7 @@ export class StoreFiles {
   }
 
   #setAsideNumbers(): number[] {
-    const names = existsSync(this.#directory) ? readdirSync(this.#directory) : [];
+    const names = orElse(() => readdirSync(this.#directory), []);
     return names
       .filter((name) => name.startsWith(SET_ASIDE_PREFIX))
       .map((name) => Number(name.slice(SET_ASIDE_PREFIX.length)))
