@@ -73,8 +73,8 @@ export class StoreFiles {
   }
 
   get freeBytes(): number {
-    const { bavail, bsize } = orElse(() => statfsSync(this.#directory), { bavail: 0, bsize: 0 });
-    return bavail * bsize;
+    const disk = orElse(() => statfsSync(this.#directory), undefined);
+    return disk ? disk.bavail * disk.bsize : 0;
   }
 
   get roomy(): boolean {
