@@ -15,8 +15,13 @@ function demand(condition: unknown, complaint: string): asserts condition {
 function demandPlainCharacters(text: string): void {
   demand(
     /^[ -~]*$/.test(text),
-    'has a character that is not plain ASCII. If your editor changed a quote or a dash, turn off smart quotes and smart dashes',
+    'has a character that is not plain ASCII. If your editor changed a dash, turn off smart dashes',
   );
+}
+
+/** Undoes what TextEdit does to quotes, and what copying from a web page does to spaces. */
+export function straighten(text: string): string {
+  return text.replace(/[‘’]/g, "'").replace(/[“”„]/g, '"').replaceAll('\u00a0', ' ');
 }
 
 export function hostname(text: string): string {
@@ -37,7 +42,8 @@ export function isRawWifiKey(password: string): boolean {
   return /^[0-9a-f]{64}$/i.test(password);
 }
 
-export function wifiPassword(text: string): string {
+export function wifiPassword(typed: string): string {
+  const text = straighten(typed);
   demandPlainCharacters(text);
   demand((text.length >= 8 && text.length <= 63) || isRawWifiKey(text), 'must have 8 to 63 characters');
   return text;
@@ -53,7 +59,8 @@ export function country(text: string): string {
   return code;
 }
 
-export function adminKey(text: string): string {
+export function adminKey(typed: string): string {
+  const text = straighten(typed);
   demandPlainCharacters(text);
   demand(isUsableKey(text), 'needs 16 characters or more and no spaces, and cannot be a "change-me" placeholder');
   return text;

@@ -10,6 +10,8 @@ const BOOT_OFFSET = '4M';
 export class Card {
   readonly folder: string;
   readonly path: string;
+  /** As a worn card makes itself. */
+  isWriteProtected = false;
 
   constructor(image: string, folder: string) {
     this.folder = folder;
@@ -50,6 +52,12 @@ export class Card {
       text = text.replace(new RegExp(`^${name} =.*`, 'm'), () => `${name} = ${value}`);
     }
     this.write('edgebridge-setup.txt', text);
+  }
+
+  wipeDataPartition() {
+    const { partitiontable: table } = JSON.parse(execFileSync('/usr/sbin/sfdisk', ['--json', this.path]).toString());
+    truncateSync(this.path, table.partitions.at(-1).start * 512);
+    truncateSync(this.path, CARD_BYTES);
   }
 
   /** Searches every byte of the boot partition, free space included. */

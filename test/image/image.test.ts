@@ -8,6 +8,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { version } from '../../package.json';
 import { connectMqtt } from '../support/mqtt.ts';
 import { freePort } from '../support/server-process.ts';
+import { openStream } from '../support/sse.ts';
 import { CARD_BYTES, Card } from './card.ts';
 import { addLogin, callAdmin, LOGIN, publishAndRead, QUEUE, startTraffic } from './device.ts';
 import { eventually } from './patience.ts';
@@ -241,5 +242,21 @@ describe('a card with a filled-in set-up file on virt', () => {
     vm.ssh('echo c | sudo tee /proc/sysrq-trigger').catch(() => {});
     await eventually('the watchdog', () => !vm.isOn);
     expect(vm.screen).toContain('Kernel panic');
+  });
+
+  test('still serves, and says so on the screen, when the card can no longer be written', async () => {
+    card.isWriteProtected = true;
+    await powerOn('virt', ADDRESS);
+    expect((await openStream(`${vm.url}/events/dropped`)).status).toBe(200);
+    await eventually('the warning', () => vm.screen.includes('can no longer be written'));
+    card.isWriteProtected = false;
+  });
+
+  test('still boots, closed to all, and says so when the data partition is destroyed', async () => {
+    await vm.cutPower();
+    card.wipeDataPartition();
+    await powerOn('virt', ADDRESS);
+    expect(await reportWith(/data partition cannot be read/)).toContain('Login code');
+    await expect(connectMqtt(vm.mqttPort, LOGIN)).rejects.toThrow(/not authorized|bad user/i);
   });
 });

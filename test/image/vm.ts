@@ -31,7 +31,7 @@ function machineArguments(card: Card, machine: VmOptions['machine']) {
       ['-M', 'virt', '-cpu', 'cortex-a53', '-m', '512'],
       // A Pi has no clock that runs while it is off.
       ['-rtc', 'base=2001-01-01'],
-      ['-drive', `if=virtio,format=raw,file=${card.path}`],
+      ['-drive', `if=virtio,format=raw,file=${card.path},readonly=${card.isWriteProtected ? 'on' : 'off'}`],
       ['-device', 'virtio-net-pci,netdev=lan,romfile='],
       ['-device', 'i6300esb', '-action', 'watchdog=none'],
       ['-append', append],

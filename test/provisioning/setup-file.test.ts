@@ -37,6 +37,7 @@ describe('the file gives the same settings', () => {
     ['with colons', CLEAN.replace(/^(\w+) =/gm, '$1:')],
     ['with quotes', CLEAN.replace(/^(\w+) = (.+)/gm, '$1 = "$2"')],
     ['with curled quotes', CLEAN.replace(/^(\w+) = (.+)/gm, '$1 = “$2”')],
+    ['with curled quotes in the password', CLEAN.replace('"pass"', '“pass”')],
     ['with other spellings', CLEAN.replace('wifi_name', 'SSID').replace('wifi_password', 'Wi-Fi password')],
     ['with a comment after a value', CLEAN.replace('= shed', '= Shed.local  # by the gate')],
     ['with a comment on the key', CLEAN.replace(publicKey(1), `${publicKey(1)} me@laptop`)],
@@ -115,6 +116,12 @@ test('a file copied from another card asks for the password, and joins no open n
   const { settings, mistakes } = read('wifi_name = home\nwifi_password = (saved on the box)');
   expect(settings).toEqual({});
   expect(mistakes).toMatchObject([{ line: 2, message: expect.stringContaining('Type it again') }]);
+});
+
+test('a Wi-Fi name that an editor may have changed is tried both ways', () => {
+  const [wifi] = systemFiles({ wifi_name: 'Bob’s\u00a0net' });
+  const names = wifi.text.match(/(?<=^ssid=).*/gm).map((hex) => Buffer.from(hex, 'hex').toString());
+  expect(names).toEqual(['Bob’s\u00a0net', "Bob's net"]);
 });
 
 test('the Wi-Fi key matches the test vector of IEEE 802.11', () => {
