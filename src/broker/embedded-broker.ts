@@ -102,7 +102,8 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     const pending = this.exchange.publish(message, properties, this.exchange.audiences.of(message.subject), undefined);
     // Routes drain after the broker has stopped, when nothing would come back to write these.
     if (this.#stopped) this.exchange.retained.flush();
-    return pending;
+    const brake = this.exchange.takeBrake();
+    return pending ?? brake;
   }
 
   /** The listener sees every publish, routed or not. Returns a function that ends this. */

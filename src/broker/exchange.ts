@@ -44,6 +44,7 @@ export class Exchange {
   readonly sent: Counter;
   queues: QueueFrontEnd | undefined;
   observers: readonly ((message: Message) => void)[] = [];
+  #brake: Pending;
   readonly #published: Counter;
 
   constructor({ store, log, metrics }: BrokerContext, config: () => BrokerConfig) {
@@ -71,9 +72,19 @@ export class Exchange {
     if (audience.targets.length > 0 || audience.groups.length > 0) {
       pending = both(pending, this.#fanOut(new Publication(message, properties), audience, origin));
     }
+    // A route may publish in turn, and must not be charged for this message's subscribers.
+    const brake = this.takeBrake();
     for (const observer of this.observers) observer(message);
     for (const tap of audience.taps) pending = both(pending, tap.deliver(message));
+    this.#brake = brake;
     return pending;
+  }
+
+  /** Pending if a subscriber of the last publish asks a heavy publisher to wait. */
+  takeBrake(): Pending {
+    const brake = this.#brake;
+    this.#brake = undefined;
+    return brake;
   }
 
   sendRetained(subscription: Subscription): void {
@@ -99,6 +110,7 @@ export class Exchange {
     for (const subscribed of targets) {
       const target = subscribed.session === origin ? subscribed.own : subscribed;
       const safe = target?.session.backlog.add(deliveryFor(publication, target, retained && target.keepsRetainFlag));
+      this.#brake ??= subscribed.session.backlog.brake;
       // Absent subscribers all wait on one commit.
       if (!safe || safe === last) continue;
       pending = both(pending, safe);
@@ -114,6 +126,8 @@ export class Exchange {
     const delivery = deliveryFor(publication, member, publication.message.retained && member.keepsRetainFlag);
     // MQTT 5 section 4.8.2 forbids giving a QoS 2 message to a second member.
     if (delivery.qos === 1) delivery.reassign = (again): void => void this.#share(again, group)?.catch(ignore);
-    return member.session.backlog.add(delivery);
+    const safe = member.session.backlog.add(delivery);
+    this.#brake ??= member.session.backlog.brake;
+    return safe;
   }
 }

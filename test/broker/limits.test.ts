@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { generate } from 'mqtt-packet';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { PacketReader } from '../../src/broker/mqtt/packet-reader.ts';
 import { persistent, RawClient, startBroker, until } from './support.ts';
 
@@ -27,6 +27,20 @@ test.each([
   expect(sent).toBeGreaterThan(30);
   expect(logs).toContainEqual(expect.objectContaining({ client_id: 'frozen', cause: 'slow_client' }));
   expect(await healthy.publish('other', 'x')).toBe(0);
+});
+
+test('a flood waits for a subscriber that keeps taking messages', async () => {
+  const { connect, causes } = await startBroker({ max_packet_size: '64KiB', max_client_buffer: '2MiB' });
+  const [subscriber, publisher] = [await connect({ properties: { receiveMaximum: 100 } }), await connect()];
+  await subscriber.subscribe('t');
+  const flood = Array.from({ length: 15_000 }, (_, n) => publisher.publishPacket('t', `${n}`));
+  // With the timers stopped, no hold runs out however loaded this machine is.
+  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  publisher.send(...flood);
+  for (const _ of flood) await subscriber.next('publish');
+  expect(causes()).toEqual([]);
+  expect(subscriber.payloads.join()).toBe(flood.map(({ payload }) => payload).join());
 });
 
 test('a new subscriber gets more retained messages than its buffer would hold', async () => {

@@ -69,6 +69,13 @@ test('CONNACK advertises what works', async () => {
   expect((await connect({ properties: { authenticationMethod: 'SCRAM-SHA-1' } })).code).toBe(0x8c);
 });
 
+test('an unknown protocol level is answered with return code 1', async () => {
+  const client = await RawClient.open((await startBroker()).port, 4);
+  client.socket.write(Buffer.from([0x10, 13, 0, 4, ...Buffer.from('MQTT'), 6, 2, 0, 0, 0, 1, 97]));
+  expect((await client.next('connack')).returnCode).toBe(1);
+  await client.closed;
+});
+
 test('names that mean something to JavaScript are only names', async () => {
   const { connect } = await startBroker();
   for (const name of ['constructor', '__proto__']) {

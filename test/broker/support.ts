@@ -147,8 +147,9 @@ export class RawClient {
   /** The first packet of this kind that has not been taken yet. */
   async next(cmd: string) {
     for (;;) {
-      const index = this.packets.findIndex((packet, at) => at >= (this.#taken.get(cmd) ?? 0) && packet.cmd === cmd);
-      if (index >= 0) {
+      let index = this.#taken.get(cmd) ?? 0;
+      while (index < this.packets.length && this.packets[index].cmd !== cmd) index++;
+      if (index < this.packets.length) {
         this.#taken.set(cmd, index + 1);
         return this.packets[index];
       }

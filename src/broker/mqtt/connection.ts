@@ -9,12 +9,13 @@ import type { BrokerParts, Client } from './client.ts';
 import { rawFrame } from './frame.ts';
 import { Input, type InputOwner } from './input.ts';
 import { Output } from './output.ts';
-import { CONNECT, FAILURE, PINGREQ, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL } from './packet-types.ts';
+import { CONNACK, CONNECT, FAILURE, PINGREQ, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL } from './packet-types.ts';
 import { malformed } from './properties.ts';
 import { type Grant, grantAll } from './subscribing.ts';
 
 /** Room for the largest will. Nobody gets to send more before logging in. */
 const LARGEST_CONNECT = 128 * 1024;
+const UNACCEPTABLE_VERSION = 1;
 const SESSION_TAKEN_OVER = 0x8e;
 /** How long a client has to read the broker's last words. */
 const LINGER_MS = 1000;
@@ -113,6 +114,7 @@ export class Connection implements InputOwner, PortOwner {
     } else {
       const ordered = type !== PINGREQ && type !== PUBREC && type !== PUBREL && type !== PUBCOMP;
       if (ordered ? overtaking || port.busy : port.congested) return false;
+      if (!this.#greeted) this.#checkVersion(buffer.subarray(body, end));
       port.connecting = !this.#greeted;
       this.#greeted = true;
       this.#held = ordered;
@@ -162,6 +164,15 @@ export class Connection implements InputOwner, PortOwner {
     const linger = setTimeout(() => stream.destroy(), LINGER_MS).unref();
     stream.once('close', () => clearTimeout(linger));
     this.#gone.resolve();
+  }
+
+  /** Aedes would hang up without the CONNACK that tells a client to try another version. */
+  #checkVersion(connect: Buffer): void {
+    const level = connect[2 + (connect[1] ?? 0)];
+    // A Mosquitto bridge sets the top bit.
+    if (level === undefined || [3, 4, 5].includes(level & 0x7f)) return;
+    this.output.frame(rawFrame(Buffer.of(CONNACK << 4, 2, 0, UNACCEPTABLE_VERSION)), 0);
+    throw new Refusal('protocol_error', `protocol level ${level} is not MQTT 3.1, 3.1.1 or 5`);
   }
 
   /** Whether an acknowledgement carries a failure code. */

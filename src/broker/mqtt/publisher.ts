@@ -17,6 +17,7 @@ import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 /** Unacknowledged messages from one client. At this many, or this many bytes, the broker stops reading it. */
 export const RECEIVE_MAXIMUM = 8192;
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
+const UNBRAKED_BYTES_PER_SECOND = 8192;
 export const TOPIC_ALIAS_MAXIMUM = 32;
 const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
 
@@ -37,6 +38,7 @@ export class Publisher {
   /** A token is the acknowledgement's packet type, then its 16-bit packet id. */
   readonly #acknowledger: Acknowledger<number>;
   #heldBytes = 0;
+  #allowance = { until: 0, bytes: 0 };
   #aliases: Map<number, string> | undefined;
 
   constructor(client: Client) {
@@ -85,7 +87,9 @@ export class Publisher {
     }
     if (qos === 0) pending?.catch((error) => pass.refuse(error));
     else this.#acknowledger.push(((qos === 1 ? PUBACK : PUBREC) << 16) | packetId, pending);
-    if (pending || this.#acknowledger.size > 0) this.#checkRoom(audience, pending && qos > 0 ? end - start : 0);
+    if (pending || this.#acknowledger.size > 0) this.#block(this.#room(audience, pending && qos > 0 ? end - start : 0));
+    const brake = broker.exchange.takeBrake();
+    if (brake && this.#isHeavy(end - start)) this.#block(brake);
   }
 
   publishWill({ topic, payload, qos = 0, retain = false, properties = {} }: Will): void {
@@ -108,7 +112,15 @@ export class Publisher {
     }
   }
 
-  #checkRoom({ taps }: Audience, heldBytes: number): void {
+  /** Counts only what it sends to subscribers who are far behind. A device never comes near the allowance. */
+  #isHeavy(bytes: number): boolean {
+    const now = performance.now();
+    if (now > this.#allowance.until) this.#allowance = { until: now + 1000, bytes: UNBRAKED_BYTES_PER_SECOND };
+    this.#allowance.bytes -= bytes;
+    return this.#allowance.bytes < 0;
+  }
+
+  #room({ taps }: Audience, heldBytes: number): Pending {
     this.#heldBytes = (this.#acknowledger.size > 1 ? this.#heldBytes : 0) + heldBytes;
     let room: Pending;
     for (const tap of taps) room ??= tap.room();
@@ -116,7 +128,11 @@ export class Publisher {
       this.#client.broker.hurry();
       room ??= this.#acknowledger.idle();
     }
-    this.blocked = room?.then(() => {
+    return room;
+  }
+
+  #block(until: Pending): void {
+    this.blocked ??= until?.then(() => {
       this.blocked = undefined;
       this.#client.wire.retry();
     });

@@ -1,13 +1,12 @@
 import type { Pending } from '../../core/contracts.ts';
 import { Fifo } from '../../core/fifo.ts';
-import { deferred } from '../../core/waiting.ts';
 import type { DurableLog } from '../../store/store.ts';
+import { Brake } from './brake.ts';
 import { type Delivery, UNSAVED } from './delivery.ts';
+import { Grace } from './grace.ts';
 import { InFlight } from './in-flight.ts';
 import { StoredBacklog } from './stored-backlog.ts';
 
-/** A connected subscriber that acknowledges within this time costs the flash nothing. */
-const GRACE_MS = 50;
 /** Past this, waiting deliveries that are safe on disk leave memory. */
 const EVICT_AT_BYTES = 256 * 1024;
 const STALLED_AFTER_MS = 1000;
@@ -44,11 +43,8 @@ export class Backlog {
   readonly #context: BacklogContext;
   readonly #waiting = new Fifo<Delivery>();
   #waitingBytes = 0;
-  /** Durable deliveries within their grace, sent or not. */
-  readonly #unsaved = new Fifo<Delivery>();
-  #graceTimer: NodeJS.Timeout | undefined;
-  /** The subscriber has missed a grace and acknowledged nothing since. */
-  #late = false;
+  readonly #brake = new Brake();
+  readonly #grace: Grace;
   #acknowledgements = 0;
   #progress = { acknowledgements: 0, at: 0 };
   #stored: StoredBacklog | undefined;
@@ -56,6 +52,7 @@ export class Backlog {
 
   constructor(context: BacklogContext) {
     this.#context = context;
+    this.#grace = new Grace((delivery) => (this.#stored as StoredBacklog).save(delivery), context.hurry);
   }
 
   get count(): number {
@@ -71,6 +68,17 @@ export class Backlog {
     return this.#empty && this.#outlet?.writable === true && this.#window(this.#outlet) > 0;
   }
 
+  /** Pending while those who flood this subscriber should wait for it. */
+  get brake(): Pending {
+    return this.#waiting.length > 0 && this.#farBehind ? this.#brake.apply() : undefined;
+  }
+
+  get #farBehind(): boolean {
+    if (!this.#outlet) return false;
+    const { max_client_buffer, max_backlog_size } = this.#context.limits();
+    return this.#waitingBytes > max_client_buffer / 2 || (this.#stored?.bytes ?? 0) > max_backlog_size / 2;
+  }
+
   get #empty(): boolean {
     return this.#waiting.length === 0 && this.inFlight.resends.size === 0 && !this.#stored?.hasUnread;
   }
@@ -84,7 +92,7 @@ export class Backlog {
 
   attach(outlet: Outlet): void {
     this.#outlet = outlet;
-    this.#late = false;
+    this.#grace.missed = false;
     this.#progress = { acknowledgements: this.#acknowledgements, at: performance.now() };
   }
 
@@ -92,7 +100,7 @@ export class Backlog {
     this.#outlet = undefined;
     if (!this.durable) return;
     this.inFlight.interrupt();
-    this.#saveUnsaved();
+    this.#grace.end();
     this.#evict();
   }
 
@@ -121,7 +129,7 @@ export class Backlog {
   acknowledge(packetId: number, accepted: boolean): Delivery | undefined {
     const delivery = this.inFlight.take(packetId);
     if (!delivery) return undefined;
-    this.#late = false;
+    this.#grace.missed = false;
     this.#acknowledgements++;
     this.#discard(delivery);
     delivery.settled?.(accepted);
@@ -140,8 +148,11 @@ export class Backlog {
 
   /** Sends what there is room for. */
   pump(): void {
-    const outlet = this.#outlet;
-    if (!outlet) return;
+    if (this.#outlet) this.#sendWaiting(this.#outlet);
+    if (this.#brake.holding && !this.#farBehind) this.#brake.ease();
+  }
+
+  #sendWaiting(outlet: Outlet): void {
     for (const delivery of this.inFlight.resends) {
       if (!outlet.writable || this.inFlight.outstanding >= outlet.window) return;
       this.inFlight.resends.delete(delivery);
@@ -168,11 +179,10 @@ export class Backlog {
   destroy(): void {
     this.#outlet = undefined;
     this.durable = false;
-    clearTimeout(this.#graceTimer);
     this.#stored?.destroy();
-    for (const { safe, publication, reassign } of [...this.inFlight.values(), ...this.#waiting.drain()]) {
-      safe?.resolve();
-      if (publication) reassign?.(publication);
+    for (const delivery of [...this.inFlight.values(), ...this.#waiting.drain()]) {
+      this.#grace.excuse(delivery);
+      if (delivery.publication) delivery.reassign?.(delivery.publication);
     }
   }
 
@@ -189,6 +199,7 @@ export class Backlog {
   }
 
   #send(delivery: Delivery): void {
+    this.#brake.took(delivery.weight);
     if (delivery.publication?.message.expired) this.#drop(delivery, 'expired');
     else if (!this.#outlet?.transmit(delivery)) this.#drop(delivery, 'too_large');
     else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.reassign !== undefined);
@@ -211,45 +222,15 @@ export class Backlog {
   #discard(delivery: Delivery): void {
     if (delivery.sequence !== UNSAVED) this.#stored?.remove(delivery.sequence, delivery.storedBytes);
     delivery.sequence = UNSAVED;
-    if (!delivery.safe) return;
-    delivery.safe.resolve();
-    delivery.safe = undefined;
-    while (this.#unsaved.length > 0 && !this.#unsaved.at(0)?.safe) this.#unsaved.shift();
+    this.#grace.excuse(delivery);
   }
 
   #secure(delivery: Delivery): Promise<void> {
     const stored = this.#stored as StoredBacklog;
-    if (!this.#outlet || this.#late || delivery.qos === 2 || stored.hasUnread) {
-      this.#saveUnsaved();
-      return stored.save(delivery);
-    }
-    delivery.safe = deferred();
-    delivery.since = performance.now();
-    this.#unsaved.push(delivery);
-    this.#graceTimer ??= setTimeout(() => this.#checkGrace(), GRACE_MS);
-    return delivery.safe.promise;
-  }
-
-  #checkGrace(): void {
-    this.#graceTimer = undefined;
-    const oldest = this.#unsaved.at(0);
-    if (!oldest) return;
-    const left = oldest.since + GRACE_MS - performance.now();
-    if (left > 0) {
-      this.#graceTimer = setTimeout(() => this.#checkGrace(), left);
-      return;
-    }
-    this.#late = true;
-    this.#saveUnsaved();
-    this.#context.hurry();
-  }
-
-  #saveUnsaved(): void {
-    if (this.#unsaved.length === 0) return;
-    for (const delivery of this.#unsaved.drain()) {
-      const { safe } = delivery;
-      if (safe) this.#stored?.save(delivery).then(safe.resolve, safe.reject);
-    }
+    const mayBePrompt = this.#outlet && !this.#grace.missed && !stored.hasUnread;
+    if (mayBePrompt && delivery.qos === 1) return this.#grace.give(delivery);
+    this.#grace.end();
+    return stored.save(delivery);
   }
 
   #committed(): void {
