@@ -19,6 +19,13 @@ export const MAX_CONFIG_BYTES = 2 << 20;
 const MAX_ALIAS_EXPANSIONS = 20_000;
 const MAX_PROBLEMS = 200;
 
+/** What pasting leaves behind. The parser's own errors for these point at a symptom some lines away. */
+const PASTE_ARTIFACTS: [RegExp, string][] = [
+  [/^ *\t[ \t]*[^\s#]/m, 'this line is indented with a tab; YAML needs spaces'],
+  [/(?<=^|[ :-])\u00a0/m, 'this is a no-break space; type an ordinary one'],
+  [/^```/m, 'remove this Markdown fence'],
+];
+
 export function formatPath(path: Path): string {
   return path.map((step, index) => (typeof step === 'number' ? `[${step}]` : index ? `.${step}` : step)).join('');
 }
@@ -42,7 +49,13 @@ export class Source {
       uniqueKeys: false,
       prettyErrors: false,
     };
-    this.#document = parseDocument(this.#decode(content), { ...options, logLevel: 'error' });
+    // The parser does not take a lone CR for a line end, though YAML does.
+    const text = this.#decode(content).replace(/\r(?!\n)/g, '\n');
+    this.#document = parseDocument(text, { ...options, logLevel: 'error' });
+    for (const [artifact, message] of this.#document.errors.length > 0 ? PASTE_ARTIFACTS : []) {
+      const offset = text.search(artifact);
+      if (offset >= 0) this.#reportAt(offset, message);
+    }
     for (const { code, message, pos } of [...this.#document.errors, ...this.#document.warnings]) {
       this.#reportAt(
         pos[0],

@@ -56,7 +56,9 @@ test.each([
   ['', /^1:1 the file is empty/],
   ['# only a comment\n', /the file is empty/],
   ['just words', /expected sections/],
-  ['bridge:\n\tid: a\n', /^2:1 Tabs/],
+  ['bridge:\n\tid: a\n', /^2:1 this line is indented with a tab/],
+  ['bridge:\n  id:\u00a0a\n  log_level: info\n', /^2:6 this is a no-break space/m],
+  [`\`\`\`yaml\n${shipped}\`\`\`\n`, /^1:1 remove this Markdown fence/],
   ['bridge: { id: a }\nbridge: { id: b }\n', /^2:1 the key "bridge" is repeated/],
   ['bridge: {}\n---\nhttp: {}\n', /^2:1 a second YAML document/],
   ['bridge: &a { id: *a }\n', /refers to itself/],
@@ -83,6 +85,7 @@ test.each([
 test.each([
   ['a BOM', `\ufeff${shipped}`],
   ['CRLF', shipped.replaceAll('\n', '\r\n')],
+  ['CR', shipped.replaceAll('\n', '\r')],
   ['no last newline', shipped.trimEnd()],
   ['document marks', `---\n${shipped}...\n`],
   ['capitals in keys', shipped.replace(/\b[a-z_]+(?=:\s)/g, (key) => key.toUpperCase())],

@@ -131,7 +131,8 @@ export class Publisher {
     };
     this.#onRoom = fill;
     fill();
-    while (performance.now() < end && this.sent < first + limit) await sleep(5);
+    const pause = Number.isFinite(limit) ? 5 : seconds * 1000;
+    while (performance.now() < end && this.sent < first + limit) await sleep(Math.min(pause, end - performance.now()));
     this.#onRoom = () => {};
     return this.sent - first;
   }

@@ -6,6 +6,12 @@ import { Publisher, roomSamples, type Sample } from './publisher.ts';
 import { Readers } from './readers.ts';
 import type { Subject } from './trials.ts';
 
+export interface Publishing {
+  protocolVersion?: 4 | 5;
+  qos?: 0 | 1 | 2;
+  window?: number;
+}
+
 export const STREAM_PATH = '/events/temperature';
 
 /** The shipped bridge.yaml, with its embedded broker. */
@@ -13,13 +19,14 @@ export async function edgebridge(
   bench: Bench,
   changes: Loose = {},
   samples: Sample[] = roomSamples(),
+  { protocolVersion = 4, ...publishing }: Publishing = {},
 ): Promise<Subject & { gateway: GatewayProcess }> {
   const gateway = await bench.startGateway({ ...shippedConfig(), ...changes });
   return {
     name: 'edgebridge',
     gateway,
     pid: gateway.pid,
-    publisher: () => Publisher.mqtt({ port: gateway.mqttPort }, samples),
+    publisher: () => Publisher.mqtt({ port: gateway.mqttPort, protocolVersion }, samples, publishing),
     readers: (count) => Readers.sse(gateway.port('http'), count, STREAM_PATH),
   };
 }
@@ -57,12 +64,16 @@ export async function nchan(bench: Bench, samples: Sample[] = roomSamples()): Pr
 }
 
 /** Its readers subscribe by plain MQTT at QoS 0, its cheapest path. */
-export async function mosquitto(bench: Bench, samples: Sample[] = roomSamples()): Promise<Subject> {
+export async function mosquitto(
+  bench: Bench,
+  samples: Sample[] = roomSamples(),
+  { protocolVersion = 4, ...publishing }: Publishing = {},
+): Promise<Subject> {
   const { pid, port } = await startMosquitto(bench);
   return {
     name: 'Mosquitto',
     pid,
-    publisher: () => Publisher.mqtt({ port }, samples),
+    publisher: () => Publisher.mqtt({ port, protocolVersion }, samples, publishing),
     readers: (count) => Readers.mqtt({ port }, count, 'sensors/temperature/+'),
   };
 }

@@ -1,0 +1,136 @@
+import { shippedConfig } from '../../../test/support/gateway-process.ts';
+import type { Bench, Scenario } from '../harness/bench.ts';
+import { megabytes } from '../harness/processes.ts';
+import { type Publisher, roomSamples } from '../harness/publisher.ts';
+import { stampedPayload } from '../harness/stamp.ts';
+import { edgebridge, mosquitto } from '../harness/subjects.ts';
+import { type Subject, trial } from '../harness/trials.ts';
+
+const packages = ['mosquitto'];
+
+async function flood(bench: Bench, subject: Subject, readers = 1): Promise<{ perSecond: number; note: string }> {
+  await trial(subject, readers, 'flood', 0.4);
+  const { perSecond, complete } = await trial(subject, readers, 'flood', bench.seconds / 2);
+  return { perSecond, note: complete ? '' : ' (the reader fell behind)' };
+}
+
+/** The same flood through both servers, each started afresh. */
+async function compare(
+  bench: Bench,
+  work: string,
+  start: (server: typeof mosquitto) => Promise<Subject>,
+): Promise<void> {
+  const ours = await flood(bench, await start((_, samples, options) => edgebridge(bench, {}, samples, options)));
+  const peer = await flood(bench, await start(mosquitto));
+  bench.report(`${work}${ours.note}`, ours.perSecond, 'msg/s');
+  bench.report(`  over Mosquitto${peer.note}`, ours.perSecond / peer.perSecond, 'x');
+  await bench.cleanUp();
+}
+
+const RULE_KINDS = {
+  prefix: (n: number) => ({ field: 'subject', operator: 'prefix', value: `sensors/device-${n}/` }),
+  topic: (n: number) => ({ field: 'subject', operator: 'topic', value: `sensors/device-${n}/+` }),
+  regex: (n: number) => ({ field: 'subject', operator: 'regex', value: `^sensors/device-${n}/\\w+$` }),
+  'payload eq': (n: number) => ({ field: '$.device', operator: 'eq', value: n }),
+  'payload lte': (n: number) => ({ field: '$.device', operator: 'lte', value: n }),
+};
+
+export const scenarios: Scenario[] = [
+  {
+    name: 'wide/payloads',
+    about: 'one publisher to one reader, by payload size',
+    packages,
+    async run(bench) {
+      for (const bytes of [20, 1000, 16_000, 256_000]) {
+        const samples = [{ topic: 'sensors/temperature/a', payload: stampedPayload(bytes, {}) }];
+        const window = Math.min(500, Math.ceil(1e6 / bytes));
+        await compare(bench, `${bytes} bytes`, (server) => server(bench, samples, { window }));
+      }
+    },
+  },
+  {
+    name: 'wide/topics',
+    about: 'one publisher to one reader, by the number of topics',
+    packages,
+    async run(bench) {
+      for (const topics of [1, 10_000, 100_000])
+        await compare(bench, `${topics} topics`, (server) => server(bench, roomSamples(topics)));
+    },
+  },
+  {
+    name: 'wide/protocols',
+    about: 'one publisher to one reader, by MQTT version and QoS',
+    packages,
+    async run(bench) {
+      for (const [protocolVersion, qos] of [
+        [4, 2],
+        [5, 1],
+        [5, 2],
+      ] as const) {
+        const options = { protocolVersion, qos };
+        await compare(bench, `MQTT ${protocolVersion === 5 ? 5 : '3.1.1'}, QoS ${qos}`, (server) =>
+          server(bench, roomSamples(), options),
+        );
+      }
+      await compare(bench, 'QoS 1, one message at a time', (server) => server(bench, roomSamples(), { window: 1 }));
+    },
+  },
+  {
+    name: 'wide/rules',
+    about: 'one publisher to one reader, through 1,000 rules of which each takes an equal share',
+    async run(bench) {
+      const samples = Array.from({ length: 1000 }, (_, n) => ({
+        topic: `sensors/device-${n}/state`,
+        payload: stampedPayload(120, { device: n }),
+      }));
+      const cases = [
+        ...Object.entries(RULE_KINDS).map(([kind, rule]) => [kind, rule, 'single'] as const),
+        ['prefix', RULE_KINDS.prefix, 'fan_out'] as const,
+      ];
+      for (const [kind, condition, dispatch_mode] of cases) {
+        const [route] = shippedConfig().routes;
+        const rules = samples.map((_, n) => ({ binding_id: 'to-temperature', match: [condition(n)] }));
+        const subject = await edgebridge(
+          bench,
+          { routes: [{ ...route, dispatch_mode, resolver: { ...route.resolver, rules } }] },
+          samples,
+        );
+        const { perSecond, note } = await flood(bench, subject);
+        bench.report(`${kind}, ${dispatch_mode}${note}`, perSecond, 'msg/s');
+        await bench.cleanUp();
+      }
+    },
+  },
+  {
+    name: 'wide/readers',
+    about: '10,000 readers at 100 messages/s',
+    async run(bench) {
+      const subject = await edgebridge(bench);
+      const { complete, p99, cpu } = await trial(subject, 10_000, 100, bench.seconds);
+      bench.report(`p99${complete ? '' : ' (some were lost)'}`, p99, 'ms');
+      bench.report('share of a core', cpu, '');
+      bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB');
+    },
+  },
+  {
+    name: 'wide/publishers',
+    about: '1,990 publishers, each waiting for every acknowledgement, to one reader',
+    packages,
+    async run(bench) {
+      const rates: number[] = [];
+      for (const subject of [
+        await edgebridge(bench, {}, roomSamples(), { window: 1 }),
+        await mosquitto(bench, roomSamples(), { window: 1 }),
+      ]) {
+        const readers = await subject.readers(1);
+        const publishers: Publisher[] = [];
+        while (publishers.length < 1990) publishers.push(await subject.publisher());
+        await Promise.all(publishers.map((publisher) => publisher.flood(bench.seconds)));
+        rates.push((readers.all[0]?.messages ?? 0) / bench.seconds);
+        bench.report(subject.name, rates.at(-1) as number, 'msg/s');
+        for (const connection of [readers, ...publishers]) connection.close();
+      }
+      bench.report('edgebridge over Mosquitto', (rates[0] as number) / (rates[1] as number), 'x');
+    },
+  },
+];
