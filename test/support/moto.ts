@@ -7,6 +7,7 @@ import { freePort, spawnServer } from './server-process.ts';
 const MOTO = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'edgebridge/moto/bin/moto_server');
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
 /** Options of an `sqs` part that keep the SDK from looking for credentials anywhere. */
 export const DUMMY_LOGIN = { region: 'us-east-1', access_key_id: 'testing', secret_access_key: 'testing' };

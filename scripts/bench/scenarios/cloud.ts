@@ -11,7 +11,7 @@ import { cpuSeconds, megabytes } from '../harness/processes.ts';
 import { Publisher, roomSamples } from '../harness/publisher.ts';
 
 /** The two ends of one queue or topic, on the defaults, for a server at this port. */
-type Ends = (port: number, name: string) => Promise<{ sending: Loose; receiving: Loose; address?: string }>;
+type Ends = (port: number, name: string) => Promise<{ sending: Loose; receiving: Loose; address?: string; exists?: boolean }>;
 
 interface Workload {
   what: string;
@@ -52,12 +52,15 @@ async function bothWays(bench: Bench, serverPort: number, perSecond: number, end
     const proxy = await TcpProxy.start(serverPort);
     bench.defer(() => proxy.close());
     proxy.delay = roundTrip / 2;
-    const { sending, receiving, address = '' } = await ends(roundTrip > 0 ? proxy.port : serverPort, `bench-${index}`);
+    const { sending, receiving, address = '', exists } = await ends(roundTrip > 0 ? proxy.port : serverPort, `bench-${index}`);
 
-    // Its first run creates the queue or subscription.
-    const reader = await bench.startGateway(pipeline([receiving, toStream()]));
-    await reader.waitUntilSubscribed();
-    await reader.stop();
+    const startReader = (): Promise<GatewayProcess> => bench.startGateway(pipeline([receiving, toStream()]));
+    if (!exists) {
+      // A first run creates the queue or subscription.
+      const creator = await startReader();
+      await creator.waitUntilSubscribed();
+      await creator.stop();
+    }
 
     const writer = await bench.startGateway(pipeline([fromBroker(), sending], { address }));
     await waitFor(async () => (await writer.adminJson('/status')).parts.every(({ state }: Loose) => state === 'up'));
@@ -69,7 +72,7 @@ async function bothWays(bench: Bench, serverPort: number, perSecond: number, end
     publisher.close();
     await writer.stop();
 
-    await reader.start();
+    const reader = await startReader();
     await time(bench, `in to a stream, ${what}`, reader, 'receiver_messages_total', count, () => {});
     await reader.stop();
   }
@@ -129,8 +132,7 @@ export const scenarios: Scenario[] = [
       await bothWays(bench, moto.port, 200, async (port, QueueName) => {
         const { QueueUrl } = await moto.sqs.createQueue({ QueueName });
         const options = { ...DUMMY_LOGIN, queue_url: QueueUrl, endpoint: `http://127.0.0.1:${port}` };
-        // moto keeps a poll running after its client has left, and hides what it takes.
-        return parts('sqs', { options }, { options: { ...options, wait_time_seconds: 1, visibility_timeout: 2 } });
+        return { ...parts('sqs', { options }, { options }), exists: true };
       });
     },
   },
