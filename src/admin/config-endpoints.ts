@@ -5,16 +5,21 @@ import { type Endpoint, HttpError, type Reply } from '../http/endpoint.ts';
 import { type ConfigUpdates, ConflictError, problemsOf } from '../operate/config-updates.ts';
 import { maskSecrets } from '../system/log.ts';
 import { ADMIN } from './paths.ts';
-import { SecretMask } from './secret-mask.ts';
+import type { SecretMask } from './secret-mask.ts';
 import type { ConfigReply, Validation } from './shapes.ts';
 
 export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
-  const mask = new SecretMask();
+  let mask: Promise<SecretMask> | undefined;
+  const loadMask = (): Promise<SecretMask> => {
+    mask ??= import('./secret-mask.ts').then(({ SecretMask }) => new SecretMask());
+    return mask;
+  };
 
   /** Anything but UTF-8 goes on untouched, for the loader to refuse. */
-  function withSecrets(body: Buffer): Buffer {
+  async function withSecrets(body: Buffer): Promise<Buffer> {
+    if (!body.includes('__secret_') || !isUtf8(body)) return body;
     const originals = [updates.running, updates.previous].flatMap((bytes) => bytes?.toString() ?? []);
-    return isUtf8(body) ? Buffer.from(mask.restore(body.toString(), originals)) : body;
+    return Buffer.from((await loadMask()).restore(body.toString(), originals));
   }
 
   async function outcome(update: () => Promise<void>): Promise<Reply> {
@@ -34,9 +39,10 @@ export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
       path: `${ADMIN}/config`,
       access: 'admin',
       summary: 'The running config and the one before, with a placeholder for each secret.',
-      handle() {
+      async handle() {
+        const secrets = await loadMask();
         const [text = '', previous_text] = [updates.running, updates.previous].map(
-          (bytes) => bytes && mask.hide(bytes.toString()),
+          (bytes) => bytes && secrets.hide(bytes.toString()),
         );
         return { json: { ...updates.state(), text, previous_text } satisfies ConfigReply };
       },
@@ -48,7 +54,8 @@ export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
       summary: 'Applies and saves the YAML in the body. A placeholder keeps its secret. 422 lists the problems.',
       query: { base: 'The hash of the config that was edited; 409 if another is running by now.' },
       maxBodyBytes: MAX_CONFIG_BYTES,
-      handle: ({ body, query }) => outcome(() => updates.replace(withSecrets(body), query.get('base') ?? undefined)),
+      handle: ({ body, query }) =>
+        outcome(async () => updates.replace(await withSecrets(body), query.get('base') ?? undefined)),
     },
     {
       method: 'POST',
@@ -57,8 +64,8 @@ export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
       summary: 'Lists the problems of the YAML in the body, and changes nothing.',
       maxBodyBytes: MAX_CONFIG_BYTES,
       async handle({ body }) {
-        const problems = await Promise.resolve(body)
-          .then((bytes) => updates.validate(withSecrets(bytes)))
+        const problems = await withSecrets(body)
+          .then((bytes) => updates.validate(bytes))
           .then(() => [], problemsOf);
         return { json: { valid: problems.length === 0, problems } satisfies Validation };
       },

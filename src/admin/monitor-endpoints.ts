@@ -36,9 +36,6 @@ function registerMetrics(operation: Operation): void {
   gateway.metrics.gauge('config_refused', '1 while the latest config update stands refused.', () =>
     Number(operation.running && updates.state().refusal !== undefined),
   );
-  gateway.metrics.gauge('links_down', 'Sessions, receivers and senders that are down.', () => {
-    return gateway.parts().filter(({ state }) => state === 'down').length;
-  });
 }
 
 /** GoBridge's monitor paths, and Prometheus's. The open ones give states and codes, never names or messages. */

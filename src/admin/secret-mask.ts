@@ -1,8 +1,10 @@
 import { createHmac, randomBytes } from 'node:crypto';
-import { isAlias, isPair, isScalar, parseDocument, type Scalar, visit } from 'yaml';
+import { isAlias, isScalar, parseDocument, type Scalar, visit } from 'yaml';
 import { SECRET_KEY } from '../config/secrets.ts';
 import { OperatorError } from '../core/errors.ts';
 
+/** The running config, the one before, and the one about to drop out. */
+const TEXTS_REMEMBERED = 3;
 const REFERENCE = /^\$\{[^}]+\}$/;
 const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,256}:)[^\s/]+(?=@)/g;
 const SETTING_NAME = /\b([\w-]{1,64}): +/g;
@@ -25,16 +27,17 @@ function wholeScalar(text: string, { range, value }: Scalar): Span {
   return { start, end: start + source.length, source: source.includes('\n') ? JSON.stringify(value) : source };
 }
 
-function* scalarSecrets(text: string): Generator<Span> {
+function scalarSecrets(text: string): Span[] {
   const document = parseDocument(text, { uniqueKeys: false });
-  const secrets = new Set<Scalar>();
-  visit(document, (key, node, path) => {
-    const scalar = isAlias(node) ? node.resolve(document) : node;
-    if (key === 'key' || !isScalar(scalar) || !scalar.source || REFERENCE.test(scalar.source)) return;
-    const name = String(path.findLast(isPair)?.key);
-    if (isSecretName(name)) secrets.add(scalar);
+  const secrets: Span[] = [];
+  visit(document, {
+    Pair(_, { key, value }) {
+      if (!isSecretName(String(isScalar(key) ? key.value : ''))) return;
+      const scalar = isAlias(value) ? value.resolve(document) : value;
+      if (isScalar(scalar) && scalar.source && !REFERENCE.test(scalar.source)) secrets.push(wholeScalar(text, scalar));
+    },
   });
-  for (const scalar of secrets) yield wholeScalar(text, scalar);
+  return secrets;
 }
 
 /** Passwords in URLs, and settings that someone has commented out. */
@@ -50,12 +53,25 @@ function* textSecrets(text: string): Generator<Span> {
   }
 }
 
+/** In order, with none inside another. */
+function findSpans(text: string): Span[] {
+  const all = [...scalarSecrets(text), ...textSecrets(text)].sort((a, b) => a.start - b.start);
+  let position = 0;
+  return all.filter(({ start, end }) => {
+    if (start < position) return false;
+    position = end;
+    return true;
+  });
+}
+
 /**
  * Swaps the secrets in a config's text for placeholders, and back. A placeholder stands for a value and not for a
  * place, so it survives moving, renaming and copying; it is keyed afresh in each run, so it gives nothing away.
  */
 export class SecretMask {
   readonly #key = randomBytes(16);
+  /** Parsing a large file blocks streams, and an editor asks about the same two texts again and again. */
+  readonly #recent = new Map<string, Span[]>();
 
   hide(text: string): string {
     let result = '';
@@ -69,7 +85,6 @@ export class SecretMask {
 
   /** `originals` are the texts that the placeholders may have come from. */
   restore(edited: string, originals: readonly string[]): string {
-    if (!edited.includes('__secret_')) return edited;
     const spans = originals.flatMap((text) => this.#spans(text));
     const sources = new Map(spans.map(({ source }) => [this.#placeholder(source), source]));
     return edited.replace(PLACEHOLDER, (_match, quote: string, placeholder: string) => {
@@ -85,14 +100,11 @@ export class SecretMask {
     return `__secret_${createHmac('sha256', this.#key).update(source).digest('hex').slice(0, 12)}__`;
   }
 
-  /** In order, with none inside another. */
   #spans(text: string): Span[] {
-    const all = [...scalarSecrets(text), ...textSecrets(text)].sort((a, b) => a.start - b.start);
-    let position = 0;
-    return all.filter(({ start, end }) => {
-      if (start < position) return false;
-      position = end;
-      return true;
-    });
+    const spans = this.#recent.get(text) ?? findSpans(text);
+    this.#recent.delete(text);
+    this.#recent.set(text, spans);
+    for (const old of [...this.#recent.keys()].slice(0, -TEXTS_REMEMBERED)) this.#recent.delete(old);
+    return spans;
   }
 }

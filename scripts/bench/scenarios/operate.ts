@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type GatewayProcess, type Loose, shippedConfig } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
@@ -80,7 +81,7 @@ async function reloadsUnderLoad(bench: Bench): Promise<void> {
 
 async function reloadOfManyRules(bench: Bench): Promise<void> {
   const gateway = await bench.startGateway(withRules(1000, 0));
-  const { text } = await gateway.adminJson('/config');
+  const text = readFileSync(gateway.configFile, 'utf8');
   const times: number[] = [];
   for (let edition = 1; edition <= 9; edition++) {
     const body = text.replaceAll('value: 0', `value: ${edition}`);
