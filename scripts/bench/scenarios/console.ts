@@ -128,7 +128,8 @@ export const scenarios: Scenario[] = [
       // Until every topic has reported once and the compiler has settled.
       await sleep(8000);
       const first = await metrics(true);
-      await sleep(bench.seconds * 10_000);
+      // In steps, so that time for which the machine is suspended does not count.
+      for (let second = 0; second < bench.seconds * 10; second++) await sleep(1000);
       const last = await metrics(true);
       await page.locator('.session').getByText('Connected').waitFor();
       const [from = 0, to = 0] = [first, last].map(({ JSHeapUsedSize = 0 }) => JSHeapUsedSize / 1e6);
