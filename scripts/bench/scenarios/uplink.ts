@@ -14,12 +14,14 @@ import { Readers } from '../harness/readers.ts';
 const packages = ['mosquitto'];
 const ON_LOAD_CORE = ['taskset', '--cpu-list', LOAD_CORE];
 const BACKLOG = 1_000_000;
-const BURST = 100_000;
+/** More than any of the forwarders moves over the slow link. */
+const OFFERED_PER_SECOND = 60_000;
+const LONG_QUEUE = 'max_queued_messages 1000000';
 /** Mosquitto tells MQTT 5 clients to keep this many in flight at most, and by default says 20. */
-const WIDE_WINDOW = 'max_inflight_messages 1000';
+const WIDE_WINDOW = 'max_inflight_messages 5000';
 
 function startCentral(bench: Bench, ...lines: string[]): Promise<Peer> {
-  return startMosquitto(bench, ['max_queued_messages 0', 'set_tcp_nodelay true', ...lines], ON_LOAD_CORE);
+  return startMosquitto(bench, [LONG_QUEUE, ...lines], ON_LOAD_CORE);
 }
 
 async function linkTo(bench: Bench, { port }: Peer, roundTrip = 0): Promise<TcpProxy> {
@@ -37,47 +39,48 @@ async function metric(gateway: GatewayProcess, name: string): Promise<number> {
 /** Starts something that takes readings at the port it returns, and forwards them to the port it is given. */
 type Forwarder = (bench: Bench, centralPort: number) => Promise<number>;
 
-function edgebridge(session: Loose = {}): Forwarder {
-  return async (bench, port) => (await bench.startGateway(pipeline([fromBroker(), toMqtt(port, session)]))).mqttPort;
+function edgebridge(session: Loose = {}, sender: Loose = {}): Forwarder {
+  return async (bench, port) =>
+    (await bench.startGateway(pipeline([fromBroker(), toMqtt(port, session, sender)]))).mqttPort;
 }
 
-/** On its defaults, but for a queue that drops nothing. It acknowledges from memory, where edgebridge flushes first. */
+/**
+ * It acknowledges from memory, where edgebridge flushes first, and drops what its queue cannot hold. Version 2.0.11
+ * sends its whole queue without waiting, so there the window is the queue's length: 1,000 by default, not 20.
+ */
 function mosquittoBridge(...lines: string[]): Forwarder {
   return async (bench, port) => {
     const bridge = ['connection central', `address 127.0.0.1:${port}`, 'topic sensors/# out 1'];
-    return (await startMosquitto(bench, ['max_queued_messages 0', ...lines, ...bridge])).port;
+    return (await startMosquitto(bench, [...lines, ...bridge])).port;
   };
 }
 
-/** Messages a second that arrive at a central broker, from bursts that the forwarder is given as fast as it takes them. */
-async function forwardingRate(
+/** Reports how many messages a second reach a central broker through a forwarder that is offered more. */
+function forwardingOver(
   parent: Bench,
-  what: string,
-  forwarder: Forwarder,
   roundTrip: number,
-  ...centralLines: string[]
-): Promise<number> {
-  const bench = new Bench(parent.seconds);
-  try {
-    const central = await startCentral(bench, ...centralLines);
-    const readers = await Readers.mqtt({ port: central.port }, 1, 'sensors/#');
-    const port = await forwarder(bench, roundTrip > 0 ? (await linkTo(bench, central, roundTrip)).port : central.port);
-    const publisher = await Publisher.mqtt({ port });
-    const arrived = (): number => readers.all[0]?.messages ?? 0;
-    await publisher.flood(1, 1);
-    await waitFor(arrived, 'the forwarder to connect');
-    const start = performance.now();
-    const inTime = (): boolean => performance.now() - start < bench.seconds * 1000;
-    while (inTime()) {
-      if (arrived() >= publisher.sent) await publisher.flood(bench.seconds, BURST);
-      await sleep(2);
+): (what: string, forwarder: Forwarder, ...centralLines: string[]) => Promise<number> {
+  return async (what, forwarder, ...centralLines) => {
+    const bench = new Bench(parent.seconds);
+    try {
+      const central = await startCentral(bench, ...centralLines);
+      const readers = await Readers.mqtt({ port: central.port }, 1, 'sensors/#');
+      const uplink = roundTrip > 0 ? await linkTo(bench, central, roundTrip) : central;
+      const publisher = await Publisher.mqtt({ port: await forwarder(bench, uplink.port) });
+      const offer = (seconds: number): Promise<number> =>
+        roundTrip > 0 ? publisher.paced(OFFERED_PER_SECOND, seconds) : publisher.flood(seconds);
+      const arrived = (): number => readers.all[0]?.messages ?? 0;
+      await waitFor(async () => (await offer(1)) && arrived(), 'the forwarder to connect and warm up');
+      readers.reset();
+      const start = performance.now();
+      await offer(bench.seconds);
+      const rate = (arrived() * 1000) / (performance.now() - start);
+      parent.report(what, rate, 'msg/s');
+      return rate;
+    } finally {
+      await bench.cleanUp();
     }
-    const rate = (arrived() * 1000) / (performance.now() - start);
-    parent.report(what, rate, 'msg/s');
-    return rate;
-  } finally {
-    await bench.cleanUp();
-  }
+  };
 }
 
 /** Runs `work` beside 200 messages/s to 20 readers of a stream, and reports their p99 and the most memory meanwhile. */
@@ -133,42 +136,42 @@ export const scenarios: Scenario[] = [
     about: "durable forwarding at QoS 1 over a 50 ms round trip, beside Mosquitto's bridge",
     packages,
     async run(bench) {
-      const rate = (what: string, forwarder: Forwarder, ...central: string[]): Promise<number> =>
-        forwardingRate(bench, what, forwarder, 50, ...central);
-      const peer = await rate("Mosquitto's bridge on its defaults", mosquittoBridge(), WIDE_WINDOW);
-      const wide = await rate('edgebridge on its defaults, central allows 1,000 in flight', edgebridge(), WIDE_WINDOW);
+      const rate = forwardingOver(bench, 50);
+      const peer = await rate("Mosquitto's bridge on its defaults, dropping the rest", mosquittoBridge(), WIDE_WINDOW);
+      const wide = await rate('edgebridge on its defaults; central allows 5,000 in flight', edgebridge(), WIDE_WINDOW);
       bench.report('  over the bridge', wide / peer, 'x', { atLeast: 2 });
-      const stock = await rate("edgebridge on its defaults, central on Mosquitto's default of 20", edgebridge());
-      bench.report('  over the bridge, whose window is 20 too', stock / peer, 'x', { atLeast: 2 });
+      const stock = await rate('edgebridge on its defaults; central allows its default 20', edgebridge());
+      bench.report('  over the bridge', stock / peer, 'x', { atLeast: 2 });
       const old = await rate(
-        'edgebridge with v3.1.1, central on its default',
+        'edgebridge on v3.1.1, which that limit does not bind',
         edgebridge({ protocol_version: 'v3.1.1' }),
       );
       bench.report('  over the bridge', old / peer, 'x');
-      const widePeer = await rate(
-        "Mosquitto's bridge with a window of 1,000",
-        mosquittoBridge(WIDE_WINDOW),
+      const thousand = mosquittoBridge('max_inflight_messages 1000', 'max_queued_messages 1');
+      const equalPeer = await rate("Mosquitto's bridge with a window of 1,000", thousand, WIDE_WINDOW);
+      const equal = await rate(
+        'edgebridge with a window of 1,000',
+        edgebridge({}, { max_in_flight: 1000 }),
         WIDE_WINDOW,
       );
-      bench.report('  edgebridge over it, with that window too', wide / widePeer, 'x');
+      bench.report('  over the bridge', equal / equalPeer, 'x');
     },
   },
   {
     name: 'uplink/fast-link',
-    about: 'the same with no added delay, to a central broker that allows 1,000 in flight',
+    about: 'the same with no added delay, to a central broker that allows 5,000 in flight',
     packages,
     async run(bench) {
-      const ours = await forwardingRate(bench, 'edgebridge', edgebridge(), 0, WIDE_WINDOW);
-      const peer = await forwardingRate(bench, "Mosquitto's bridge on its defaults", mosquittoBridge(), 0, WIDE_WINDOW);
+      const rate = forwardingOver(bench, 0);
+      const ours = await rate('edgebridge', edgebridge(), WIDE_WINDOW);
+      const peer = await rate("Mosquitto's bridge on its defaults", mosquittoBridge(), WIDE_WINDOW);
       bench.report('  edgebridge over it', ours / peer, 'x');
-      const wide = await forwardingRate(
-        bench,
-        "Mosquitto's bridge with a window of 1,000",
-        mosquittoBridge(WIDE_WINDOW),
-        0,
+      const lossless = await rate(
+        "Mosquitto's bridge with a queue of a million, in memory",
+        mosquittoBridge(LONG_QUEUE),
         WIDE_WINDOW,
       );
-      bench.report('  edgebridge over it', ours / wide, 'x');
+      bench.report('  edgebridge over it', ours / lossless, 'x');
     },
   },
   {

@@ -2,7 +2,8 @@ import type { IPublishPacket } from 'mqtt';
 import { fromMqtt, MESSAGE_ID } from '../../core/mqtt-properties.ts';
 import type { SessionOptions } from './config.ts';
 import { contentHash } from './echoes.ts';
-import { type Arrival, READ_AHEAD_BYTES } from './intake.ts';
+import type { Arrival } from './intake.ts';
+import { READ_AHEAD_BYTES } from './limits.ts';
 import type { MqttSession } from './session.ts';
 
 const TOPIC_AND_PROPERTIES_BYTES = 256 * 1024;

@@ -4,7 +4,7 @@ import { credentialsUri } from '../credentials-schema.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
 import { tlsSchema } from '../tls-schema.ts';
 import { brokerUrlProblem } from './broker-url.ts';
-import { MAX_IN_FLIGHT } from './packet-ids.ts';
+import { MAX_IN_FLIGHT } from './limits.ts';
 import { publishProblem, subscribeProblem } from './topics.ts';
 
 function checked(problemWith: (text: string) => string | undefined): z.ZodString {
@@ -135,7 +135,7 @@ const sender = z.strictObject({
     .max(MAX_IN_FLIGHT)
     .default(MAX_IN_FLIGHT)
     .describe(
-      "How many messages an outbox sends ahead of acknowledgement. An MQTT 5 broker's Receive Maximum lowers it.",
+      "The most messages that an outbox sends ahead of acknowledgement. A slow link or the broker's own limit lowers it.",
     ),
   timeout: duration().prefault('30s').describe('Connect afresh when the broker acknowledges nothing for this long.'),
   throttle_retry_after: duration()

@@ -1,26 +1,34 @@
 import type { Duplex } from 'node:stream';
-import { type IClientOptions, type IConnackPacket, type IPublishPacket, MqttClient, ReasonCodes } from 'mqtt';
-import { deferred, settledOrAborted } from '../../core/waiting.ts';
-import { HIGHEST_PACKET_ID, PacketIds } from './packet-ids.ts';
+import {
+  type IClientOptions,
+  type IConnackPacket,
+  type IPublishPacket,
+  MqttClient,
+  type Packet,
+  ReasonCodes,
+} from 'mqtt';
+import { type Frame, rawFrame } from '../../broker/mqtt/frame.ts';
+import { Output } from '../../broker/mqtt/output.ts';
+import { FAILURE, PUBACK, PUBREL } from '../../broker/mqtt/packet-types.ts';
+import { ignore, settledOrAborted } from '../../core/waiting.ts';
+import { MAX_IN_FLIGHT } from './limits.ts';
 import { Wire } from './wire.ts';
 
-const PUBACK = 0x40;
-const PUBREL = 0x62;
-const DISCONNECT = Buffer.from([0xe0, 0]);
+const DISCONNECT = rawFrame(Buffer.from([0xe0, 0]));
 const GOODBYE_MS = 2000;
+/** The library's own requests go one at a time, under an id that no publish uses. */
+const REQUEST_IDS = {
+  allocate: () => 0xffff,
+  getLastAllocated: () => 0xffff,
+  register: () => true,
+  deallocate: ignore,
+  clear: ignore,
+};
 /** MQTT.js sends no PUBACK for a message whose handler passes an error, and reads on. */
 const WITHHOLD = new Error('acknowledged later');
 
 export function reasonText(code: number): string {
   return (ReasonCodes as Readonly<Record<number, string>>)[code] || `reason code ${code}`;
-}
-
-/** Packets that hold only an id, whose form is the same in both versions of the protocol. */
-function confirmations(type: number, ids: readonly number[]): Buffer {
-  const packets = Buffer.allocUnsafe(ids.length * 4);
-  let at = 0;
-  for (const id of ids) at = packets.writeUInt32BE(type * 0x100_0000 + 0x2_0000 + id, at);
-  return packets;
 }
 
 export interface Inbound {
@@ -30,9 +38,16 @@ export interface Inbound {
   receive(packet: IPublishPacket): boolean;
 }
 
+export interface Outbound {
+  /** The last answer to a publish: its PUBACK, its PUBCOMP, or a PUBREC that refuses it. */
+  answered(packetId: number, reasonCode: number): void;
+  drained(): void;
+}
+
 /**
  * One network connection, on an MQTT.js client that is never reused. Whatever leans on how that library behaves is
- * here: holding PUBACKs, pausing, and keeping alive while paused.
+ * here: holding PUBACKs, pausing, keeping alive while paused, and publishing past it. Its own `publish` copies each
+ * message into a store that the outbox makes needless, and it ignores answers to what it did not send.
  */
 export class Connection {
   readonly client: MqttClient;
@@ -44,10 +59,11 @@ export class Connection {
   endedByPeer = true;
   /** Set while a reply is due, which cannot arrive unless what is ahead of it is read. */
   mustRead = false;
+  outbound: Outbound | undefined;
   readonly #wire: Wire;
+  readonly #output: Output;
   #cause: Error | undefined;
   #paused: (() => void) | undefined;
-  #acknowledged: number[] = [];
 
   constructor(socket: Duplex, options: IClientOptions, maxPacketBytes: number) {
     const wire = new Wire(socket, maxPacketBytes);
@@ -58,10 +74,11 @@ export class Connection {
       resubscribe: false,
       reschedulePings: false,
       writeCache: false,
-      messageIdProvider: new PacketIds(),
-      log: () => {},
+      messageIdProvider: REQUEST_IDS,
+      log: ignore,
     });
     this.#wire = wire;
+    this.#output = new Output(wire, () => this.outbound?.drained());
     this.client = client;
     this.speaksV5 = options.protocolVersion === 5;
     this.opened = new Promise((resolve) => client.once('connect', resolve));
@@ -70,6 +87,7 @@ export class Connection {
     });
     wire.on('error', (error) => this.#end(error));
     client.on('error', (error) => this.#end(error));
+    client.on('packetreceive', (packet) => this.#takeAnswer(packet));
     client.on('disconnect', ({ reasonCode }) => {
       this.#end(
         new Error(`the broker ended the connection: ${reasonCode ? reasonText(reasonCode) : 'no reason given'}`),
@@ -96,8 +114,6 @@ export class Connection {
       else this.#paused = () => next(outcome);
     };
     this.client.connect();
-    // Each QoS 0 publish waits for `drain` with a listener of its own.
-    this.#wire.setMaxListeners(0);
   }
 
   resume(): void {
@@ -106,9 +122,16 @@ export class Connection {
     next?.();
   }
 
-  /** All that are released in one turn of the event loop share a write. */
+  get backedUp(): boolean {
+    return this.#output.full;
+  }
+
   acknowledge(packetId: number): void {
-    if (this.#acknowledged.push(packetId) === 1) setImmediate(() => this.#sendAcknowledgements());
+    this.#output.acknowledgement(PUBACK, packetId);
+  }
+
+  publish(frame: Frame, packetId: number): void {
+    this.#output.frame(frame, packetId);
   }
 
   /**
@@ -116,17 +139,11 @@ export class Connection {
    * the window for ever, and take the next message with its packet id for a repeat.
    */
   releaseUnfinishedPublishes(): Promise<void> {
-    const released = deferred();
-    const ids = Array.from({ length: HIGHEST_PACKET_ID }, (_, index) => index + 1);
-    let due = ids.length;
-    const count = ({ cmd }: { cmd: string }): void => {
-      if (cmd !== 'pubcomp' || --due > 0) return;
-      this.client.off('packetreceive', count);
-      released.resolve();
-    };
-    this.client.on('packetreceive', count);
-    this.#wire.write(confirmations(PUBREL, ids));
-    return released.promise;
+    for (let id = 1; id <= MAX_IN_FLIGHT; id++) this.#output.acknowledgement(PUBREL, id);
+    return new Promise((resolve) => {
+      let due = MAX_IN_FLIGHT;
+      this.outbound = { answered: () => --due === 0 && resolve(), drained: ignore };
+    });
   }
 
   /** Says goodbye, so that the broker has read every acknowledgement and does not publish the will. */
@@ -134,8 +151,8 @@ export class Connection {
     if (this.open && this.client.connected) {
       this.#cause ??= cause;
       this.endedByPeer = false;
-      this.#sendAcknowledgements();
-      this.#wire.end(DISCONNECT);
+      this.#output.frame(DISCONNECT, 0);
+      this.#output.end();
       this.resume();
       await settledOrAborted(this.closed, AbortSignal.timeout(GOODBYE_MS));
     }
@@ -152,9 +169,11 @@ export class Connection {
     this.#wire.destroy();
   }
 
-  #sendAcknowledgements(): void {
-    if (this.open && this.#acknowledged.length > 0) this.#wire.write(confirmations(PUBACK, this.#acknowledged));
-    this.#acknowledged = [];
+  #takeAnswer(packet: Packet): void {
+    if (packet.cmd !== 'puback' && packet.cmd !== 'pubrec' && packet.cmd !== 'pubcomp') return;
+    const { cmd, messageId = 0, reasonCode = 0 } = packet;
+    if (cmd === 'pubrec' && reasonCode < FAILURE) this.#output.acknowledgement(PUBREL, messageId);
+    else this.outbound?.answered(messageId, reasonCode);
   }
 
   /** The answer to a ping queues behind messages, so a broker is dead only if it sends nothing while we are reading. */

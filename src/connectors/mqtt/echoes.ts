@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { steadyNow } from '../../core/clock.ts';
 import type { Message } from '../../core/message.ts';
+import type { Publication } from './publication.ts';
 import { TRAIL_HEADER } from './trail.ts';
 
 const MAX_EXPECTED = 20_000;
@@ -37,17 +38,11 @@ export class Echoes {
     this.#subscriber = subscriber;
   }
 
-  static published(
-    broker: string | undefined,
-    withProperties: boolean,
-    topic: string,
-    payload: Buffer,
-    marks: string,
-  ): void {
+  static published(broker: string | undefined, withProperties: boolean, { message, topic, marks }: Publication): void {
     for (const echoes of Echoes.#listening) {
       const subscriber = echoes.#subscriber;
       if (subscriber.broker !== broker || (withProperties && subscriber.speaksV5)) continue;
-      if (subscriber.wants(topic)) echoes.#expect(contentHash(topic, payload), marks);
+      if (subscriber.wants(topic)) echoes.#expect(contentHash(topic, message.payload), marks);
     }
   }
 

@@ -5,12 +5,11 @@ import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
 import type { Counter } from '../../core/metrics.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
-import { throttled } from '../../system/log.ts';
+import { type ThrottledLog, throttled } from '../../system/log.ts';
 import type { PartContext } from '../connector.ts';
 import type { Connection, Inbound } from './connection.ts';
+import { READ_AHEAD_BYTES } from './limits.ts';
 
-/** How much is read ahead of a full window. Brokers overrun the window, and QoS 0 has none. */
-export const READ_AHEAD_BYTES: number = 8 * 1024 * 1024;
 const OVERHEAD_BYTES = 400;
 
 /** A message as it arrived, with the reason why it cannot be routed, if there is one. */
@@ -38,7 +37,7 @@ interface Waiting extends Arrival {
 export class Intake {
   readonly #read: (packet: IPublishPacket) => Arrival;
   readonly #hurry: () => void;
-  readonly #warnings: ReturnType<typeof throttled>;
+  readonly #warnings: ThrottledLog;
   readonly #dropped: Counter;
   readonly #waiting = new Fifo<Waiting>();
   #waitingBytes = 0;

@@ -1,10 +1,12 @@
+import { varintSize, writeVarint } from '../../broker/mqtt/varint.ts';
+
 const MORE = 0x80;
 const MAX_LENGTH_BYTES = 4;
 
 function fixedHeader(firstByte: number, length: number): Buffer {
-  const bytes = [firstByte];
-  for (let rest = length; rest > 0; rest >>= 7) bytes.push((rest & 0x7f) | (rest > 0x7f ? MORE : 0));
-  return Buffer.from(bytes);
+  const header = Buffer.alloc(1 + varintSize(length), firstByte);
+  writeVarint(header, 1, length);
+  return header;
 }
 
 /**

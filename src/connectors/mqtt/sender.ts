@@ -8,9 +8,6 @@ import type { MqttSenderConfig, PublishOptions } from './config.ts';
 import type { MqttSession } from './session.ts';
 import { publishProblem } from './topics.ts';
 
-/** Enough waits behind the broker's window to refill it at once, and too little to time out on a slow link. */
-const WINDOWS_AHEAD = 4;
-
 export class MqttSender implements Sender {
   readonly #options: PublishOptions;
   readonly #session: MqttSession;
@@ -26,7 +23,7 @@ export class MqttSender implements Sender {
   }
 
   get window(): number {
-    return Math.min(this.#options.max_in_flight, WINDOWS_AHEAD * this.#session.publisher.window);
+    return Math.min(this.#options.max_in_flight, this.#session.publisher.pace.window);
   }
 
   start(): void {
@@ -42,7 +39,7 @@ export class MqttSender implements Sender {
     const problem = publishProblem(topic);
     if (problem) throw new RejectedError('INVALID_TOPIC', problem);
     const marks = trail.wouldReturn(message, topic) ? undefined : trail.extend(message, routeId);
-    if (marks !== undefined) return publisher.publish(message, topic, marks, this.#options);
+    if (marks !== undefined) return publisher.publish({ message, topic, marks, options: this.#options });
     this.#looped.value++;
     return undefined;
   }

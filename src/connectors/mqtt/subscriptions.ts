@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { IClientSubscribeOptions } from 'mqtt';
 import type { Logger } from 'pino';
+import { FAILURE } from '../../broker/mqtt/packet-types.ts';
 import { type Backoff, backoffDelay } from '../../core/backoff.ts';
 import { describeError } from '../../core/errors.ts';
 import type { Link } from '../../core/link.ts';
@@ -12,7 +13,6 @@ import { isShared, withoutShare } from './topics.ts';
 
 /** AWS IoT Core takes no more in one request. */
 const FILTERS_PER_REQUEST = 8;
-const FIRST_FAILURE_CODE = 0x80;
 const RETAINED_ALWAYS = 0;
 const RETAINED_IF_NEW = 1;
 
@@ -177,8 +177,8 @@ export class Subscriptions {
       connection.client.subscribe(filters, options, (error, _, packet) => reply(error, packet)),
     );
     return filters.flatMap((filter, index) => {
-      const code = codes[index] ?? FIRST_FAILURE_CODE;
-      if (code >= FIRST_FAILURE_CODE) return `the subscription to ${filter} (${reasonText(code)})`;
+      const code = codes[index] ?? FAILURE;
+      if (code >= FAILURE) return `the subscription to ${filter} (${reasonText(code)})`;
       if (code < options.qos) this.#log.warn({ filter }, 'the broker granted only QoS 0, so messages can be lost');
       this.#granted.set(filter, code);
       this.#primed.add(filter);
@@ -189,7 +189,7 @@ export class Subscriptions {
   async #unsubscribe(connection: Connection, filter: string): Promise<string[]> {
     // MQTT 3.1.1 gives no code.
     const [code = 0] = await this.#ask(connection, (reply) => connection.client.unsubscribe(filter, reply));
-    if (code >= FIRST_FAILURE_CODE) return [`to unsubscribe ${filter} (${reasonText(code)})`];
+    if (code >= FAILURE) return [`to unsubscribe ${filter} (${reasonText(code)})`];
     this.#log.info({ filter }, 'unsubscribed from a filter that is no longer in the config');
     for (const set of [this.#held, this.#primed, this.#granted]) set.delete(filter);
     this.#heldIsStored = false;

@@ -1,4 +1,4 @@
-import { MAX_IN_FLIGHT } from './packet-ids.ts';
+import { MAX_IN_FLIGHT } from './limits.ts';
 
 const STRIKES = 3;
 

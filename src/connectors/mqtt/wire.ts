@@ -29,6 +29,10 @@ export class Wire extends Duplex {
     this.#socket.write(Buffer.concat(chunks.map(({ chunk }) => chunk)), done);
   }
 
+  override _write(chunk: Buffer, _: unknown, done: (error?: Error | null) => void): void {
+    this.#socket.write(chunk, done);
+  }
+
   override _final(done: () => void): void {
     this.#socket.end(done);
   }

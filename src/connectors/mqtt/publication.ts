@@ -1,0 +1,85 @@
+import type { IConnackPacket } from 'mqtt';
+import { type Frame, publishFrame } from '../../broker/mqtt/frame.ts';
+import { encodeProperties } from '../../broker/mqtt/properties.ts';
+import { describeError, RejectedError } from '../../core/errors.ts';
+import type { Message, QoS } from '../../core/message.ts';
+import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../core/mqtt-properties.ts';
+import { SUBJECT_HEADER } from '../identity.ts';
+import type { PublishOptions } from './config.ts';
+import { TRAIL_HEADER } from './trail.ts';
+
+const USER_PROPERTY = 0x26;
+
+/** A message on its way to a topic. */
+export interface Publication {
+  readonly message: Message;
+  readonly topic: string;
+  /** Its trail, with this route's mark. */
+  readonly marks: string;
+  readonly options: PublishOptions;
+}
+
+/** What an MQTT 5 broker has said that it takes. */
+export type BrokerLimits = NonNullable<IConnackPacket['properties']>;
+
+function writeText(buffer: Buffer, at: number, text: string): number {
+  const bytes = buffer.write(text, at + 2);
+  return buffer.writeUInt16BE(bytes, at) + bytes;
+}
+
+function withUserProperties(
+  others: Buffer | undefined,
+  properties: Readonly<Record<string, string | string[]>>,
+): Buffer {
+  let room = others?.length ?? 0;
+  // A UTF-16 unit is at most three bytes.
+  for (const name in properties) room += 5 + 3 * (name.length + (properties[name] as string).length);
+  const buffer = Buffer.allocUnsafe(room);
+  let at = others?.copy(buffer) ?? 0;
+  for (const name in properties) {
+    buffer[at] = USER_PROPERTY;
+    at = writeText(buffer, writeText(buffer, at + 1, name), properties[name] as string);
+  }
+  return buffer.subarray(0, at);
+}
+
+/** The message's own properties, and its id, its trail and, if the topic hides it, its subject. */
+function propertiesOf({ message, topic, marks }: Publication): Buffer {
+  const own = toMqttProperties(message);
+  const user = own?.userProperties ?? {};
+  if (fitsMqtt(message.id)) user[MESSAGE_ID] = message.id;
+  if (topic !== message.subject && fitsMqtt(message.subject)) user[SUBJECT_HEADER] ??= message.subject;
+  user[TRAIL_HEADER] = marks;
+  try {
+    return withUserProperties(own && encodeProperties({ ...own, userProperties: undefined }), user);
+  } catch (error) {
+    throw new RejectedError('INVALID_HEADERS', `MQTT cannot carry these headers: ${describeError(error)}`);
+  }
+}
+
+/** Throws RejectedError for what the broker would disconnect over. `limits` is undefined on MQTT 3.1.1. */
+export function encodePublication(publication: Publication, limits: BrokerLimits | undefined): Frame {
+  const { message, topic, options } = publication;
+  const qos = Math.min(options.qos, limits?.maximumQoS ?? 2) as QoS;
+  const retain = options.retain === 'source' ? message.retained : options.retain;
+  if (retain && limits?.retainAvailable === false)
+    throw new RejectedError('BROKER_LIMIT', 'the broker retains no messages');
+  const frame = publishFrame(
+    topic === message.subject ? message : message.with({ subject: topic }),
+    limits && propertiesOf(publication),
+    {
+      qos,
+      retain,
+      dup: false,
+      identifiers: undefined,
+    },
+  );
+  const largest = limits?.maximumPacketSize;
+  if (largest && frame.size > largest) {
+    throw new RejectedError(
+      'BROKER_LIMIT',
+      `the packet is ${frame.size} bytes, and the broker's Maximum Packet Size is ${largest}`,
+    );
+  }
+  return frame;
+}
