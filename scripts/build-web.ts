@@ -25,7 +25,7 @@ const { outputFiles } = await build({
   minify: true,
   format: 'esm',
   // Wall tablets are often old ones.
-  target: ['chrome108', 'firefox105', 'safari15.4'],
+  target: ['chrome108', 'firefox110', 'safari16'],
   logLevel: 'warning',
 });
 

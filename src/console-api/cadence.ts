@@ -11,16 +11,23 @@ export interface Cadence {
   every: number;
   /** When the latest burst of messages began. */
   burstAt: number;
+  /** A fading memory of the last interval that was far longer than usual. */
+  surprise: number;
 }
 
-/** Follows the longer intervals of an irregular sensor, but one outage can at most double the estimate. */
+/**
+ * Follows the longer intervals of an irregular sensor. One long silence is taken for an outage, and at most doubles the
+ * estimate; a second soon after shows that the sensor is just slow.
+ */
 export function noteReport(cadence: Cadence, now: number): void {
-  const { every } = cadence;
+  const { every, surprise } = cadence;
   const interval = now - cadence.burstAt;
   if (interval < BURST_MS) return;
   cadence.burstAt = now;
   if (every === 0) cadence.every = interval;
-  else cadence.every = interval > every ? Math.min(interval, every * 2) : every * 0.9 + interval * 0.1;
+  else if (interval <= every) cadence.every = every * 0.9 + interval * 0.1;
+  else cadence.every = Math.min(interval, Math.max(every * 2, surprise));
+  cadence.surprise = interval > cadence.every ? interval : surprise * 0.8;
 }
 
 /** How long a sensor may say nothing before its value is stale. */

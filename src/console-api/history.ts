@@ -13,6 +13,11 @@ export class History {
   payloads: string[] = [];
   #step = FINEST_STEP_MS;
   #bytes = 0;
+  #lastAt = Number.NEGATIVE_INFINITY;
+
+  isDue(time: number): boolean {
+    return time - this.#lastAt >= this.#step;
+  }
 
   /** Keeps the payload if a sample is due. */
   offer(time: number, payload: string, maxBytes: number): void {
@@ -31,11 +36,9 @@ export class History {
   }
 
   #add(time: number, payload: string): boolean {
-    const last = this.times.length - 1;
-    if (last >= 0) {
-      const sameKind = (payload === '') === (this.payloads[last] === '');
-      if (sameKind && (payload === '' || time - (this.times[last] as number) < this.#step)) return false;
-    }
+    const afterSilence = this.payloads.at(-1) === '';
+    if (payload === '' ? afterSilence : !afterSilence && !this.isDue(time)) return false;
+    this.#lastAt = time;
     this.times.push(time);
     this.payloads.push(payload);
     this.#bytes += payload.length + SAMPLE_OVERHEAD;
@@ -46,6 +49,7 @@ export class History {
     const { times, payloads } = this;
     [this.times, this.payloads, this.#bytes] = [[], [], 0];
     this.#step *= 2;
+    this.#lastAt = Number.NEGATIVE_INFINITY;
     for (const [index, time] of times.entries()) this.#add(time, payloads[index] as string);
   }
 }

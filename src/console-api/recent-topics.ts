@@ -15,10 +15,13 @@ const HISTORY_BYTES = 4096 * KIB;
 const LARGEST_SHARE = 64 * KIB;
 /** A smaller share would hold too few samples to draw. */
 const SMALLEST_SHARE = 2 * KIB;
+const NO_ROOM = Buffer.alloc(0);
+/** So that a reading which grows by a digit still fits. */
+const SPARE_BYTES = 16;
 
 interface Entry extends Cadence {
-  /** The latest payload's bytes as Latin-1, which is the cheapest copy that frees the network buffer. */
-  payload: string;
+  /** Starts with the latest payload, and is written over, so that a message leaves no garbage. */
+  room: Buffer;
   bytes: number;
   at: number;
   history: History | undefined;
@@ -30,10 +33,6 @@ function shareAmong(count: number): number {
   return share < SMALLEST_SHARE ? 0 : share;
 }
 
-function textOf(payload: string): string | undefined {
-  return payloadText(Buffer.from(payload, 'latin1'));
-}
-
 /** The latest payload and recent history of each topic, in memory. It runs for every message, so it parses nothing. */
 export class RecentTopics {
   readonly #entries = new Map<string, Entry>();
@@ -41,6 +40,8 @@ export class RecentTopics {
   #bytes = 0;
   #share = LARGEST_SHARE;
   #pinnedShare = LARGEST_SHARE;
+  #lastReceivedAt = 0;
+  #now = 0;
 
   /** These subjects keep their history however many others there are, and are the last to be forgotten. */
   pin(subjects: ReadonlySet<string>): void {
@@ -53,24 +54,18 @@ export class RecentTopics {
     return this.#entries.has(subject);
   }
 
-  record({ subject, payload: buffer, retained }: Message, now: number = steadyNow()): void {
-    if (retained && buffer.length === 0) {
+  record(message: Message, now: number = this.#timeOf(message)): void {
+    const { subject, payload } = message;
+    if (message.retained && payload.length === 0) {
       this.#forget(subject);
       return;
     }
     const entry = this.#entries.get(subject) ?? this.#add(subject, now);
-    const payload = buffer.length > MAX_KEPT_PAYLOAD ? '' : buffer.toString('latin1');
-    const share = this.#shareOf(subject);
-    if (payload.length < share / 4) {
-      entry.history ??= new History();
-      if (now - entry.at > silenceLimit(entry.every)) entry.history.offer(entry.at + 1, '', share);
-      entry.history.offer(now, payload, share);
-    }
+    this.#sample(subject, entry, payload, now);
     noteReport(entry, now);
-    this.#bytes += payload.length - entry.payload.length;
-    entry.payload = payload;
-    entry.bytes = buffer.length;
     entry.at = now;
+    entry.bytes = payload.length;
+    if (payload.length <= MAX_KEPT_PAYLOAD) this.#keep(entry, payload);
     if (this.#bytes > MAX_LATEST_BYTES || this.#entries.size > MAX_TOPICS) this.#makeRoom();
   }
 
@@ -81,15 +76,44 @@ export class RecentTopics {
   view(subject: string): TopicView | undefined {
     const entry = this.#entries.get(subject);
     if (!entry) return undefined;
-    const { payload, bytes, at, every } = entry;
-    const text = payload.length === bytes ? textOf(payload) : undefined;
+    const { room, bytes, at, every } = entry;
+    const text = bytes <= MAX_KEPT_PAYLOAD ? payloadText(room.subarray(0, bytes)) : undefined;
     return { subject, age_ms: Math.round(steadyNow() - at), every_ms: Math.round(every), text, bytes };
   }
 
   samples(subject: string): Samples {
     const history = this.#entries.get(subject)?.history;
     const now = steadyNow();
-    return history?.times.map((at, n) => [Math.round(now - at), textOf(history.payloads[n] ?? '') ?? '']) ?? [];
+    return history?.times.map((at, n) => [Math.round(now - at), history.payloads[n] ?? '']) ?? [];
+  }
+
+  /** Reads the steady clock once for all the messages of one millisecond. */
+  #timeOf({ receivedAt }: Message): number {
+    if (receivedAt !== this.#lastReceivedAt) {
+      this.#lastReceivedAt = receivedAt;
+      this.#now = steadyNow();
+    }
+    return this.#now;
+  }
+
+  #keep(entry: Entry, payload: Buffer): void {
+    if (payload.length > entry.room.length) {
+      // Not from the shared pool, where one small survivor would hold a whole slab.
+      const room = Buffer.allocUnsafeSlow(payload.length + SPARE_BYTES);
+      this.#bytes += room.length - entry.room.length;
+      entry.room = room;
+    }
+    entry.room.set(payload);
+  }
+
+  #sample(subject: string, entry: Entry, payload: Buffer, now: number): void {
+    const afterSilence = now - entry.at > silenceLimit(entry.every);
+    if (!afterSilence && entry.history?.isDue(now) === false) return;
+    const share = this.#shareOf(subject);
+    if (payload.length >= share / 4) return;
+    entry.history ??= new History();
+    if (afterSilence) entry.history.offer(entry.at + 1, '', share);
+    entry.history.offer(now, payloadText(payload) ?? '', share);
   }
 
   #shareOf(subject: string): number {
@@ -97,7 +121,7 @@ export class RecentTopics {
   }
 
   #add(subject: string, now: number): Entry {
-    const entry: Entry = { payload: '', bytes: 0, at: now, burstAt: now, every: 0, history: undefined };
+    const entry: Entry = { room: NO_ROOM, bytes: 0, at: now, burstAt: now, every: 0, surprise: 0, history: undefined };
     this.#entries.set(subject, entry);
     this.#bytes += subject.length;
     if (shareAmong(this.#entries.size) < this.#share) this.#fitHistories();
@@ -106,7 +130,7 @@ export class RecentTopics {
 
   #forget(subject: string): void {
     const entry = this.#entries.get(subject);
-    if (entry) this.#bytes -= subject.length + entry.payload.length;
+    if (entry) this.#bytes -= subject.length + entry.room.length;
     this.#entries.delete(subject);
   }
 

@@ -65,10 +65,12 @@ test.each([
   ['steady', [10, 10, 10, 10], 30],
   ['in bursts', [0.01, 0.01, 60, 0.01, 0.01, 60], 180],
   ['after an outage', [10, 10, 86_400], 60],
+  ['quick at boot and slow after', [1, 300, 300], 900],
+  ['after two outages far apart', [10, 3600, ...Array(60).fill(10), 3600], 60],
   ['fast', Array(100).fill(0.01), 5],
   ['heard once', [], 3600],
 ])('a sensor that is %s is stale after the right silence', (_name, intervals, seconds) => {
-  const cadence = { every: 0, burstAt: 0 };
+  const cadence = { every: 0, burstAt: 0, surprise: 0 };
   let now = 0;
   for (const interval of intervals) {
     now += interval * 1000;

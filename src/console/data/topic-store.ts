@@ -82,7 +82,7 @@ export class TopicStore {
         if (!this.#loading) this.#reload();
         return;
       }
-      topic = { subject, payload: undefined, at: now, burstAt: now, every: 0 };
+      topic = { subject, payload: undefined, at: now, burstAt: now, every: 0, surprise: 0 };
       this.topics.set(subject, topic);
       this.shape++;
     }
@@ -111,7 +111,7 @@ export class TopicStore {
       const newer = this.topics.get(subject);
       const at = Date.now() - age_ms;
       const payload = text === undefined ? new Opaque(bytes) : readPayload(text);
-      this.topics.set(subject, newer ? { ...newer, every } : { subject, payload, at, burstAt: at, every });
+      this.topics.set(subject, newer ? { ...newer, every } : { subject, payload, at, burstAt: at, every, surprise: 0 });
     }
     this.state = 'live';
     this.generation++;

@@ -91,7 +91,7 @@ export function TopicDetail({ store, subject }: { store: TopicStore; subject: st
             {topic.every > 0 && ` · usually every ${formatSpan(Math.max(1000, topic.every * 1.05))}`}
           </p>
         </div>
-        {store.isStale(topic) ? <Badge tone="warn">Stale</Badge> : <Badge tone="good">Fresh</Badge>}
+        {store.isStale(topic) ? <Badge tone="warn">Stale</Badge> : topic.every > 0 && <Badge tone="good">Fresh</Badge>}
       </header>
       <FieldView store={store} topic={topic} field={field} />
       {fields.length > 1 && (

@@ -61,7 +61,7 @@ function plotOptions(host: HTMLElement, onHover: (text: string) => void): uPlot.
       },
       {
         ...axis,
-        space: 36,
+        space: (_, _axis, _min, _max, height) => Math.min(48, height / 5),
         grid: { stroke: colour('--line'), width: 1 },
         values: (_, splits) => splits.map(formatNumber),
         size: (_, labels) => 12 + 7 * Math.max(2, ...(labels ?? []).map((label) => label.length)),
