@@ -5,9 +5,10 @@ import type { Message } from '../core/message.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { type ThrottledLog, throttled } from '../system/log.ts';
 import { type Cap, LogCap } from './log-cap.ts';
-import { mergeLogs, sequenceAtOffset } from './log-merge.ts';
+import { mergeLogs, skipEntries } from './log-merge.ts';
 import { decodeMessage, encodeMessage } from './message-codec.ts';
 import type { DurableLog, LogEntry, Store } from './store.ts';
+import { type SequenceRange, TimeSequence } from './time-sequence.ts';
 
 const PREFIX = 'dlq/';
 const MAX_REASON_LENGTH = 1000;
@@ -79,15 +80,16 @@ export class DeadLetters {
   readonly #lanes = new Map<string, Lane>();
   readonly #owners = new Map<string, LogCap>();
   readonly #outageWatchers = new Set<(senderId: string, log: DurableLog) => void>();
-  #nextSequence = 0;
+  readonly #sequence: TimeSequence;
 
   constructor({ store, log, metrics }: { store: Store; log: Logger; metrics: Metrics }) {
     this.#store = store;
     this.#metrics = metrics;
     this.#log = log;
     this.#warnings = throttled(log);
+    this.#sequence = new TimeSequence(store.table('dlq-eras'));
     for (const name of store.logNames(PREFIX)) {
-      this.#nextSequence = Math.max(this.#nextSequence, this.#lane(JSON.parse(name.slice(PREFIX.length))).log.end);
+      this.#sequence.end = Math.max(this.#sequence.end, this.#lane(JSON.parse(name.slice(PREFIX.length))).log.end);
     }
     metrics.gauge('dlq_messages', 'Dead letters held.', () => this.count);
     metrics.gauge('dlq_bytes', 'Bytes of dead letters held.', () => this.bytes);
@@ -103,7 +105,7 @@ export class DeadLetters {
 
   /** The id of the entry that was added last. */
   get lastId(): string {
-    return String(this.#nextSequence - 1);
+    return String(this.#sequence.end - 1);
   }
 
   /** Resolves after the flush; rejects with StoreFullError. */
@@ -116,9 +118,7 @@ export class DeadLetters {
       failed_at: Date.now(),
       steady_at: Math.round(steadyNow()),
     };
-    // Never below the time in microseconds, so `since` can seek; never falling, so a clock step reuses no id.
-    const sequence = Math.max(this.#nextSequence, note.failed_at * 1000);
-    this.#nextSequence = sequence + 1;
+    const sequence = this.#sequence.next(note.failed_at);
     this.#metrics.counter('dead_letters_total', 'Messages that were given up on.', { category, code: error_code })
       .value++;
     const fields = {
@@ -141,27 +141,24 @@ export class DeadLetters {
     filter: DeadLetterFilter,
     { limit, offset }: { limit: number; offset: number },
   ): Promise<{ entries: DeadLetter[]; has_more: boolean }> {
-    const timed = filter.since !== undefined || filter.before !== undefined;
-    const from = timed ? 0 : sequenceAtOffset(this.#logs(filter), offset);
+    const logs = this.#logs(filter);
     const entries: DeadLetter[] = [];
-    let skip = timed ? offset : 0;
-    for await (const entry of this.scan(filter, from)) {
-      if (entries.length === limit) return { entries, has_more: true };
-      if (skip-- <= 0) entries.push(entry);
+    let toSkip = offset;
+    for (const range of this.#sequence.ranges(filter.since, filter.before)) {
+      const { from, unskipped } = skipEntries(logs, range, toSkip);
+      toSkip = unskipped;
+      for await (const entry of this.#read(logs, [from, range[1]])) {
+        if (entries.length === limit) return { entries, has_more: true };
+        entries.push(toDeadLetter(entry));
+      }
     }
     return { entries, has_more: false };
   }
 
   /** Every match that is held now, oldest first, in bounded memory. */
-  async *scan(filter: DeadLetterFilter, from = 0): AsyncGenerator<DeadLetter> {
-    const { since = 0, before = Number.POSITIVE_INFINITY } = filter;
-    const end = this.#nextSequence;
-    let seen = 0;
-    for (const entry of mergeLogs(this.#logs(filter), Math.max(from, since * 1000))) {
-      if (entry.sequence >= end) return;
-      const letter = toDeadLetter(entry);
-      if (letter.failed_at >= since && letter.failed_at < before) yield letter;
-      if (++seen % SCAN_STEP === 0) await setImmediate();
+  async *scan(filter: DeadLetterFilter): AsyncGenerator<DeadLetter> {
+    for (const range of this.#sequence.ranges(filter.since, filter.before)) {
+      for await (const entry of this.#read(this.#logs(filter), range)) yield toDeadLetter(entry);
     }
   }
 
@@ -186,6 +183,15 @@ export class DeadLetters {
   watchOutages(watcher: (senderId: string, log: DurableLog) => void): void {
     this.#outageWatchers.add(watcher);
     for (const { kind, log } of this.#lanes.values()) if (kind[3] === 'outage') watcher(kind[1], log);
+  }
+
+  async *#read(logs: readonly DurableLog[], [from, before]: SequenceRange): AsyncGenerator<LogEntry> {
+    let seen = 0;
+    for (const entry of mergeLogs(logs, from)) {
+      if (entry.sequence >= before) return;
+      yield entry;
+      if (++seen % SCAN_STEP === 0) await setImmediate();
+    }
   }
 
   async #empty(logs: readonly DurableLog[]): Promise<number> {

@@ -41,6 +41,10 @@ export class DurableLog implements Participant {
   #unflushedCount = 0;
   #unflushedBytes = 0;
   readonly #removals = new Set<number>();
+  /** Entries before the stored `start` are still on disk. */
+  #trimmedLeft: boolean;
+  /** The last commit's appends, only while its listeners are told: a reader that keeps up then costs no read. */
+  #fresh: readonly LogEntry[] = [];
   #destroyed = false;
   #retry: NodeJS.Timeout | undefined;
 
@@ -55,7 +59,9 @@ export class DurableLog implements Participant {
     this.#stored = head ? JSON.parse(head.toString()) : this.#recount();
     this.#start = this.#stored.start;
     this.#end = this.#stored.end;
-    if (this.#hasTrimmedLeft()) committer.enlist(this, 0);
+    const [leftover] = this.#start > 0 ? records.keys({ ...this.#between(0, this.#start), limit: 1 }) : [];
+    this.#trimmedLeft = leftover !== undefined;
+    if (this.#trimmedLeft) committer.enlist(this, 0);
   }
 
   /** The next append's sequence number. */
@@ -101,19 +107,36 @@ export class DurableLog implements Participant {
     const entries: LogEntry[] = [];
     if (maxCount <= 0 || Math.max(from, this.#start) >= this.#stored.end) return entries;
     let bytes = 0;
-    for (const { key, value } of this.#records.range(this.#between(Math.max(from, this.#start), this.#stored.end))) {
-      const sequence = this.#sequenceOf(key);
-      if (this.#removals.has(sequence)) continue;
-      bytes += value.length;
-      if (entries.push({ sequence, record: value }) >= maxCount || bytes >= maxBytes) break;
+    for (const entry of this.#entriesFrom(Math.max(from, this.#start))) {
+      if (this.#removals.has(entry.sequence)) continue;
+      bytes += entry.record.length;
+      if (entries.push(entry) >= maxCount || bytes >= maxBytes) break;
     }
     return entries;
   }
 
-  /** How many flushed entries lie in [from, before). It walks them, but natively. */
+  /** How many flushed entries lie in [from, before). It walks them, unless that is all of them. */
   countBetween(from: number, before: number): number {
     const start = Math.max(from, this.#start);
-    return start < before ? this.#records.count(this.#between(start, before)) : 0;
+    if (start >= before || this.#stored.count === 0) return 0;
+    const toEnd = before >= this.#stored.end && !this.#trimmedLeft && this.#start === this.#stored.start;
+    if (toEnd && this.sequenceAt(0, start, 0) === undefined) return this.#stored.count;
+    return this.#records.count(this.#between(start, before));
+  }
+
+  /** The sequence number of the flushed entry at this index of [from, before). -1 is the last. */
+  sequenceAt(from: number, before: number, index: number): number | undefined {
+    const start = Math.max(from, this.#start);
+    if (start >= before) return undefined;
+    // In reverse the first bound is inclusive, and the second is not.
+    const backwards = {
+      start: this.#key(before - 1),
+      end: start > 0 ? this.#key(start - 1) : this.#entryPrefix,
+      reverse: true,
+    };
+    const range = index < 0 ? { ...backwards, offset: -index - 1 } : { ...this.#between(start, before), offset: index };
+    const [key] = this.#records.keys({ ...range, limit: 1 });
+    return key && this.#sequenceOf(key);
   }
 
   remove(sequence: number): Promise<void> {
@@ -170,13 +193,35 @@ export class DurableLog implements Participant {
         return;
       }
       this.#stored = head;
+      this.#fresh = [];
       for (const sequence of removals) this.#removals.delete(sequence);
-      if (trimmed === MAX_TRIMMED_PER_COMMIT) {
+      this.#trimmedLeft = trimmed === MAX_TRIMMED_PER_COMMIT;
+      if (this.#trimmedLeft) {
         this.#committer.enlist(this, 0);
         this.#committer.hurry();
       }
-      if (count > 0) for (const listener of [...this.#listeners]) listener();
+      if (count > 0) this.#announce(appends);
     };
+  }
+
+  #announce(appends: readonly LogEntry[]): void {
+    if (this.#listeners.size === 0) return;
+    this.#fresh = appends;
+    for (const listener of [...this.#listeners]) listener();
+    // After the turn in which the listeners' own deferred reads run.
+    setImmediate(() => {
+      if (this.#fresh === appends) this.#fresh = [];
+    });
+  }
+
+  *#entriesFrom(from: number): Generator<LogEntry> {
+    const index = from - (this.#fresh[0]?.sequence ?? 0);
+    if (this.#fresh[index]?.sequence === from) {
+      for (let at = index; at < this.#fresh.length; at++) yield this.#fresh[at] as LogEntry;
+      return;
+    }
+    for (const { key, value } of this.#records.range(this.#between(from, this.#stored.end)))
+      yield { sequence: this.#sequenceOf(key), record: value };
   }
 
   #retryRemovals(): void {
@@ -189,7 +234,7 @@ export class DurableLog implements Participant {
   /** Returns how many entries it trimmed. */
   #stageRemovals(writes: Writes, head: Head, removals: readonly number[]): number {
     const range = { ...this.#between(0, head.start), limit: MAX_TRIMMED_PER_COMMIT };
-    const keys = head.start > 0 ? [...this.#records.keys(range)] : [];
+    const keys = this.#hasTrimmedLeft() ? [...this.#records.keys(range)] : [];
     const trimmed = keys.length;
     for (const sequence of removals) if (sequence >= head.start) keys.push(this.#key(sequence));
     for (const key of keys) {
@@ -214,7 +259,7 @@ export class DurableLog implements Participant {
   }
 
   #hasTrimmedLeft(): boolean {
-    return this.#start > 0 && [...this.#records.keys({ ...this.#between(0, this.#start), limit: 1 })].length > 0;
+    return this.#trimmedLeft || this.#start > this.#stored.start;
   }
 
   #isGone(sequence: number): boolean {

@@ -11,6 +11,7 @@ import type { StoreFiles } from './store-files.ts';
 export const FORMAT_VERSION = 1;
 const FORMAT_KEY = Buffer.from('format');
 const CLOCK_KEY = Buffer.from('clock');
+const CLOCK_INTERVAL_MS = 1000;
 const RECOVERY_INTERVAL_MS = 1000;
 /** The rest of what is freed stays free, for the next removal's own pages. */
 const REUSABLE_SHARE = 0.9;
@@ -32,6 +33,7 @@ export class LmdbDisk implements Disk {
   /** Set while the disk is full: what removals have freed inside the file, which new records may use. */
   #credit: number | undefined;
   #stamped = false;
+  #clockSavedAt = Number.NEGATIVE_INFINITY;
   #closed = false;
   #recovery: NodeJS.Timeout | undefined;
 
@@ -74,9 +76,7 @@ export class LmdbDisk implements Disk {
   async write(writes: Writes, addedBytes: number): Promise<void> {
     const database = this.#records.database;
     if (!database || this.refusal(0)) throw new Error(this.#explanation());
-    const clock = Buffer.allocUnsafe(8);
-    clock.writeDoubleBE(steadyNow());
-    writes.put(CLOCK_KEY, clock);
+    this.#stageClock(writes);
     if (!this.#stamped) writes.put(FORMAT_KEY, Buffer.from(String(FORMAT_VERSION)));
     try {
       await this.#commit(database, writes);
@@ -102,6 +102,16 @@ export class LmdbDisk implements Disk {
     this.cause = 'the gateway is stopping';
     this.#records.database = undefined;
     await database?.close();
+  }
+
+  /** Once a second is enough, and spares most commits a page: after a crash things expire that much later. */
+  #stageClock(writes: Writes): void {
+    const now = steadyNow();
+    if (now - this.#clockSavedAt < CLOCK_INTERVAL_MS) return;
+    this.#clockSavedAt = now;
+    const clock = Buffer.allocUnsafe(8);
+    clock.writeDoubleBE(now);
+    writes.put(CLOCK_KEY, clock);
   }
 
   async #commit(database: Database, { keys, values }: Writes): Promise<void> {

@@ -20,7 +20,7 @@ export function openDatabase(path: string, readOnly: boolean): Database {
     // With either left on, a full disk raises a rejection that nothing can catch.
     overlappingSync: false,
     eventTurnBatching: false,
-    // The store groups its own writes, so each batch starts at once.
-    ...{ txnStartThreshold: 0, permissionsMode: 0o600 },
+    // An option that lmdb reads and its types leave out.
+    ...{ permissionsMode: 0o600 },
   });
 }

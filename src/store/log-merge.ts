@@ -1,4 +1,5 @@
 import type { DurableLog, LogEntry } from './durable-log.ts';
+import type { SequenceRange } from './time-sequence.ts';
 
 const READ_COUNT = 128;
 const READ_BYTES = 256 << 10;
@@ -19,22 +20,37 @@ export function* mergeLogs(logs: readonly DurableLog[], from: number): Generator
   }
 }
 
-/** The sequence number from which `mergeLogs` skips exactly `offset` entries, found by bisection. */
-export function sequenceAtOffset(logs: readonly DurableLog[], offset: number): number {
-  const filled = logs.filter((log) => log.count > 0);
-  if (offset === 0) return 0;
-  let low = Math.min(...filled.map((log) => log.read(0, 1)[0]?.sequence ?? log.end));
-  let high = Math.max(0, ...filled.map((log) => log.end));
-  let remaining = offset;
-  while (remaining > 0 && high - low > 1) {
-    const middle = low + Math.floor((high - low) / 2);
-    const below = filled.reduce((total, log) => total + log.countBetween(low, middle), 0);
-    if (below > remaining) {
-      high = middle;
+/**
+ * Where to start `mergeLogs` so that it leaves out the first `offset` entries of a range. `unskipped` is by how many the
+ * range fell short. Keys are walked natively and from the nearer end, with the fullest log giving each pivot.
+ */
+export function skipEntries(
+  logs: readonly DurableLog[],
+  [from, before]: SequenceRange,
+  offset: number,
+): { from: number; unskipped: number } {
+  if (offset === 0) return { from, unskipped: 0 };
+  const sum = (counts: readonly number[]): number => counts.reduce((total, count) => total + count, 0);
+  let [low, high, remaining] = [from, before, offset];
+  let counts = logs.map((log) => log.countBetween(low, high));
+  if (sum(counts) <= offset) return { from: before, unskipped: offset - sum(counts) };
+
+  for (let most = Math.max(...counts); remaining > 0 && most > 1; most = Math.max(...counts)) {
+    const fullest = counts.indexOf(most);
+    const index = Math.min(Math.max(1, Math.floor((most * remaining) / sum(counts))), most - 1);
+    const nearStart = index <= most / 2;
+    const pivot = logs[fullest]?.sequenceAt(low, high, nearStart ? index : index - most) as number;
+    const below = logs.map((log, at) => {
+      if (at === fullest) return index;
+      return nearStart ? log.countBetween(low, pivot) : (counts[at] as number) - log.countBetween(pivot, high);
+    });
+    if (sum(below) > remaining) {
+      [high, counts] = [pivot, below];
     } else {
-      low = middle;
-      remaining -= below;
+      [low, remaining] = [pivot, remaining - sum(below)];
+      counts = counts.map((count, at) => count - (below[at] as number));
     }
   }
-  return remaining > 0 ? high : low;
+  const left = logs.flatMap((log) => log.sequenceAt(low, high, 0) ?? []).sort((a, b) => a - b);
+  return { from: left[remaining] ?? high, unskipped: 0 };
 }

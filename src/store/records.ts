@@ -16,6 +16,7 @@ export interface KeyRange {
   end: Buffer;
   limit?: number;
   offset?: number;
+  reverse?: boolean;
 }
 
 /** The keys that start with a UTF-8 prefix: no UTF-8 byte is 0xff. */

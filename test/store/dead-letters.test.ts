@@ -23,7 +23,7 @@ const subjects = async (deadLetters, filter = {}, page = { limit: 1000, offset: 
 
 test('every filter and page agrees with a plain list, even where the clock stepped back', async () => {
   vi.useFakeTimers({ toFake: ['Date'] });
-  const { deadLetters, store } = await openStore();
+  const first = await openStore();
   const kinds = {
     route_id: fc.constantFrom('r1', 'r2'),
     sender_id: fc.constantFrom('s1', 's2', ''),
@@ -33,9 +33,9 @@ test('every filter and page agrees with a plain list, even where the clock stepp
   const model = fc.sample(fc.record({ ...kinds, time }), { seed: 3, numRuns: 400 });
   for (const [index, { time: now, ...kind }] of model.entries()) {
     vi.setSystemTime(now);
-    deadLetters.add(message(index), failure(kind));
+    first.deadLetters.add(message(index), failure(kind));
   }
-  await store.settle();
+  const { deadLetters } = await first.reopen();
   await fc.assert(
     fc.asyncProperty(
       fc.record({ ...kinds, since: time, before: time }, { requiredKeys: [] }),
