@@ -90,8 +90,7 @@ class Tail {
         const headers = { accept: 'text/event-stream', ...(this.#lastId && { 'last-event-id': this.#lastId }) };
         await this.#read(await client.open('GET', url.href, { headers }), url);
       } catch (error) {
-        if (this.#state === 'starting' || (error instanceof RefusedError && !/starting/.test(error.message)))
-          throw error;
+        if (this.#state === 'starting' || error instanceof RefusedError) throw error;
         if (this.#state !== 'lost') note(`lost the stream (${describeError(error)}); reconnecting`);
         this.#state = 'lost';
         await sleep(RETRY_MS);

@@ -56,6 +56,10 @@ export interface Endpoint {
   handle(request: Request): Reply | Promise<Reply>;
 }
 
+export function wantsEventStream(accept: string | undefined): boolean {
+  return accept?.toLowerCase().includes('text/event-stream') ?? false;
+}
+
 /** Thrown by a handler to answer `{"error": message}` with this status. */
 export class HttpError extends Error {
   override readonly name = 'HttpError';

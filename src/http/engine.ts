@@ -49,10 +49,13 @@ export interface Certificate {
 
 export type Handler = (head: RequestHead, exchange: Exchange) => void;
 
+export interface HttpListener extends Listener {
+  /** Drops every connection that it has accepted. Call it after `close`. */
+  disconnect(): void;
+}
+
 /** An engine only moves bytes. All behaviour sits above it. */
 export interface Engine {
   readonly name: 'uws' | 'node';
-  listen(address: Address, handler: Handler, certificate?: Certificate): Promise<Listener>;
-  /** Drops every connection of every listener. */
-  disconnectAll(): void;
+  listen(address: Address, handler: Handler, certificate?: Certificate): Promise<HttpListener>;
 }

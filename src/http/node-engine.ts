@@ -5,8 +5,16 @@ import type { AddressInfo, Server, Socket } from 'node:net';
 import type { Writable } from 'node:stream';
 import type { Address } from '../core/address.ts';
 import { ignore } from '../core/waiting.ts';
-import type { Listener } from '../system/listeners.ts';
-import type { Certificate, Engine, Exchange, ExchangeWatcher, Handler, HeaderValues, RequestHead } from './engine.ts';
+import type {
+  Certificate,
+  Engine,
+  Exchange,
+  ExchangeWatcher,
+  Handler,
+  HeaderValues,
+  HttpListener,
+  RequestHead,
+} from './engine.ts';
 
 type NodeRequest = IncomingMessage | Http2ServerRequest;
 type NodeResponse = ServerResponse | Http2ServerResponse;
@@ -128,26 +136,23 @@ async function createServer(handler: Handler, certificate: Certificate | undefin
   });
 }
 
-export class NodeEngine implements Engine {
-  readonly name = 'node';
-  readonly #sockets = new Set<Socket>();
-
-  async listen(address: Address, handler: Handler, certificate?: Certificate): Promise<Listener> {
-    const server = await createServer(handler, certificate);
-    server.on('connection', (socket) => {
-      this.#sockets.add(socket);
-      socket.on('close', () => this.#sockets.delete(socket));
-    });
-    await once(server.listen(address), 'listening');
-    // A failed accept, for want of file descriptors, loses that connection alone.
-    server.on('error', ignore);
-    return {
-      address: { host: address.host, port: (server.address() as AddressInfo).port },
-      close: () => server.close(),
-    };
-  }
-
-  disconnectAll(): void {
-    for (const socket of this.#sockets) socket.destroy();
-  }
+async function listen(address: Address, handler: Handler, certificate?: Certificate): Promise<HttpListener> {
+  const server = await createServer(handler, certificate);
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket) => {
+    sockets.add(socket);
+    socket.on('close', () => sockets.delete(socket));
+  });
+  await once(server.listen(address), 'listening');
+  // A failed accept, for want of file descriptors, loses that connection alone.
+  server.on('error', ignore);
+  return {
+    address: { host: address.host, port: (server.address() as AddressInfo).port },
+    close: () => server.close(),
+    disconnect: () => {
+      for (const socket of sockets) socket.destroy();
+    },
+  };
 }
+
+export const nodeEngine: Engine = { name: 'node', listen };

@@ -1,6 +1,6 @@
 import type { Exchange, ExchangeWatcher } from './engine.ts';
 
-/** The most that is handed to an engine at once, and so the most that it holds for a frozen peer. */
+/** Anything larger is handed to the engine in slices, since the engine keeps a copy for each frozen peer. */
 export const WRITE_BYTES = 64 * 1024;
 
 const DEFAULT_STALL_MS = 30_000;

@@ -13,12 +13,14 @@ import { type Authenticator, Gate } from './access.ts';
 import { isServedBy, type ListenerName, listenerAddresses } from './addresses.ts';
 import type { HttpConfig } from './config.ts';
 import { Dispatcher } from './dispatcher.ts';
-import { type Endpoint, HttpError } from './endpoint.ts';
-import type { Certificate, Engine, Handler } from './engine.ts';
-import { NodeEngine } from './node-engine.ts';
+import { type Endpoint, HttpError, wantsEventStream } from './endpoint.ts';
+import type { Certificate, Engine, Handler, HttpListener } from './engine.ts';
+import { nodeEngine } from './node-engine.ts';
 import { type Match, Router } from './router.ts';
 import { loadUws } from './uws-binary.ts';
-import { UwsEngine } from './uws-engine.ts';
+import { uwsEngine } from './uws-engine.ts';
+
+const RETIRE_MS = 5000;
 
 export interface HttpSetup {
   readonly http: HttpConfig;
@@ -38,6 +40,15 @@ async function readCertificate({ http, configDir }: HttpSetup): Promise<Certific
   }
 }
 
+function chooseEngine(http: HttpConfig): Engine {
+  if (http.engine === 'node' || http.tls_cert_file) return nodeEngine;
+  const uws = loadUws();
+  if (uws) return uwsEngine(uws);
+  if (http.engine === 'auto') return nodeEngine;
+  const platform = `Node ${process.versions.node} on ${process.platform} ${process.arch}`;
+  throw new OperatorError(`http.engine: uWebSockets.js has no native binary for ${platform}; use auto or node`);
+}
+
 /** The gateway's HTTP listeners and the table of what they serve. */
 export class HttpServer implements Service<HttpSetup> {
   /** The engine in use, once a config is committed. */
@@ -48,8 +59,8 @@ export class HttpServer implements Service<HttpSetup> {
   readonly #gate = new Gate();
   readonly #dispatcher: Dispatcher;
   readonly #listeners = new Listeners();
-  readonly #node = new NodeEngine();
-  #uws: UwsEngine | undefined;
+  /** Every listener that may still have connections, with the key that asked for it. */
+  readonly #opened = new Map<HttpListener, ListenerName>();
   #router: Router | undefined;
 
   constructor({ log, metrics }: { log: Logger; metrics: Metrics }) {
@@ -93,14 +104,18 @@ export class HttpServer implements Service<HttpSetup> {
     const { http } = setup;
     const router = new Router(setup.endpoints);
     const certificate = await readCertificate(setup);
-    const engine = this.#chooseEngine(http);
+    const engine = chooseEngine(http);
     const variant = certificate ? createHash('sha256').update(certificate.cert).digest('hex') : engine.name;
     const listeners = await this.#listeners.prepare(
       [...listenerAddresses(http)].map(([name, address]) => ({
         name,
         address,
         variant,
-        open: () => engine.listen(address, this.#handlerFor(name), certificate),
+        open: async () => {
+          const listener = await engine.listen(address, this.#handlerFor(name), certificate);
+          this.#opened.set(listener, name);
+          return listener;
+        },
       })),
     );
     const commit = (): void => {
@@ -110,31 +125,25 @@ export class HttpServer implements Service<HttpSetup> {
       this.secure = certificate !== undefined;
       this.#router = router;
       this.#gate.http = http;
+      // A listener that has moved or gained TLS must not go on serving those who reached it the old way.
+      const retired = [...this.#opened].flatMap(([one, name]) => (one === this.#listeners.get(name) ? [] : one));
+      if (retired.length > 0) void this.#disconnect(retired, AbortSignal.timeout(RETIRE_MS));
       // After the rest of this reload, which may change the streams' own keys.
       queueMicrotask(() => this.recheck());
     };
     return { commit, abort: listeners.abort };
   }
 
-  async stop(deadline: AbortSignal): Promise<void> {
+  stop(deadline: AbortSignal): Promise<void> {
     this.#listeners.close();
+    return this.#disconnect([...this.#opened.keys()], deadline);
+  }
+
+  async #disconnect(listeners: readonly HttpListener[], deadline: AbortSignal): Promise<void> {
     await settledOrAborted(Promise.all(this.#dispatcher.unanswered), deadline);
     // Node hands the last replies to the kernel a turn later.
     await nextTurn();
-    this.#uws?.disconnectAll();
-    this.#node.disconnectAll();
-  }
-
-  #chooseEngine(http: HttpConfig): Engine {
-    if (http.engine === 'node' || http.tls_cert_file) return this.#node;
-    const uws = loadUws();
-    if (uws) {
-      this.#uws ??= new UwsEngine(uws);
-      return this.#uws;
-    }
-    if (http.engine === 'auto') return this.#node;
-    const platform = `Node ${process.versions.node} on ${process.platform} ${process.arch}`;
-    throw new OperatorError(`http.engine: uWebSockets.js has no native binary for ${platform}; use auto or node`);
+    for (const listener of listeners) if (this.#opened.delete(listener)) listener.disconnect();
   }
 
   #handlerFor(listener: ListenerName): Handler {
@@ -143,6 +152,10 @@ export class HttpServer implements Service<HttpSetup> {
       const hasAdminListener = this.#listeners.get('http.admin_addr') !== undefined;
       return this.#router.find(path).filter(({ endpoint }) => isServedBy(listener, endpoint, hasAdminListener));
     };
-    return (head, exchange) => this.#dispatcher.dispatch(head, exchange, find);
+    return (head, exchange) => {
+      // An EventSource tries again after a lost connection, and never after a 503.
+      if (!this.#router && wantsEventStream(head.headers.accept)) exchange.abort();
+      else this.#dispatcher.dispatch(head, exchange, find);
+    };
   }
 }

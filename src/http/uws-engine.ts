@@ -3,8 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import type { HttpRequest, HttpResponse, TemplatedApp, us_listen_socket } from '@trufflesuite/uws-js-unofficial';
 import type { Address } from '../core/address.ts';
-import type { Listener } from '../system/listeners.ts';
-import type { Engine, Exchange, ExchangeWatcher, Handler, HeaderValues, RequestHead } from './engine.ts';
+import type { Engine, Exchange, ExchangeWatcher, Handler, HeaderValues, HttpListener, RequestHead } from './engine.ts';
 import { statusLine } from './status-line.ts';
 import type { Uws } from './uws-binary.ts';
 
@@ -128,42 +127,31 @@ async function whyNot(address: Address): Promise<unknown> {
   }
 }
 
-export class UwsEngine implements Engine {
-  readonly name = 'uws';
-  readonly #uws: Uws;
-  readonly #apps: App[] = [];
-
-  constructor(uws: Uws) {
-    this.#uws = uws;
+async function listen(uws: Uws, { host, port }: Address, handler: Handler): Promise<HttpListener> {
+  const { address: ip } = await lookup(host);
+  const app = uws.App() as App;
+  app.any('/*', (response, request) => handler(readHead(request, response), new UwsExchange(response)));
+  const bind = (wanted: number): Promise<us_listen_socket | false> =>
+    new Promise((resolve) => (app.listen as unknown as Listen).call(app, ip, wanted, LISTEN_EXCLUSIVE_PORT, resolve));
+  let socket = await bind(port);
+  if (socket && port === 0) {
+    // For port 0 uWS leaves out SO_REUSEADDR, and the port could not be had again for a minute after a restart.
+    const chosen = uws.us_socket_local_port(socket);
+    uws.us_listen_socket_close(socket);
+    socket = (await bind(chosen)) || (await bind(0));
   }
+  if (!socket) throw await whyNot({ host: ip, port });
+  return {
+    address: { host, port: uws.us_socket_local_port(socket) },
+    close: () => {
+      // Closing twice would free the socket twice.
+      if (socket) uws.us_listen_socket_close(socket);
+      socket = false;
+    },
+    disconnect: () => app.close(),
+  };
+}
 
-  async listen({ host, port }: Address, handler: Handler): Promise<Listener> {
-    const { address: ip } = await lookup(host);
-    const app = this.#uws.App() as App;
-    app.any('/*', (response, request) => handler(readHead(request, response), new UwsExchange(response)));
-    const bind = (wanted: number): Promise<us_listen_socket | false> =>
-      new Promise((resolve) => (app.listen as unknown as Listen).call(app, ip, wanted, LISTEN_EXCLUSIVE_PORT, resolve));
-    let socket = await bind(port);
-    if (socket && port === 0) {
-      // For port 0 uWS leaves out SO_REUSEADDR, and the port could not be had again for a minute after a restart.
-      const chosen = this.#uws.us_socket_local_port(socket);
-      this.#uws.us_listen_socket_close(socket);
-      socket = (await bind(chosen)) || (await bind(0));
-    }
-    if (!socket) throw await whyNot({ host: ip, port });
-    this.#apps.push(app);
-    let open = true;
-    return {
-      address: { host, port: this.#uws.us_socket_local_port(socket) },
-      close: () => {
-        // Closing twice would free the socket twice.
-        if (open) this.#uws.us_listen_socket_close(socket);
-        open = false;
-      },
-    };
-  }
-
-  disconnectAll(): void {
-    for (const app of this.#apps.splice(0)) app.close();
-  }
+export function uwsEngine(uws: Uws): Engine {
+  return { name: 'uws', listen: (address, handler) => listen(uws, address, handler) };
 }

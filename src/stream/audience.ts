@@ -22,7 +22,7 @@ export class Audience implements Matcher {
   readonly #live = new Set<Reader>();
   /** Those who caught up while frames were pending, and so have had some of them. */
   readonly #joining = new Set<Reader>();
-  readonly #throttle: { held: Newest; pacer: Pacer; releasedThrough: number } | undefined;
+  readonly #throttle: { held: Newest; pacer: Pacer } | undefined;
   #pending: Frame[] = [];
 
   constructor(streams: readonly Stream[], selection: Selection, multiplexed: boolean) {
@@ -31,7 +31,7 @@ export class Audience implements Matcher {
     this.multiplexed = multiplexed;
     if (selection.throttleMs > 0) {
       const pacer = new Pacer(selection.throttleMs, () => this.#release());
-      this.#throttle = { held: new Newest(), pacer, releasedThrough: 0 };
+      this.#throttle = { held: new Newest(), pacer };
     }
   }
 
@@ -77,7 +77,7 @@ export class Audience implements Matcher {
   /** Leaves this event and later ones for each reader to match as it catches up, when there is time. */
   defer(sequence: number): void {
     this.flush();
-    const after = this.#throttle && !this.settled ? this.#throttle.releasedThrough : sequence - 1;
+    const after = (this.#throttle?.held.take()[0]?.sequence ?? sequence) - 1;
     for (const reader of this.#live) reader.fallBehind(after);
   }
 
@@ -103,10 +103,7 @@ export class Audience implements Matcher {
   }
 
   #release(): void {
-    const throttle = this.#throttle;
-    if (!throttle) return;
-    const frames = throttle.held.take();
-    for (const reader of this.#live) reader.offerThrottled(frames, throttle.releasedThrough);
-    throttle.releasedThrough = this.offered;
+    const frames = this.#throttle?.held.take() ?? [];
+    if (frames.length > 0) for (const reader of this.#live) reader.offerThrottled(frames);
   }
 }

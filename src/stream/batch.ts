@@ -1,10 +1,10 @@
-import { WRITE_BYTES } from '../http/outlet.ts';
 import { copyBytes, type Frame } from './frame.ts';
 
 /** A snapshot event has no id: a reader that loses the connection half way must not resume from there. */
 const SNAPSHOT_HEAD = Buffer.from('event: snapshot\ndata: {');
-/** For the head and label of a frame that fills a batch by itself. */
-const HEADROOM_BYTES = 4096;
+/** Larger writes cost the kernel less for each byte, but a reader that freezes leaves one in memory. */
+const BATCH_BYTES = 128 * 1024;
+export const SLOW_READER_BATCH_BYTES = 32 * 1024;
 
 /** Frames joined for one write. It is filled, sent to any number of readers and filled again, all in one turn. */
 export class Batch {
@@ -12,7 +12,8 @@ export class Batch {
   multiplexed = false;
   /** The rest of a large last frame, which is not copied. */
   large: Buffer | undefined;
-  #scratch = Buffer.allocUnsafeSlow(WRITE_BYTES + HEADROOM_BYTES);
+  #scratch = Buffer.allocUnsafeSlow(BATCH_BYTES);
+  #limit = BATCH_BYTES;
   #size = 0;
   #bytes: Buffer | undefined;
   // Neighbours in a ring are copied together.
@@ -20,7 +21,8 @@ export class Batch {
   #runStart = 0;
   #runLength = 0;
 
-  reset(multiplexed: boolean): void {
+  reset(multiplexed: boolean, limit = BATCH_BYTES): void {
+    this.#limit = limit;
     this.multiplexed = multiplexed;
     this.frames.length = this.#size = this.#runLength = 0;
     this.large = this.#bytes = this.#runBuffer = undefined;
@@ -30,7 +32,7 @@ export class Batch {
   add(frame: Frame, asSnapshot = false): boolean {
     const label = this.multiplexed ? frame.label : undefined;
     const size = this.#size + frame.length + (label?.length ?? 0);
-    if (this.frames.length > 0 && (size > WRITE_BYTES || this.large)) return false;
+    if (this.frames.length > 0 && (size > this.#limit || this.large)) return false;
     this.frames.push(frame);
     const { buffer, start, length, bodyOffset } = frame;
     if (asSnapshot) this.#append(SNAPSHOT_HEAD, 0, SNAPSHOT_HEAD.length);
@@ -60,6 +62,7 @@ export class Batch {
   }
 
   #copyRun(): void {
+    // Only a sender with an id of many kilobytes needs this.
     if (this.#size > this.#scratch.length) this.#scratch = Buffer.concat([this.#scratch], this.#size);
     if (this.#runBuffer) {
       copyBytes(this.#runBuffer, this.#runStart, this.#runLength, this.#scratch, this.#size - this.#runLength);

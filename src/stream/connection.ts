@@ -62,7 +62,7 @@ export class Connection implements Target, OutletUser {
 
   drained(): void {
     this.#push();
-    this.reader?.resume();
+    this.reader?.drained();
   }
 
   closed(stalled: boolean): void {

@@ -1,7 +1,7 @@
 // Checks JSON (RFC 8259) in place. JSON.parse would build a value for every message only to throw it away.
 // Each `…End` function returns the offset just past its token, or INVALID.
 
-export const INVALID = -1;
+const INVALID = -1;
 
 const QUOTE = 0x22;
 const PLUS = 0x2b;
@@ -17,6 +17,8 @@ const CLOSE_OBJECT = 0x7d;
 /** A closing bracket's code is this far above its opening one's. */
 const TO_CLOSING = 2;
 const LOWER_CASE = 0x20;
+/** After this many plain characters, a string is probably long enough to be worth reading by words. */
+const LONG_RUN = 64;
 
 function byteSet(test: (character: string) => boolean): Uint8Array {
   return Uint8Array.from({ length: 256 }, (_, code) => Number(test(String.fromCharCode(code))));
@@ -48,16 +50,35 @@ function escapeEnd(bytes: Uint8Array, at: number): number {
   return at + 5;
 }
 
+/** Skips plain characters four at a time, and stops short of any word that may hold another. */
+function plainWordsEnd(bytes: Uint8Array, from: number): number {
+  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  let at = from;
+  for (const last = bytes.length - 4; at <= last; at += 4) {
+    const word = words.getInt32(at, true);
+    // A byte's top bit ends up set if it is beyond ASCII, below a space, a quote or a backslash.
+    const special =
+      word | (word - 0x20202020) | ((word ^ 0x22222222) - 0x01010101) | ((word ^ 0x5c5c5c5c) - 0x01010101);
+    if ((special & 0x80808080) !== 0) break;
+  }
+  return at;
+}
+
 function stringEnd(bytes: Uint8Array, from: number): number {
   const { length } = bytes;
   let at = from + 1;
+  let longAt = at + LONG_RUN;
   while (at < length) {
     const byte = bytes[at++] as number;
-    if (PLAIN[byte] === 1) continue;
+    if (PLAIN[byte] === 1) {
+      if (at === longAt) at = plainWordsEnd(bytes, at);
+      continue;
+    }
     if (byte === QUOTE) return at;
     if (byte > 0x7f) seen.nonAscii = true;
     else at = byte === BACKSLASH ? escapeEnd(bytes, at) : INVALID;
     if (at === INVALID) break;
+    longAt = at + LONG_RUN;
   }
   return INVALID;
 }

@@ -11,6 +11,8 @@ const MAX_MULTIPLEXED = 64;
 /** At shutdown, readers that are behind get this long to catch up. */
 const DRAIN_MS = 1000;
 const DRAIN_POLL_MS = 20;
+/** Streams close before the listener does, and a browser that got a 404 in between would never try again. */
+const CLOSING_MS = 10_000;
 
 export interface StreamStatus {
   readonly id: string;
@@ -56,7 +58,7 @@ export class Streams {
   readonly #metrics: Metrics;
   readonly #streams = new Map<string, Stream>();
   readonly #subscriptions = new Subscriptions();
-  #stopping = false;
+  readonly #closedAt = new Map<string, number>();
 
   constructor({ log, metrics }: { log: Logger; metrics: Metrics }) {
     this.#log = log;
@@ -83,6 +85,7 @@ export class Streams {
     while (unfinished() && !deadline.aborted && performance.now() < giveUpAt) await sleep(DRAIN_POLL_MS);
     if (stream.settings !== settings || this.#streams.get(id) !== stream) return;
     this.#streams.delete(id);
+    this.#closedAt.set(id, performance.now());
     stream.close();
     this.#shareMemory();
   }
@@ -107,8 +110,7 @@ export class Streams {
     return [...this.#streams.values()].map(statusOf);
   }
 
-  async stop(deadline: AbortSignal = AbortSignal.abort()): Promise<void> {
-    this.#stopping = true;
+  async stop(deadline: AbortSignal): Promise<void> {
     await Promise.all([...this.#streams.values()].map(({ id, settings }) => this.close(id, settings, deadline)));
   }
 
@@ -117,9 +119,10 @@ export class Streams {
     if (ids.length === 0) throw new HttpError(400, 'stream: name at least one, as in /events?stream=ID&stream=ID');
     if (ids.length > MAX_MULTIPLEXED) throw new HttpError(400, `stream: at most ${MAX_MULTIPLEXED} are allowed`);
     const streams = ids.flatMap((id) => this.#streams.get(id) ?? []);
-    if (this.#stopping || (!multiplexed && streams.length === 0)) return busyReply(request, 'sender is shutting down');
     const missing = ids.find((id) => !this.#streams.has(id));
     if (missing !== undefined) {
+      const closedAt = this.#closedAt.get(missing) ?? Number.NEGATIVE_INFINITY;
+      if (performance.now() < closedAt + CLOSING_MS) return busyReply(request, 'sender is shutting down');
       throw request.caller.refusal('open') ?? new HttpError(404, `stream: there is none with the id "${missing}"`);
     }
     for (const { settings } of streams) {

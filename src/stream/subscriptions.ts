@@ -1,4 +1,4 @@
-import { HttpError, type Reply, type Request } from '../http/endpoint.ts';
+import { HttpError, type Reply, type Request, wantsEventStream } from '../http/endpoint.ts';
 import type { Outlet } from '../http/outlet.ts';
 import { Audience } from './audience.ts';
 import { Connection } from './connection.ts';
@@ -26,7 +26,7 @@ export const STREAM_QUERY: Readonly<Record<string, string>> = {
 
 /** A browser gives up for good on an error status, so it is told to come back in the stream's own language. */
 export function busyReply(request: Request, reason: string): Reply {
-  if (request.header('accept')?.toLowerCase().includes('text/event-stream')) {
+  if (wantsEventStream(request.header('accept'))) {
     return { headers: SSE_HEADERS, body: busy(reason) };
   }
   throw new HttpError(503, reason, { 'Retry-After': '3' });

@@ -6,12 +6,17 @@ import { connect } from 'node:net';
 import { hostname } from 'node:os';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import pino from 'pino';
 import { describe, expect, test, vi } from 'vitest';
 import { StoreFullError } from '../../src/core/errors.ts';
+import { Metrics } from '../../src/core/metrics.ts';
 import { deferred } from '../../src/core/waiting.ts';
 import { listenerAddresses, servesBeyondLoopback } from '../../src/http/addresses.ts';
 import { httpSchema } from '../../src/http/config.ts';
 import { type Access, type Endpoint, HttpError } from '../../src/http/endpoint.ts';
+import { HttpServer } from '../../src/http/server.ts';
+import { cleanUp } from '../support/scratch.ts';
+import { freePort } from '../support/server-process.ts';
 import { waitFor } from '../support/wait.ts';
 import { ADMIN_KEY, call, ENGINES, serve } from './harness.ts';
 
@@ -200,6 +205,29 @@ describe.each(ENGINES)('the %s engine', (engine) => {
     await expect(second.prepare({}, [...GUARDED, guarded('/open/', 'admin')])).rejects.toThrow(/used twice/);
     await (await second.prepare({}, [])).abort();
     expect((await call(`${second.url}/open`)).status).toBe(200);
+  });
+
+  test('a listener that moves takes its connections with it', async () => {
+    const source = new Readable({ read() {} });
+    source.push('begun');
+    const { url, apply } = await serve(engine, [endpoint('/file', () => ({ body: source }))]);
+    const [response] = await once(get(`${url}/file`, { agent: false }), 'response');
+    response.on('error', () => {});
+    await apply({ allowed_hosts: ['unrelated.lan'] });
+    await call(`${url}/other`);
+    expect(source.destroyed).toBe(false);
+    await apply({ listen: '127.0.0.2:0' });
+    await waitFor(() => source.destroyed);
+  });
+
+  test('while it starts, an EventSource gets a lost connection to retry, not a 503', async () => {
+    const server = new HttpServer({ log: pino({ enabled: false }), metrics: new Metrics() });
+    cleanUp(() => server.stop(AbortSignal.abort()));
+    const listen = `127.0.0.1:${await freePort()}`;
+    const change = await server.prepare({ http: httpSchema.parse({ listen, engine }), endpoints: [], configDir: '.' });
+    expect((await call(`http://${listen}/`)).status).toBe(503);
+    await expect(call(`http://${listen}/`, { headers: { Accept: 'text/event-stream' } })).rejects.toThrow();
+    change.commit();
   });
 
   test('stopping waits for replies that are under way', async () => {

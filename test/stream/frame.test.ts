@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Message, type MessageInit } from '../../src/core/message.ts';
-import { documentIsJson, rawMembers } from '../../src/stream/json-syntax.ts';
+import { documentIsJson, rawMembers, seen } from '../../src/stream/json-syntax.ts';
 import { Ring } from '../../src/stream/ring.ts';
 
 const SEEDED = { seed: 3, numRuns: 3000 };
@@ -65,6 +65,16 @@ test('the syntax check agrees with JSON.parse', () => {
   const deep = '[{"a":'.repeat(100_000);
   expect(documentIsJson(Buffer.from(`${deep}0${'}]'.repeat(100_000)}`))).toBe(true);
   expect(documentIsJson(Buffer.from(`${deep}0${']}'.repeat(100_000)}`))).toBe(false);
+});
+
+test('any byte at any place in a long string is judged as JSON.parse judges it', () => {
+  for (let byte = 0; byte < 256; byte++) {
+    for (let at = 60; at < 79; at++) {
+      const bytes = Buffer.from(`"${'x'.repeat(78)}"`).fill(byte, at, at + 1);
+      const verdict = [documentIsJson(bytes), seen.nonAscii];
+      if (verdict.join() !== [parses(bytes.toString('latin1')), byte > 127].join()) expect.fail(`${byte} at ${at}`);
+    }
+  }
 });
 
 test("an object's members are found as they were written", () => {

@@ -67,6 +67,16 @@ describe('fan-out', () => {
     expect([frozen.over, crawling.over, a.counters.stalled.value]).toEqual([true, false, 1]);
   });
 
+  test('a stream that has just closed is busy, and only later unknown', async () => {
+    const { connect, streams } = rig();
+    const peer = connect('stream=b');
+    await streams.stop(AbortSignal.abort());
+    expect(peer.over).toBe(true);
+    expect(() => connect('stream=b')).toThrow('shutting down');
+    settle(10_000);
+    expect(() => connect('stream=b')).toThrow('there is none');
+  });
+
   test('no timer runs once the readers have gone', () => {
     const { connect, publish } = rig();
     const peers = [connect('throttle=1h'), connect('group=g'), connect('', undefined, 0)];
