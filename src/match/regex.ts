@@ -13,6 +13,7 @@ const STATE_CACHE_BYTES = 128 * 1024;
 const UNICODE_CLASS_COST = 8;
 const LAST_CASED_CHARACTER = 0x1e943;
 const RANGE_END = /-(?:\\x\{([\da-fA-F]+)\}|(\P{ASCII}))/gu;
+const LEADING_LITERALS = /^\^((?:[\w /:=@,-]|\\[./$+-])*)/;
 const TOKEN = /\\Q.*?(?:\\E|$)|\\[pPx]\{[^}]*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\{(\d+)(?:,(\d*))?\}|./gs;
 
 /**
@@ -56,6 +57,19 @@ export function compileCost(source: string): number {
   return cost;
 }
 
+/** Text that every match starts with, or '' if that cannot be told. */
+export function anchoredPrefix(source: string): string {
+  let depth = 0;
+  for (const [token] of source.matchAll(TOKEN)) {
+    if (token === '(') depth++;
+    else if (token === ')') depth--;
+    else if (token === '|' && depth === 0) return '';
+  }
+  const literals = LEADING_LITERALS.exec(source)?.[1] ?? '';
+  // The last may be the subject of a repeat, such as `?`.
+  return literals.replace(/\\(.)/g, '$1').slice(0, -1);
+}
+
 /** RE2 syntax, unanchored, in time linear in the input. Text over 64 KiB never matches. */
 export function compileRegex(source: string, maxSize: number): (text: string) => boolean {
   if (Buffer.byteLength(source) > MAX_SOURCE_BYTES) {
@@ -72,7 +86,9 @@ export function compileRegex(source: string, maxSize: number): (text: string) =>
   } catch (error) {
     throw new PatternError(`not an RE2 regex: ${describeError(error).replace('error parsing regexp: ', '')}`);
   }
+  const prefix = anchoredPrefix(source);
   return (text) =>
+    text.startsWith(prefix) &&
     (text.length * 3 <= MAX_INPUT_BYTES || Buffer.byteLength(text) <= MAX_INPUT_BYTES) &&
     expression.match(text).length > 0;
 }

@@ -1,5 +1,6 @@
 import type { Message } from '../core/message.ts';
 import { type Condition, compileCondition, compileField, type FieldReader, readerFor } from './conditions.ts';
+import { anchoredPrefix } from './regex.ts';
 import { TopicTree } from './topic.ts';
 import { asText, equalityKey, type Scalar } from './values.ts';
 
@@ -7,8 +8,12 @@ export interface Rule {
   readonly match: readonly Condition[];
 }
 
+type Chooser<Result> = (message: Message) => Result;
+
 /** Up to this many rules, trying each in turn is quicker than an index. */
 const FEW_RULES = 8;
+const MAX_REMEMBERED_SUBJECTS = 4096;
+const LONGEST_REMEMBERED_SUBJECT = 256;
 
 /** Files rules under one of their conditions on one field, and finds the lists of those whose condition holds. */
 class FieldIndex {
@@ -25,9 +30,9 @@ class FieldIndex {
   add({ operator, value }: Condition, rule: number): void {
     if (operator === 'topic') {
       this.#topics.add(value as string, append(this.#filters, value as string, rule));
-    } else if (operator === 'prefix') {
-      const { length } = value as string;
-      this.#file(length, (field) => asText(field)?.slice(0, length), value, rule);
+    } else if (operator === 'prefix' || operator === 'regex') {
+      const prefix = operator === 'regex' ? anchoredPrefix(value as string) : (value as string);
+      this.#file(prefix.length, (field) => asText(field)?.slice(0, prefix.length), prefix, rule);
     } else {
       for (const option of [value].flat() as Scalar[]) {
         this.#file(readerFor(option), readerFor(option), equalityKey(option), rule);
@@ -60,7 +65,10 @@ function append<Key>(lists: Map<Key, number[]>, key: Key, rule: number): number[
   return list;
 }
 
-const INDEXED = new Set(['eq', 'in', 'prefix', 'topic']);
+function isIndexable({ operator, value }: Condition): boolean {
+  if (operator === 'regex') return anchoredPrefix(value as string) !== '';
+  return operator === 'eq' || operator === 'in' || operator === 'prefix' || operator === 'topic';
+}
 
 function signature({ field, operator, value }: Condition): string {
   return `${operator} ${field} ${String(value)}`;
@@ -68,33 +76,19 @@ function signature({ field, operator, value }: Condition): string {
 
 /** For each rule, the condition that the fewest other rules share, if it has one that can be indexed. */
 function rarestConditions(rules: readonly Rule[]): (Condition | undefined)[] {
-  const candidates = rules.map((rule) => rule.match.filter(({ operator }) => INDEXED.has(operator)));
+  const candidates = rules.map((rule) => rule.match.filter(isIndexable));
   const uses = new Map<string, number>();
   const usesOf = (condition: Condition): number => uses.get(signature(condition)) ?? 0;
   for (const condition of candidates.flat()) uses.set(signature(condition), usesOf(condition) + 1);
   return candidates.map((conditions) => conditions.sort((a, b) => usesOf(a) - usesOf(b))[0]);
 }
 
-/** The result gives the index of the first rule whose conditions all hold, or -1. */
-export function compileRules(rules: readonly Rule[]): (message: Message) => number {
-  const tests = rules.map((rule) => rule.match.map(compileCondition));
-
-  function holds(rule: number, message: Message): boolean {
-    for (const test of tests[rule] ?? []) if (!test(message)) return false;
-    return true;
-  }
-
-  if (rules.length <= FEW_RULES) {
-    return (message) => {
-      for (let rule = 0; rule < tests.length; rule++) if (holds(rule, message)) return rule;
-      return -1;
-    };
-  }
-
+/** Visits ascending lists of rules, which between them hold every rule that can match the message. */
+function indexRules(rules: readonly Rule[]): (message: Message, visit: (rules: number[]) => void) => void {
   const fields = new Map<string, FieldIndex>();
   const unindexed: number[] = [];
   for (const [rule, condition] of rarestConditions(rules).entries()) {
-    if (!condition) {
+    if (!condition || rules.length <= FEW_RULES) {
       unindexed.push(rule);
       continue;
     }
@@ -102,17 +96,71 @@ export function compileRules(rules: readonly Rule[]): (message: Message) => numb
     fields.set(condition.field, index);
     index.add(condition, rule);
   }
+  return (message, visit) => {
+    for (const index of fields.values()) index.forEachList(message, visit);
+    visit(unindexed);
+  };
+}
 
+function compileTests(rules: readonly Rule[]): (rule: number, message: Message) => boolean {
+  const tests = rules.map((rule) => rule.match.map(compileCondition));
+  return (rule, message) => {
+    for (const test of tests[rule] ?? []) if (!test(message)) return false;
+    return true;
+  };
+}
+
+/** Sensors repeat their subjects, so costly rules that read nothing else are run once for each. */
+function rememberedBySubject<Result>(rules: readonly Rule[], choose: Chooser<Result>): Chooser<Result> {
+  const conditions = rules.flatMap((rule) => rule.match);
+  const costly = rules.length > FEW_RULES || conditions.some(({ operator }) => operator === 'regex');
+  if (!costly || conditions.some(({ field }) => field !== 'subject')) return choose;
+  const results = new Map<string, Result>();
   return (message) => {
+    const { subject } = message;
+    let result = results.get(subject);
+    if (result !== undefined) return result;
+    result = choose(message);
+    if (results.size >= MAX_REMEMBERED_SUBJECTS) results.clear();
+    if (subject.length <= LONGEST_REMEMBERED_SUBJECT) results.set(subject, result);
+    return result;
+  };
+}
+
+/** The result gives the index of the first rule whose conditions all hold, or -1. */
+export function compileRules(rules: readonly Rule[]): Chooser<number> {
+  const holds = compileTests(rules);
+  const candidates = indexRules(rules);
+
+  function inTurn(message: Message): number {
+    for (let rule = 0; rule < rules.length; rule++) if (holds(rule, message)) return rule;
+    return -1;
+  }
+
+  function byIndex(message: Message): number {
     let first = rules.length;
-    const tryList = (list: number[]): void => {
+    candidates(message, (list) => {
       for (const rule of list) {
         if (rule >= first) return;
         if (holds(rule, message)) first = rule;
       }
-    };
-    for (const index of fields.values()) index.forEachList(message, tryList);
-    tryList(unindexed);
+    });
     return first < rules.length ? first : -1;
-  };
+  }
+
+  return rememberedBySubject(rules, rules.length <= FEW_RULES ? inTurn : byIndex);
+}
+
+/** The result gives the index of every rule whose conditions all hold, ascending. */
+export function compileAllRules(rules: readonly Rule[]): Chooser<readonly number[]> {
+  const holds = compileTests(rules);
+  const candidates = indexRules(rules);
+  return rememberedBySubject(rules, (message) => {
+    const found: number[] = [];
+    candidates(message, (list) => {
+      for (const rule of list) if (holds(rule, message)) found.push(rule);
+    });
+    // An `in` rule is filed under each of its values, so it can be found twice.
+    return found.length > 1 ? [...new Set(found)].sort((a, b) => a - b) : found;
+  });
 }

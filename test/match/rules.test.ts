@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { conditionSchema } from '../../src/match/condition-schema.ts';
 import { type Condition, compileCondition, type Operator } from '../../src/match/conditions.ts';
-import { compileRules } from '../../src/match/rules.ts';
+import { compileAllRules, compileRules } from '../../src/match/rules.ts';
 import { matcher, message, SEED } from './samples.ts';
 
 const reading = message(
@@ -113,6 +113,7 @@ test('the index picks the same rule as trying each in turn', () => {
     withValue('in', fc.array(scalar, { maxLength: 3 })),
     withValue('prefix', fc.constantFrom('a', 'a/', 'ab', '1', '')),
     withValue('topic', fc.constantFrom('a/#', '+', '+/b', '1')),
+    withValue('regex', fc.constantFrom('^a/b', '^ab$', '^a/?', '^a/b|1', 'b', '^1\\.0')),
     withValue('gt', fc.constant(1)),
   );
   const rules = fc.array(fc.record({ match: fc.array(condition, { minLength: 1, maxLength: 3 }) }), {
@@ -123,11 +124,35 @@ test('the index picks the same rule as trying each in turn', () => {
   fc.assert(
     fc.property(rules, fc.constantFrom('a', 'a/b', 'ab', '1'), payload, (all, subject, json) => {
       const sample = message(json, { subject });
-      const first = all.findIndex(({ match }) => match.every((one) => compileCondition(one)(sample)));
-      expect(compileRules(all)(sample)).toBe(first);
+      const matching = [...all.keys()].filter((rule) => all[rule].match.every((one) => compileCondition(one)(sample)));
+      expect(compileRules(all)(sample)).toBe(matching[0] ?? -1);
+      expect(compileAllRules(all)(sample)).toEqual(matching);
     }),
     { ...SEED, numRuns: 1000 },
   );
+});
+
+test('a regex matches what the native one does, whatever its literal prefix is taken to be', () => {
+  const piece = fc.constantFrom('a', 'b', '/', '\\.', '.', 'a?', 'b*', 'a{0,2}', '|', '(a|b)', '[|(]?', '\\|?', '$');
+  const source = fc.array(piece, { maxLength: 5 }).map((pieces) => `^${pieces.join('')}`);
+  fc.assert(
+    fc.property(source, fc.string({ unit: fc.constantFrom(...'ab/.'), maxLength: 4 }), (value, subject) => {
+      const holds = compileCondition({ field: 'subject', operator: 'regex', value })(message('', { subject }));
+      expect(holds).toBe(new RegExp(value).test(subject));
+    }),
+    SEED,
+  );
+});
+
+test('outcomes are remembered by subject only when no rule reads anything else', () => {
+  const bySubject = { field: 'subject', operator: 'regex', value: '[05]$' } as const;
+  const choose = compileRules([{ match: [bySubject] }]);
+  for (let n = 0; n < 20_000; n++) {
+    const number = n % 2 === 0 ? n : n % 7;
+    expect(choose(message('', { subject: `s/${number}` }))).toBe(number % 5 === 0 ? 0 : -1);
+  }
+  const mixed = compileRules([{ match: [bySubject, { field: '$', operator: 'eq', value: 1 }] }]);
+  expect(['1', '2'].map((payload) => mixed(message(payload, { subject: 's/5' })))).toEqual([0, -1]);
 });
 
 test.each([2, 50])('a rule with no conditions takes whatever %i earlier rules leave', (count) => {
