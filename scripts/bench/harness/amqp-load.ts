@@ -3,9 +3,9 @@ import amqplib, { type ChannelModel } from 'amqplib';
 import { waitFor } from '../../../test/support/wait.ts';
 import { cpuSeconds } from './processes.ts';
 
-export const BODY = Buffer.alloc(256, 'x');
+const BODY = Buffer.alloc(256, 'x');
 const PREFETCH = 1000;
-const WARM_UP_MS = 1000;
+const WARM_UP_MS = 500;
 
 export interface AmqpServer {
   readonly name: string;
@@ -17,6 +17,12 @@ export interface Load {
   readonly publishers: number;
   /** Unconfirmed messages that each publisher keeps outstanding. */
   readonly window: number;
+}
+
+export interface Rate {
+  readonly perSecond: number;
+  /** The share of its core that the server used. */
+  readonly cpu: number;
 }
 
 function connect({ port }: AmqpServer): Promise<ChannelModel> {
@@ -61,12 +67,8 @@ export async function consume(server: AmqpServer, queue: string): Promise<{ coun
   return { count: () => count, close: () => channel.close().then(() => connection.close()) };
 }
 
-/** Messages a second that are published, confirmed and consumed, and the share of its core that the server used. */
-export async function endToEnd(
-  server: AmqpServer,
-  { publishers, window }: Load,
-  seconds: number,
-): Promise<{ perSecond: number; cpu: number }> {
+/** Messages a second that are published, confirmed and consumed. */
+export async function endToEnd(server: AmqpServer, { publishers, window }: Load, seconds: number): Promise<Rate> {
   const queue = `bench-${publishers}-${window}`;
   const consumer = await consume(server, queue);
   let running = true;

@@ -1,11 +1,12 @@
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { startRabbitMq } from '../../../test/support/rabbitmq.ts';
 import { waitFor } from '../../../test/support/wait.ts';
-import { type AmqpServer, consume, endToEnd, type Load, publish } from '../harness/amqp-load.ts';
+import { type AmqpServer, consume, endToEnd, type Load, publish, type Rate } from '../harness/amqp-load.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { megabytes, ON_SERVER_CORE } from '../harness/processes.ts';
 
 const CONFIG = { broker: { amqp091_listen: '127.0.0.1:0' } };
+const ROUNDS = 3;
 const MILLION = 1_000_000;
 
 const LOADS: (Load & { name: string; atLeast: number })[] = [
@@ -27,11 +28,20 @@ async function rabbitMq(bench: Bench): Promise<AmqpServer> {
   return { name: 'RabbitMQ', port, pid };
 }
 
-async function rate(bench: Bench, server: AmqpServer, load: Load & { name: string }): Promise<number> {
-  const { perSecond, cpu } = await endToEnd(server, load, bench.seconds);
-  bench.report(`${server.name}, ${load.name}`, perSecond, 'msg/s');
-  bench.report('  share of its core', cpu, '');
-  return perSecond;
+/** The servers take turns, and each one's middle round counts: flush times drift from second to second. */
+async function compare(bench: Bench, servers: AmqpServer[], load: (typeof LOADS)[number]): Promise<void> {
+  const rounds = servers.map((): Rate[] => []);
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [index, server] of servers.entries())
+      rounds[index]?.push(await endToEnd(server, load, bench.seconds / 2));
+  }
+  const [ours = 0, peer = 0] = rounds.map((rates, index) => {
+    const { perSecond, cpu } = rates.sort((a, b) => a.perSecond - b.perSecond)[ROUNDS >> 1] as Rate;
+    bench.report(`${servers[index]?.name}, ${load.name}`, perSecond, 'msg/s');
+    bench.report('  share of its core', cpu, '');
+    return perSecond;
+  });
+  bench.report('edgebridge over RabbitMQ', ours / peer, 'x', { atLeast: load.atLeast });
 }
 
 async function timed(work: () => Promise<unknown>): Promise<number> {
@@ -46,11 +56,8 @@ export const scenarios: Scenario[] = [
     about: 'AMQP 0.9.1 end to end: a durable queue, 256 persistent bytes, confirms, and a consumer that acks each',
     packages: ['rabbitmq-server'],
     async run(bench) {
-      const [ours, peer] = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench)];
-      for (const load of LOADS) {
-        const ratio = (await rate(bench, ours, load)) / (await rate(bench, peer, load));
-        bench.report('edgebridge over RabbitMQ', ratio, 'x', { atLeast: load.atLeast });
-      }
+      const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench)];
+      for (const load of LOADS) await compare(bench, servers, load);
     },
   },
   {
