@@ -117,6 +117,7 @@ describe('a card with a filled-in set-up file on virt', () => {
     const report = await reportWith(/http:\/\/10\.0\.2\.50:8080.*line \d+: time_server must be/s);
     expect(report).toContain('http://shed.local:8080');
     expect(report).not.toContain('Login code');
+    expect(await ssh('sudo grep -a shed.local /dev/vcs1')).toContain(`http://${ADDRESS}:8080`);
     expect(await ssh('systemctl is-system-running --wait; ip -4 route show default')).toBe('running');
   });
 
@@ -148,6 +149,7 @@ describe('a card with a filled-in set-up file on virt', () => {
     const used = megabytes('MemTotal') - available;
     console.log(`idle: ${used.toFixed(0)} MB used, ${available.toFixed(0)} MB available`);
     expect(used).toBeLessThanOrEqual(200);
+    expect(Number(await ssh('cat /sys/fs/cgroup/system.slice/edgebridge.service/memory.max'))).toBeLessThan(350e6);
   });
 
   test("streams a device's reading from uWebSockets.js, with LMDB as the store", async () => {

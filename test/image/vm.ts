@@ -24,8 +24,9 @@ export interface VmOptions {
 const SLOW_MACHINE = 'systemd.default_timeout_start_sec=900 systemd.default_device_timeout_sec=900';
 
 function machineArguments(card: Card, machine: VmOptions['machine']) {
-  // The card's own command line, but for the name of the serial port, which the Pi's firmware would fill in.
-  const append = `${card.read('cmdline.txt').trim().replace('console=serial0,115200 ', '')} console=ttyAMA0 ${SLOW_MACHINE}`;
+  // The Pi's firmware would fill in the name of the serial port.
+  const commandLine = (port: string) => `${card.read('cmdline.txt').trim().replace('serial0', port)} ${SLOW_MACHINE}`;
+  const serial = ['-serial', `file:${join(card.folder, 'serial.log')}`];
   if (machine === 'virt') {
     return [
       ['-M', 'virt', '-cpu', 'cortex-a53', '-m', '512'],
@@ -34,15 +35,18 @@ function machineArguments(card: Card, machine: VmOptions['machine']) {
       ['-drive', `if=virtio,format=raw,file=${card.path},readonly=${card.isWriteProtected ? 'on' : 'off'}`],
       ['-device', 'virtio-net-pci,netdev=lan,romfile='],
       ['-device', 'i6300esb', '-action', 'watchdog=none'],
-      ['-append', append],
+      serial,
+      ['-append', commandLine('ttyAMA0')],
     ];
   }
   return [
     ['-M', 'raspi3b', '-accel', 'tcg,thread=single', '-dtb', card.extract('bcm2837-rpi-3-b.dtb')],
     ['-drive', `if=sd,format=raw,file=${card.path}`],
     ['-device', 'usb-net,netdev=lan'],
+    // The first port is wired to Bluetooth.
+    ['-serial', 'null', ...serial],
     // QEMU resets this machine the moment that its watchdog is armed.
-    ['-append', `${append} systemd.watchdog_sec=off`],
+    ['-append', `${commandLine('ttyS1')} systemd.watchdog_sec=off`],
   ];
 }
 
@@ -62,7 +66,6 @@ export class Vm {
     );
     const args = [
       ['-display', 'none', '-no-reboot', '-monitor', 'stdio'],
-      ['-serial', `file:${join(card.folder, 'serial.log')}`],
       ['-kernel', card.extract('vmlinuz'), '-initrd', card.extract('initrd.img')],
       ['-netdev', ['user,id=lan,restrict=on', ...forwards].join(',')],
       ...machineArguments(card, machine),
