@@ -62,7 +62,7 @@ export function register(program: Command): void {
       print(options, { file, bytes: (await stat(file)).size, left_out }, ({ bytes }) =>
         [
           `Wrote ${file} (${formatBytes(bytes)}). It holds every key, so keep it private.`,
-          ...left_out.map((path) => `Not included, being outside the config's folder: ${path}`),
+          ...left_out.map((path) => `Not included, being unreadable or outside the config's folder: ${path}`),
         ].join('\n'),
       );
     });

@@ -48,7 +48,15 @@ function fetchPage(client: AdminClient, query: Filter): Promise<DeadLetterPage> 
 
 function renderPage({ messages, offset, has_more }: DeadLetterPage): string {
   if (messages.length === 0) return 'No dead letters.';
-  const rows = messages.map((m) => [m.id, m.failed_at, m.route_id, m.sender_id, m.error_code, m.subject, m.reason]);
+  const rows = messages.map((m) => [
+    m.id,
+    m.failed_at,
+    m.route_id,
+    m.sender_id || '-',
+    m.error_code,
+    m.subject,
+    m.reason,
+  ]);
   const listing = table(['ID', 'FAILED', 'ROUTE', 'SENDER', 'CODE', 'SUBJECT', 'REASON'], rows);
   return has_more ? `${listing}\nThere are more: --offset ${offset + messages.length}` : listing;
 }

@@ -1,7 +1,11 @@
+import { isatty } from 'node:tty';
 import type { Command } from 'commander';
-import { deferred, ignore } from '../core/waiting.ts';
+import { deferred } from '../core/waiting.ts';
 import { type LocationOptions, locate } from '../operate/locations.ts';
 import type { Service } from '../operate/service.ts';
+
+/** Draining may use all of `shutdown_timeout`, and connections and the store are closed after that. */
+const CLOSING_MARGIN_MS = 5000;
 
 interface Options extends LocationOptions {
   listen?: string;
@@ -12,7 +16,12 @@ async function run(options: Options): Promise<void> {
   // Before anything slow, since a signal with no handler ends the process. npm repeats a Ctrl-C, so repeats are ignored.
   const started = deferred<Service>();
   const stopSignal = deferred<string>();
-  process.on('SIGHUP', () => started.promise.then((service) => service.reload(), ignore));
+  const onTerminal = process.stdout.isTTY;
+  process.on('SIGHUP', () => {
+    // Closing the terminal sends the same signal, and must not leave a gateway behind.
+    if (onTerminal && !isatty(process.stdout.fd)) stopSignal.resolve('SIGHUP');
+    else started.promise.then((service) => service.reload());
+  });
   for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stopSignal.resolve);
 
   const log = (await import('../system/log.ts')).createLog();
@@ -24,10 +33,14 @@ async function run(options: Options): Promise<void> {
   const { Service } = await import('../operate/service.ts');
   const service = await Service.start(locate(options), options.listen, log);
   started.resolve(service);
-  if (process.stdout.isTTY)
-    console.log(`\nOpen the console with this link, which works once:\n${service.loginLink()}\n`);
+  if (onTerminal) console.log(`\nOpen the console with this link, which works once:\n${service.loginLink()}\n`);
 
   log.info({ signal: await stopSignal.promise }, 'stopping');
+  const giveUp = (): never => {
+    log.error('the stop did not finish within bridge.shutdown_timeout');
+    process.exit(1);
+  };
+  setTimeout(giveUp, (service.gateway.config?.bridge.shutdown_timeout ?? 0) + CLOSING_MARGIN_MS);
   await service.stop();
   log.info('stopped');
   // A driver may leave a socket or timer behind, and nothing is left to wait for.

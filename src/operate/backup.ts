@@ -1,4 +1,4 @@
-import { type FileHandle, mkdir, mkdtemp, open, rm } from 'node:fs/promises';
+import { type FileHandle, mkdir, mkdtemp, open, readdir, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import type { Readable } from 'node:stream';
@@ -9,7 +9,7 @@ import { tryReadFile } from './files.ts';
 import { readAdminKey } from './keys.ts';
 import { VERSION } from './version.ts';
 
-const NAMED_FILE = /\$\{file:([^}\n]+)\}|(?:_file"?: *|file:\/\/)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s,}"']+))/g;
+const NAMED_FILE = /\$\{file:([^}\n]+)\}|(?:_file"?: *|file:\/\/(?=\/))(?:"([^"\n]+)"|'([^'\n]+)'|([^\s,}"']+))/gi;
 
 interface Source {
   configFile: string;
@@ -22,11 +22,17 @@ export function isInside(folder: string, path: string): boolean {
   return steps !== '' && steps.split(sep)[0] !== '..' && !isAbsolute(steps);
 }
 
+async function jsonFilesIn(folder: string): Promise<string[]> {
+  const names = await readdir(folder, { recursive: true }).catch(() => []);
+  return names.filter((name) => name.endsWith('.json')).map((name) => join(folder, name));
+}
+
 /** Certificates and secrets, without which the config would not start on another box. */
 async function namedFiles({ configFile, config }: Source): Promise<Pick<BackupHeader, 'files' | 'left_out'>> {
   const folder = dirname(configFile);
   const settings = config.toString().replace(/^\s*#.*/gm, '');
   const paths = [...settings.matchAll(NAMED_FILE)].map((match) => resolve(folder, match.slice(1).join('').trim()));
+  if (settings.includes('credentials_uri')) paths.push(...(await jsonFilesIn(join(folder, 'credentials'))));
   const files: Record<string, string> = {};
   const left_out: string[] = [];
   for (const path of new Set(paths)) {

@@ -169,7 +169,10 @@ export class ConfigUpdates {
   }
 
   #refuse(error: unknown, source: ConfigSource): void {
-    const cause = maskSecrets(describeError(error));
+    const text = maskSecrets(describeError(error));
+    // The loader names bridge.yaml, which is not where these lines are.
+    const foreign = error instanceof ConfigError && (source === 'api' || source === 'rollback');
+    const cause = foreign ? text.replaceAll(`${this.#with.file.path}:`, `(${source}):`) : text;
     this.#refusal = { at: new Date().toISOString(), source, error: cause, problems: problemsOf(error) };
     this.#with.log.error({ cause, source, running: shortHash(this.#running.hash) }, 'config refused');
     this.#with.onOutcome();

@@ -8,7 +8,7 @@ import { STORE_FILE } from '../store/store-files.ts';
 import { isInside } from './backup.ts';
 import { type BackupHeader, unpackBackup } from './backup-format.ts';
 import { ConfigHistory } from './config-history.ts';
-import { giveToFolderOwner, replaceFile, stageFile } from './files.ts';
+import { giveToFolderOwner, type StagedFile, stageFile } from './files.ts';
 import { askHolder, InstanceLock } from './instance-lock.ts';
 import { ADMIN_KEY_FILE } from './keys.ts';
 import { type Location, lastStateDir, rememberStateDir } from './locations.ts';
@@ -55,7 +55,7 @@ async function setAside(stateDir: string, files: readonly string[]): Promise<str
   return folder;
 }
 
-/** Changes nothing until the whole backup has been read and found sound, and deletes nothing. */
+/** Changes nothing until the whole backup has been read, found sound and written beside its place, and deletes nothing. */
 export async function restoreBackup(backup: Readable, location: Location): Promise<Restored> {
   const { configFile: file, fixedStateDir } = location;
   if (await askHolder(lastStateDir(location))) {
@@ -69,14 +69,17 @@ export async function restoreBackup(backup: Readable, location: Location): Promi
   await makeFolder(stateDir);
   const lock = new InstanceLock();
   await lock.acquire(stateDir);
+  const staged: StagedFile[] = [];
   try {
     const stagedStore = await stageFile(join(stateDir, STORE_FILE), store);
-    const replaced = await setAside(stateDir, [...files.keys()]);
-    await (header.store_bytes > 0 ? stagedStore.commit() : stagedStore.abort());
+    if (header.store_bytes > 0) staged.push(stagedStore);
+    else await stagedStore.abort();
     for (const [path, content] of files) {
       await makeFolder(dirname(path));
-      await replaceFile(path, content);
+      staged.push(await stageFile(path, content));
     }
+    const replaced = await setAside(stateDir, [...files.keys()]);
+    for (const stagedFile of staged) await stagedFile.commit();
     // Or the config from before the restore would be the one to fall back on.
     const history = await ConfigHistory.open(stateDir, file);
     history.record(config);
@@ -85,6 +88,7 @@ export async function restoreBackup(backup: Readable, location: Location): Promi
     const missing = header.left_out.filter((path) => !existsSync(path));
     return { config: file, state_dir: stateDir, created_at: header.created_at, replaced, missing };
   } finally {
+    await Promise.all(staged.map((stagedFile) => stagedFile.abort()));
     lock.release();
   }
 }

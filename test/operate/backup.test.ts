@@ -2,6 +2,8 @@ import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'n
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
+import { createBackup } from '../../src/operate/backup.ts';
+import { unpackBackup } from '../../src/operate/backup-format.ts';
 import { prepareGateway, startGateway } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { scratchDir } from '../support/scratch.ts';
@@ -73,4 +75,18 @@ test('a stopped gateway can be backed up, and a backup that is not whole changes
   const fresh = prepareGateway('');
   expect((await fresh.cli(['restore', file])).code).toBe(0);
   expect((await (await fresh.start()).adminJson('/dlq')).count).toBe(5);
+});
+
+test('a backup takes the files that the config names in its folder, and lists those elsewhere', async () => {
+  const folder = scratchDir();
+  mkdirSync(join(folder, 'credentials/site'), { recursive: true });
+  for (const name of ['my ca.pem', 'old.pem', 'credentials/site/central.json']) writeFileSync(join(folder, name), name);
+  const config = Buffer.from(`
+    tls: { ca_file: "my ca.pem", key_file: ../elsewhere.key }
+    # cert_file: old.pem
+    credentials_uri: file://site/central`);
+  const backup = await createBackup({ configFile: join(folder, 'bridge.yaml'), config, stateDir: folder }, undefined);
+  const { header } = await unpackBackup(backup);
+  expect(Object.keys(header.files)).toEqual(['my ca.pem', 'credentials/site/central.json']);
+  expect(header.left_out).toEqual([join(folder, '../elsewhere.key')]);
 });

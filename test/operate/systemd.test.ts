@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { loadConfig } from '../../src/config/load.ts';
 import { Gateway } from '../../src/gateway.ts';
 import { Systemd } from '../../src/operate/systemd.ts';
-import { createLog } from '../../src/system/log.ts';
 import { startGateway } from '../support/gateway.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
 import { freePort } from '../support/server-process.ts';
@@ -51,8 +51,11 @@ test('the watchdog goes hungry while routing is stuck, though timers still run',
   const { env, calls } = notifyRecorder();
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   cleanUp(() => vi.unstubAllEnvs());
-  const log = createLog('silent');
-  const config = await loadConfig(streamsText(['a']), { file: join(scratchDir(), 'bridge.yaml'), secrets: 'read' });
+  const log = pino({ enabled: false });
+  const config = await loadConfig(streamsText(['a'], { bridge: { log_level: 'error' } }), {
+    file: join(scratchDir(), 'bridge.yaml'),
+    secrets: 'read',
+  });
   const gateway = await Gateway.open(config.bridge.state_dir, log);
   await gateway.apply(config);
   const systemd = new Systemd({ gateway, running: true, updates: { state: () => ({ hash: 'abc' }) } } as never, log);

@@ -165,6 +165,7 @@ test('apply names the lines of the file that it sent, and leaves bridge.yaml alo
     code: 2,
     stderr: expect.stringContaining(`${file}:2:3: `),
   });
+  expect((await gateway.adminJson('/status')).config.refusal.error).toMatch(/^\(api\):2:3: /);
   await expect(
     gateway.reload(streamsText(['a'], { broker: { listen: `127.0.0.1:${await takenPort()}` } })),
   ).rejects.toThrow('in use');

@@ -1,9 +1,13 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { askHolder } from '../../../src/operate/instance-lock.ts';
 import { streamsConfig } from '../../operate/support.ts';
 import { makeCertificates } from '../../support/certificates.ts';
-import { ADMIN_KEY, runCli, startGateway } from '../../support/gateway.ts';
-import { scratchDir } from '../../support/scratch.ts';
+import { ADMIN_KEY, PROGRAM, prepareGateway, runCli, startGateway } from '../../support/gateway.ts';
+import { cleanUp, scratchDir } from '../../support/scratch.ts';
+import { spawnServer } from '../../support/server-process.ts';
+import { waitFor } from '../../support/wait.ts';
 
 test('commands reach a TLS gateway on this box, and verify one that --url names', async () => {
   const { ca, serverCert, serverKey } = makeCertificates(join(scratchDir(), 'tls'));
@@ -16,11 +20,18 @@ test('commands reach a TLS gateway on this box, and verify one that --url names'
   expect((await runCli(remote, { env: { NODE_EXTRA_CA_CERTS: ca } })).code).toBe(0);
 });
 
-test('the login link is printed on a terminal, and never into a log', async () => {
-  const onTerminal = ['--import', 'data:text/javascript,process.stdout.isTTY=true'];
-  const gateway = await startGateway(streamsConfig(['a']), { nodeArgs: onTerminal });
-  await gateway.waitForLog(new RegExp(`^${gateway.url}/.+`));
+test('on a terminal it prints the login link, and it stops when the terminal closes', async () => {
+  const { configFile, stateDir } = prepareGateway(streamsConfig(['a']));
+  const command = `exec '${process.execPath}' '${PROGRAM}' --config '${configFile}'`;
+  const terminal = await spawnServer(['script', '-qfc', command, '/dev/null'], /http:\/\/127.0.0.1:\d+\/#\/login\/\S+/);
+  const holder = await askHolder(stateDir);
+  cleanUp(async () => (await askHolder(stateDir)) && process.kill(holder?.pid as number, 'SIGKILL'));
+  await terminal.kill();
+  await waitFor(() => !existsSync(join(stateDir, 'gateway.sock')), 'a clean stop');
+});
+
+test('the login link never reaches a log', async () => {
   const service = await startGateway(streamsConfig(['a']));
   await service.stop();
-  expect(JSON.stringify(service.logs)).not.toContain(service.url);
+  expect(JSON.stringify(service.logs)).not.toContain('login');
 });
