@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import type { GatewayProcess, Loose } from '../../../test/support/gateway-process.ts';
 import { startRedis } from '../../../test/support/redis.ts';
