@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type GatewayProcess, type Loose, shippedConfig } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
@@ -120,6 +121,20 @@ async function deadLetterPages(bench: Bench): Promise<void> {
     while (times.length < 3) times.push(await timed(() => gateway.adminJson(`/dlq/messages?${query}`)));
     bench.report(what, median(times), 'ms', { atMost: 50 });
   }
+
+  const commands = {
+    'dlq export': ['dlq', 'export', join(gateway.directory, 'letters.jsonl')],
+    backup: ['backup', join(gateway.directory, 'all.backup')],
+    'dlq purge --all': ['dlq', 'purge', '--all'],
+  };
+  for (const [what, args] of Object.entries(commands)) {
+    const milliseconds = await timed(async () => {
+      const { code, stderr } = await gateway.cli(args);
+      if (code !== 0) throw new Error(stderr);
+    });
+    bench.report(`edgebridge ${what}`, milliseconds / 1000, 's');
+    bench.report("  the gateway's own memory after it", megabytes(gateway.pid, 'RssAnon'), 'MB');
+  }
 }
 
 async function flashWrites(bench: Bench): Promise<void> {
@@ -148,6 +163,10 @@ export const scenarios: Scenario[] = [
     about: 'a PUT that changes each of 1,000 two-condition rules, until it is applied and flushed',
     run: reloadOfManyRules,
   },
-  { name: 'operate/dlq-pages', about: 'listing 500,000 dead letters over HTTP; the median of 3', run: deadLetterPages },
+  {
+    name: 'operate/dlq-pages',
+    about: '500,000 dead letters: pages over HTTP (the median of 3), then whole-store commands',
+    run: deadLetterPages,
+  },
   { name: 'operate/flash-writes', about: 'what the process writes to disk', run: flashWrites },
 ];
