@@ -1,4 +1,4 @@
-import { formatBytes } from '../../cli/output.ts';
+import { formatBytes, printable } from '../../cli/output.ts';
 import { formatPath, isRecord, type Path } from '../../match/path.ts';
 import { formatNumber } from '../format.ts';
 
@@ -20,6 +20,8 @@ export interface Field {
 const MAX_FIELDS = 60;
 const MAX_DEPTH = 12;
 const MAX_SHOWN = 200;
+/** Beyond this it is a device's code for a fault, and no axis could be drawn for it. */
+const LARGEST_PLOTTED = 1e30;
 const PADDED_NUMBER = /^\s*[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?\s*$/i;
 export const LONG_INTEGER = /[:,[\s]-?\d{16}|^-?\d{16}/;
 
@@ -42,7 +44,7 @@ export function plotValue(value: unknown): number | undefined {
   const text = typeof value === 'string' ? value.replaceAll('\0', '') : '';
   const number = typeof value === 'number' || typeof value === 'bigint' ? Number(value) : Number.NaN;
   const result = PADDED_NUMBER.test(text) ? Number(text) : number;
-  return Number.isFinite(result) ? result : undefined;
+  return Math.abs(result) <= LARGEST_PLOTTED ? result : undefined;
 }
 
 export function showValue(value: unknown): string {
@@ -50,7 +52,13 @@ export function showValue(value: unknown): string {
   if (value instanceof Opaque) return `${formatBytes(value.bytes)} of data`;
   if (Array.isArray(value)) return value.length > 0 ? '[…]' : '[]';
   if (isRecord(value)) return '{…}';
-  return value === '' ? '(empty)' : String(value).slice(0, MAX_SHOWN);
+  return value === ''
+    ? '(empty)'
+    : printable(
+        String(value)
+          .slice(0, MAX_SHOWN)
+          .replace(/[\s\0]+/g, ' '),
+      );
 }
 
 /** The payload's leaves, in order. */
@@ -63,7 +71,7 @@ export function fieldsOf(payload: unknown, limit = MAX_FIELDS): Field[] {
       if (fields.length < limit) visit((value as Record<string, unknown>)[step], [...path, step]);
     if (steps.length > 0) return;
     const text = formatPath(path);
-    fields.push({ path: text, name: text.replace(/^\$\.?/, '') || 'payload', value });
+    fields.push({ path: text, name: printable(text.replace(/^\$\.?/, '').slice(0, MAX_SHOWN)) || 'payload', value });
   };
   visit(payload, []);
   return fields;

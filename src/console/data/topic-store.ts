@@ -21,7 +21,8 @@ export interface TopicSource {
 
 /** Beyond this the list is read again, since the gateway has forgotten the oldest by then. */
 const MAX_TOPICS = 20_000;
-const RETRY_MS = 2000;
+/** A browser that cannot keep up meets gap after gap, and must not ask for the whole list at each. */
+const RELOAD_PAUSE_MS = 2000;
 
 function payloadOf({ payload, encoding, raw }: StreamMessage): unknown {
   if (encoding === 'base64') return new Opaque(atob(payload as string).length);
@@ -39,13 +40,14 @@ export class TopicStore {
   shape = 0;
   readonly #connection: Connection;
   readonly #watchers = new Map<string, Set<(topic: Topic, afterSilence: boolean) => void>>();
-  #loading: symbol | undefined;
+  #reloads = 0;
+  #reloadTimer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(source: TopicSource) {
     this.source = source;
     this.#connection = connect({ url: GATEWAY_URL, token: source.token, throttle: '250ms' });
     this.#connection.subscribe({ stream: source.stream, snapshot: false }, (message) => this.#take(message));
-    this.#connection.onGap(() => this.#reload());
+    this.#connection.onGap(() => this.#reloadSoon());
     this.#connection.onState((state) => {
       // Values count as live only once the list has been read, since that is what gives their true ages.
       if (state === 'live') this.#reload();
@@ -79,7 +81,7 @@ export class TopicStore {
     let topic = this.topics.get(subject);
     if (!topic) {
       if (this.topics.size >= MAX_TOPICS) {
-        if (!this.#loading) this.#reload();
+        this.#reloadSoon();
         return;
       }
       topic = { subject, payload: undefined, at: now, burstAt: now, every: 0, surprise: 0 };
@@ -93,16 +95,19 @@ export class TopicStore {
     for (const watcher of this.#watchers.get(subject) ?? []) watcher(topic, afterSilence);
   }
 
+  #reloadSoon(): void {
+    this.#reloadTimer ??= setTimeout(() => this.#reload(), RELOAD_PAUSE_MS);
+  }
+
   async #reload(): Promise<void> {
-    const loading = Symbol();
-    this.#loading = loading;
+    clearTimeout(this.#reloadTimer);
+    this.#reloadTimer = undefined;
+    const reload = ++this.#reloads;
     const askedAt = Date.now();
     const views = await this.source.latest().catch(() => undefined);
-    if (this.#loading !== loading) return;
-    this.#loading = undefined;
-    if (this.#connection.state !== 'live') return;
+    if (reload !== this.#reloads || this.#connection.state !== 'live') return;
     if (views) this.#replace(views, askedAt);
-    else setTimeout(() => this.#reload(), RETRY_MS);
+    else this.#reloadSoon();
   }
 
   #replace(views: TopicView[], askedAt: number): void {

@@ -14,6 +14,7 @@ import { PinDialog } from './tile-dialogs.tsx';
 
 const MAX_SOURCE_LENGTH = 20_000;
 const GENERIC_LEVEL = /^(sensors?|state|status|tele|stat|result)$/i;
+const HOUSEKEEPING = /(^|\.)(battery|linkquality|rssi|id|ts)$/i;
 const SPANS = [
   [300_000, '5 min'],
   [3_600_000, '1 h'],
@@ -21,10 +22,12 @@ const SPANS = [
 ] as const;
 
 const isPlottable = ({ value }: Field): boolean => plotValue(value) !== undefined;
+const isWholeValue = ({ path }: Field): boolean => path === '$' || path === '$.value';
+const isMeasurement = (field: Field): boolean => isPlottable(field) && !HOUSEKEEPING.test(field.name);
 
-function suggestedLabel(subject: string, { path, name }: Field): string {
+function suggestedLabel(subject: string, field: Field): string {
   const levels = subject.split('/').filter((level) => !GENERIC_LEVEL.test(level));
-  const words = path === '$' || path === '$.value' ? levels.slice(-2) : [levels.at(-1), name];
+  const words = isWholeValue(field) ? levels.slice(-2) : [levels.at(-1), field.name];
   return words.join(' ').trim().slice(0, 80);
 }
 
@@ -45,7 +48,7 @@ function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; f
   return (
     <>
       <div class="heading">
-        <Reading text={showValue(field.value)} unit={unit} stale={stale} />
+        <Reading text={showValue(field.value)} unit={unit || (isWholeValue(field) ? '' : field.name)} stale={stale} />
         <div class="actions">
           {plotted && <Segments label="Time shown" value={spanMs} options={SPANS} onChange={setSpanMs} />}
           <Button icon="pin" kind="primary" onClick={pin}>
@@ -61,7 +64,7 @@ function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; f
 
 export function TopicDetail({ store, subject }: { store: TopicStore; subject: string }): VNode {
   const topic = store.topics.get(subject);
-  const payload = topic?.payload;
+  const payload = topic ? topic.payload : '';
   const [chosen, setChosen] = useState<Field>();
   const fields = useMemo(() => fieldsOf(payload), [payload]);
   const source = useMemo(() => payloadSource(payload).slice(0, MAX_SOURCE_LENGTH), [payload]);
@@ -74,7 +77,7 @@ export function TopicDetail({ store, subject }: { store: TopicStore; subject: st
   }
 
   // A chosen field stays on show through messages that lack it.
-  const preferred = fields.find(({ path }) => path === '$.value') ?? fields.find(isPlottable) ?? (fields[0] as Field);
+  const preferred = fields.find(({ path }) => path === '$.value') ?? fields.find(isMeasurement) ?? (fields[0] as Field);
   const field = chosen ? (fields.find(({ path }) => path === chosen.path) ?? { ...chosen, value: '–' }) : preferred;
   return (
     <>

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
+import { printable } from '../../cli/output.ts';
 import { summarize } from '../data/payload.ts';
 import type { TopicStore } from '../data/topic-store.ts';
 import { type Branch, buildTree, subjectSearch, visibleRows } from '../data/topic-tree.ts';
@@ -25,7 +26,7 @@ function RowContent({ store, branch }: { store: TopicStore; branch: Branch }): V
   const stale = topic && store.isStale(topic) ? ' stale' : '';
   return (
     <>
-      <span class="name">{branch.name || '(no name)'}</span>
+      <span class="name">{printable(branch.name) || '(no name)'}</span>
       {topic && <span class={`value${stale}`}>{summarize(topic.payload)}</span>}
       <span class={`age${stale}`}>{topic ? formatAge(Date.now() - topic.at) : plural(branch.topics, 'topic')}</span>
     </>
@@ -53,6 +54,11 @@ export function TopicList({ store, query, chosen, onChoose }: ListProps): VNode 
     setToggled(new Map());
     viewport.current?.scrollTo(0, 0);
   }, [query]);
+
+  useEffect(() => {
+    const index = rows.findIndex(({ path }) => path === chosen);
+    if (index >= 0 && height > 0) moveTo(index);
+  }, [chosen, height > 0]);
 
   const setOpen = ({ path }: Branch, open: boolean): void => setToggled(new Map(toggled).set(path, open));
 

@@ -31,7 +31,7 @@ function lonePoints({ data: [, values = []] }: uPlot): number[] {
 /** A steady value sits in the middle of a narrow range, where uPlot would stretch the axis down to zero. */
 function valueRange(_: uPlot, min: number | null, max: number | null): uPlot.Range.MinMax {
   if (min === null || max === null) return [0, 1];
-  const margin = (max - min) * 0.12 || Math.abs(max) * 0.02 || 1;
+  const margin = Math.max((max - min) * 0.12 || Math.abs(max) * 0.02 || 1, Math.abs(max) * 1e-9, 1e-15);
   return [min - margin, max + margin];
 }
 

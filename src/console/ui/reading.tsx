@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { printable } from '../../cli/output.ts';
 
 /** A value in large type, which shrinks to fit instead of losing digits. */
 export function Reading({ text, unit = '', stale }: { text: string; unit?: string; stale?: boolean }): VNode {
@@ -13,5 +14,11 @@ export function Reading({ text, unit = '', stale }: { text: string; unit?: strin
 
 /** A topic that breaks over lines after its slashes. */
 export function Subject({ subject }: { subject: string }): VNode {
-  return <>{subject.split('/').map((level, index) => (index === 0 ? level : ['/', <wbr key={index} />, level]))}</>;
+  return (
+    <>
+      {printable(subject)
+        .split('/')
+        .map((level, index) => (index === 0 ? level : ['/', <wbr key={index} />, level]))}
+    </>
+  );
 }

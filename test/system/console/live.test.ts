@@ -34,8 +34,9 @@ test('the tree shows every topic as text, and can be searched and walked by keyb
   await publish(`unrouted/${MARKUP}`, MARKUP);
   await publish('unrouted/binary', Buffer.from([0xff, 0]));
   await publish('gone', '1', true);
-  await row('gone').waitFor();
+  await row('gone').click();
   await publish('gone', '', true);
+  await page.getByText('Nothing on this topic yet').waitFor();
   await row('gone').waitFor({ state: 'detached' });
   for (const _ of ['as they arrived', 'as the gateway kept them']) {
     await row('sensors/counter').getByText('count 9,007,199,254,740,993').waitFor();
