@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { generate } from 'mqtt-packet';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { PacketReader } from '../../src/broker/mqtt/packet-reader.ts';
+import { Delivery } from '../../src/broker/state/delivery.ts';
+import { InFlight } from '../../src/broker/state/in-flight.ts';
 import { persistent, RawClient, startBroker, until } from './support.ts';
 
 test.each([
@@ -128,6 +130,26 @@ test('packets are the same however the stream is cut', () => {
   fc.assert(property, { seed: 4, numRuns: 200 });
 });
 
+test('packet ids in flight are tracked exactly, in any order of acknowledgement and as they wrap', () => {
+  const action = fc.oneof(fc.constantFrom('forgotten', 'forgotten', 'kept'), fc.nat(12));
+  const property = fc.property(fc.array(action, { maxLength: 60, size: 'max' }), (actions) => {
+    const inFlight = Object.assign(new InFlight(), { lastId: 65_530 });
+    const model = [];
+    for (const step of actions) {
+      if (typeof step === 'string') {
+        const delivery = Object.assign(new Delivery(undefined, 1, false), { packetId: inFlight.takeId() });
+        inFlight.add(delivery, step === 'kept');
+        model.push(delivery.packetId);
+      } else {
+        const [packetId = 0] = model.splice(step % 4, 1);
+        expect([inFlight.take(packetId) !== undefined, inFlight.take(packetId)]).toEqual([packetId > 0, undefined]);
+      }
+      expect([inFlight.size, model.every((packetId) => inFlight.has(packetId))]).toEqual([model.length, true]);
+    }
+  });
+  fc.assert(property, { seed: 4, numRuns: 200 });
+});
+
 test('damaged packets end only their own connection, and leave nothing behind', async () => {
   const { connect, port, broker } = await startBroker();
   const bystander = await connect();
@@ -167,7 +189,7 @@ test('damaged packets end only their own connection, and leave nothing behind', 
     client.socket.removeAllListeners('data').resume().end(bytes);
     await client.closed;
   });
-  await fc.assert(property, { seed: 4, numRuns: Number(process.env.FUZZ_RUNS ?? 400) });
+  await fc.assert(property, { seed: 4, numRuns: 400 });
   expect(await bystander.publish('t', 'x')).toBe(0);
   await until(() => expect(broker.gate.connections).toBe(1));
   expect([...broker.exchange.sessions.values()].filter(({ client, stored }) => client || !stored)).toHaveLength(1);

@@ -6,6 +6,7 @@ const PAUSE_AT_BYTES = 256 * 1024;
 const PARKED_OVERHEAD_BYTES = 64;
 /** Node's largest read. It follows one with up to 31 more from the same socket before it serves any other. */
 const FULL_READ_BYTES = 64 * 1024;
+const PACKETS_PER_TURN = 256;
 const HEARD_WHILE_PAUSED_MS = 500;
 
 export interface InputOwner {
@@ -31,6 +32,7 @@ export class Input {
   readonly #parkedBodies = new Fifo<number>();
   #parkedBytes = 0;
   #pausedTimer: NodeJS.Timeout | undefined;
+  #packetsSinceYield = 0;
   #reading = false;
   #ended = false;
   #stopped = false;
@@ -41,6 +43,7 @@ export class Input {
     this.#reader = new PacketReader({
       limit: (type) => owner.limit(type),
       packet: (buffer, start, body, end) => {
+        this.#packetsSinceYield++;
         if (this.#stopped || owner.take(buffer, start, body, end, this.#parked.length > 0)) return;
         this.#parked.push(buffer.subarray(start, end));
         this.#parkedBodies.push(body - start);
@@ -95,7 +98,8 @@ export class Input {
     if (this.#parkedBytes >= PAUSE_AT_BYTES) {
       this.#stream.pause();
       this.#pausedTimer ??= setInterval(() => this.#owner.heard(), HEARD_WHILE_PAUSED_MS).unref();
-    } else if (chunk.length >= FULL_READ_BYTES) {
+    } else if (chunk.length >= FULL_READ_BYTES && this.#packetsSinceYield >= PACKETS_PER_TURN) {
+      this.#packetsSinceYield = 0;
       this.#stream.pause();
       setImmediate(() => this.#pausedTimer || this.#stream.resume());
     }

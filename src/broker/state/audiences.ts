@@ -6,7 +6,9 @@ import type { Session } from './session.ts';
 import { mergeTargets, Subscription, type Target } from './subscription.ts';
 
 const CACHE_BYTES = 4 * 1024 * 1024;
-const ENTRY_BYTES = 200;
+const ENTRY_BYTES = 400;
+/** A full cache keeps what it has, since turning it over costs more than it saves, and starts afresh only rarely. */
+const MISSES_BEFORE_RENEWAL = 500_000;
 const NOBODY: readonly never[] = [];
 
 /** A reader inside this process: a `broker` receiver. */
@@ -53,6 +55,7 @@ export class Audiences {
   readonly #groups = new Map<string, ShareGroup>();
   readonly #cache = new Map<string, Audience>();
   #cachedBytes = 0;
+  #misses = 0;
 
   /** Throws a Refusal if nothing may be published to this topic. */
   of(topic: string): Audience {
@@ -90,13 +93,18 @@ export class Audiences {
   #forget(): void {
     if (this.#cache.size > 0) this.#cache.clear();
     this.#cachedBytes = 0;
+    this.#misses = 0;
   }
 
   #find(topic: string): Audience {
     const problem = topicNameProblem(topic);
     if (problem) throw new Refusal('bad_topic', `cannot publish to "${topic}": ${problem}`);
-    const audience = { topic, taps: this.#taps.match(topic), ...this.#subscribersOf(topic) };
-    if (this.#cachedBytes > CACHE_BYTES) this.#forget();
+    const taps: Tap[] = [];
+    this.#taps.forEachMatch(topic, (tap) => taps.includes(tap) || taps.push(tap));
+    const { targets, groups } = this.#subscribersOf(topic);
+    const audience = { topic, taps, targets, groups };
+    if (++this.#misses > MISSES_BEFORE_RENEWAL) this.#forget();
+    if (this.#cachedBytes > CACHE_BYTES) return audience;
     this.#cachedBytes += ENTRY_BYTES + topic.length + 8 * audience.targets.length;
     this.#cache.set(topic, audience);
     return audience;

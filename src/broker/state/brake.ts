@@ -2,7 +2,7 @@ import type { Pending } from '../../core/contracts.ts';
 import { type Deferred, deferred } from '../../core/waiting.ts';
 
 const LONGEST_HOLD_MS = 80;
-const BYTES_PER_HOLD = 256 * 1024;
+const BYTES_PER_HOLD = 64 * 1024;
 
 /**
  * Lets a subscriber that is quick, but slower than a flood, slow the flood instead of being disconnected. It earns each
@@ -25,8 +25,12 @@ export class Brake {
   apply(): Pending {
     if (!this.#hold && this.#earned >= BYTES_PER_HOLD) {
       this.#earned = 0;
-      this.#hold = deferred();
-      this.#timer = setTimeout(() => this.#release(), LONGEST_HOLD_MS);
+      const hold = deferred();
+      this.#hold = hold;
+      // The rest of this turn goes to the flood's other sockets, and is not the subscriber's time.
+      setImmediate(() => {
+        if (this.#hold === hold) this.#timer = setTimeout(() => this.#release(), LONGEST_HOLD_MS);
+      });
     }
     return this.#hold?.promise;
   }

@@ -1,8 +1,13 @@
-import type { Delivery } from './delivery.ts';
+import { Delivery, UNSAVED } from './delivery.ts';
 
 const LAST_PACKET_ID = 65_535;
 /** Bounds the messages kept for resending. */
 const HEAVY_AT_BYTES = 2 * 1024 * 1024;
+
+/** Stands for a delivery of which only the packet id matters. */
+const FORGOTTEN = new Delivery(undefined, 1, false);
+
+const idAfter = (packetId: number, steps: number): number => ((packetId - 1 + steps) % LAST_PACKET_ID) + 1;
 
 /** The QoS 1 and 2 deliveries that a session has been sent and has not acknowledged, by packet id. */
 export class InFlight {
@@ -11,14 +16,17 @@ export class InFlight {
   /** Those sent on an earlier connection and not yet on this one. */
   readonly resends = new Set<Delivery>();
   readonly #byId = new Map<number, Delivery>();
+  /** Consecutive ids of forgotten deliveries. A clean session that acknowledges in order needs nothing else. */
+  #runStart = 1;
+  #runLength = 0;
 
   get size(): number {
-    return this.#byId.size;
+    return this.#byId.size + this.#runLength;
   }
 
   /** On this connection. */
   get outstanding(): number {
-    return this.#byId.size - this.resends.size;
+    return this.size - this.resends.size;
   }
 
   get heavy(): boolean {
@@ -27,13 +35,13 @@ export class InFlight {
 
   /** It may have come into use by the time that a delivery which has had to wait is sent. */
   takeId(): number {
-    do this.lastId = (this.lastId % LAST_PACKET_ID) + 1;
-    while (this.#byId.has(this.lastId));
+    do this.lastId = idAfter(this.lastId, 1);
+    while (this.has(this.lastId));
     return this.lastId;
   }
 
   has(packetId: number): boolean {
-    return this.#byId.has(packetId);
+    return this.#inRun(packetId) || (this.#byId.size > 0 && this.#byId.has(packetId));
   }
 
   get(packetId: number): Delivery | undefined {
@@ -45,6 +53,13 @@ export class InFlight {
   }
 
   add(delivery: Delivery, mayBeResent: boolean): void {
+    if (!mayBeResent && delivery.qos === 1 && !delivery.settled && delivery.sequence === UNSAVED) {
+      if (this.#runLength === 0) this.#runStart = delivery.packetId;
+      if (delivery.packetId === idAfter(this.#runStart, this.#runLength)) {
+        this.#runLength++;
+        return;
+      }
+    }
     if (mayBeResent && !delivery.settled) this.bytes += delivery.weight;
     else {
       delivery.publication = undefined;
@@ -54,6 +69,11 @@ export class InFlight {
   }
 
   take(packetId: number): Delivery | undefined {
+    if (this.#inRun(packetId)) {
+      for (; this.#runStart !== packetId; this.#shortenRun()) this.#byId.set(this.#runStart, FORGOTTEN);
+      this.#shortenRun();
+      return FORGOTTEN;
+    }
     const delivery = this.#byId.get(packetId);
     if (!delivery) return undefined;
     this.#byId.delete(packetId);
@@ -71,5 +91,14 @@ export class InFlight {
       if (delivery.settled) this.take(delivery.packetId);
       else this.resends.add(delivery);
     }
+  }
+
+  #inRun(packetId: number): boolean {
+    return packetId > 0 && (packetId - this.#runStart + LAST_PACKET_ID) % LAST_PACKET_ID < this.#runLength;
+  }
+
+  #shortenRun(): void {
+    this.#runStart = idAfter(this.#runStart, 1);
+    this.#runLength--;
   }
 }
