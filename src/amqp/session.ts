@@ -1,7 +1,6 @@
 import type { PartContext } from '../connectors/connector.ts';
 import { readCredentials } from '../connectors/credentials.ts';
-import { type Attempt, Redialer, type Timing } from '../connectors/redialer.ts';
-import type { Dialer } from '../connectors/remote-sender.ts';
+import { type Attempt, type Dialer, Redialer, type Timing } from '../connectors/redialer.ts';
 import { loadTls, type TlsOptions } from '../connectors/tls.ts';
 import type { Session } from '../core/contracts.ts';
 import type { Link } from '../core/link.ts';

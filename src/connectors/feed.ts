@@ -11,6 +11,8 @@ export interface Settler<Token> {
   accept(token: Token): void;
   /** Gives the message back, to be sent again. */
   refuse(token: Token): void;
+  /** Told how much is waiting for room in the routes, each time that grows. */
+  backedUp?(messages: number, bytes: number): void;
 }
 
 /**
@@ -22,6 +24,7 @@ export class Feed<Token> {
   readonly #settler: Settler<Token>;
   readonly #pacer: FlushPacer;
   readonly #waiting = new Fifo<{ token: Token; message: Message }>();
+  #waitingBytes = 0;
   #delivering = 0;
   #blocked = false;
   #closed = false;
@@ -33,10 +36,17 @@ export class Feed<Token> {
     this.#pacer = new FlushPacer(() => store.hurry());
   }
 
+  /** The routes have no room. */
+  get blocked(): boolean {
+    return this.#blocked;
+  }
+
   push(token: Token, message: Message): void {
     if (this.#closed) return;
     this.#waiting.push({ token, message });
+    this.#waitingBytes += message.payload.length;
     this.#pump();
+    if (this.#blocked) this.#settler.backedUp?.(this.#waiting.length, this.#waitingBytes);
   }
 
   /** Takes no more, and returns what the routes never saw. */
@@ -65,6 +75,7 @@ export class Feed<Token> {
         });
       } else {
         this.#waiting.shift();
+        this.#waitingBytes -= next.message.payload.length;
         this.#deliver(next.token, next.message);
       }
     }
@@ -84,7 +95,7 @@ export class Feed<Token> {
     );
   }
 
-  #settle(token: Token, outcome: keyof Settler<Token>): void {
+  #settle(token: Token, outcome: 'accept' | 'refuse'): void {
     this.#pacer.acknowledged();
     this.#settler[outcome](token);
     if (--this.#delivering > 0) return;

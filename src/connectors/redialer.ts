@@ -122,3 +122,6 @@ export class Redialer<Opened> {
     return attempt.ended;
   }
 }
+
+/** What a receiver or sender needs of its redialer. */
+export type Dialer<Opened> = Pick<Redialer<Opened>, 'current' | 'demand' | 'start' | 'stop'>;

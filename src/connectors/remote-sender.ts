@@ -1,7 +1,7 @@
 import type { Pending, Sender } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
 import { settledOrAborted } from '../core/waiting.ts';
-import type { Redialer } from './redialer.ts';
+import type { Dialer } from './redialer.ts';
 
 /** The sending side of one connection. */
 export interface Outlet {
@@ -9,8 +9,6 @@ export interface Outlet {
   /** Done once all that was sent so far is answered. */
   drained(): Pending;
 }
-
-export type Dialer<Opened> = Pick<Redialer<Opened>, 'current' | 'demand' | 'start' | 'stop'>;
 
 /** A sender that uses whichever outlet is open now. */
 export function remoteSender(dialer: Dialer<Outlet>, window: number): Sender {

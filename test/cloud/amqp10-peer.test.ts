@@ -55,6 +55,15 @@ test('a refused link is never up, and its cause is given', async () => {
   expect(states).toEqual(['down']);
 });
 
+test('a link is up even if the peer does not repeat its terminus', async () => {
+  const session = await startPeer({
+    receiver_open: ({ receiver }) => receiver.set_target({}),
+    message: ({ delivery }) => delivery.accept(),
+  });
+  const { send } = await (await startParts(spec, connector, { session, sender: { sender: { address: 'q' } } })).up();
+  await expect(send(message('x'))).resolves.toBeUndefined();
+});
+
 test('a delivery that fails is released, even when its neighbour is accepted at the same moment', async () => {
   const outcomes = [];
   const session = await startPeer({

@@ -19,6 +19,8 @@ export class TestInlet {
   readonly held: Deferred[] = [];
   holding = false;
   window = 100;
+  /** While this is set, the routes have no room. */
+  full: Deferred | undefined;
 
   deliver(delivered: Message) {
     this.messages.push(delivered);
@@ -28,7 +30,7 @@ export class TestInlet {
   }
 
   room() {
-    return undefined;
+    return this.full?.promise;
   }
 
   payloads() {

@@ -11,7 +11,10 @@ import { cpuSeconds, megabytes } from '../harness/processes.ts';
 import { Publisher, roomSamples } from '../harness/publisher.ts';
 
 /** The two ends of one queue or topic, on the defaults, for a server at this port. */
-type Ends = (port: number, name: string) => Promise<{ sending: Loose; receiving: Loose; address?: string; exists?: boolean }>;
+type Ends = (
+  port: number,
+  name: string,
+) => Promise<{ sending: Loose; receiving: Loose; address?: string; exists?: boolean }>;
 
 interface Workload {
   what: string;
@@ -52,7 +55,12 @@ async function bothWays(bench: Bench, serverPort: number, perSecond: number, end
     const proxy = await TcpProxy.start(serverPort);
     bench.defer(() => proxy.close());
     proxy.delay = roundTrip / 2;
-    const { sending, receiving, address = '', exists } = await ends(roundTrip > 0 ? proxy.port : serverPort, `bench-${index}`);
+    const {
+      sending,
+      receiving,
+      address = '',
+      exists,
+    } = await ends(roundTrip > 0 ? proxy.port : serverPort, `bench-${index}`);
 
     const startReader = (): Promise<GatewayProcess> => bench.startGateway(pipeline([receiving, toStream()]));
     if (!exists) {

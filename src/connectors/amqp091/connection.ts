@@ -1,7 +1,9 @@
 import { type Channel, type ChannelModel, connect, type SocketOptions } from 'amqplib';
 import type { Connection, Target } from '../../amqp/session.ts';
 import { ignore } from '../../core/waiting.ts';
+import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
+import { socketOf } from './internals.ts';
 import type { SessionOptions } from './spec.ts';
 
 const NOT_FOUND = 404;
@@ -38,6 +40,7 @@ export class Amqp091Connection implements Connection {
       { ...tls, noDelay: true, signal: attempt.signal, clientProperties: { product: 'edgebridge' } } as SocketOptions,
     );
     model.on('error', attempt.fail);
+    coalesceWrites(socketOf(model));
     model.on('close', (error) => attempt.fail(error ?? 'the connection was closed'));
     return new Amqp091Connection(model);
   }

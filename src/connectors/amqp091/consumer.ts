@@ -1,8 +1,9 @@
 import type { Channel, ConsumeMessage } from 'amqplib';
 import { fromAmqp091 } from '../../amqp/amqp091.ts';
 import type { Message } from '../../core/message.ts';
-import type { Feed, Settler } from '../feed.ts';
+import type { Feed } from '../feed.ts';
 import { SUBJECT_HEADER } from '../identity.ts';
+import type { Prefetch } from '../prefetch.ts';
 import type { Attempt } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import { type Amqp091Connection, bindChannel } from './connection.ts';
@@ -41,18 +42,16 @@ export async function consume(
   { options: { receiver }, topics }: Config,
   connection: Amqp091Connection,
   attempt: Attempt,
-  prefetch: number,
-  createFeed: (settler: Settler<ConsumeMessage>) => Feed<ConsumeMessage>,
+  prefetch: Prefetch,
 ): Promise<Feed<ConsumeMessage>> {
   const channel = await connection.model.createChannel();
   bindChannel(channel, attempt);
-  const feed = createFeed({
-    accept: (delivery) => attempt.over || channel.ack(delivery),
-    refuse: (delivery) => attempt.over || channel.nack(delivery),
+  const { count, feed } = prefetch.open<ConsumeMessage>(attempt, {
+    accept: (delivery) => channel.ack(delivery),
+    refuse: (delivery) => channel.nack(delivery),
   });
-  attempt.onEnd(() => feed.close());
   for (const topic of topics) await declare(connection, channel, topic);
-  await channel.prefetch(prefetch);
+  await channel.prefetch(count);
   const queues = new Set(receiver.queue_name ? [receiver.queue_name] : topics.map(({ topic }) => topic));
   for (const [index, queue] of [...queues].entries()) {
     const onDelivery = (delivery: ConsumeMessage | null): void => {

@@ -1,8 +1,7 @@
-import { AmqpReceiver } from '../../amqp/receiver.ts';
+import { amqpReceiver } from '../../amqp/receiver.ts';
 import { AmqpSession, loadTarget, type Target } from '../../amqp/session.ts';
 import type { Receiver, Sender } from '../../core/contracts.ts';
 import type { Connector, PartContext } from '../connector.ts';
-import { Feed } from '../feed.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { SenderConfig, SessionConfig } from '../spec.ts';
 import { Amqp091Connection } from './connection.ts';
@@ -23,8 +22,8 @@ async function createSession({ options }: SessionConfig<SessionOptions>, context
 }
 
 function createReceiver(config: Config, context: PartContext<Session>): Receiver {
-  return new AmqpReceiver(context, config.options.receiver.prefetch_count, (connection, attempt, inlet, window) =>
-    consume(config, connection, attempt, window, (settler) => new Feed(inlet, context.store, settler)),
+  return amqpReceiver(context, config.options.receiver.prefetch_count, (connection, attempt, prefetch) =>
+    consume(config, connection, attempt, prefetch),
   );
 }
 

@@ -107,6 +107,7 @@ const senderOptions = z.strictObject({
     .describe('How to publish.'),
   publisher: z
     .strictObject({
+      exchange: needless('`sender.exchange` names the exchange'),
       exchange_type: exchangeType,
       durable: z.boolean().default(true).describe('Whether the exchange outlives a broker restart.'),
       auto_delete: z.boolean().default(false).describe('Whether the broker deletes it when its last binding goes.'),

@@ -5,6 +5,7 @@ import { connect as connectTls } from 'node:tls';
 import rhea, { type AmqpError, type ConnectionOptions, type Connection as Rhea, type Session } from 'rhea';
 import type { Connection, Target } from '../../amqp/session.ts';
 import { RUN_ID } from '../../core/message.ts';
+import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { serverName } from '../tls.ts';
 import { saslMechanism } from './login.ts';
@@ -33,6 +34,7 @@ function dial({ host, port, tls }: Target, attempt: Attempt, onConnect: () => vo
     : connectTcp(options, onConnect);
   socket.on('error', attempt.fail);
   socket.on('close', () => attempt.fail('the connection was closed'));
+  coalesceWrites(socket);
   return socket.setNoDelay();
 }
 

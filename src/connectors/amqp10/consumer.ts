@@ -1,6 +1,7 @@
 import type { Delivery, EventContext } from 'rhea';
 import { fromAmqp10 } from '../../amqp/amqp10.ts';
-import type { Feed, Settler } from '../feed.ts';
+import type { Feed } from '../feed.ts';
+import type { Prefetch } from '../prefetch.ts';
 import type { Attempt } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import type { Amqp10Connection } from './connection.ts';
@@ -15,9 +16,18 @@ export async function consume(
   { id, options: { receiver: options } }: ReceiverConfig<ReceiverOptions>,
   connection: Amqp10Connection,
   attempt: Attempt,
-  credit: number,
-  createFeed: (settler: Settler<Delivery>) => Feed<Delivery>,
+  prefetch: Prefetch,
 ): Promise<Feed<Delivery>> {
+  const settle = (delivery: Delivery, outcome: 'accept' | 'release'): void => {
+    if (attempt.over) return;
+    delivery[outcome]();
+    link.add_credit(1);
+  };
+  const { count: credit, feed } = prefetch.open<Delivery>(attempt, {
+    accept: (delivery) => settle(delivery, 'accept'),
+    // rhea gives two neighbours that are settled in one tick the outcome of the first, which would lose this message.
+    refuse: (delivery) => setImmediate(settle, delivery, 'release'),
+  });
   const link = connection.beginSession(attempt, credit + OVERTAKING).open_receiver({
     name: options.subscription_name ?? (options.durability_mode > 0 ? id : undefined),
     source: terminus(options),
@@ -25,17 +35,6 @@ export async function consume(
     autoaccept: false,
     credit_window: 0,
   });
-  const settle = (delivery: Delivery, outcome: 'accept' | 'release'): void => {
-    if (attempt.over) return;
-    delivery[outcome]();
-    link.add_credit(1);
-  };
-  const feed = createFeed({
-    accept: (delivery) => settle(delivery, 'accept'),
-    // rhea gives two neighbours that are settled in one tick the outcome of the first, which would lose this message.
-    refuse: (delivery) => setImmediate(settle, delivery, 'release'),
-  });
-  attempt.onEnd(() => feed.close());
   link.on('message', ({ delivery, message }: Required<EventContext>) => {
     // A message in a vendor's own format is not decoded.
     feed.push(delivery, fromAmqp10(Buffer.isBuffer(message) ? { body: message } : message, options.address));

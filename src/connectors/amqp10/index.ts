@@ -1,9 +1,8 @@
-import { AmqpReceiver } from '../../amqp/receiver.ts';
+import { amqpReceiver } from '../../amqp/receiver.ts';
 import { AmqpSession, loadTarget, type Target } from '../../amqp/session.ts';
 import type { Receiver, Sender } from '../../core/contracts.ts';
 import { OperatorError } from '../../core/errors.ts';
 import type { Connector, PartContext } from '../connector.ts';
-import { Feed } from '../feed.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
 import { Amqp10Connection } from './connection.ts';
@@ -34,8 +33,8 @@ async function createSession({ id, options }: SessionConfig<SessionOptions>, con
 }
 
 function createReceiver(config: ReceiverConfig<ReceiverOptions>, context: PartContext<Session>): Receiver {
-  return new AmqpReceiver(context, config.options.receiver.link_credit, (connection, attempt, inlet, window) =>
-    consume(config, connection, attempt, window, (settler) => new Feed(inlet, context.store, settler)),
+  return amqpReceiver(context, config.options.receiver.link_credit, (connection, attempt, prefetch) =>
+    consume(config, connection, attempt, prefetch),
   );
 }
 

@@ -3,6 +3,8 @@ import type { Attempt } from '../redialer.ts';
 import { describeCondition } from './connection.ts';
 import type { ReceiverOptions, SenderOptions } from './spec.ts';
 
+const REFUSAL_WAIT_MS = 1000;
+
 export function terminus(options: ReceiverOptions['receiver'] | SenderOptions['sender']): TerminusOptions {
   const { address, durability_mode, routing } = options;
   return {
@@ -20,6 +22,10 @@ export function attached(link: RheaLink, attempt: Attempt): Promise<void> {
   return new Promise((resolve, reject) => {
     attempt.onEnd(reject);
     // A refusal is an attach without the terminus, and then a detach that gives the reason (AMQP 1.0, 2.6.3).
-    link.on(`${role}_open`, () => (link.is_receiver() ? link.source : link.target)?.address && resolve());
+    // Some servers leave the terminus out of an acceptance too.
+    link.on(`${role}_open`, () => {
+      if ((link.is_receiver() ? link.source : link.target)?.address) resolve();
+      else setTimeout(resolve, REFUSAL_WAIT_MS).unref();
+    });
   });
 }

@@ -2,7 +2,8 @@ import type { Inlet, Receiver } from '../../core/contracts.ts';
 import { Link } from '../../core/link.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import type { PartContext } from '../connector.ts';
-import { Feed } from '../feed.ts';
+import type { Feed } from '../feed.ts';
+import { Prefetch } from '../prefetch.ts';
 import { type Attempt, Redialer } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import { type ConsumerFrame, fromFrame } from './frames.ts';
@@ -25,13 +26,15 @@ export class PulsarReceiver implements Receiver {
   }
 
   start(inlet: Inlet): void {
-    const { link, log } = this.#context;
+    const { link, log, store } = this.#context;
+    const { options } = this.#config;
     this.#subscriptions = this.#config.topics.map((entry) => {
       const topicLink = new Link(log.child({}, { level: 'silent' }));
       topicLink.watch(() => this.#subscriptions.every(({ current }) => current) && link.up());
-      return new Redialer(topicLink, timing(this.#config.options), (attempt) => {
+      const prefetch = new Prefetch(inlet, store, options.receiver_queue_size, MAX_RECEIVER_QUEUE_SIZE);
+      return new Redialer(topicLink, timing(options), (attempt) => {
         attempt.onEnd((cause) => this.#stopped || link.down(`${entry.topic}: ${cause.message}`));
-        return this.#subscribe(entry, inlet, attempt);
+        return this.#subscribe(entry, prefetch, attempt);
       });
     });
     for (const subscription of this.#subscriptions) subscription.start();
@@ -49,25 +52,22 @@ export class PulsarReceiver implements Receiver {
     );
   }
 
-  async #subscribe(entry: TopicOptions, inlet: Inlet, attempt: Attempt): Promise<Feed<string>> {
+  async #subscribe(entry: TopicOptions, prefetch: Prefetch, attempt: Attempt): Promise<Feed<string>> {
     const { options } = this.#config;
     const server = await loadServer(options, this.#context.configDir);
     const topic = parseTopic(entry.topic) as Topic;
     const type = entry.subscription_type ?? options.subscription_type;
     const name = encodeURIComponent(entry.subscription_name ?? options.subscription_name);
-    const window = options.receiver_queue_size ?? Math.min(inlet.window, MAX_RECEIVER_QUEUE_SIZE);
+    const { count, feed } = prefetch.open<string>(attempt, {
+      accept: (messageId) => socket.send(JSON.stringify({ messageId })),
+      refuse: (messageId) => socket.send(JSON.stringify({ type: 'negativeAcknowledge', messageId })),
+    });
     const query = new URLSearchParams({
       subscriptionType: type === 'KeyShared' ? 'Key_Shared' : type,
-      receiverQueueSize: String(window),
+      receiverQueueSize: String(count),
       negativeAckRedeliveryDelay: String(Math.ceil(options.nack_redelivery_delay)),
     });
-    const command = (fields: object): unknown => attempt.over || socket.send(JSON.stringify(fields));
-    const feed = new Feed<string>(inlet, this.#context.store, {
-      accept: (messageId) => command({ messageId }),
-      refuse: (messageId) => command({ type: 'negativeAcknowledge', messageId }),
-    });
-    attempt.onEnd(() => feed.close());
-    const socket = new PulsarSocket(server, `/ws/v2/consumer/${topic.path}/${name}?${query}`, {
+    const socket: PulsarSocket = new PulsarSocket(server, `/ws/v2/consumer/${topic.path}/${name}?${query}`, {
       frame: (frame) => feed.push((frame as ConsumerFrame).messageId, fromFrame(frame as ConsumerFrame, topic)),
       lost: attempt.fail,
     });

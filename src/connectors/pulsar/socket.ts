@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import WebSocket from 'ws';
 import { deferred } from '../../core/waiting.ts';
+import { coalesceWrites } from '../coalesce-writes.ts';
 import { readCredentials } from '../credentials.ts';
 import { doubling } from '../reconnect.ts';
 import type { Attempt, Timing } from '../redialer.ts';
@@ -91,6 +92,7 @@ export class PulsarSocket {
   }
 
   #watch(connection: IncomingMessage['socket'], interval: number): void {
+    coalesceWrites(connection);
     // Any bytes count, since a pong can wait behind a large message on a slow link.
     connection.on('data', () => {
       this.#heard = true;

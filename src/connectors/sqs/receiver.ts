@@ -6,11 +6,16 @@ import { Feed } from '../feed.ts';
 import { type Attempt, Redialer } from '../redialer.ts';
 import { decode } from './decode.ts';
 import { Leases } from './leases.ts';
+import { MAX_BATCH_ENTRIES } from './limits.ts';
 import { openQueue, type Queue } from './queue.ts';
 import { queueName } from './queue-name.ts';
 import type { ReceiverOptions } from './spec.ts';
 
 const MAX_POLLS = 16;
+/** Enough for every poll and its deletes. More would only add to the bill for keeping them hidden in an outage. */
+const MAX_HELD = 2 * MAX_POLLS * MAX_BATCH_ENTRIES;
+/** Answers larger than this keep a link busy one at a time, and many at once would fill a small box. */
+const LARGE_ANSWER_BYTES = 1 << 20;
 
 interface Connection {
   readonly queue: Queue;
@@ -79,7 +84,9 @@ export class SqsReceiver implements Receiver {
   }
 
   #room({ asked }: Connection): number {
-    return Math.min(this.#options.max_messages, this.#inlet.window - this.#leases.size - asked);
+    if (this.#feed.blocked) return 0;
+    const window = Math.min(this.#inlet.window, MAX_HELD);
+    return Math.min(this.#options.max_messages, window - this.#leases.size - asked);
   }
 
   #fill(): void {
@@ -113,7 +120,8 @@ export class SqsReceiver implements Receiver {
     );
     connection.polls--;
     connection.asked -= count;
-    const change = Messages.length === count ? 1 : -1;
+    const bytes = Messages.reduce((total, { Body = '' }) => total + Body.length, 0);
+    const change = Messages.length === count && bytes < LARGE_ANSWER_BYTES ? 1 : -1;
     connection.wantedPolls = Math.min(MAX_POLLS, Math.max(1, connection.wantedPolls + change));
     for (const received of Messages) {
       const handle = received.ReceiptHandle as string;

@@ -4,6 +4,7 @@ import { connector } from '../../../src/connectors/amqp091/index.ts';
 import { spec } from '../../../src/connectors/amqp091/spec.ts';
 import { steadyNow } from '../../../src/core/clock.ts';
 import { OutageError } from '../../../src/core/errors.ts';
+import { deferred } from '../../../src/core/waiting.ts';
 import { READING, runExample } from '../../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
@@ -143,6 +144,18 @@ describe('receiver', () => {
     expect(inlet.payloads()).toEqual(['a', 'b', 'c']);
     await waitFor(async () => (await queue.count()) === 2);
     expect([await queue.take(), await queue.take()].map(({ content }) => String(content)).sort()).toEqual(['c', 'd']);
+  });
+
+  test('gives back large messages that the routes have no room for, and later delivers each once', async () => {
+    const queue = await rabbit.queue();
+    const { inlet } = await running({ receiver: { receiver: { queue_name: queue.name } } });
+    const full = deferred();
+    inlet.full = full;
+    await queue.publish(Array.from({ length: 20 }, (_, index) => Buffer.alloc(MAX_MESSAGE_BYTES, index)));
+    await waitFor(async () => (await queue.count()) === 20 - 9);
+    inlet.full = undefined;
+    full.resolve();
+    expect((await inlet.waitForMessages(20)).map(({ payload }) => payload[0])).toEqual([...Array(20).keys()]);
   });
 
   test('gets a message again after its delivery failed', async () => {
