@@ -1,6 +1,6 @@
 import { Fifo } from '../core/fifo.ts';
 import type { DurableLog, LogEntry } from '../store/durable-log.ts';
-import type { Lease } from './member.ts';
+import type { Lease } from './lease.ts';
 import { decodeStored, PARTITION_KEY, type Position, type Stored } from './stored.ts';
 
 /** How many messages a group has in hand at once: delivered, backing off, or behind another with their key. */

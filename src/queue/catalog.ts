@@ -76,7 +76,10 @@ export class Catalog {
     if (this.#queues.size >= max_queues) {
       throw new RejectedError('limit', `there are already ${max_queues} queues (queues.max_queues)`);
     }
-    return this.#open(name);
+    const queue = this.#open(name);
+    // Stores the log's name, so that a queue which is still empty survives a restart.
+    queue.log.trim(0);
+    return queue;
   }
 
   /** Whether the config declares this queue or, if one is named, this group of it. */

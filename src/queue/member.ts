@@ -1,5 +1,6 @@
 import type { Entry, Offer } from './backlog.ts';
 import type { Group } from './group.ts';
+import { Lease } from './lease.ts';
 import type { Stored } from './stored.ts';
 
 /** What a front end gives the core for each of its consumers. */
@@ -12,55 +13,6 @@ export interface Consumer {
   /** Whether it can take one more, given how many it holds. Call `Member.wake` when this turns true unprompted. */
   hasRoom(held: number): boolean;
   deliver(lease: Lease, stored: Stored): void;
-}
-
-/** One delivery of one message. One that has timed out can still be settled, until another member is given it. */
-export class Lease {
-  readonly member: Member;
-  readonly entry: Entry;
-  readonly ordinal: number;
-  readonly givenAt: number = performance.now();
-  /** Counted from 1. */
-  readonly count: number;
-  held = true;
-  older: Lease | undefined;
-  newer: Lease | undefined;
-
-  constructor(member: Member, entry: Entry, ordinal: number) {
-    this.member = member;
-    this.entry = entry;
-    this.ordinal = ordinal;
-    this.count = ++entry.deliveries;
-    entry.lease = this;
-  }
-
-  get redelivered(): boolean {
-    return this.count > 1 || this.entry.sequence < this.member.group.uncertainBefore;
-  }
-
-  /** False once the message is settled or another member has been given it. */
-  get open(): boolean {
-    const { settled, withdrawn, lease } = this.entry;
-    return !settled && !withdrawn && lease?.member === this.member;
-  }
-
-  ack(): void {
-    if (this.member.answer(this)) this.member.group.acknowledge(this.entry);
-  }
-
-  reject(reason: string): void {
-    if (this.member.answer(this)) this.member.group.bury(this.entry, 'rejected', reason);
-  }
-
-  nack(reason: string): void {
-    // A nack of a delivery that has timed out must not count that failure twice.
-    if (this.held && this.member.answer(this)) this.member.group.retry([this.entry], [], reason);
-  }
-
-  /** Hands the message back untried. */
-  release(): void {
-    if (this.held && this.member.answer(this)) this.member.group.retry([], [this.entry], 'released');
-  }
 }
 
 /**
@@ -76,11 +28,14 @@ export class Member {
   stalledUntil = 0;
   #oldest: Lease | undefined;
   #newest: Lease | undefined;
+  #cancelled = false;
   #given = 0;
   #newestAnswered = 0;
   #answeredAt = Number.NEGATIVE_INFINITY;
   #advancedAt = 0;
   #timer: NodeJS.Timeout | undefined;
+  /** The nacks that followed a first one, of deliveries that the member held at the time. */
+  #nackRun: { givenByThen: number; followers: Entry[] } | undefined;
 
   constructor(group: Group, consumer: Consumer) {
     this.group = group;
@@ -95,6 +50,24 @@ export class Member {
   retire(): void {
     this.retired = true;
     this.group.remove(this);
+  }
+
+  /** Retires at the client's wish. Libraries nack all that they prefetched as they cancel, which is no failure. */
+  cancel(): void {
+    for (const entry of this.#nackRun?.followers ?? []) entry.failures--;
+    this.#nackRun = undefined;
+    this.#cancelled = true;
+    this.retire();
+  }
+
+  nacked({ entry, ordinal }: Lease, reason: string): void {
+    if (this.#cancelled) {
+      this.group.retry([], [entry], reason);
+      return;
+    }
+    if (this.#nackRun && ordinal <= this.#nackRun.givenByThen) this.#nackRun.followers.push(entry);
+    else this.#nackRun = { givenByThen: this.#given, followers: [] };
+    this.group.retry([entry], [], reason);
   }
 
   /** Takes nothing more and gives back what it holds. */

@@ -116,7 +116,10 @@ export class Queue {
   }
 
   restoreGroup(record: GroupRecord): void {
-    this.#open(record.group, record.session ? 'session' : 'named', record).uncertainBefore = this.log.end;
+    const group = this.#open(record.group, record.session ? 'session' : 'named', record);
+    group.uncertainBefore = this.log.end;
+    // A log that was deleted and made again counts from 0, and the old cursor would skip its new messages.
+    if (record.cursor > this.log.end) this.#save(group);
   }
 
   async removeGroup(group: Group): Promise<void> {

@@ -63,7 +63,9 @@ export class Queues implements Service<QueuesSetup> {
   }
 
   /** Puts a dead letter at the back of its queue, for the group that gave it up. */
-  async redrive({ message, extra_info }: DeadLetter): Promise<void> {
+  async redrive(letter: DeadLetter): Promise<void> {
+    const { extra_info } = letter;
+    const message = letter.message.with({ expiresAt: undefined });
     const queue = this.catalog.queue(String(extra_info?.queue));
     const group = String(extra_info?.group);
     if (queue.groups.has(group)) return queue.publish(message, { group });

@@ -56,6 +56,7 @@ test.each([
   ['a frame past the agreed size', 'FRAME_ERROR', [frame(3, 1, Buffer.alloc(0), 0xffff_ffff)]],
   ['a bad end byte', 'FRAME_ERROR', [mutate(method('BasicQos', 1), [[18, 0]])]],
   ['an unknown method', 'FRAME_ERROR', [frame(1, 1, Buffer.of(9, 9, 9, 9))]],
+  ['a property of the wrong length', 'FRAME_ERROR', [publish('a'), mutate(header(1), [[28, 200]])]],
   ['a body with no header', 'UNEXPECTED_FRAME', [publish('a'), body('x')]],
   ['a method inside a message', 'UNEXPECTED_FRAME', [publish('a'), header(5), publish('a')]],
   ['a body longer than its header says', 'FRAME_ERROR', [publish('a'), header(3), body('ab'), body('cd')]],

@@ -77,8 +77,16 @@ test.each([
     [Buffer.concat([Buffer.from('0000001202000000', 'hex'), ENDLESS_ARRAY])],
   ],
   ['a transfer on no link', 'no credit', [transfer(0, Buffer.of(0x40))]],
+  [
+    'too many half-sent messages',
+    'at most 16 messages',
+    Array.from({ length: 17 }, (_, handle) => [
+      publisher('a', handle),
+      transfer(handle, Buffer.of(0), { handle, more: true }),
+    ]).flat(),
+  ],
   ['too many sessions', 'at most 64 sessions', Array.from({ length: 64 }, (_, n) => begin(n + 1))],
-  ['too many links', 'at most 256 links', Array.from({ length: 257 }, (_, n) => publisher('a', n))],
+  ['too many links', 'at most 512 links', Array.from({ length: 513 }, (_, n) => publisher('a', n))],
 ])('%s closes the connection', async (_what, reply, more) => {
   const client = await opened(...more);
   await client.closed;
@@ -89,6 +97,13 @@ test('a transaction coordinator is refused', async () => {
   const target = rhea.types.wrap_described([], 0x30);
   const client = await opened(frame('attach', { name: 't', handle: 0, role: false, target }));
   expect(await client.until('amqp:not-implemented')).toBe(true);
+});
+
+test.each([
+  ['a list of the wrong size', Buffer.from('005377c0090140', 'hex')],
+  ['an endless array', Buffer.concat([Buffer.from('005377', 'hex'), ENDLESS_ARRAY])],
+])('a message that holds %s is rejected, and reaches no consumer', async (_what, message) => {
+  expect(await (await connect10(gateway)).sender('broken').put(message)).toBe('amqp:decode-error');
 });
 
 test('an aborted delivery is not stored', async () => {

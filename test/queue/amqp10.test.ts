@@ -61,6 +61,13 @@ test('an outcome sent with the detach counts, and the rest comes back', async ()
   expect((await statusOf(gateway, 'detach')).groups[0].lag).toBe(1);
 });
 
+test('a receiver that settles second has its outcome confirmed', async () => {
+  const receiver = (await filled('second', ['a'])).receiver('second', { rcv_settle_mode: 1, autoaccept: false });
+  (await waitForCount(receiver.received, 1))[0].delivery.accept();
+  await once(receiver, 'settled');
+  await waitForDepth(gateway, 'second', 0);
+});
+
 test('a pre-settled link needs no outcome, and a link with no target goes by `to`', async () => {
   const client = await connect10(gateway);
   expect(await client.sender({ target: {} }).put({ to: '$queue/relay', body: 'a' })).toBe('accepted');

@@ -8,7 +8,7 @@ import { Metrics } from '../../src/core/metrics.ts';
 import { Catalog } from '../../src/queue/catalog.ts';
 import { queuesSchema } from '../../src/queue/config.ts';
 import type { Group } from '../../src/queue/group.ts';
-import type { Lease } from '../../src/queue/member.ts';
+import type { Lease } from '../../src/queue/lease.ts';
 import { DeadLetters } from '../../src/store/dead-letters.ts';
 import { Store } from '../../src/store/store.ts';
 

@@ -135,6 +135,39 @@ test('a message that crashes its worker does not take those prefetched with it t
   expect((await core.dead()).map(({ message }) => message.payload.toString())).toEqual(['poison']);
 });
 
+test('what a client hands back as it cancels has not failed', async () => {
+  const { group } = await start([...'abcdefgh']);
+  for (const expected of 'abcdefgh') {
+    const { member, leases, texts } = consume(group);
+    await pass(60_000);
+    expect(texts[0]).toBe(expected);
+    leases[0].ack();
+    for (const lease of leases.slice(1, -1)) lease.nack('prefetched');
+    member.cancel();
+    leases.at(-1).nack('arrived after the cancel');
+  }
+  expect([group.backlog.size, await core.dead()]).toEqual([0, []]);
+});
+
+test('an empty queue survives a restart', async () => {
+  await start([]);
+  core.catalog.queue('empty');
+  await core.restart();
+  expect(core.catalog.find('empty')).toBeDefined();
+});
+
+test('a saved cursor past the end of its log skips nothing that is published later', async () => {
+  await start([]);
+  core.catalog.close();
+  core.store.table('queue-groups').put('["jobs","workers"]', { queue: 'jobs', group: 'workers', cursor: 9, open: [] });
+  await core.restart();
+  core.publish('jobs', 'a');
+  await core.restart();
+  const { texts } = consume(core.catalog.queue('jobs').group('workers'));
+  await core.rest();
+  expect(texts).toEqual(['a']);
+});
+
 test('a rejected message stays in its queue while the dead letters are full', async () => {
   const { group } = await start(['a']);
   const { leases } = consume(group);

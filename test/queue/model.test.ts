@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import type { Lease, Member } from '../../src/queue/member.ts';
+import type { Lease } from '../../src/queue/lease.ts';
+import type { Member } from '../../src/queue/member.ts';
 import { Core } from './core-fixture.ts';
 
 const GROUPS = ['one', 'two'];

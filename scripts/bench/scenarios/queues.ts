@@ -62,9 +62,10 @@ export const scenarios: Scenario[] = [
   },
   {
     name: 'queues/million',
-    about: 'a million waiting messages of 256 bytes, a kill, and their delivery',
+    about: 'a million waiting messages of 256 bytes, a kill, and their delivery, in a heap of 64 MB',
     async run(bench) {
-      const gateway = await bench.startGateway(CONFIG);
+      // Some 50 bytes of heap for each waiting message would be enough to end this process.
+      const gateway = await bench.startGateway(CONFIG, { nodeArgs: ['--max-old-space-size=64'] });
       let sent = 0;
       for (const total of [MILLION / 5, MILLION]) {
         await publish(serverOf(gateway), 'waiting', 5000, () => sent < total && ++sent > 0);

@@ -1,7 +1,8 @@
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Inlet, Pending, Receiver } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
-import type { Lease, Member } from '../../queue/member.ts';
+import type { Lease } from '../../queue/lease.ts';
+import type { Member } from '../../queue/member.ts';
 import type { PartContext } from '../connector.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import type { QueueReceiverOptions } from './spec.ts';

@@ -2,6 +2,9 @@ import type { Socket } from 'node:net';
 import type { Pass } from '../../broker/gate.ts';
 import type { Catalog } from '../catalog.ts';
 
+/** How many messages of the largest size one connection may have half sent, on different channels or links. */
+export const MAX_INTERLEAVED = 16;
+
 /** What a front end is given with each socket that the broker's gate has admitted. */
 export interface Admission {
   readonly socket: Socket;

@@ -2,7 +2,7 @@ import type { Pass } from '../../broker/gate.ts';
 import type { Login } from '../../broker/logins/login.ts';
 import type { Peer } from '../amqp/peer.ts';
 import type { Catalog } from '../catalog.ts';
-import type { Lease } from '../member.ts';
+import type { Lease } from '../lease.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import { defs, type Fields, type Frame, methodName } from './codec.ts';
 import { Consuming } from './consuming.ts';

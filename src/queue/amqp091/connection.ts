@@ -1,7 +1,7 @@
 import type { Login } from '../../broker/logins/login.ts';
 import { Refusal } from '../../broker/refusal.ts';
 import { describeError } from '../../core/errors.ts';
-import type { Admission, AmqpConnection } from '../amqp/client.ts';
+import { type Admission, type AmqpConnection, MAX_INTERLEAVED } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { Channel, type Session } from './channel.ts';
 import { defs, type Fields, type Frame, framing, methodName } from './codec.ts';
@@ -13,8 +13,6 @@ const { FRAME_METHOD, FRAME_HEADER, FRAME_BODY, FRAME_HEARTBEAT } = defs.constan
 const PROTOCOL_HEADER = Buffer.from(framing.PROTOCOL_HEADER);
 const FRAME_BYTES_BEFORE_TUNING = 16_384;
 const MAX_OPEN_CHANNELS = 256;
-/** How many bodies of the largest size may be half read at once, on different channels. */
-const MAX_INTERLEAVED_BODIES = 16;
 
 type State = 'header' | 'start-ok' | 'logging in' | 'tune-ok' | 'open' | 'running' | 'closing';
 
@@ -144,7 +142,7 @@ class Connection implements AmqpConnection {
       maxMessageBytes,
       assembling: (change) => {
         this.#assembling += change;
-        if (change > 0 && this.#assembling > MAX_INTERLEAVED_BODIES * maxMessageBytes) {
+        if (change > 0 && this.#assembling > MAX_INTERLEAVED * maxMessageBytes) {
           throw new Fault('RESOURCE_ERROR', 'too many large messages are half sent on this connection');
         }
       },

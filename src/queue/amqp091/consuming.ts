@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { describeError } from '../../core/errors.ts';
 import type { Group } from '../group.ts';
-import type { Lease, Member } from '../member.ts';
+import type { Lease } from '../lease.ts';
+import type { Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import type { Stored } from '../stored.ts';
 import type { Channel } from './channel.ts';
@@ -60,7 +61,7 @@ export class Consuming {
   }
 
   cancel(tag: string): void {
-    this.#consumers.get(tag)?.retire();
+    this.#consumers.get(tag)?.cancel();
     this.#consumers.delete(tag);
   }
 

@@ -1,6 +1,7 @@
 import { type BasicProperties, fromAmqp091, toAmqp091Properties } from '../../amqp/amqp091.ts';
 import type { Note, Stored } from '../stored.ts';
 import { defs } from './codec.ts';
+import { checkLengths, withDeliveryCount } from './encoded-properties.ts';
 
 const { FRAME_HEADER, FRAME_BODY, FRAME_END } = defs.constants;
 
@@ -9,10 +10,6 @@ export const FRAME_OVERHEAD = 8;
 const PAYLOAD_AT = 7;
 /** In a content header, the properties follow the class, the weight and the size of the body. */
 const PROPERTIES_AT = 12;
-const HAS_CONTENT_TYPE = 0x8000;
-const HAS_CONTENT_ENCODING = 0x4000;
-const HAS_HEADERS = 0x2000;
-const COUNT_FIELD = Buffer.from('\x10x-delivery-countI');
 
 export interface ContentHeader {
   readonly bodySize: number;
@@ -22,6 +19,7 @@ export interface ContentHeader {
 
 export function readContentHeader(payload: Buffer): ContentHeader {
   const encoded = payload.subarray(PROPERTIES_AT);
+  checkLengths(encoded);
   const bodySize = payload.readUInt32BE(4) * 2 ** 32 + payload.readUInt32BE(8);
   return { bodySize, properties: defs.decode<BasicProperties>(defs.BasicProperties, encoded), encoded };
 }
@@ -34,32 +32,6 @@ function hasTypes({ headers, timestamp, userId }: BasicProperties): boolean {
 export function toStored({ properties, encoded }: ContentHeader, body: Buffer, subject: string): Stored {
   const note: Note | undefined = hasTypes(properties) ? { amqp091: encoded.toString('base64') } : undefined;
   return { message: fromAmqp091(properties, body, subject), note };
-}
-
-function uint32(value: number): Buffer {
-  const bytes = Buffer.alloc(4);
-  bytes.writeUInt32BE(value);
-  return bytes;
-}
-
-/** Adds a header to encoded properties. Decoding and encoding them again would change the types of the others. */
-function withDeliveryCount(properties: Buffer, count: number): Buffer {
-  const flags = properties.readUInt16BE(0);
-  let tableAt = 2;
-  for (const text of [HAS_CONTENT_TYPE, HAS_CONTENT_ENCODING])
-    if (flags & text) tableAt += 1 + properties.readUInt8(tableAt);
-  const fieldsAt = flags & HAS_HEADERS ? tableAt + 4 : tableAt;
-  const fieldsEnd = flags & HAS_HEADERS ? fieldsAt + properties.readUInt32BE(tableAt) : tableAt;
-
-  const fields = Buffer.concat([properties.subarray(fieldsAt, fieldsEnd), COUNT_FIELD, uint32(count)]);
-  const result = Buffer.concat([
-    properties.subarray(0, tableAt),
-    uint32(fields.length),
-    fields,
-    properties.subarray(fieldsEnd),
-  ]);
-  result.writeUInt16BE(flags | HAS_HEADERS);
-  return result;
 }
 
 function encodeProperties({ message, note }: Stored, earlierDeliveries: number): Buffer {

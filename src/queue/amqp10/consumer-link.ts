@@ -1,8 +1,9 @@
-import type { Delivery, EventContext, Sender } from 'rhea';
+import rhea, { type Delivery, type EventContext, type Sender } from 'rhea';
 import { Refusal } from '../../broker/refusal.ts';
 import { describeError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
-import type { Consumer, Lease, Member } from '../member.ts';
+import type { Lease } from '../lease.ts';
+import type { Consumer, Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import type { Stored } from '../stored.ts';
 import type { LinkContext } from './link-context.ts';
@@ -104,6 +105,7 @@ export class ConsumerLink implements Consumer {
   }
 
   stop(): undefined {
+    if (!this.#sender.is_remote_open() && !this.#context.peer.ended) this.member.cancel();
     this.member.leave();
     for (const delivery of this.#leases.keys()) this.#take(delivery);
   }
@@ -126,7 +128,9 @@ export class ConsumerLink implements Consumer {
   #take(delivery: Delivery): Lease | undefined {
     const lease = this.#leases.get(delivery);
     if (!this.#leases.delete(delivery)) return undefined;
-    if (!delivery.remote_settled && this.#sender.is_open()) delivery.update(true);
+    if (!delivery.remote_settled && this.#sender.is_open()) {
+      delivery.update(true, (delivery.remote_state ?? rhea.message.released()).described());
+    }
     forget(delivery);
     return lease;
   }

@@ -2,10 +2,11 @@
 // round a fault, is in this file. The version is pinned, and the tests in test/queue/amqp10*.test.ts cover each point.
 import rhea, { type Connection, type Delivery, type Sender, type Session } from 'rhea';
 import { ignore } from '../../core/waiting.ts';
+import { MAX_INTERLEAVED } from '../amqp/client.ts';
 
-/** Sessions on a connection, and links on a session. */
+/** Both are for one connection. */
 export const MAX_SESSIONS = 64;
-export const MAX_LINKS = 256;
+const MAX_LINKS = 512;
 /** How many deliveries a session keeps track of, from the oldest that is unsettled. */
 export const SESSION_WINDOW = 8192;
 const SPARE_VALUES = 64;
@@ -22,6 +23,8 @@ interface Reader {
   promised?: number;
   read(): TypedValue;
   read_size_count(width: number): { count: number };
+  read_compound(type: { width: number }): unknown;
+  read_array(type: { width: number }): unknown;
 }
 
 interface Writer {
@@ -106,8 +109,18 @@ function quietly(work: () => void): void {
   }
 }
 
-export function createReader(bytes: Buffer): Pick<Reader, 'position' | 'read'> {
-  return new types.Reader(bytes);
+/** Unlike rhea's own, it checks the sizes of lists, maps and arrays, which a consumer's library may rely on. */
+export function createStrictReader(bytes: Buffer): Pick<Reader, 'position' | 'read'> {
+  const reader = new types.Reader(bytes);
+  for (const method of ['read_compound', 'read_array'] as const) {
+    reader[method] = (type) => {
+      const end = reader.position + type.width + bytes.readUIntBE(reader.position, type.width);
+      const value = types.Reader.prototype[method].call(reader, type);
+      if (reader.position !== end) throw new Error('a list, map or array is not of the size that it gives');
+      return value;
+    };
+  }
+  return reader;
 }
 
 export function encodeHeaderSection(fields: object): Buffer {
@@ -145,6 +158,8 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
       handle(frame, session as InnerSession, () => original.call(target, frame));
     };
   };
+  const links = (): InnerLink[] =>
+    Object.values(target.local_channel_map).flatMap((session) => Object.values(session.links));
   let attached = 0;
 
   around('on_begin', (_frame, _session, proceed) => {
@@ -153,7 +168,8 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
     proceed();
   });
   around('on_attach', ({ performative }, session, proceed) => {
-    if (Object.keys(session.links).length >= MAX_LINKS) throw new Error(`a session has at most ${MAX_LINKS} links`);
+    const open = new Set(links());
+    if (open.size >= MAX_LINKS) throw new Error(`at most ${MAX_LINKS} links`);
     // rhea finds links by name alone, but a sender and a receiver may share one, as Proton's do by default.
     const { name, handle } = performative;
     performative.name = String(attached++);
@@ -161,7 +177,7 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
     const { descriptor } = (performative.target ?? {}) as TypedValue;
     if (descriptor && !TARGET.includes(descriptor.value)) foreignTargets.add(performative);
     for (const [old, link] of Object.entries(session.remote.handles)) {
-      if (!Object.values(session.links).includes(link as InnerLink)) delete session.remote.handles[Number(old)];
+      if (!open.has(link as InnerLink)) delete session.remote.handles[Number(old)];
     }
     proceed();
     (session.remote.handles[handle] as InnerLink).local.attach.name = name;
@@ -173,7 +189,12 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
     frame.payload ??= Buffer.alloc(0);
     link.partBytes = (link._incomplete ? (link.partBytes ?? 0) : 0) + Math.max(1, frame.payload.length);
     if (link.partBytes > guards.maxMessageBytes) throw new TooLargeError();
-    const { aborted } = frame.performative;
+    const { aborted, more } = frame.performative;
+    if (more && !link._incomplete && links().filter(({ _incomplete }) => _incomplete).length >= MAX_INTERLEAVED) {
+      throw new Error(`at most ${MAX_INTERLEAVED} messages may be half sent at once`);
+    }
+    // A part would keep the whole of the read that it came in.
+    if (more) frame.payload = Buffer.from(frame.payload);
     // rhea would hand on what it had of an aborted delivery as if it were whole.
     Object.assign(frame.performative, aborted ? { more: true } : {}, { message_format: UNDECODED });
     proceed();

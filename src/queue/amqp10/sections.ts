@@ -2,7 +2,7 @@ import rhea, { type Message as Amqp10Message } from 'rhea';
 import { fromAmqp10, toAmqp10 } from '../../amqp/amqp10.ts';
 import { HEADER, isPriority, timeToLive } from '../../amqp/headers.ts';
 import type { Stored } from '../stored.ts';
-import { createReader, encodeHeaderSection } from './rhea-internals.ts';
+import { createStrictReader, encodeHeaderSection } from './rhea-internals.ts';
 
 const SECTIONS = [
   'amqp:header:list',
@@ -21,7 +21,7 @@ const HOP_SECTIONS = 2;
 
 /** Where the part that is passed on unchanged begins. Throws if the bytes are not a message. */
 function lastingPartAt(bytes: Buffer): number {
-  const reader = createReader(bytes);
+  const reader = createStrictReader(bytes);
   let at = 0;
   while (reader.position < bytes.length) {
     const start = reader.position;

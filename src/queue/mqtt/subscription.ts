@@ -1,7 +1,8 @@
 import type { QueueClient, QueueSubscription } from '../../broker/queue-hook.ts';
 import { Refusal } from '../../broker/refusal.ts';
 import type { Group } from '../group.ts';
-import type { Consumer, Lease, Member } from '../member.ts';
+import type { Lease } from '../lease.ts';
+import type { Consumer, Member } from '../member.ts';
 import type { Stored } from '../stored.ts';
 
 const DEFAULT_PREFETCH = 32;

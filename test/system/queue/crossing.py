@@ -4,6 +4,7 @@
 """
 import json
 import sys
+import time
 import uuid
 
 import pika
@@ -61,6 +62,18 @@ receiver.release(delivered=False)
 second = receiver.receive()
 receiver.reject()
 seen["proton, large and released"] = [bytes(second.body) == LARGE, first.delivery_count, second.delivery_count]
+
+# On cancel, pika rejects with requeue whatever it has prefetched.
+for number in range(8):
+    channel.basic_publish("", "f", str(number))
+taken = []
+for _ in range(8):
+    time.sleep(0.1)
+    method, _properties, body = next(channel.consume("f", inactivity_timeout=10))
+    channel.basic_ack(method.delivery_tag)
+    channel.cancel()
+    taken.append(int(body))
+seen["pika, one at a time"] = sorted(taken)
 
 connection.close()
 channel.connection.close()
