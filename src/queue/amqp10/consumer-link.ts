@@ -1,4 +1,4 @@
-import rhea, { type Delivery, type EventContext, type Sender } from 'rhea';
+import type { Delivery, EventContext, Sender } from 'rhea';
 import { Refusal } from '../../broker/refusal.ts';
 import { describeError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
@@ -7,7 +7,15 @@ import type { Consumer, Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import type { Stored } from '../stored.ts';
 import type { LinkContext } from './link-context.ts';
-import { answerAttach, blockingDelivery, creditOf, forget, releaseIfWritten, schedule } from './rhea-internals.ts';
+import {
+  answerAttach,
+  blockingDelivery,
+  creditOf,
+  forget,
+  releaseIfWritten,
+  schedule,
+  settleFirst,
+} from './rhea-internals.ts';
 import { encodeMessage } from './sections.ts';
 
 /** Clients top their credit up as messages arrive, settled or not, so credit alone would bound nothing. */
@@ -128,9 +136,7 @@ export class ConsumerLink implements Consumer {
   #take(delivery: Delivery): Lease | undefined {
     const lease = this.#leases.get(delivery);
     if (!this.#leases.delete(delivery)) return undefined;
-    if (!delivery.remote_settled && this.#sender.is_open()) {
-      delivery.update(true, (delivery.remote_state ?? rhea.message.released()).described());
-    }
+    if (!delivery.remote_settled && this.#sender.is_open()) settleFirst(delivery);
     forget(delivery);
     return lease;
   }

@@ -81,6 +81,10 @@ const types = rhea.types as unknown as {
   Reader: (new (bytes: Buffer) => Reader) & { prototype: Reader };
   Writer: new () => Writer;
 };
+const composites = rhea.message as unknown as Record<
+  'header' | 'released',
+  (fields?: object) => { described(): unknown }
+>;
 const inner = {
   link: (link: object): InnerLink => link as InnerLink,
   session: (session: Session): InnerSession => session as unknown as InnerSession,
@@ -125,9 +129,7 @@ export function createStrictReader(bytes: Buffer): Pick<Reader, 'position' | 're
 
 export function encodeHeaderSection(fields: object): Buffer {
   const writer = new types.Writer();
-  writer.write(
-    (rhea.message as unknown as { header(fields: object): { described(): unknown } }).header(fields).described(),
-  );
+  writer.write(composites.header(fields).described());
   return writer.toBuffer();
 }
 
@@ -256,6 +258,11 @@ export function releaseIfWritten(delivery: Delivery): boolean {
   const written = delivery.id < inner.session(delivery.link.session).outgoing.next_pending_delivery;
   if (written) inner.delivery(delivery).data = [];
   return written;
+}
+
+/** Settles a delivery ahead of its receiver, with the receiver's outcome or, if it gave none, as released. */
+export function settleFirst(delivery: Delivery): void {
+  delivery.update(true, (delivery.remote_state ?? composites.released()).described());
 }
 
 /** Stops tracking a delivery. One that stayed would in the end fill the window and stall its whole session. */
