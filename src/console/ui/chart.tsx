@@ -6,6 +6,7 @@ import { formatNumber } from '../format.ts';
 import { useSize } from '../hooks.ts';
 
 const SHORTEST_SPAN_S = 60;
+const TIME_STEPS_S = [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200, 86_400];
 
 interface ChartProps {
   series: Series | undefined;
@@ -55,7 +56,8 @@ function plotOptions(host: HTMLElement, onHover: (text: string) => void): uPlot.
       {
         ...axis,
         size: 28,
-        space: 90,
+        space: 80,
+        incrs: TIME_STEPS_S,
         grid: { show: false },
         values: (_, splits, _axis, _space, step) => splits.map((time) => clockTime(time, step < 60)),
       },

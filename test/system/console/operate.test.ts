@@ -165,7 +165,9 @@ test('System shows health, disk, memory, clock and version, and gives a backup',
       .getByText(/free of \d/)
       .waitFor();
   await page.getByRole('region', { name: 'About' }).getByText(`edgebridge ${version}`).waitFor();
-  expect(gunzipSync(await download(page, 'Download backup')).includes('sse-dispatch')).toBe(true);
+  expect(gunzipSync(await download(page, 'Download backup')).includes(readFileSync(gateway.configFile, 'base64'))).toBe(
+    true,
+  );
 
   await page.clock.setFixedTime(Date.now() + 3.5 * 3_600_000);
   await page.getByText('3 h behind this browser').waitFor();
