@@ -2,32 +2,51 @@ import { steadyNow } from '../core/clock.ts';
 import type { Message } from '../core/message.ts';
 import type { Frame } from './frame.ts';
 
-/** Finding the oldest means sorting, so a full snapshot makes this much room at a time. */
-const SHARE_FREED = 1 / 16;
 const NEVER = Number.POSITIVE_INFINITY;
 
-interface Entry {
-  readonly subject: string;
+/** One subject, in a circular list that runs from the first to be dropped to the last. */
+class Entry {
+  subject = '';
   /** Absent once deleted. The entry stays, so that an older message that arrives late cannot bring the value back. */
   frame: Frame | undefined;
-  sequence: number;
-  receivedAt: number;
+  sequence = 0;
+  receivedAt = 0;
   expiresAt: number | undefined;
-}
+  previous: Entry = this;
+  next: Entry = this;
 
-const bytesOf = ({ subject, frame }: Entry): number => subject.length + (frame?.length ?? 0);
+  get bytes(): number {
+    return this.subject.length + (this.frame?.length ?? 0);
+  }
+
+  unlink(): void {
+    this.previous.next = this.next;
+    this.next.previous = this.previous;
+  }
+
+  linkAfter(previous: Entry): void {
+    this.previous = previous;
+    this.next = previous.next;
+    previous.next.previous = this;
+    previous.next = this;
+  }
+}
 
 /** The latest frame of each subject. When full, it drops the subjects that have been silent longest. */
 export class Snapshot {
-  bytes = 0;
   readonly #entries = new Map<string, Entry>();
-  readonly #onDrop: (subjects: number) => void;
+  /** Where the list begins and ends. */
+  readonly #anchor = new Entry();
+  readonly #onDrop: () => void;
+  /** The entry dropped last. With ever new subjects, each reuses the memory of the one that it pushed out. */
+  #spare: Entry | undefined;
+  #bytes = 0;
   #maxSubjects = 0;
   #maxBytes = 0;
   #list: readonly Frame[] | undefined;
   #listExpiresAt = NEVER;
 
-  constructor(onDrop: (subjects: number) => void) {
+  constructor(onDrop: () => void) {
     this.#onDrop = onDrop;
   }
 
@@ -46,21 +65,25 @@ export class Snapshot {
     const { subject } = message;
     let entry = this.#entries.get(subject);
     if (!entry) {
-      entry = { subject, frame: undefined, sequence: 0, receivedAt: 0, expiresAt: undefined };
+      entry = this.#spare ?? new Entry();
+      entry.subject = subject;
+      this.#spare = undefined;
       this.#entries.set(subject, entry);
     } else if (message.isOlderThan(entry)) {
       return;
     } else {
-      this.bytes -= bytesOf(entry);
+      this.#bytes -= entry.bytes;
+      entry.unlink();
     }
     const deletes = message.retained && message.payload.length === 0;
     const fits = subject.length + frame.length <= this.#maxBytes;
-    if (!fits) this.#onDrop(1);
+    if (!fits) this.#onDrop();
     entry.frame = deletes || !fits ? undefined : frame.copyOver(entry.frame);
     entry.sequence = message.sequence;
     entry.receivedAt = message.receivedAt;
     entry.expiresAt = message.expiresAt;
-    this.bytes += bytesOf(entry);
+    entry.linkAfter(entry.frame ? this.#anchor.previous : this.#anchor);
+    this.#bytes += entry.bytes;
     this.#list = undefined;
     this.#shrink();
   }
@@ -82,20 +105,14 @@ export class Snapshot {
   }
 
   #shrink(): void {
-    if (this.size <= this.#maxSubjects && this.bytes <= this.#maxBytes) return;
-    const subjects = Math.ceil(this.#maxSubjects * (1 - SHARE_FREED));
-    const bytes = this.#maxBytes * (1 - SHARE_FREED);
-    const now = steadyNow();
-    const worth = ({ frame, expiresAt = NEVER }: Entry): number => Number(frame !== undefined && expiresAt > now);
-    const entries = [...this.#entries.values()].sort((a, b) => worth(a) - worth(b) || a.sequence - b.sequence);
-    let dropped = 0;
-    for (const entry of entries) {
-      if (this.size <= subjects && (this.bytes <= bytes || this.size === 1) && this.bytes <= this.#maxBytes) break;
+    while (this.size > this.#maxSubjects || this.#bytes > this.#maxBytes) {
+      const entry = this.#anchor.next;
+      entry.unlink();
       this.#entries.delete(entry.subject);
-      this.bytes -= bytesOf(entry);
-      dropped += worth(entry);
+      this.#bytes -= entry.bytes;
+      this.#spare = entry;
+      this.#list = undefined;
+      if (entry.frame) this.#onDrop();
     }
-    this.#list = undefined;
-    if (dropped > 0) this.#onDrop(dropped);
   }
 }

@@ -52,9 +52,10 @@ export class Stream {
     this.#label = Buffer.from(`"stream":${JSON.stringify(id)},`);
     this.#log = throttled(log.child({ stream: id }));
     this.ring = new Ring(this.#label, 0, nextSequence());
-    this.snapshot = new Snapshot((subjects) => {
-      this.counters.forgotten.value += subjects;
-      this.#log.warn('snapshot', { subjects }, 'the snapshot is full; see snapshot_max_subjects and snapshot_max_size');
+    this.snapshot = new Snapshot(() => {
+      const first = this.counters.forgotten.value++ === 0;
+      if (first)
+        this.#log.warn('snapshot', {}, 'the snapshot is full; see snapshot_max_subjects and snapshot_max_size');
     });
     const metrics = parentMetrics.child({ stream: id });
     this.#metrics = metrics;

@@ -1,7 +1,9 @@
+import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
 import { Message } from '../../src/core/message.ts';
 import { FilterIndex } from '../../src/stream/filter-index.ts';
+import type { Frame } from '../../src/stream/frame.ts';
 import { parseSelection } from '../../src/stream/selection.ts';
 import { rig, settle, useFakeTime } from './rig.ts';
 
@@ -177,6 +179,26 @@ describe('snapshot', () => {
     expect(snapshotOf(world)).toEqual({ s: 1 });
     settle(1000);
     expect(snapshotOf(world)).toEqual({});
+  });
+
+  test('holds what a naive list would, and a reader half way through is not disturbed by updates', () => {
+    const update = fc.record({ subject: fc.constantFrom(...'abcdef'), bytes: fc.nat(300) });
+    fc.assert(
+      fc.property(fc.array(update, { maxLength: 40, size: 'max' }), fc.nat(40), (updates, readAt) => {
+        const world = rig({ snapshot_max_subjects: 4 });
+        let model: [string, number][] = [];
+        let early: { frames: readonly Frame[]; model: typeof model } | undefined;
+        for (const [n, { subject, bytes }] of updates.entries()) {
+          if (n === readAt) early = { frames: world.a.snapshot.list(), model };
+          world.publish(subject, padded(n, bytes));
+          model = [...model.filter(([other]) => other !== subject), [subject, n] as [string, number]].slice(-4);
+        }
+        expect(snapshotOf(world)).toEqual(Object.fromEntries(model));
+        const held = early?.frames.map(({ message }) => [message.subject, (message.json() as { n: number }).n]);
+        expect(held?.sort()).toEqual(early?.model.toSorted());
+      }),
+      { seed: 9, numRuns: 100 },
+    );
   });
 
   test('drops the subjects that have been silent longest, by count and by bytes', () => {
