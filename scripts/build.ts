@@ -12,6 +12,8 @@ const program = build({
   bundle: true,
   splitting: true,
   external: Object.keys(packageJson.dependencies).filter((name) => !BUNDLED.includes(name)),
+  // The same parser without its debugging switches, which read the environment for every token.
+  alias: { yaml: './node_modules/yaml/browser/index.js' },
   platform: 'node',
   format: 'esm',
   target: 'node20',

@@ -1,6 +1,6 @@
 import type { RouteConfig } from '../config/config.ts';
 import type { Message } from '../core/message.ts';
-import { compileRules } from '../match/rules.ts';
+import { compileAllRules, compileRules } from '../match/rules.ts';
 
 export interface Resolution<Target> {
   readonly targets: readonly Target[];
@@ -43,14 +43,11 @@ export function compileResolver<Target>(
       return index < 0 ? fallback : (byRule[index] as Resolution<Target>);
     };
   }
-  const matchers = rules.map((rule) => compileRules([rule]));
+  const allMatches = compileAllRules(rules);
   return (message) => {
-    const matched: number[] = [];
-    for (let index = 0; index < matchers.length; index++) if (matchers[index]?.(message) === 0) matched.push(index);
+    const matched = allMatches(message);
     if (matched.length <= 1) return byRule[matched[0] ?? rules.length] ?? fallback;
-    return choose(
-      matched.map((index) => rules[index]?.binding_id ?? ''),
-      matched,
-    );
+    const ids = matched.map((index) => rules[index]?.binding_id ?? '');
+    return choose(ids, matched);
   };
 }

@@ -1,38 +1,16 @@
-import { createHash } from 'node:crypto';
 import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
-import { type KeyRange, type Records, startingWith } from './records.ts';
+import { type Head, type LogEntry, LogRecords } from './log-records.ts';
+import type { Records } from './records.ts';
 
 /** Keeps each commit short, and within the ballast's room on a full disk. */
 const MAX_TRIMMED_PER_COMMIT = 5000;
 const RETRY_MS = 1000;
-const ID_LENGTH = 10;
-const HEAD_PREFIX = 'h';
-
-export interface LogEntry {
-  readonly sequence: number;
-  readonly record: Buffer;
-}
-
-interface Head {
-  name: string;
-  /** Entries before this are trimmed, though some may still be on disk. */
-  start: number;
-  end: number;
-  count: number;
-  bytes: number;
-}
-
-export function storedLogNames(records: Records): string[] {
-  return [...records.range(startingWith(HEAD_PREFIX))].map(({ value }) => (JSON.parse(value.toString()) as Head).name);
-}
 
 /** Records in order of arrival, behind outboxes, queues, backlogs and dead letters. Reads see only what is flushed. */
 export class DurableLog implements Participant {
   readonly name: string;
-  readonly #records: Records;
+  readonly #records: LogRecords;
   readonly #committer: Committer;
-  readonly #entryPrefix: Buffer;
-  readonly #headKey: Buffer;
   readonly #listeners = new Set<() => void>();
   #stored: Head;
   #start: number;
@@ -49,18 +27,13 @@ export class DurableLog implements Participant {
   #retry: NodeJS.Timeout | undefined;
 
   constructor(name: string, records: Records, committer: Committer) {
-    const id = createHash('sha256').update(name).digest('base64url').slice(0, ID_LENGTH);
     this.name = name;
-    this.#records = records;
+    this.#records = new LogRecords(name, records);
     this.#committer = committer;
-    this.#entryPrefix = Buffer.from(`e${id}`);
-    this.#headKey = Buffer.from(HEAD_PREFIX + id);
-    const head = records.get(this.#headKey);
-    this.#stored = head ? JSON.parse(head.toString()) : this.#recount();
+    this.#stored = this.#records.head();
     this.#start = this.#stored.start;
     this.#end = this.#stored.end;
-    const [leftover] = this.#start > 0 ? records.keys({ ...this.#between(0, this.#start), limit: 1 }) : [];
-    this.#trimmedLeft = leftover !== undefined;
+    this.#trimmedLeft = this.#start > 0 && this.#records.keysBefore(this.#start, 1).length > 0;
     if (this.#trimmedLeft) committer.enlist(this, 0);
   }
 
@@ -99,7 +72,7 @@ export class DurableLog implements Participant {
   }
 
   get(sequence: number): Buffer | undefined {
-    return this.#isGone(sequence) ? undefined : this.#records.get(this.#key(sequence));
+    return this.#isGone(sequence) ? undefined : this.#records.get(sequence);
   }
 
   /** Gives at least one entry, whatever its size, if there is one. */
@@ -107,7 +80,7 @@ export class DurableLog implements Participant {
     const entries: LogEntry[] = [];
     if (maxCount <= 0 || Math.max(from, this.#start) >= this.#stored.end) return entries;
     let bytes = 0;
-    for (const entry of this.#entriesFrom(Math.max(from, this.#start))) {
+    for (const entry of this.#entriesFrom(Math.max(from, this.#start), maxCount)) {
       if (this.#removals.has(entry.sequence)) continue;
       bytes += entry.record.length;
       if (entries.push(entry) >= maxCount || bytes >= maxBytes) break;
@@ -119,24 +92,14 @@ export class DurableLog implements Participant {
   countBetween(from: number, before: number): number {
     const start = Math.max(from, this.#start);
     if (start >= before || this.#stored.count === 0) return 0;
-    const toEnd = before >= this.#stored.end && !this.#trimmedLeft && this.#start === this.#stored.start;
+    const toEnd = before >= this.#stored.end && !this.#hasTrimmedLeft();
     if (toEnd && this.sequenceAt(0, start, 0) === undefined) return this.#stored.count;
-    return this.#records.count(this.#between(start, before));
+    return this.#records.count(start, before);
   }
 
   /** The sequence number of the flushed entry at this index of [from, before). -1 is the last. */
   sequenceAt(from: number, before: number, index: number): number | undefined {
-    const start = Math.max(from, this.#start);
-    if (start >= before) return undefined;
-    // In reverse the first bound is inclusive, and the second is not.
-    const backwards = {
-      start: this.#key(before - 1),
-      end: start > 0 ? this.#key(start - 1) : this.#entryPrefix,
-      reverse: true,
-    };
-    const range = index < 0 ? { ...backwards, offset: -index - 1 } : { ...this.#between(start, before), offset: index };
-    const [key] = this.#records.keys({ ...range, limit: 1 });
-    return key && this.#sequenceOf(key);
+    return this.#records.sequenceAt(Math.max(from, this.#start), before, index);
   }
 
   remove(sequence: number): Promise<void> {
@@ -172,18 +135,18 @@ export class DurableLog implements Participant {
     const head: Head = { ...this.#stored, start: this.#start, end: this.#end };
     const appends = this.#appends;
     const removals = [...this.#removals];
-    const { count, bytes } = { count: this.#unflushedCount, bytes: this.#unflushedBytes };
+    const [count, bytes] = [this.#unflushedCount, this.#unflushedBytes];
     this.#appends = [];
 
     const trimmed = this.#stageRemovals(writes, head, removals);
     for (const { sequence, record } of appends) {
       if (this.#isGone(sequence)) continue;
-      writes.put(this.#key(sequence), record);
+      writes.put(this.#records.key(sequence), record);
       head.count++;
       head.bytes += record.length;
     }
-    if (this.#destroyed && head.count === 0) writes.remove(this.#headKey, 0);
-    else writes.put(this.#headKey, Buffer.from(JSON.stringify(head)));
+    if (this.#destroyed && head.count === 0) writes.remove(this.#records.headKey, 0);
+    else writes.put(this.#records.headKey, Buffer.from(JSON.stringify(head)));
 
     return (flushed) => {
       this.#unflushedCount -= count;
@@ -214,14 +177,10 @@ export class DurableLog implements Participant {
     });
   }
 
-  *#entriesFrom(from: number): Generator<LogEntry> {
+  #entriesFrom(from: number, maxCount: number): Iterable<LogEntry> {
     const index = from - (this.#fresh[0]?.sequence ?? 0);
-    if (this.#fresh[index]?.sequence === from) {
-      for (let at = index; at < this.#fresh.length; at++) yield this.#fresh[at] as LogEntry;
-      return;
-    }
-    for (const { key, value } of this.#records.range(this.#between(from, this.#stored.end)))
-      yield { sequence: this.#sequenceOf(key), record: value };
+    if (this.#fresh[index]?.sequence !== from) return this.#records.entries(from, this.#stored.end);
+    return this.#fresh.slice(index, index + maxCount + this.#removals.size);
   }
 
   #retryRemovals(): void {
@@ -233,10 +192,9 @@ export class DurableLog implements Participant {
 
   /** Returns how many entries it trimmed. */
   #stageRemovals(writes: Writes, head: Head, removals: readonly number[]): number {
-    const range = { ...this.#between(0, head.start), limit: MAX_TRIMMED_PER_COMMIT };
-    const keys = this.#hasTrimmedLeft() ? [...this.#records.keys(range)] : [];
+    const keys = this.#hasTrimmedLeft() ? this.#records.keysBefore(head.start, MAX_TRIMMED_PER_COMMIT) : [];
     const trimmed = keys.length;
-    for (const sequence of removals) if (sequence >= head.start) keys.push(this.#key(sequence));
+    for (const sequence of removals) if (sequence >= head.start) keys.push(this.#records.key(sequence));
     for (const key of keys) {
       const size = this.#records.size(key);
       if (size === undefined) continue;
@@ -247,38 +205,11 @@ export class DurableLog implements Participant {
     return trimmed;
   }
 
-  /** A new log has no entries to count; one whose head failed its checksum loses none. */
-  #recount(): Head {
-    const head: Head = { name: this.name, start: 0, end: 0, count: 0, bytes: 0 };
-    for (const key of this.#records.keys(this.#between(0, Number.POSITIVE_INFINITY))) {
-      head.end = this.#sequenceOf(key) + 1;
-      head.count++;
-      head.bytes += this.#records.size(key) ?? 0;
-    }
-    return head;
-  }
-
   #hasTrimmedLeft(): boolean {
     return this.#trimmedLeft || this.#start > this.#stored.start;
   }
 
   #isGone(sequence: number): boolean {
     return sequence < this.#start || this.#removals.has(sequence);
-  }
-
-  #between(from: number, before: number): KeyRange {
-    return { start: this.#key(from), end: this.#key(before) };
-  }
-
-  /** Big-endian doubles that are not negative sort as their bytes do. */
-  #key(sequence: number): Buffer {
-    const key = Buffer.allocUnsafe(this.#entryPrefix.length + 8);
-    key.set(this.#entryPrefix);
-    key.writeDoubleBE(sequence, this.#entryPrefix.length);
-    return key;
-  }
-
-  #sequenceOf(key: Buffer): number {
-    return key.readDoubleBE(this.#entryPrefix.length);
   }
 }

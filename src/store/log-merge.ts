@@ -1,4 +1,5 @@
-import type { DurableLog, LogEntry } from './durable-log.ts';
+import type { DurableLog } from './durable-log.ts';
+import type { LogEntry } from './log-records.ts';
 import type { SequenceRange } from './time-sequence.ts';
 
 const READ_COUNT = 128;

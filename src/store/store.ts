@@ -4,13 +4,15 @@ import { OperatorError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { throttled } from '../system/log.ts';
 import { Committer } from './committer.ts';
-import { DurableLog, storedLogNames } from './durable-log.ts';
+import { DurableLog } from './durable-log.ts';
 import { type DiskState, LmdbDisk } from './lmdb-disk.ts';
+import { storedLogNames } from './log-records.ts';
 import { Records } from './records.ts';
 import { StoreFiles } from './store-files.ts';
 import { type Codec, jsonCodec, Table } from './table.ts';
 
-export type { DurableLog, LogEntry } from './durable-log.ts';
+export type { DurableLog } from './durable-log.ts';
+export type { LogEntry } from './log-records.ts';
 export type { Codec, Table } from './table.ts';
 
 export interface StoreStatus {
