@@ -27,7 +27,7 @@ interface Workload {
 const WORKLOADS: Workload[] = [
   { what: '120 B', bytes: 120, share: 1, roundTrip: 0 },
   { what: '64 KiB', bytes: 65_536, share: 1 / 40, roundTrip: 0 },
-  { what: '120 B, 50 ms away', bytes: 120, share: 1 / 8, roundTrip: 50 },
+  { what: '120 B, 50 ms away', bytes: 120, share: 1 / 2, roundTrip: 50 },
 ];
 
 /** Runs the work, waits until a counter of the gateway reaches `count`, and reports the rate and the gateway's share. */
@@ -81,7 +81,7 @@ async function bothWays(bench: Bench, serverPort: number, perSecond: number, end
     await writer.stop();
 
     const reader = await startReader();
-    await time(bench, `in to a stream, ${what}`, reader, 'receiver_messages_total', count, () => {});
+    await time(bench, `in to a stream, with connecting, ${what}`, reader, 'receiver_messages_total', count, () => {});
     await reader.stop();
   }
 }
