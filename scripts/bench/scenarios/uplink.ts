@@ -95,16 +95,21 @@ async function besideStream(
   const start = performance.now();
   let seconds: number | undefined;
   let memory = 0;
+  const heaps: number[] = [];
   const working = work().finally(() => {
     seconds = (performance.now() - start) / 1000;
   });
   while (seconds === undefined) {
     await Promise.race([publisher.paced(200, 0.5), working]);
     memory = Math.max(memory, megabytes(gateway.pid, 'RssAnon'));
+    heaps.push((await metric(gateway, 'process_heap_bytes')) / 2 ** 20);
   }
   bench.report(what, BACKLOG / seconds, 'msg/s');
   bench.report(`${what}, p99 of the live stream`, readers.latencies.percentile(99), 'ms', { atMost: 50 });
   bench.report(`${what}, most memory (anonymous)`, memory, 'MB');
+  // The least in each half leaves out garbage that is not yet collected.
+  bench.report(`${what}, least heap in the first half`, Math.min(...heaps.slice(0, heaps.length / 2)), 'MB');
+  bench.report(`${what}, least heap in the second half`, Math.min(...heaps.slice(heaps.length / 2)), 'MB');
   readers.close();
   publisher.close();
 }
@@ -115,17 +120,24 @@ async function redisRate(bench: Bench, topics: number, options: Loose = {}): Pro
   bench.defer(server.stop);
   const gateway = await bench.startGateway(pipeline([fromBroker(), { senders }]));
   const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, roomSamples(topics));
-  const start = performance.now();
-  const sent = await publisher.flood(bench.seconds);
-  await waitFor(async () => (await metric(gateway, 'sender_messages_total')) >= sent, 'Redis to have everything');
-  const rate = (sent * 1000) / (performance.now() - start);
+  const rateOver = async (seconds: number): Promise<number> => {
+    const start = performance.now();
+    const count = await publisher.flood(seconds);
+    await waitFor(
+      async () => (await metric(gateway, 'sender_messages_total')) >= publisher.sent,
+      'Redis to have it all',
+    );
+    return (count * 1000) / (performance.now() - start);
+  };
+  await rateOver(1);
+  const rate = await rateOver(bench.seconds);
 
   const redis = new Redis(server.port, '127.0.0.1');
   const sizes = await Promise.all((await redis.keys('*')).map((key) => redis.zcard(key)));
   const stored = sizes.reduce((total, size) => total + size, 0);
   redis.disconnect();
   await bench.cleanUp();
-  if (stored !== sent) throw new Error(`Redis holds ${stored} of ${sent} messages`);
+  if (stored !== publisher.sent) throw new Error(`Redis holds ${stored} of ${publisher.sent} messages`);
   return rate;
 }
 
@@ -194,7 +206,8 @@ export const scenarios: Scenario[] = [
         { binding_id: 'to-live', match: [{ field: 'subject', operator: 'prefix', value: 'sensors/live/' }] },
       ];
       const route = { dispatch_mode: 'single', resolver: { type: 'rules', rules, default_binding: 'to-out' } };
-      const gateway = await bench.startGateway(pipeline([fromBroker(), toMqtt(link.port), toStream()], route));
+      const config = (port: number): Loose => pipeline([fromBroker(), toMqtt(port), toStream()], route);
+      const gateway = await bench.startGateway(config(link.port));
       const publisher = await Publisher.mqtt({ port: gateway.mqttPort });
       const backlogIs = (count: number): Promise<boolean> =>
         waitFor(async () => (await metric(gateway, 'outbox_messages')) === count, `a backlog of ${count}`, 300_000);
@@ -203,7 +216,8 @@ export const scenarios: Scenario[] = [
         publisher.flood(300, BACKLOG).then(() => backlogIs(BACKLOG)),
       );
       const readers = await Readers.mqtt({ port: central.port }, 1, 'sensors/#');
-      link.restore();
+      // Straight to the broker: a relay in this process would delay the readers that are being timed.
+      await gateway.reload(config(central.port));
       await besideStream(bench, gateway, 'draining', () =>
         waitFor(() => readers.have(BACKLOG), 'the backlog to arrive', 300_000),
       );

@@ -1,22 +1,31 @@
 import { MAX_IN_FLIGHT } from './limits.ts';
 
-const FIRST_WINDOW = 200;
+const USUAL_WINDOW = 200;
 const LEAST_WINDOW = 20;
-const PROMPT_MS = 2000;
+const SLOW_MS = 2000;
+/** What the two ends may add to a round trip while each is merely busy. */
+const BUSY_MS = 15;
+/** Shrinking as fast as it grows would empty the window within one round trip. */
+const EASE_OFF = 0.25;
 
 /**
- * How far an outbox should run ahead of acknowledgements: enough to fill a fast, distant link, and on a slow one only
- * what passes in a couple of seconds, so that nothing times out while it waits its turn.
+ * How far an outbox should run ahead of acknowledgements. It grows until messages begin to queue, which fills a distant
+ * link without holding thousands in memory for a near one. On a slow link it keeps to what passes in a couple of
+ * seconds, so that nothing times out while it waits its turn.
  */
 export class Pace {
-  window = FIRST_WINDOW;
+  #window = USUAL_WINDOW;
+  #quickestMs = Number.POSITIVE_INFINITY;
 
-  reset(): void {
-    this.window = FIRST_WINDOW;
+  get window(): number {
+    return Math.floor(this.#window);
   }
 
   acknowledged(afterMs: number): void {
-    this.window =
-      afterMs < PROMPT_MS ? Math.min(this.window + 1, MAX_IN_FLIGHT) : Math.max(this.window - 1, LEAST_WINDOW);
+    this.#quickestMs = Math.min(this.#quickestMs, afterMs);
+    const queuing = afterMs > 2 * this.#quickestMs + BUSY_MS;
+    if (afterMs > SLOW_MS) this.#window = Math.max(this.#window - 1, LEAST_WINDOW);
+    else if (queuing && this.#window >= USUAL_WINDOW) this.#window -= EASE_OFF;
+    else this.#window = Math.min(this.#window + 1, MAX_IN_FLIGHT);
   }
 }

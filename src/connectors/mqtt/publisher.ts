@@ -31,7 +31,7 @@ interface Outgoing {
 
 /** Publishes for all the senders of a session, in order and within the broker's window. */
 export class Publisher {
-  readonly pace: Pace = new Pace();
+  pace: Pace = new Pace();
   readonly #log: Logger;
   readonly #queue = new Fifo<Outgoing>();
   /** By packet id, oldest first. */
@@ -60,7 +60,7 @@ export class Publisher {
     this.#window = Math.min(MAX_IN_FLIGHT, properties.receiveMaximum || MAX_IN_FLIGHT);
     if (properties.maximumQoS === 0) this.#log.warn('the broker takes only QoS 0, so messages can be lost');
     connection.outbound = { answered: (id, code) => this.#answered(id, code), drained: () => this.#pumpSoon() };
-    this.pace.reset();
+    this.pace = new Pace();
     this.#suspects.connected();
     if (this.#suspects.singly) this.#holdBack(GATHER_MS);
   }
