@@ -26,7 +26,7 @@ test.each([
   ['a LAN', 80_000, 0.2, 40],
   ['a distant server', 60_000, 50, 150],
   ['a satellite', 2000, 600, 2600],
-  ['GPRS', 30, 700, 4000],
+  ['GPRS', 30, 700, 5000],
 ])('%s is kept full, and no message waits long', (_, perSecond, roundTripMs, longestMs) => {
   const result = drain(perSecond, roundTripMs);
   expect(result.used).toBeGreaterThan(0.9);

@@ -24,8 +24,9 @@ export class Pace {
   acknowledged(afterMs: number): void {
     this.#quickestMs = Math.min(this.#quickestMs, afterMs);
     const queuing = afterMs > 2 * this.#quickestMs + BUSY_MS;
-    if (afterMs > SLOW_MS) this.#window = Math.max(this.#window - 1, LEAST_WINDOW);
-    else if (queuing && this.#window >= USUAL_WINDOW) this.#window -= EASE_OFF;
-    else this.#window = Math.min(this.#window + 1, MAX_IN_FLIGHT);
+    const tooMany = afterMs > SLOW_MS || (queuing && this.#window >= USUAL_WINDOW);
+    this.#window = tooMany
+      ? Math.max(this.#window - EASE_OFF, LEAST_WINDOW)
+      : Math.min(this.#window + 1, MAX_IN_FLIGHT);
   }
 }
