@@ -1,5 +1,5 @@
 import { Fifo } from '../core/fifo.ts';
-import type { DurableLog, LogEntry } from '../store/durable-log.ts';
+import type { DurableLog, LogEntry } from '../store/store.ts';
 import type { Lease } from './lease.ts';
 import { decodeStored, PARTITION_KEY, type Position, type Stored } from './stored.ts';
 
