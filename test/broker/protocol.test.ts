@@ -123,6 +123,23 @@ test('properties reach subscribers unchanged, and routes as headers', async () =
   expect(routed[0].headers).toMatchObject({ site: 'barn', unit: '°C', 'mqtt.content-type': 'text/plain' });
 });
 
+test("a will's properties reach subscribers, and a will that could never be sent is refused", async () => {
+  const { connect } = await startBroker();
+  const subscriber = await connect();
+  await subscriber.subscribe('w');
+  const properties = {
+    payloadFormatIndicator: true,
+    contentType: 'text/plain',
+    responseTopic: 'reply',
+    correlationData: Buffer.from([0, 255]),
+    userProperties: { site: ['shed', 'barn'], unit: '°C' },
+  };
+  (await connect({ will: { topic: 'w', payload: 'x', properties } })).socket.destroy();
+  expect((await subscriber.received(1))[0].properties).toEqual(properties);
+  expect((await connect({ will: { topic: 'w/#', payload: 'x' } })).code).toBe(0x90);
+  expect((await connect({ will: { topic: 'w', payload: 'x', properties: { contentType: '\0' } } })).code).toBe(0x81);
+});
+
 test('topic aliases resolve, and an unknown one ends the connection', async () => {
   const { connect, tap } = await startBroker();
   const routed = tap('#');

@@ -1,9 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { generate } from 'mqtt-packet';
 import type { MqttProperties } from '../../core/mqtt-properties.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import { Refusal } from '../refusal.ts';
-import { readVarint, varintSize } from './varint.ts';
 
 // The properties of a PUBLISH, MQTT 5 section 3.3.2.3.
 const PAYLOAD_FORMAT = 0x01;
@@ -16,6 +14,7 @@ const TOPIC_ALIAS = 0x23;
 const USER_PROPERTY = 0x26;
 
 const MAX_USER_PROPERTIES = 1000;
+const LONGEST_FIELD = 65_535;
 export const NO_PROPERTIES: Buffer = Buffer.alloc(0);
 
 export function malformed(detail: string): Refusal {
@@ -26,6 +25,18 @@ export function readText(buffer: Buffer, start: number, end: number): string {
   const text = buffer.toString('utf8', start, end);
   if (text.includes('\uFFFD') && !isUtf8(buffer.subarray(start, end))) throw malformed('a string is not UTF-8');
   return text;
+}
+
+/** A subscriber has to close its connection on receiving a NUL. A will's properties reach here unchecked. */
+function checkedText(text: unknown): string {
+  if (typeof text === 'string' && !text.includes('\0')) return text;
+  throw malformed('a property is repeated, cut short or contains a NUL character');
+}
+
+function checkedResponseTopic(topic: string): string {
+  const problem = topicNameProblem(topic);
+  if (problem) throw new Refusal('protocol_error', `the response topic is invalid: ${problem}`);
+  return topic;
 }
 
 /** Reads one property block. Subscribers get `forwarded`: the publisher's own bytes, in the publisher's order. */
@@ -67,9 +78,7 @@ export class PublishProperties {
     else if (id === CORRELATION_DATA)
       values.correlationData = this.#block.subarray(this.#skip(this.#number(2)), this.#at);
     else if (id === RESPONSE_TOPIC) {
-      values.responseTopic = this.#text();
-      const problem = topicNameProblem(values.responseTopic);
-      if (problem) throw new Refusal('protocol_error', `the response topic is invalid: ${problem}`);
+      values.responseTopic = checkedResponseTopic(this.#text());
     } else throw malformed(`property ${id} does not belong in a client's PUBLISH`);
   }
 
@@ -85,21 +94,41 @@ export class PublishProperties {
   }
 
   #text(): string {
-    const text = readText(this.#block, this.#skip(this.#number(2)), this.#at);
-    // A subscriber has to close its connection on receiving one.
-    if (text.includes('\0')) throw malformed('a property contains a NUL character');
-    return text;
+    return checkedText(readText(this.#block, this.#skip(this.#number(2)), this.#at));
   }
+}
+
+/** A number is one byte; text and bytes follow their length. */
+function encodeFields(fields: readonly (number | string | Buffer)[]): Buffer {
+  let size = 0;
+  for (const field of fields) size += typeof field === 'number' ? 1 : 2 + Buffer.byteLength(field);
+  const block = Buffer.allocUnsafe(size);
+  let at = 0;
+  for (const field of fields) {
+    if (typeof field === 'number') {
+      block[at++] = field;
+      continue;
+    }
+    const length = typeof field === 'string' ? block.write(field, at + 2) : field.copy(block, at + 2);
+    if (length > LONGEST_FIELD) throw malformed(`a property is longer than ${LONGEST_FIELD} bytes`);
+    at = block.writeUInt16BE(length, at) + length;
+  }
+  return block;
 }
 
 /** The bytes to forward for properties that did not arrive in a PUBLISH. Throws if MQTT cannot carry them. */
 export function encodeProperties(source: MqttProperties | undefined): Buffer {
-  const { payloadFormatIndicator, contentType, responseTopic, correlationData, userProperties } = source ?? {};
-  const given = Object.entries({ payloadFormatIndicator, contentType, responseTopic, correlationData, userProperties });
-  const properties = Object.fromEntries(given.filter(([, value]) => value !== undefined));
-  if (Object.keys(properties).length === 0) return NO_PROPERTIES;
-  const empty = { cmd: 'publish', topic: '', payload: '', qos: 0, dup: false, retain: false } as const;
-  const packet = generate({ ...empty, properties }, { protocolVersion: 5 });
-  const lengthAt = 1 + varintSize(readVarint(packet, 1, packet.length)) + 2;
-  return new PublishProperties(packet.subarray(packet.length - readVarint(packet, lengthAt, packet.length))).forwarded;
+  if (!source) return NO_PROPERTIES;
+  const { payloadFormatIndicator, contentType, responseTopic, correlationData, userProperties } = source;
+  const fields: (number | string | Buffer)[] = payloadFormatIndicator ? [PAYLOAD_FORMAT, 1] : [];
+  if (contentType !== undefined) fields.push(CONTENT_TYPE, checkedText(contentType));
+  if (responseTopic !== undefined) fields.push(RESPONSE_TOPIC, checkedResponseTopic(checkedText(responseTopic)));
+  if (correlationData !== undefined) fields.push(CORRELATION_DATA, correlationData);
+  for (const name in userProperties) {
+    const values = userProperties[name];
+    for (const value of Array.isArray(values) ? values : [values]) {
+      fields.push(USER_PROPERTY, checkedText(name), checkedText(value));
+    }
+  }
+  return encodeFields(fields);
 }
