@@ -8,6 +8,8 @@ import type { DeadLetters } from '../store/dead-letters.ts';
 import { type Cause, EXPIRED, giveUp, type Parcel } from './parcel.ts';
 
 const SWEEP_INTERVAL_MS = 100;
+/** However little patience a parcel has, a send that is under way gets this long. */
+const LEAST_ANSWER_MS = 1000;
 
 export interface Terms {
   /** How long it may wait for a sender that is down before it becomes a dead letter. */
@@ -37,6 +39,14 @@ interface Outage {
   probeAt: number;
 }
 
+const isStored = ({ terms }: Job): boolean => terms.patience === Number.POSITIVE_INFINITY;
+
+/** Undefined if there is no `replay_budget`: it bounds only stored parcels, and only when it is written. */
+function budgetSpent(job: Job): boolean | undefined {
+  const budget = isStored(job) ? job.parcel.policy.replay_budget : undefined;
+  return budget === undefined ? undefined : performance.now() - job.since >= budget;
+}
+
 /**
  * Gets parcels to one sender, in order. In an outage it holds them and probes with the oldest. Each parcel ends
  * delivered or given up on, or else its promise rejects and the source keeps it.
@@ -52,6 +62,7 @@ export class Courier {
   #sender: Sender | undefined;
   #outage: Outage | undefined;
   #sweeper: NodeJS.Timeout | undefined;
+  #lastDelivery = 0;
   #stopping = false;
 
   constructor(senderId: string, deadLetters: DeadLetters, metrics: Metrics) {
@@ -110,7 +121,7 @@ export class Courier {
   /** A stream is about to be held up: what waits for an outage becomes dead letters now. */
   spillWaiting(): void {
     if (!this.#outage) return;
-    for (const job of this.#jobs) if (Number.isFinite(job.terms.patience)) this.#spill(job);
+    for (const job of this.#jobs) if (!isStored(job)) this.#spill(job);
   }
 
   /** From now on nothing waits for an outage to end. */
@@ -180,6 +191,7 @@ export class Courier {
   #delivered(job: Job): void {
     const { deadLetterId } = job;
     job.deadLetterId = undefined;
+    this.#lastDelivery = performance.now();
     if (job.state !== 'over' || deadLetterId !== undefined) this.#sent.value++;
     if (deadLetterId !== undefined) {
       // The sender was only slow, so its dead letter must not be sent as well.
@@ -202,7 +214,7 @@ export class Courier {
       this.#finish(job, Promise.reject(error));
     } else if (error instanceof RejectedError) {
       this.#giveUp(job, { category: 'rejected', code: error.code, reason });
-    } else if (++job.failures >= policy.max_replay_attempts && this.#budgetSpent(job, 0)) {
+    } else if (++job.failures >= policy.max_replay_attempts && budgetSpent(job) !== false) {
       this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason });
     } else {
       job.state = 'resting';
@@ -221,35 +233,37 @@ export class Courier {
       this.#outage.probeAt = now + backoffDelay(job.parcel.policy.backoff, ++this.#outage.probes);
   }
 
-  /** `replay_budget` bounds only stored parcels, and only when it is written. */
-  #budgetSpent({ terms, parcel, since }: Job, unwritten: number): boolean {
-    return Number.isFinite(terms.patience)
-      ? unwritten === 0
-      : performance.now() - since >= (parcel.policy.replay_budget ?? unwritten);
+  /** A sender that is working through a long line is slow, not silent. */
+  #silence(job: Job, now: number): number {
+    return now - Math.max(job.at, this.#lastDelivery);
   }
 
-  #outOfPatience({ terms, since, state }: Job, now: number): boolean {
-    if (!Number.isFinite(terms.patience)) return false;
-    if (state === 'sending') return now - since >= Math.max(terms.patience, 1000);
+  #outOfPatience(job: Job, now: number): boolean {
+    const { terms, since, state } = job;
+    if (isStored(job)) return false;
+    if (state === 'sending') return this.#silence(job, now) >= Math.max(terms.patience, LEAST_ANSWER_MS);
     return this.#stopping || now - Math.min(since, this.#outage?.since ?? since) >= terms.patience;
+  }
+
+  #review(job: Job, now: number, mayProbe: boolean): void {
+    const { send_timeout, max_replay_attempts } = job.parcel.policy;
+    if (job.state === 'sending' && this.#silence(job, now) >= send_timeout) {
+      this.#failed(job, new OutageError(`no answer within ${send_timeout} ms`));
+    }
+    if (this.#outOfPatience(job, now)) {
+      this.#spill(job);
+    } else if (job.state === 'waiting' && job.tries >= max_replay_attempts && budgetSpent(job) === true) {
+      this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason: this.outage ?? '' });
+    } else if (job.state === 'resting' ? now >= job.at : job.state === 'waiting' && mayProbe) {
+      this.#attempt(job);
+    }
   }
 
   #sweep(): void {
     const now = performance.now();
     let probing = false;
     for (const job of this.#jobs) {
-      const { policy } = job.parcel;
-      if (job.state === 'sending' && now - job.at >= policy.send_timeout)
-        this.#failed(job, new OutageError(`no answer within ${policy.send_timeout} ms`));
-      if (this.#outOfPatience(job, now)) this.#spill(job);
-      else if (job.state === 'resting' && now >= job.at) this.#attempt(job);
-      else if (
-        job.state === 'waiting' &&
-        job.tries >= policy.max_replay_attempts &&
-        this.#budgetSpent(job, Number.POSITIVE_INFINITY)
-      ) {
-        this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason: this.outage ?? '' });
-      } else if (job.state === 'waiting' && !probing && now >= (this.#outage?.probeAt ?? 0)) this.#attempt(job);
+      this.#review(job, now, !probing && now >= (this.#outage?.probeAt ?? 0));
       probing ||= this.#outage !== undefined && job.state === 'sending' && job.at >= this.#outage.since;
     }
     if (this.#jobs.size > 0) return;

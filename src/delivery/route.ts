@@ -26,6 +26,7 @@ interface Target {
   readonly address: (message: Message) => string;
   /** Set if messages go through the sender's outbox. */
   readonly outbox: Cap | undefined;
+  readonly remote: boolean;
 }
 
 export interface RouteContext {
@@ -68,12 +69,14 @@ export class Route {
   readonly #resolve: (message: Message) => Resolution<Target>;
   readonly #taken: Counter;
   readonly #ruleMatches: Counter[];
-  #terms: Terms;
+  readonly #terms: Terms;
+  #remoteTerms: Terms;
 
   constructor(config: RouteConfig, bindings: ReturnType<typeof sendersByBinding>, context: RouteContext) {
     this.config = config;
     this.#context = context;
     this.#terms = { patience: config.policy.send_retry_budget };
+    this.#remoteTerms = this.#terms;
     const targets = new Map(
       config.bindings.map((id) => {
         const { binding, senders = [] } = bindings.get(id) ?? {};
@@ -95,9 +98,9 @@ export class Route {
     return this.#terms.patience;
   }
 
-  /** Other senders depend on this route's receiver, so one that is down must not hold its messages for long. */
+  /** Other senders depend on this route's receiver, so a remote one that is down must not hold its messages for long. */
   share(): void {
-    this.#terms = { patience: Math.min(this.#terms.patience, SHARED_PATIENCE_MS) };
+    this.#remoteTerms = { patience: Math.min(this.#terms.patience, SHARED_PATIENCE_MS) };
   }
 
   /** Never throws. With a waiting room, a full store delays its own part of the delivery rather than failing it. */
@@ -137,7 +140,7 @@ export class Route {
     for (const { outlet } of this.#resolve(message).targets) outlet.courier.sender?.remember?.(message);
   }
 
-  #dispatch(message: Message, { outlet, origin, address, outbox }: Target): Pending {
+  #dispatch(message: Message, { outlet, origin, address, outbox, remote }: Target): Pending {
     const { policy } = this.config;
     let parcel: Parcel;
     try {
@@ -151,7 +154,9 @@ export class Route {
         outlet.courier.senderId,
       );
     }
-    return outbox ? outlet.enqueue(parcel, outbox) : outlet.courier.carry(parcel, this.#terms);
+    return outbox
+      ? outlet.enqueue(parcel, outbox)
+      : outlet.courier.carry(parcel, remote ? this.#remoteTerms : this.#terms);
   }
 
   #target(binding: BindingConfig, sender: ResolvedSender): Target {
@@ -168,6 +173,7 @@ export class Route {
       origin: { route_id: this.config.id, binding_id: binding.id, source_id: this.config.receiver_id },
       address: sender.kind === 'stream' ? () => binding.address : compileAddress(binding.address),
       outbox: usesOutbox(this.config, sender) ? cap : undefined,
+      remote: sender.kind === 'remote',
     };
   }
 }

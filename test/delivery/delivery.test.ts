@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
@@ -65,6 +66,17 @@ describe('direct_hold', () => {
     answer.resolve();
     await waitFor(() => engine.deadLetters.count === 0);
     expect([...new Set(engine.uplink.subjects)]).toEqual(numbered(3));
+  });
+
+  test('a sender that is slow but working gets each message once, however long its line', async () => {
+    const engine = await startEngine(['stream', 'uplink'], { ...DIRECT, policy: { send_timeout: '1s' } });
+    let line = Promise.resolve();
+    engine.uplink.script = () => {
+      line = line.then(() => sleep(40));
+      return line;
+    };
+    await Promise.all(numbered(40).map((n) => engine.deliver(n)));
+    expect([engine.uplink.calls, engine.deadLetters.count]).toEqual([40, 0]);
   });
 
   test('a stop turns what waits for a dead sender into dead letters, which the next run sends', async () => {
