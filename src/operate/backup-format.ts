@@ -3,7 +3,7 @@ import { constants, createGunzip, createGzip } from 'node:zlib';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
 
-export const BACKUP_FORMAT = 1;
+const BACKUP_FORMAT = 1;
 const OPENING = '{"edgebridge_backup":';
 const MAX_HEADER_BYTES = 64 << 20;
 const NEWLINE = 0x0a;
