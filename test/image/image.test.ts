@@ -143,7 +143,7 @@ describe('a card with a filled-in set-up file on virt', () => {
 
   test('uses at most 200 MB of memory when idle', async () => {
     // The report is written by a second Node process, which soon ends.
-    const meminfo = await ssh('! pgrep -f "[s]etup.mjs" && cat /proc/meminfo');
+    const meminfo = await ssh('systemctl is-active edgebridge && ! pgrep -f "[s]etup.mjs" && cat /proc/meminfo');
     const megabytes = (field: string) => (Number(new RegExp(`${field}: +(\\d+)`).exec(meminfo)[1]) * 1024) / 1e6;
     const available = megabytes('MemAvailable');
     const used = megabytes('MemTotal') - available;
