@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Pace } from '../../src/connectors/mqtt/pace.ts';
+import { Pace } from '../../src/connectors/pace.ts';
 
 /** Sends a backlog over a modelled link, and returns the share of its capacity used and the longest wait at the end. */
 function drain(perSecond: number, roundTripMs: number) {

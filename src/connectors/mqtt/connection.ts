@@ -10,12 +10,15 @@ import {
 import { type Frame, rawFrame } from '../../broker/mqtt/frame.ts';
 import { Output } from '../../broker/mqtt/output.ts';
 import { FAILURE, PUBACK, PUBREL } from '../../broker/mqtt/packet-types.ts';
-import { ignore, settledOrAborted } from '../../core/waiting.ts';
+import { deferred, ignore, settledOrAborted } from '../../core/waiting.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
 import { Wire } from './wire.ts';
 
 const DISCONNECT = rawFrame(Buffer.from([0xe0, 0]));
 const GOODBYE_MS = 2000;
+const CLOSED = 'the broker closed the connection';
+const CLOSED_UNANSWERED = `${CLOSED} without answering: check the URL's scheme and port, and protocol_version`;
+const TIMED_OUT = 'the broker did not answer within connect_timeout';
 /** The library's own requests go one at a time, under an id that no publish uses. */
 const REQUEST_IDS = {
   allocate: () => 0xffff,
@@ -82,11 +85,15 @@ export class Connection {
     this.client = client;
     this.speaksV5 = options.protocolVersion === 5;
     this.opened = new Promise((resolve) => client.once('connect', resolve));
+    let answered = false;
+    client.once('packetreceive', () => {
+      answered = true;
+    });
     this.closed = new Promise((resolve) => {
-      wire.once('close', () => resolve(this.#cause ?? new Error('the broker closed the connection')));
+      wire.once('close', () => resolve(this.#cause ?? new Error(answered ? CLOSED : CLOSED_UNANSWERED)));
     });
     wire.on('error', (error) => this.#end(error));
-    client.on('error', (error) => this.#end(error));
+    client.on('error', (error) => this.#end(error.message === 'connack timeout' ? new Error(TIMED_OUT) : error));
     client.on('packetreceive', (packet) => this.#takeAnswer(packet));
     client.on('disconnect', ({ reasonCode }) => {
       this.#end(
@@ -138,12 +145,15 @@ export class Connection {
    * Completes any QoS 2 publish that an earlier connection left half done. The broker would otherwise count it against
    * the window for ever, and take the next message with its packet id for a repeat.
    */
-  releaseUnfinishedPublishes(): Promise<void> {
+  async releaseUnfinishedPublishes(patience: AbortSignal): Promise<void> {
+    const released = deferred();
+    let due = MAX_IN_FLIGHT;
+    this.outbound = { answered: () => --due === 0 && released.resolve(), drained: ignore };
     for (let id = 1; id <= MAX_IN_FLIGHT; id++) this.#output.acknowledgement(PUBREL, id);
-    return new Promise((resolve) => {
-      let due = MAX_IN_FLIGHT;
-      this.outbound = { answered: () => --due === 0 && resolve(), drained: ignore };
-    });
+    this.mustRead = true;
+    this.resume();
+    await settledOrAborted(Promise.race([released.promise, this.closed]), patience);
+    this.mustRead = false;
   }
 
   /** Says goodbye, so that the broker has read every acknowledgement and does not publish the will. */

@@ -110,6 +110,7 @@ export class Intake {
       this.#dropped.value++;
       this.#warnings.warn('dropped', { topic: packet.topic }, 'the routes are behind: dropping QoS 0 messages');
     } else {
+      this.#warnings.warn('passed', { topic: packet.topic }, 'the routes are behind: leaving messages unacknowledged');
       this.#break(feed);
     }
     return this.#waitingBytes < READ_AHEAD_BYTES;

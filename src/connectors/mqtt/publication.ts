@@ -8,8 +8,6 @@ import { SUBJECT_HEADER } from '../identity.ts';
 import type { PublishOptions } from './config.ts';
 import { TRAIL_HEADER } from './trail.ts';
 
-const USER_PROPERTY = 0x26;
-
 /** A message on its way to a topic. */
 export interface Publication {
   readonly message: Message;
@@ -22,36 +20,16 @@ export interface Publication {
 /** What an MQTT 5 broker has said that it takes. */
 export type BrokerLimits = NonNullable<IConnackPacket['properties']>;
 
-function writeText(buffer: Buffer, at: number, text: string): number {
-  const bytes = buffer.write(text, at + 2);
-  return buffer.writeUInt16BE(bytes, at) + bytes;
-}
-
-function withUserProperties(
-  others: Buffer | undefined,
-  properties: Readonly<Record<string, string | string[]>>,
-): Buffer {
-  let room = others?.length ?? 0;
-  // A UTF-16 unit is at most three bytes.
-  for (const name in properties) room += 5 + 3 * (name.length + (properties[name] as string).length);
-  const buffer = Buffer.allocUnsafe(room);
-  let at = others?.copy(buffer) ?? 0;
-  for (const name in properties) {
-    buffer[at] = USER_PROPERTY;
-    at = writeText(buffer, writeText(buffer, at + 1, name), properties[name] as string);
-  }
-  return buffer.subarray(0, at);
-}
-
 /** The message's own properties, and its id, its trail and, if the topic hides it, its subject. */
 function propertiesOf({ message, topic, marks }: Publication): Buffer {
-  const own = toMqttProperties(message);
-  const user = own?.userProperties ?? {};
+  const properties = toMqttProperties(message) ?? {};
+  properties.userProperties ??= {};
+  const user = properties.userProperties;
   if (fitsMqtt(message.id)) user[MESSAGE_ID] = message.id;
   if (topic !== message.subject && fitsMqtt(message.subject)) user[SUBJECT_HEADER] ??= message.subject;
   user[TRAIL_HEADER] = marks;
   try {
-    return withUserProperties(own && encodeProperties({ ...own, userProperties: undefined }), user);
+    return encodeProperties(properties);
   } catch (error) {
     throw new RejectedError('INVALID_HEADERS', `MQTT cannot carry these headers: ${describeError(error)}`);
   }

@@ -3,10 +3,10 @@ import type { Logger } from 'pino';
 import { FAILURE } from '../../broker/mqtt/packet-types.ts';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
+import { Pace } from '../pace.ts';
 import { type Connection, reasonText } from './connection.ts';
 import { Echoes } from './echoes.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
-import { Pace } from './pace.ts';
 import { type BrokerLimits, encodePublication, type Publication } from './publication.ts';
 import { Suspects } from './suspects.ts';
 

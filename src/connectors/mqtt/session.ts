@@ -88,9 +88,10 @@ export class MqttSession implements Session {
   }
 
   async #connectInBestVersion(url: BrokerUrl): Promise<Error> {
-    const { protocol_version, no_local } = this.#options;
+    const { protocol_version, no_local, clean_start } = this.#options;
     const cause: Error & { code?: unknown } = await this.#connect(url, protocol_version !== 'v3.1.1');
-    const mayFallBack = protocol_version === undefined && !no_local;
+    const needsV5 = no_local || (clean_start && this.persistent);
+    const mayFallBack = protocol_version === undefined && !needsV5;
     return mayFallBack && WRONG_VERSION.includes(cause.code) ? this.#connect(url, false) : cause;
   }
 
@@ -108,8 +109,9 @@ export class MqttSession implements Session {
     this.#accepted = true;
     this.broker = brokerName(url);
     this.speaksV5 = v5;
-    if (connack.sessionPresent && this.usesQos2)
-      await Promise.race([connection.releaseUnfinishedPublishes(), connection.closed]);
+    if (connack.sessionPresent && this.usesQos2) {
+      await connection.releaseUnfinishedPublishes(AbortSignal.timeout(this.#options.connect_timeout));
+    }
     if (!connection.open) return connection.closed;
     this.#context.log.info(
       { broker: this.broker, protocol: v5 ? 'v5' : 'v3.1.1', resumed: connack.sessionPresent },

@@ -6,6 +6,7 @@ import { type Deferred, deferred } from '../../core/waiting.ts';
 import type { Endpoint } from '../../http/endpoint.ts';
 import { type ThrottledLog, throttled } from '../../system/log.ts';
 import type { PartContext, Serving } from '../connector.ts';
+import { Pace } from '../pace.ts';
 import { doubling, keepConnected } from '../reconnect.ts';
 import type { RedisOptions, RedisSenderConfig } from './config.ts';
 import { Connection, loadTarget } from './connection.ts';
@@ -23,7 +24,6 @@ interface Addition {
 }
 
 export class RedisSender implements Sender, Serving {
-  readonly window = 4 * BATCH_MESSAGES;
   readonly endpoints: readonly Endpoint[];
   readonly #options: RedisOptions;
   readonly #context: PartContext;
@@ -33,12 +33,17 @@ export class RedisSender implements Sender, Serving {
   #connection: Connection | undefined;
   #batch = new Map<string, Addition>();
   #batched = 0;
+  #pace = new Pace();
 
   constructor(config: RedisSenderConfig, context: PartContext) {
     this.#options = config.options;
     this.#context = context;
     this.#warnings = throttled(context.log);
     this.endpoints = [historyEndpoint(config, () => this.#connected().redis)];
+  }
+
+  get window(): number {
+    return this.#pace.window;
   }
 
   start(): void {
@@ -78,6 +83,7 @@ export class RedisSender implements Sender, Serving {
     const connection = new Connection(target, this.#options);
     this.#connection = connection;
     await connection.open();
+    this.#pace = new Pace();
     this.#context.link.up();
     return connection.closed;
   }
@@ -85,19 +91,23 @@ export class RedisSender implements Sender, Serving {
   #flush(connection: Connection): void {
     if (this.#batched === 0) return;
     const batch = this.#batch;
+    const count = this.#batched;
     this.#batch = new Map();
     this.#batched = 0;
     const additions = [...batch].map(([subject, addition]) => ({
       key: this.#options.key_prefix + subject,
       ...addition,
     }));
-    void this.#write(connection, additions);
+    void this.#write(connection, additions, count);
   }
 
-  async #write(connection: Connection, additions: (Addition & { key: string })[]): Promise<void> {
+  async #write(connection: Connection, additions: (Addition & { key: string })[], count: number): Promise<void> {
     const adding = connection.redis.pipeline();
     for (const { key, scoresAndMembers } of additions) adding.call('zadd', [key, ...scoresAndMembers]);
+    const began = performance.now();
     const results = await adding.exec();
+    const took = performance.now() - began;
+    for (let left = count; left > 0; left--) this.#pace.acknowledged(took);
     // Only what was added to is trimmed: a key of another type must not be given an expiry.
     const trimming = connection.redis.pipeline();
     for (const [index, { key, done, newest }] of additions.entries()) {

@@ -1,5 +1,4 @@
-import { MAX_IN_FLIGHT } from './limits.ts';
-
+const MOST_WINDOW = 5000;
 const USUAL_WINDOW = 200;
 const LEAST_WINDOW = 20;
 const SLOW_MS = 2000;
@@ -25,8 +24,6 @@ export class Pace {
     this.#quickestMs = Math.min(this.#quickestMs, afterMs);
     const queuing = afterMs > 2 * this.#quickestMs + BUSY_MS;
     const tooMany = afterMs > SLOW_MS || (queuing && this.#window >= USUAL_WINDOW);
-    this.#window = tooMany
-      ? Math.max(this.#window - EASE_OFF, LEAST_WINDOW)
-      : Math.min(this.#window + 1, MAX_IN_FLIGHT);
+    this.#window = tooMany ? Math.max(this.#window - EASE_OFF, LEAST_WINDOW) : Math.min(this.#window + 1, MOST_WINDOW);
   }
 }
