@@ -9,6 +9,10 @@ const KIB = 1024;
 const MAX_TOPICS = 16_384;
 /** For the subjects and their latest payloads. */
 const MAX_LATEST_BYTES = 4096 * KIB;
+/** The rest is left for known topics whose payloads grow. */
+const NEARLY_FULL = 0.95;
+const AFTER_SWEEP = 0.75;
+const SWEEP_PAUSE_MS = 2000;
 const MAX_KEPT_PAYLOAD = 16 * KIB;
 /** Shared equally by all topics, and as much again by the pinned ones. */
 const HISTORY_BYTES = 4096 * KIB;
@@ -42,6 +46,7 @@ export class RecentTopics {
   #pinnedShare = LARGEST_SHARE;
   #lastReceivedAt = 0;
   #now = 0;
+  #sweptAt = Number.NEGATIVE_INFINITY;
 
   /** These subjects keep their history however many others there are, and are the last to be forgotten. */
   pin(subjects: ReadonlySet<string>): void {
@@ -60,13 +65,13 @@ export class RecentTopics {
       this.#forget(subject);
       return;
     }
-    const entry = this.#entries.get(subject) ?? this.#add(subject, now);
+    const entry = this.#entries.get(subject) ?? this.#admit(subject, now);
+    if (!entry) return;
     this.#sample(subject, entry, payload, now);
     noteReport(entry, now);
     entry.at = now;
     entry.bytes = payload.length;
     if (payload.length <= MAX_KEPT_PAYLOAD) this.#keep(entry, payload);
-    if (this.#bytes > MAX_LATEST_BYTES || this.#entries.size > MAX_TOPICS) this.#makeRoom();
   }
 
   subjects(): string[] {
@@ -102,6 +107,7 @@ export class RecentTopics {
       const room = Buffer.allocUnsafeSlow(payload.length + SPARE_BYTES);
       this.#bytes += room.length - entry.room.length;
       entry.room = room;
+      if (this.#bytes > MAX_LATEST_BYTES) this.#makeRoom(entry.at);
     }
     entry.room.set(payload);
   }
@@ -120,7 +126,12 @@ export class RecentTopics {
     return this.#share < this.#pinnedShare && this.#pinned.has(subject) ? this.#pinnedShare : this.#share;
   }
 
-  #add(subject: string, now: number): Entry {
+  /** Amid more topics than fit, most new ones are passed over: replacing one for each message would slow them all. */
+  #admit(subject: string, now: number): Entry | undefined {
+    if (this.#entries.size >= MAX_TOPICS || this.#bytes > MAX_LATEST_BYTES * NEARLY_FULL) {
+      if (now - this.#sweptAt < SWEEP_PAUSE_MS && !this.#pinned.has(subject)) return undefined;
+      this.#makeRoom(now);
+    }
     const entry: Entry = { room: NO_ROOM, bytes: 0, at: now, burstAt: now, every: 0, surprise: 0, history: undefined };
     this.#entries.set(subject, entry);
     this.#bytes += subject.length;
@@ -144,10 +155,11 @@ export class RecentTopics {
   }
 
   /** Forgets the longest silent, and a good many at once, so that a flood of new topics seldom pays for the sort. */
-  #makeRoom(): void {
+  #makeRoom(now: number): void {
+    this.#sweptAt = now;
     const oldestFirst = [...this.#entries].sort((a, b) => a[1].at - b[1].at).map(([subject]) => subject);
     for (const subject of [...oldestFirst.filter((one) => !this.#pinned.has(one)), ...this.#pinned]) {
-      if (this.#bytes <= MAX_LATEST_BYTES * 0.75 && this.#entries.size <= MAX_TOPICS * 0.75) return;
+      if (this.#bytes <= MAX_LATEST_BYTES * AFTER_SWEEP && this.#entries.size <= MAX_TOPICS * AFTER_SWEEP) return;
       this.#forget(subject);
     }
   }

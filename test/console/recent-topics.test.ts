@@ -53,11 +53,19 @@ test('a flood of topics forgets the longest silent, but not the pinned, which ke
   expect(topics.samples('flood/40000')).toEqual([]);
 });
 
+test('amid more topics than fit, known and pinned ones are still followed', () => {
+  const topics = new RecentTopics();
+  topics.pin(new Set(['pinned']));
+  for (let n = 0; n < 30_000; n++) topics.record(message('1', { subject: `flood/${n}` }), n / 100);
+  for (const subject of ['flood/16000', 'new', 'pinned']) topics.record(message('2', { subject }), 301);
+  expect(['flood/16000', 'new', 'pinned'].map((subject) => topics.view(subject)?.text)).toEqual(['2', undefined, '2']);
+});
+
 test('large payloads are bounded in bytes', () => {
   const topics = new RecentTopics();
   for (let n = 0; n < 1000; n++) topics.record(message('x'.repeat(16_000), { subject: `big/${n}` }), n);
   expect(topics.subjects().length * 16_000).toBeLessThanOrEqual(4 * 1024 * 1024);
-  topics.record(message('x'.repeat(20_000)));
+  topics.record(message('x'.repeat(20_000)), 5000);
   expect(topics.view('yard/probe')).toMatchObject({ text: undefined, bytes: 20_000 });
 });
 
