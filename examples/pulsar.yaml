@@ -43,4 +43,5 @@ routes:
       rules:
         - binding_id: reply
           match: [{ field: header.responseTopic, operator: exists }]
+    # A command that asks for no receipt matches no rule, and is no dead letter.
     policy: { on_permanent_failure: drop }

@@ -26,6 +26,7 @@ export class Amqp091Connection implements Connection {
 
   static async open(target: Target, options: SessionOptions['session'], attempt: Attempt): Promise<Amqp091Connection> {
     const { host, port, username, password, tls, path } = target;
+    const vhost = options.vhost || path || '/';
     const model = await connect(
       {
         protocol: tls ? 'amqps' : 'amqp',
@@ -33,12 +34,16 @@ export class Amqp091Connection implements Connection {
         port,
         username,
         password,
-        vhost: encodeURIComponent(options.vhost ?? path),
+        vhost: encodeURIComponent(vhost),
         heartbeat: Math.ceil(options.heartbeat / 1000),
       },
       // The signal destroys the socket, which amqplib gives no other way to do.
       { ...tls, noDelay: true, signal: attempt.signal, clientProperties: { product: 'edgebridge' } } as SocketOptions,
-    );
+    ).catch((error: Error) => {
+      // amqplib drops the broker's reason for refusing this step of the handshake.
+      if (!error.message.startsWith('Expected ConnectionOpenOk')) throw error;
+      throw new Error(`the broker refused vhost "${vhost}": it is missing, full, or closed to this login`);
+    });
     model.on('error', attempt.fail);
     coalesceWrites(socketOf(model));
     model.on('close', (error) => attempt.fail(error ?? 'the connection was closed'));

@@ -8,7 +8,9 @@ import { deferred } from '../../../src/core/waiting.ts';
 import { READING, runExample } from '../../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
-import { waitUntilDrained } from '../../support/uplink.ts';
+import { startGateway } from '../../support/gateway.ts';
+import { openStream } from '../../support/sse.ts';
+import { numbers, pipeline, proxyTo, toStream, waitUntilDrained } from '../../support/uplink.ts';
 import { waitFor } from '../../support/wait.ts';
 import { GUEST, MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
 
@@ -185,6 +187,12 @@ describe('session', () => {
     await (await start({ session: session({ broker_url }), sender: {} })).downWith(/certificate/);
   });
 
+  test('opens the vhost of its URL, unless vhost names another', async () => {
+    const broker_url = `amqp://127.0.0.1:${rabbit.server.port}/missing`;
+    await (await start({ session: session({ broker_url }), sender: {} })).downWith(/vhost "missing"/);
+    await running({ session: session({ broker_url, vhost: '/' }), sender: {} });
+  });
+
   test('names a refused login', async () => {
     const { downWith, links } = await start({
       session: session({ username: 'guest', password: 'not-this' }),
@@ -217,6 +225,23 @@ describe('contract', () => {
       return { config, publish: (await rabbit.queue({}, name)).publish };
     },
   });
+});
+
+test('a reload replaces an exclusive consumer on the same connection, and loses nothing', async () => {
+  const [queue, link] = [await rabbit.queue(), await proxyTo(rabbit.server.port)];
+  const config = (prefetch_count: number) => {
+    const options = { receiver: { queue_name: queue.name, exclusive: true, prefetch_count } };
+    const sessions = [{ id: 'amqp', transport: 'amqp091', options: session({}, link.port) }];
+    return pipeline([{ sessions, receivers: [{ id: 'in', session_id: 'amqp', options }] }, toStream()]);
+  };
+  const gateway = await startGateway(config(1));
+  const stream = await openStream(`${gateway.url}/events/live`);
+  await queue.publish(numbers(500));
+  await gateway.reload(config(50));
+  await queue.publish(numbers(500, 501));
+  const payloads = (await stream.waitForMessages(1000)).map(({ payload }) => String(payload));
+  expect(payloads).toEqual(numbers(1000));
+  expect(link.connections).toBe(1);
 });
 
 test('the example forwards readings and takes commands', async () => {

@@ -1,4 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import rhea from 'rhea';
 import { describe, expect, test } from 'vitest';
 import { connector } from '../../../src/connectors/amqp10/index.ts';
 import { spec } from '../../../src/connectors/amqp10/spec.ts';
@@ -6,6 +9,7 @@ import { OutageError } from '../../../src/core/errors.ts';
 import { READING, runExample } from '../../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
+import { cleanUp } from '../../support/scratch.ts';
 import { waitFor } from '../../support/wait.ts';
 import { GUEST, MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
 
@@ -101,6 +105,25 @@ describe('session', () => {
     const address = `amqps://guest:guest@localhost:${rabbit.tlsPort}`;
     await running({ session: session({ address, tls: rabbit.tls() }), sender: sender(name) });
     await (await start({ session: session({ address }), sender: sender(name) })).downWith(/certificate/);
+  });
+
+  test('logs in by its certificate with sasl_mechanism: external, and names its vhost', async () => {
+    const { ca, serverCert, serverKey } = rabbit.certificates;
+    const peer = rhea.create_container().on('disconnected', () => {});
+    const opened = once(peer, 'connection_open');
+    const tls = {
+      ca: readFileSync(ca),
+      cert: readFileSync(serverCert),
+      key: readFileSync(serverKey),
+      requestCert: true,
+    };
+    const server = peer.listen({ transport: 'tls', host: '127.0.0.1', port: 0, enable_sasl_external: true, ...tls });
+    cleanUp(() => server.close());
+    await once(server, 'listening');
+    const address = `amqps://127.0.0.1:${server.address().port}`;
+    await start({ session: session({ address, tls: rabbit.tls(), sasl_mechanism: 'external', vhost: 'vhost:plant' }) });
+    const [{ connection }] = await opened;
+    expect([connection.get_peer_certificate().subject.CN, connection.hostname]).toEqual(['client', 'vhost:plant']);
   });
 
   test('names a refused login', async () => {
