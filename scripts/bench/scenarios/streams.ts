@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
@@ -16,7 +17,7 @@ const SUBJECTS = 5000;
 const CROWD = 500;
 const TEN = [...Array(10).keys()];
 
-const withQuery = (parameters: string[][]): string => `${STREAM_PATH}?${new URLSearchParams(parameters as never)}`;
+const withQuery = (parameters: [string, string][]): string => `${STREAM_PATH}?${new URLSearchParams(parameters)}`;
 
 /** Each message is in one of 100 rooms, and has ten fields that say so, so that 10 different filters match it. */
 function roomMessages(): Sample[] {
@@ -26,34 +27,49 @@ function roomMessages(): Sample[] {
   }));
 }
 
-const FILTER_KINDS: Record<string, (room: number, variant: number) => string[][]> = {
-  equality: (room, variant) => [['q', JSON.stringify({ [`k${variant}`]: room })]],
-  topic: (room, variant) => [
-    ['topic', `sensors/+/room-${room}`],
-    ['topic', `alarms/${variant}/#`],
-  ],
-};
+type Filter = (room: number, variant: number) => [string, string][];
 
-async function filtered(
-  bench: Bench,
-  kind: string,
-  filterOf: (room: number, variant: number) => string[][],
-): Promise<void> {
+const equalityFilter: Filter = (room, variant) => [['q', JSON.stringify({ [`k${variant}`]: room })]];
+const topicFilter: Filter = (room, variant) => [
+  ['topic', `sensors/+/room-${room}`],
+  ['topic', `alarms/${variant}/#`],
+];
+
+function filteredReaders(gateway: GatewayProcess, filter: Filter, headers = ''): Promise<Readers> {
+  const pathOf = (index: number): string => withQuery(filter(index % ROOMS, Math.floor(index / ROOMS)));
+  return Readers.sse(gateway.port('http'), FILTERS, pathOf, { inspected: FILTERS, headers });
+}
+
+async function reportExactness(bench: Bench, work: string, readers: Readers, due: number): Promise<void> {
+  await sleep(300);
+  const wrong = readers.all.filter(({ messages }) => messages !== due).length;
+  bench.report(`${work}, readers without exactly their messages`, wrong, '', { atMost: 0 });
+}
+
+async function currentEventId(gateway: GatewayProcess): Promise<string> {
+  const { body } = await fetch(gateway.url + STREAM_PATH);
+  let opening = '';
+  for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) {
+    opening += text;
+    const id = /^id: (.+)\n/m.exec(opening)?.[1];
+    if (id) return id;
+  }
+  throw new Error('the stream ended with no id');
+}
+
+async function filtered(bench: Bench, work: string, filter: Filter): Promise<void> {
   const subject = await edgebridge(bench, {}, roomMessages());
-  const pathOf = (index: number): string => withQuery(filterOf(index % ROOMS, Math.floor(index / ROOMS)));
-  const readers = await Readers.sse(subject.gateway.port('http'), FILTERS, pathOf, { inspected: FILTERS });
+  const readers = await filteredReaders(subject.gateway, filter);
   const publisher = await subject.publisher();
   await publisher.paced(FILTERED_RATE, 1);
   await sleep(300);
   readers.reset();
   const cpuBefore = cpuSeconds(subject.pid);
-  const due = (await publisher.paced(FILTERED_RATE, bench.seconds)) / ROOMS;
+  const sent = await publisher.paced(FILTERED_RATE, bench.seconds);
   const cpu = (cpuSeconds(subject.pid) - cpuBefore) / bench.seconds;
-  await sleep(300);
-  const short = readers.all.filter(({ messages }) => messages !== due).length;
-  bench.report(`${kind} filters, p99`, readers.latencies.percentile(99), 'ms', { atMost: 50 });
-  bench.report(`${kind} filters, readers without exactly their messages`, short, '', { atMost: 0 });
-  bench.report(`${kind} filters, share of a core`, cpu, '');
+  await reportExactness(bench, work, readers, sent / ROOMS);
+  bench.report(`${work}, p99`, readers.latencies.percentile(99), 'ms', { atMost: 50 });
+  bench.report(`${work}, share of a core`, cpu, '');
   publisher.close();
   readers.close();
 }
@@ -80,7 +96,27 @@ export const scenarios: Scenario[] = [
     name: 'streams/filters',
     about: '1,000 readers with 1,000 different filters, 1% matching, at 10,000 messages/s',
     async run(bench) {
-      for (const [kind, filterOf] of Object.entries(FILTER_KINDS)) await filtered(bench, kind, filterOf);
+      await filtered(bench, 'equality filters', equalityFilter);
+      await filtered(bench, 'topic filters', topicFilter);
+    },
+  },
+  {
+    name: 'streams/resume',
+    about: '1,000 readers with different patterns resume at once from 10,000 messages back, at 2,000 messages/s',
+    async run(bench) {
+      const [missed, rate] = [10_000, 2000];
+      const subject = await edgebridge(bench, {}, roomMessages());
+      const id = await currentEventId(subject.gateway);
+      const publisher = await subject.publisher();
+      await publisher.paced(missed, 1);
+      const start = performance.now();
+      const publishing = publisher.paced(rate, bench.seconds);
+      const readers = await filteredReaders(subject.gateway, equalityFilter, `Last-Event-ID: ${id}\r\n`);
+      await waitFor(() => readers.all.every(({ messages }) => messages >= missed / ROOMS));
+      const caughtUp = (performance.now() - start) / 1000;
+      await reportExactness(bench, 'resumed', readers, (missed + (await publishing)) / ROOMS);
+      bench.report('until the last has its replay', caughtUp, 's');
+      readers.close();
     },
   },
   {
@@ -120,7 +156,10 @@ export const scenarios: Scenario[] = [
       for (const { socket } of frozen.all) socket.pause();
       const { complete, p99 } = await trial(subject, 20, 10_000, Math.max(8, bench.seconds));
       bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB', { atMost: 150 });
-      bench.report(`the other readers' p99${complete ? '' : ' (some were lost)'}`, p99, 'ms');
+      // Unbounded, 500 full sockets can exhaust the kernel's TCP memory, which slows every connection.
+      const bounded = Number(readFileSync('/proc/sys/net/ipv4/tcp_notsent_lowat', 'utf8')) < 2 ** 20;
+      const notes = `${bounded ? 'with' : 'without'} tcp_notsent_lowat${complete ? '' : ' (some were lost)'}`;
+      bench.report(`the other readers' p99, ${notes}`, p99, 'ms');
       frozen.close();
     },
   },
