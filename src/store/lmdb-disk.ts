@@ -82,7 +82,7 @@ export class LmdbDisk implements Disk {
       await this.#commit(database, writes);
     } catch (error) {
       // Only a commit that makes room may have the ballast, and only for a moment, or whatever fills the disk takes it.
-      if (writes.freedBytes === 0 || addedBytes > Math.max(writes.freedBytes, SMALL_GROWTH)) throw error;
+      if (addedBytes > (writes.freedBytes > 0 ? Math.max(writes.freedBytes, SMALL_GROWTH) : 0)) throw error;
       this.#files.dropBallast();
       await this.#commit(database, writes).finally(() => this.#files.holdBallast());
     }
