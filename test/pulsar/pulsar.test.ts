@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { connector } from '../../src/connectors/pulsar/index.ts';
 import { spec } from '../../src/connectors/pulsar/spec.ts';
 import { OutageError, RejectedError } from '../../src/core/errors.ts';
+import { deferred } from '../../src/core/waiting.ts';
 import { type Certificates, makeCertificates } from '../support/certificates.ts';
 import { READING, runExample } from '../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../support/connector-contract.ts';
@@ -113,6 +114,21 @@ describe('receiver', () => {
     const next = await running(options);
     await next.inlet.waitForMessages(2);
     expect(next.inlet.payloads()).toEqual(['c', 'd']);
+  });
+
+  test('gives back large messages that the routes have no room for, and later delivers each once', async () => {
+    const topic = randomUUID();
+    const { inlet, links } = await running({ receiver: server(), topics: [{ topic }] });
+    const [full, overflowed] = [deferred(), deferred<string>()];
+    inlet.full = full;
+    links.receiver.watch(() => overflowed.resolve(links.receiver.cause));
+    const { send } = await producer(topic);
+    for (let index = 0; index < 50; index++) await send(Buffer.alloc(780_000, index));
+    expect(await overflowed.promise).toContain('for 22 at a time');
+    inlet.full = undefined;
+    full.resolve();
+    const firstBytes = (await inlet.waitForMessages(50)).map(({ payload }) => payload[0]);
+    expect(firstBytes.sort((a, b) => a - b)).toEqual([...Array(50).keys()]);
   });
 
   test('waits its turn on an exclusive subscription, while its other topics flow', async () => {

@@ -6,6 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { connector } from '../../../src/connectors/amqp10/index.ts';
 import { spec } from '../../../src/connectors/amqp10/spec.ts';
 import { OutageError } from '../../../src/core/errors.ts';
+import { deferred } from '../../../src/core/waiting.ts';
 import { READING, runExample } from '../../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
@@ -87,6 +88,18 @@ describe('receiver', () => {
     await stopped;
     await waitFor(async () => (await queue.count()) === 2);
     expect([await queue.take(), await queue.take()].map(({ content }) => String(content)).sort()).toEqual(['c', 'd']);
+  });
+
+  test('gives back large messages that the routes have no room for, and later delivers each once', async () => {
+    const queue = await rabbit.queue();
+    const { inlet } = await running({ receiver: receiver(queue.name) });
+    const full = deferred();
+    inlet.full = full;
+    await queue.publish(Array.from({ length: 20 }, (_, index) => Buffer.alloc(MAX_MESSAGE_BYTES, index)));
+    await waitFor(async () => (await queue.count()) === 20 - 9);
+    inlet.full = undefined;
+    full.resolve();
+    expect((await inlet.waitForMessages(20)).map(({ payload }) => payload[0])).toEqual([...Array(20).keys()]);
   });
 
   test('waits for a missing queue, while a sender on the same connection works', async () => {
