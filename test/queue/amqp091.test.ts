@@ -61,6 +61,17 @@ test('requeue redelivers with a count, and reject makes a dead letter that redri
   expect(texts(audit)).toEqual(['job']);
 });
 
+test('a plain delivery has its tag, routing key and id', async () => {
+  const { channel } = await connect091(gateway);
+  await channel.put('plain', 'x', { messageId: 'é-1' });
+  expect(await waitForCount(await channel.collect('plain', { consumerTag: 'café' }), 1)).toMatchObject([
+    {
+      fields: { consumerTag: 'café', deliveryTag: 1, redelivered: false, exchange: '', routingKey: '$queue/plain' },
+      properties: { messageId: 'é-1', deliveryMode: 2, headers: {} },
+    },
+  ]);
+});
+
 test('get, cancel and recover', async () => {
   const { channel } = await connect091(gateway);
   expect(await channel.get('pulled')).toBe(false);

@@ -120,7 +120,8 @@ export class Peer {
   #send(): void {
     if (this.#output.length === 0 || this.ended) return;
     const { congested } = this;
-    const bytes = this.#output.length === 1 ? (this.#output[0] as Buffer) : Buffer.concat(this.#output);
+    // Even one small frame is copied into the pool: written as it is, it would get native memory of its own.
+    const bytes = Buffer.concat(this.#output, this.#outputBytes);
     this.#output = [];
     this.#outputBytes = 0;
     this.#socket.write(bytes, congested ? () => this.#sent() : undefined);

@@ -45,9 +45,11 @@ class Connection implements AmqpConnection {
 
   #read(bytes: Buffer): void {
     if (this.#state === 'closing') return;
-    this.#input.append(bytes);
+    // Most reads hold whole frames, and need no copy.
+    const buffered = this.#input.bytes.length > 0 || this.#state === 'header';
+    if (buffered) this.#input.append(bytes);
     if (this.#state === 'header' && !this.#readProtocolHeader()) return;
-    let rest = this.#input.bytes;
+    let rest = buffered ? this.#input.bytes : bytes;
     while (!this.#peer.blocked && (this.#state as State) !== 'closing') {
       let frame: Frame | false = false;
       let method = 0;
@@ -61,7 +63,8 @@ class Connection implements AmqpConnection {
         this.#fail(Fault.from(error), frame ? frame.channel : 0, method);
       }
     }
-    this.#input.keepOnly(rest);
+    if (buffered) this.#input.keepOnly(rest);
+    else if (rest.length > 0) this.#input.append(rest);
   }
 
   #readProtocolHeader(): boolean {

@@ -7,7 +7,7 @@ import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import type { Stored } from '../stored.ts';
 import type { Channel } from './channel.ts';
 import { defs, type Fields } from './codec.ts';
-import { encodeContent } from './content.ts';
+import { deliverEncoder, encodeDelivery, type MethodEncoder } from './content.ts';
 import { Fault } from './fault.ts';
 
 const MAX_CONSUMERS = 256;
@@ -50,11 +50,13 @@ export class Consuming {
       throw new Fault('RESOURCE_ERROR', `a channel has at most ${MAX_CONSUMERS} consumers`);
     if (typeof group !== 'string') throw new Fault('PRECONDITION_FAILED', 'x-consumer-group must be a string');
     const prefetch = this.#prefetch || DEFAULT_PREFETCH;
-    const member = this.#group(queue, group).join({
+    const joined = this.#group(queue, group);
+    const encode = deliverEncoder(this.#channel.id, tag, joined.queue.topic);
+    const member = joined.join({
       name: tag,
       protocol: 'amqp091',
       hasRoom: (held) => held < prefetch && this.#hasRoom(),
-      deliver: (lease, stored) => this.#send(lease, stored, !noAck, tag),
+      deliver: (lease, stored) => this.#send(lease, stored, !noAck, encode),
     });
     this.#consumers.set(tag, member);
     return tag;
@@ -67,13 +69,23 @@ export class Consuming {
 
   get({ queue, noAck }: Fields): void {
     const group = this.#group(queue, DEFAULT_GROUP);
+    const encode: MethodEncoder = (deliveryTag, { redelivered }) => {
+      const fields = {
+        deliveryTag,
+        redelivered,
+        exchange: '',
+        routingKey: group.queue.topic,
+        messageCount: group.waiting,
+      };
+      return defs.encodeMethod(defs.BasicGetOk, this.#channel.id, fields);
+    };
     const getter =
       this.#getters.get(group) ??
       group.visit({
         name: 'basic.get',
         protocol: 'amqp091',
         hasRoom: () => false,
-        deliver: (lease, stored) => this.#send(lease, stored, this.#getNeedsAck, undefined),
+        deliver: (lease, stored) => this.#send(lease, stored, this.#getNeedsAck, encode),
       });
     this.#getters.set(group, getter);
     this.#getNeedsAck = !noAck;
@@ -127,26 +139,16 @@ export class Consuming {
     return this.#unanswered.size < (this.#channelPrefetch || MAX_UNANSWERED) && !this.#channel.session.peer.congested;
   }
 
-  #send(lease: Lease, stored: Stored, needsAck: boolean, consumerTag: string | undefined): void {
-    const { id, session } = this.#channel;
-    const { group } = lease.member;
-    let content: Buffer;
+  #send(lease: Lease, stored: Stored, needsAck: boolean, encode: MethodEncoder): void {
+    const { peer, frameMax } = this.#channel.session;
+    const deliveryTag = this.#lastTag + 1;
     try {
-      content = encodeContent(stored, lease.count - 1, id, session.frameMax);
+      peer.write(encodeDelivery(encode(deliveryTag, lease), stored, lease.count - 1, frameMax));
     } catch (error) {
       lease.reject(`cannot be sent over AMQP 0.9.1: ${describeError(error)}`);
       return;
     }
-    const deliveryTag = ++this.#lastTag;
-    this.#channel.send(consumerTag === undefined ? defs.BasicGetOk : defs.BasicDeliver, {
-      consumerTag,
-      deliveryTag,
-      redelivered: lease.redelivered,
-      exchange: '',
-      routingKey: group.queue.topic,
-      messageCount: group.waiting,
-    });
-    session.peer.write(content);
+    this.#lastTag = deliveryTag;
     if (needsAck) this.#unanswered.set(deliveryTag, lease);
     else lease.ack();
   }

@@ -1,15 +1,21 @@
-import { type BasicProperties, fromAmqp091, toAmqp091Properties } from '../../amqp/amqp091.ts';
+import { type BasicProperties, fromAmqp091, isShortString, toAmqp091Properties } from '../../amqp/amqp091.ts';
+import { NO_HEADERS } from '../../core/message.ts';
+import type { Lease } from '../lease.ts';
 import type { Note, Stored } from '../stored.ts';
 import { defs } from './codec.ts';
-import { checkLengths, withDeliveryCount } from './encoded-properties.ts';
+import { checkLengths, plainProperties, withDeliveryCount } from './encoded-properties.ts';
 
 const { FRAME_HEADER, FRAME_BODY, FRAME_END } = defs.constants;
 
 /** A frame's type, channel and size, and its end byte. */
 export const FRAME_OVERHEAD = 8;
 const PAYLOAD_AT = 7;
+const METHOD_ID_BYTES = 4;
 /** In a content header, the properties follow the class, the weight and the size of the body. */
 const PROPERTIES_AT = 12;
+
+/** The frame that goes ahead of a delivery's content. */
+export type MethodEncoder = (deliveryTag: number, lease: Lease) => Buffer;
 
 export interface ContentHeader {
   readonly bodySize: number;
@@ -34,13 +40,29 @@ export function toStored({ properties, encoded }: ContentHeader, body: Buffer, s
   return { message: fromAmqp091(properties, body, subject), note };
 }
 
-function encodeProperties({ message, note }: Stored, earlierDeliveries: number): Buffer {
-  const encoded = note?.amqp091
-    ? Buffer.from(note.amqp091, 'base64')
-    : defs
-        .encodeProperties(defs.BasicProperties, 0, 0, toAmqp091Properties(message))
-        .subarray(PAYLOAD_AT + PROPERTIES_AT, -1);
-  return earlierDeliveries > 0 ? withDeliveryCount(encoded, earlierDeliveries) : encoded;
+function propertiesOf({ message, note }: Stored): Buffer {
+  if (note?.amqp091) return Buffer.from(note.amqp091, 'base64');
+  if (message.headers === NO_HEADERS && message.expiresAt === undefined && isShortString(message.id)) {
+    return plainProperties(message.id);
+  }
+  const frame = defs.encodeProperties(defs.BasicProperties, 0, 0, toAmqp091Properties(message));
+  return frame.subarray(PAYLOAD_AT + PROPERTIES_AT, -1);
+}
+
+/** Encodes basic.deliver once for a consumer. The frame that it returns is good until the next call. */
+export function deliverEncoder(channel: number, consumerTag: string, routingKey: string): MethodEncoder {
+  const frame = defs.encodeMethod(defs.BasicDeliver, channel, {
+    consumerTag,
+    deliveryTag: 0,
+    exchange: '',
+    routingKey,
+  });
+  const tagAt = PAYLOAD_AT + METHOD_ID_BYTES + 1 + Buffer.byteLength(consumerTag);
+  return (deliveryTag, { redelivered }) => {
+    frame.writeUIntBE(deliveryTag, tagAt + 2, 6);
+    frame[tagAt + 8] = Number(redelivered);
+    return frame;
+  };
 }
 
 /** Writes what surrounds a frame's payload, and returns where the payload goes. */
@@ -52,18 +74,21 @@ function frameAround(frames: Buffer, at: number, type: number, channel: number, 
   return at + PAYLOAD_AT;
 }
 
-/** A message's content header and body frames. Throws if its properties do not fit one frame, as they must. */
-export function encodeContent(stored: Stored, earlierDeliveries: number, channel: number, frameMax: number): Buffer {
+/** A method with its content header and body frames. Throws if the properties do not fit one frame, as they must. */
+export function encodeDelivery(method: Buffer, stored: Stored, earlierDeliveries: number, frameMax: number): Buffer {
   const { payload } = stored.message;
-  const properties = encodeProperties(stored, earlierDeliveries);
+  const channel = method.readUInt16BE(1);
+  const original = propertiesOf(stored);
+  const properties = earlierDeliveries > 0 ? withDeliveryCount(original, earlierDeliveries) : original;
   const headerSize = PROPERTIES_AT + properties.length;
   const step = frameMax - FRAME_OVERHEAD;
   if (headerSize > step) throw new Error(`its properties do not fit the consumer's frames of ${frameMax} bytes`);
 
   const frames = Buffer.allocUnsafe(
-    headerSize + payload.length + FRAME_OVERHEAD * (1 + Math.ceil(payload.length / step)),
+    method.length + headerSize + payload.length + FRAME_OVERHEAD * (1 + Math.ceil(payload.length / step)),
   );
-  let at = frameAround(frames, 0, FRAME_HEADER, channel, headerSize);
+  frames.set(method);
+  let at = frameAround(frames, method.length, FRAME_HEADER, channel, headerSize);
   frames.writeUInt32BE(defs.BasicProperties << 16, at);
   frames.writeUInt32BE(0, at + 4);
   frames.writeUInt32BE(payload.length, at + 8);

@@ -36,6 +36,8 @@ const FIXED_SIZES: Readonly<Record<string, number>> = {
   T: 8,
 };
 const MAX_DEPTH = 32;
+/** Flags for the headers, the delivery mode and the id; an empty table; persistent. */
+const PLAIN_START = Buffer.of(0x30, 0x80, 0, 0, 0, 0, 2);
 const COUNT_FIELD = Buffer.from('\x10x-delivery-countI');
 
 const flagOf = (index: number): number => 0x8000 >> index;
@@ -75,6 +77,14 @@ export function checkLengths(properties: Buffer): void {
   if (unknownFlags !== 0 || afterProperties(properties, LAYOUT.length) !== properties.length) {
     throw new Error('the properties do not match their flags and lengths');
   }
+}
+
+/** The properties of a message that has only an id, as the codec would encode them but in pooled memory. */
+export function plainProperties(id: string): Buffer {
+  const bytes = Buffer.allocUnsafe(PLAIN_START.length + 1 + Buffer.byteLength(id));
+  bytes.set(PLAIN_START);
+  bytes[PLAIN_START.length] = bytes.write(id, PLAIN_START.length + 1);
+  return bytes;
 }
 
 function uint32(value: number): Buffer {

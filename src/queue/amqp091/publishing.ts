@@ -132,7 +132,7 @@ export class Publishing {
       return;
     }
     // The batch ends with this read, so that the flush pacer sees when the publisher is still sending.
-    if (!this.#batch) queueMicrotask(() => this.#endBatch());
+    if (!this.#batch) process.nextTick(() => this.#endBatch());
     this.#batch = { stored, first: tag, last: tag };
     this.#acknowledger.push(this.#batch, stored);
   }
