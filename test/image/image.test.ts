@@ -18,6 +18,9 @@ const NAME = `edgebridge-${version}-arm64`;
 const IMAGE = `build/${NAME}.img.xz`;
 const REPORT = 'edgebridge-report.txt';
 const POWER_CUTS = 10;
+/** Suspending the emulator makes the watchdog restart the gateway, so it may be between two processes. */
+const WHILE_RUNNING =
+  'systemctl is-active --quiet edgebridge && pid=$(systemctl show edgebridge --value -p MainPID) &&';
 const folder = mkdtempSync(join(tmpdir(), 'edgebridge-image-'));
 const sshKeyFile = join(folder, 'id_ed25519');
 let card: Card;
@@ -143,7 +146,7 @@ describe('a card with a filled-in set-up file on virt', () => {
 
   test('uses at most 200 MB of memory when idle', async () => {
     // The report is written by a second Node process, which soon ends.
-    const meminfo = await ssh('systemctl is-active edgebridge && ! pgrep -f "[s]etup.mjs" && cat /proc/meminfo');
+    const meminfo = await ssh(`${WHILE_RUNNING} ! pgrep -f "[s]etup.mjs" && cat /proc/meminfo`);
     const megabytes = (field: string) => (Number(new RegExp(`${field}: +(\\d+)`).exec(meminfo)[1]) * 1024) / 1e6;
     const available = megabytes('MemAvailable');
     const used = megabytes('MemTotal') - available;
@@ -156,7 +159,7 @@ describe('a card with a filled-in set-up file on virt', () => {
     await addLogin(vm, adminKey);
     const [, key] = /api_key: "(\w+)"/.exec(await ssh('sudo cat /etc/edgebridge/bridge.yaml'));
     expect(await publishAndRead(vm, `/events/all?token=${key}`)).toMatchObject({ payload: { value: 4.5 } });
-    const loaded = await ssh('sudo cat /proc/$(systemctl show edgebridge --value -p MainPID)/maps');
+    const loaded = await ssh(`${WHILE_RUNNING} sudo cat /proc/$pid/maps`);
     expect(loaded).toContain('uws_linux_arm64_115.node');
     expect(loaded).toContain('lmdb-linux-arm64');
     expect(await callAdmin(vm, adminKey, 'system')).toMatchObject({ http_engine: 'uws' });
@@ -184,7 +187,7 @@ describe('a card with a filled-in set-up file on virt', () => {
   });
 
   test('restarts a hung gateway', async () => {
-    const pid = await ssh('pid=$(pgrep -u edgebridge -x node) && sudo kill -STOP $pid && echo $pid');
+    const pid = await ssh(`${WHILE_RUNNING} sudo kill -STOP $pid && echo $pid`);
     expect(await ssh(`journalctl --unit=edgebridge --output=cat | grep -B1 "Killing process ${pid} "`)).toContain(
       'Watchdog timeout',
     );

@@ -5,6 +5,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { dependencies } from '../../../package.json';
 import { bootContainer } from './container.ts';
 
 const CONFIG = '/etc/edgebridge/bridge.yaml';
@@ -74,6 +75,13 @@ test('installing starts the gateway for the LAN, as its own user, with keys of i
   expect(await httpStatus('/events/all')).toBe(401);
   expect(await httpStatus(`/events/all?token=${key}`)).toBe(200);
   expect(await httpStatus('/')).toBe(200);
+});
+
+test('every dependency still loads from the trimmed package', async () => {
+  // uWebSockets.js is loaded by its binary, and is serving already.
+  const names = Object.keys(dependencies).filter((name) => !name.includes('uws'));
+  const script = `for (const name of ${JSON.stringify(names)}) console.log(await import(name).then(() => name));`;
+  expect(await sh('cd /usr/lib/edgebridge; node --input-type=module', script)).toBe(names.join('\n'));
 });
 
 test('the sandbox scores 2.0 or better', async () => {
