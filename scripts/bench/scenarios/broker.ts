@@ -184,6 +184,23 @@ export const scenarios: Scenario[] = [
     },
   },
   {
+    name: 'broker/frozen',
+    about: 'a subscriber stops reading during 500 messages/s of 16 kB, while a stream carries the same messages',
+    async run(bench) {
+      const subject = await edgebridge(bench, {}, roomSamples(10, 16_000));
+      const { gateway } = subject;
+      await trial(subject, 1, 500, 0.5);
+      const frozen = await Readers.mqtt({ port: gateway.mqttPort }, 1, FILTER, { qos: 1 });
+      frozen.all[0]?.socket.pause();
+      const [readers, publisher] = [await subject.readers(1), await subject.publisher()];
+      await publisher.paced(500, 4);
+      const { refusals } = await gateway.adminJson('/broker/refusals');
+      bench.report('subscribers dropped', refusals.length, '', { atLeast: 1 });
+      bench.report("the stream's longest delay", readers.latencies.percentile(100), 'ms', { atMost: 100 });
+      for (const connection of [frozen, readers, publisher]) connection.close();
+    },
+  },
+  {
     name: 'broker/durable',
     about: 'QoS 1 to a persistent subscriber; while it is away, each PUBACK follows a flush',
     async run(bench) {

@@ -1,7 +1,7 @@
 import type { Pending } from '../../core/contracts.ts';
 import { type Deferred, deferred } from '../../core/waiting.ts';
 
-const LONGEST_HOLD_MS = 80;
+const LONGEST_HOLD_MS = 60;
 const BYTES_PER_HOLD = 64 * 1024;
 
 /**
