@@ -2,7 +2,9 @@
 const PROMPT_MS = 20;
 /** A publisher that sends nothing for this long, with messages unacknowledged, has stopped. */
 const SILENT_MS = 25;
-const RETEST_EVERY_MS = 1000;
+/** A retest stalls a blocked publisher briefly, so each one that confirms it doubles the time to the next. */
+const FIRST_RETEST_MS = 1000;
+const LONGEST_RETEST_MS = 16_000;
 /** How long a publisher is left unhurried once it has shown that it keeps its own time. */
 const CLOCKWORK_MS = 60_000;
 
@@ -23,6 +25,7 @@ export class FlushPacer {
   #silenceBeforeAcknowledgement = 0;
   #blocked = false;
   #retestAt = 0;
+  #retestInterval = FIRST_RETEST_MS;
   #retest: NodeJS.Timeout | undefined;
 
   constructor(hurry: () => void) {
@@ -66,13 +69,15 @@ export class FlushPacer {
       this.#blocked = false;
     } else if (silent && !this.#blocked && now >= this.#clockworkUntil) {
       this.#blocked = true;
-      this.#retestAt = now + RETEST_EVERY_MS;
+      this.#retestInterval = FIRST_RETEST_MS;
+      this.#retestAt = now + FIRST_RETEST_MS;
     }
   }
 
   #stillBlocked(): void {
     this.#retest = undefined;
-    this.#retestAt = performance.now() + RETEST_EVERY_MS;
+    this.#retestInterval = Math.min(2 * this.#retestInterval, LONGEST_RETEST_MS);
+    this.#retestAt = performance.now() + this.#retestInterval;
     this.#hurry();
   }
 }
