@@ -130,6 +130,7 @@ test('a full backlog drops its own oldest, counted, and refuses no publisher', a
   const publisher = await running.connect();
   publisher.send(...Array.from({ length: 5000 }, (_, n) => publisher.publishPacket('t', `${n}`)));
   for (let n = 0; n < 5000; n++) expect((await publisher.next('puback')).reasonCode).toBe(0);
+  await running.store.settle();
   const [{ backlog, backlog_bytes }] = running.broker.exchange.sessions.list();
   expect(backlog_bytes).toBeLessThanOrEqual(100_000);
   expect(backlog_bytes).toBeGreaterThan(99_000);
