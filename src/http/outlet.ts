@@ -3,9 +3,18 @@ import type { Exchange, ExchangeWatcher } from './engine.ts';
 /** Anything larger is handed to the engine in slices, since the engine keeps a copy for each frozen peer. */
 export const WRITE_BYTES = 64 * 1024;
 
+const CROWD = 32;
+const CROWDED_WRITE_BYTES = 16 * 1024;
 const DEFAULT_STALL_MS = 30_000;
 /** uWS closes a socket 8 to 12 s after its last failed write, so a longer patience needs writes in between. */
 const NUDGE_MS = 4000;
+
+let blockedOutlets = 0;
+
+/** Large writes are cheapest, but each peer that freezes leaves one in memory. So once many have, writes are small. */
+export function writeLimit(wanted: number): number {
+  return blockedOutlets < CROWD ? wanted : CROWDED_WRITE_BYTES;
+}
 
 export interface OutletUser {
   /** Everything written has left, after a `write` that returned false. */
@@ -48,9 +57,10 @@ export class Outlet implements ExchangeWatcher {
   write(chunk: Buffer, large?: Buffer): boolean {
     this.#rest = large;
     const taken = (chunk.length === 0 || this.#exchange.write(chunk)) && this.#writeRest();
-    if (!taken && !this.#exchange.over) {
+    if (!taken && !this.#exchange.over && !this.#stall) {
+      blockedOutlets++;
       this.#movedAt = performance.now();
-      this.#stall ??= setInterval(() => this.#checkStall(), Math.min(NUDGE_MS, this.stallMs / 4)).unref();
+      this.#stall = setInterval(() => this.#checkStall(), Math.min(NUDGE_MS, this.stallMs / 4)).unref();
     }
     return taken;
   }
@@ -92,13 +102,18 @@ export class Outlet implements ExchangeWatcher {
     // uWS sends what it holds, and tells whether any is left, only when it is given more. So give it very little.
     const nudge = this.#takeRest(1) ?? this.filler;
     if (nudge && !(this.#exchange.write(nudge) && this.#writeRest())) return;
-    clearInterval(this.#stall);
-    this.#stall = undefined;
+    this.#unblock();
     this.user?.drained();
   }
 
+  #unblock(): void {
+    if (this.#stall) blockedOutlets--;
+    clearInterval(this.#stall);
+    this.#stall = undefined;
+  }
+
   #writeRest(): boolean {
-    while (this.#rest) if (!this.#exchange.write(this.#takeRest(WRITE_BYTES) as Buffer)) return false;
+    while (this.#rest) if (!this.#exchange.write(this.#takeRest(writeLimit(WRITE_BYTES)) as Buffer)) return false;
     return true;
   }
 
@@ -110,8 +125,8 @@ export class Outlet implements ExchangeWatcher {
 
   #release(): OutletUser | undefined {
     const { user } = this;
-    clearInterval(this.#stall);
-    this.user = this.#stall = this.#rest = undefined;
+    this.#unblock();
+    this.user = this.#rest = undefined;
     this.#open.delete(this);
     return user;
   }

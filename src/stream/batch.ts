@@ -1,10 +1,9 @@
+import { writeLimit } from '../http/outlet.ts';
 import { copyBytes, type Frame } from './frame.ts';
 
 /** A snapshot event has no id: a reader that loses the connection half way must not resume from there. */
 const SNAPSHOT_HEAD = Buffer.from('event: snapshot\ndata: {');
-/** Larger writes cost the kernel less for each byte, but a reader that freezes leaves one in memory. */
 const BATCH_BYTES = 128 * 1024;
-export const SLOW_READER_BATCH_BYTES = 32 * 1024;
 
 /** Frames joined for one write. It is filled, sent to any number of readers and filled again, all in one turn. */
 export class Batch {
@@ -21,7 +20,7 @@ export class Batch {
   #runStart = 0;
   #runLength = 0;
 
-  reset(multiplexed: boolean, limit = BATCH_BYTES): void {
+  reset(multiplexed: boolean, limit = writeLimit(BATCH_BYTES)): void {
     this.#limit = limit;
     this.multiplexed = multiplexed;
     this.frames.length = this.#size = this.#runLength = 0;
@@ -41,6 +40,11 @@ export class Batch {
     if (frame.large) this.large = buffer.subarray(start + bodyOffset, start + length);
     else this.#append(buffer, start + bodyOffset, length - bodyOffset);
     return true;
+  }
+
+  /** Whether readers have frozen since it was filled, so that more of them should not be left holding this much. */
+  get tooLarge(): boolean {
+    return this.frames.length > 1 && this.#size > writeLimit(BATCH_BYTES);
   }
 
   get bytes(): Buffer {

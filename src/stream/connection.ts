@@ -62,7 +62,7 @@ export class Connection implements Target, OutletUser {
 
   drained(): void {
     this.#push();
-    this.reader?.drained();
+    this.reader?.resume();
   }
 
   closed(stalled: boolean): void {

@@ -49,7 +49,7 @@ export class Group implements Target {
       if (!member.blocked) free.push(member);
     }
     for (const [turn, member] of free.entries()) {
-      share.reset(multiplexed);
+      share.reset(multiplexed, Number.POSITIVE_INFINITY);
       for (let index = turn; index < frames.length; index += free.length) share.add(frames[index] as Frame);
       member.send(share);
     }

@@ -1,6 +1,6 @@
 import type { Audience } from './audience.ts';
 import { Backlog, type Cursor } from './backlog.ts';
-import { type Batch, batch, SLOW_READER_BATCH_BYTES } from './batch.ts';
+import { type Batch, batch } from './batch.ts';
 import { type Laggard, type Slice, scheduleCatchUp } from './catch-up.ts';
 import { lastSequence, parseEventId } from './event-ids.ts';
 import { type Frame, noticeFrame } from './frame.ts';
@@ -46,7 +46,6 @@ export class Reader implements Laggard {
   #wantsSnapshot = false;
   #snapshotsDue: readonly Cursor[] | undefined;
   #ready = false;
-  #hasBlocked = false;
 
   constructor(audience: Audience, target: Target) {
     this.audience = audience;
@@ -85,7 +84,7 @@ export class Reader implements Laggard {
 
   /** From the audience, while live. */
   offer(frames: Batch): void {
-    if (this.#target.blocked) this.fallBehind((frames.frames[0] as Frame).sequence - 1);
+    if (this.#target.blocked || frames.tooLarge) this.fallBehind((frames.frames[0] as Frame).sequence - 1);
     else this.#target.send(frames);
   }
 
@@ -106,11 +105,6 @@ export class Reader implements Laggard {
   }
 
   /** The target has room again. */
-  drained(): void {
-    this.#hasBlocked = true;
-    this.resume();
-  }
-
   resume(): void {
     if (this.#target.blocked) return;
     if (this.behind) scheduleCatchUp(this);
@@ -119,7 +113,7 @@ export class Reader implements Laggard {
 
   pump(slice: Slice): boolean {
     if (!this.behind || this.#target.blocked) return false;
-    batch.reset(this.audience.multiplexed, this.#hasBlocked ? SLOW_READER_BATCH_BYTES : undefined);
+    batch.reset(this.audience.multiplexed);
     if (this.#runs) this.#fillFromRun(this.#runs, slice);
     else if (this.#snapshotsDue) this.#queueSnapshots(this.#snapshotsDue);
     else if (this.#backlog) this.#fillFromBacklog(this.#backlog, slice);

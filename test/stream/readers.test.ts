@@ -41,6 +41,18 @@ describe('fan-out', () => {
     expect(frozen.story).toEqual(other.story);
   });
 
+  test('a crowd that freezes at once holds little each, and then misses nothing', () => {
+    const { connect, publish } = rig();
+    const crowd = count(100).map(() => connect());
+    for (const peer of crowd) peer.allow(0);
+    for (const n of count(40)) publish('s', padded(n, 5000));
+    settle();
+    expect(crowd.filter(({ held }) => held.length > 16_384)).toHaveLength(32);
+    for (const peer of crowd) peer.allow();
+    settle();
+    for (const peer of crowd) expect(peer.story).toEqual(count(40).map(String));
+  });
+
   test('a slow reader gets one gap and then fresh events, and loses nothing of a quiet stream', () => {
     const { connect, publish, a } = rig({ replay_buffer_size: 4096 });
     const peer = connect('stream=a&stream=b');

@@ -1,10 +1,12 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { cpuSeconds, megabytes } from '../harness/processes.ts';
-import { Publisher, roomSamples, type Sample } from '../harness/publisher.ts';
+import { roomSamples, type Sample } from '../harness/publisher.ts';
 import { Readers } from '../harness/readers.ts';
 import { stampedPayload } from '../harness/stamp.ts';
 import { edgebridge, STREAM_PATH } from '../harness/subjects.ts';
@@ -74,21 +76,15 @@ async function filtered(bench: Bench, work: string, filter: Filter): Promise<voi
   readers.close();
 }
 
-/** Twenty readers at 200 messages/s, for as long as some other work lasts. Resolves to their longest delay. */
-async function longestLiveDelay(gateway: GatewayProcess, work: () => Promise<void>): Promise<number> {
-  const readers = await Readers.sse(gateway.port('http'), 20, STREAM_PATH);
-  const publisher = await Publisher.mqtt({ port: gateway.mqttPort });
-  let working = true;
-  const publishing = (async () => {
-    while (working) await publisher.paced(200, 0.2);
-  })();
-  await work().finally(() => {
-    working = false;
-  });
-  await publishing;
-  publisher.close();
-  readers.close();
-  return readers.latencies.percentile(100);
+/** The longest delay to a live reader for as long as some other work lasts. */
+async function longestLiveDelay(bench: Bench, gateway: GatewayProcess, work: () => Promise<void>): Promise<number> {
+  const ports = [gateway.port('http'), gateway.mqttPort].map(String);
+  const probe = fork(new URL('../harness/live-probe.ts', import.meta.url), ports);
+  bench.defer(() => probe.kill());
+  await once(probe, 'message');
+  await work();
+  probe.send('stop');
+  return (await once(probe, 'message'))[0];
 }
 
 export const scenarios: Scenario[] = [
@@ -135,7 +131,7 @@ export const scenarios: Scenario[] = [
       sample.close();
 
       let seconds = 0;
-      const delay = await longestLiveDelay(subject.gateway, async () => {
+      const delay = await longestLiveDelay(bench, subject.gateway, async () => {
         const start = performance.now();
         const crowd = await Promise.all(TEN.map(() => Readers.sse(port, CROWD / TEN.length, path, { inspected: 1 })));
         await waitFor(() => crowd.every(({ all }) => all.every(({ bytes }) => bytes >= snapshotBytes)));
@@ -176,6 +172,7 @@ export const scenarios: Scenario[] = [
       const costly = await Readers.sse(subject.gateway.port('http'), 200, pathOf);
       const publisher = await subject.publisher();
       const delay = await longestLiveDelay(
+        bench,
         subject.gateway,
         async () => void (await publisher.paced(200, bench.seconds)),
       );
