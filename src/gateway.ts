@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { EmbeddedBroker } from './broker/embedded-broker.ts';
 import type { Config, RouteConfig } from './config/config.ts';
@@ -233,7 +234,7 @@ export class Gateway {
     broker: EmbeddedBroker | undefined,
     changes: readonly Change[],
   ): Promise<void> {
-    const old = { parts: this.#parts, broker: this.broker };
+    const old = { config: this.config, parts: this.#parts, broker: this.broker };
     const drained = deadlineIn(config.bridge.drain_timeout);
     this.config = config;
     this.log.level = config.bridge.log_level;
@@ -244,6 +245,9 @@ export class Gateway {
     const sendersStopped = old.parts.swapSenders(next, drained);
     this.#router.configure(config, next.senders);
     const receiversStopped = old.parts.swapReceivers(next, drained, (id) => this.#inlet(id));
+    if (old.config && !isDeepStrictEqual([old.config.routes, old.config.bindings], [config.routes, config.bindings])) {
+      for (const [id, { part }] of next.receivers) part.refill?.(this.#inlet(id));
+    }
 
     await Promise.all([sendersStopped, receiversStopped]);
     await old.parts.swapSessions(next, deadlineIn(config.bridge.drain_timeout), true);

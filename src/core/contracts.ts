@@ -23,6 +23,8 @@ export interface Inlet {
 /** Whatever can fail belongs in the factory that builds a part: `start` cannot fail and waits for no uplink. */
 export interface Receiver {
   start(inlet: Inlet): void;
+  /** Gives `inlet.recall` its retained messages again, since a reload has changed where they go. */
+  refill?(inlet: Inlet): void;
   /** Takes nothing new from the moment of the call, then waits for its outstanding acknowledgements. */
   stop(deadline: AbortSignal): Promise<void>;
 }

@@ -106,6 +106,9 @@ export class Route {
   /** Never throws. With a waiting room, a full store delays its own part of the delivery rather than failing it. */
   deliver(message: Message, waitingRoom: WaitingRoom | undefined): Pending {
     this.#taken.value++;
+    // An empty retained message deletes a value that rules on the payload may have sent to any of the streams.
+    if (message.retained && message.payload.length === 0)
+      for (const { courier } of this.outlets) courier.sender?.remember?.(message);
     const { targets, rules } = this.#resolve(message);
     for (const rule of rules) (this.#ruleMatches[rule] as Counter).value++;
     if (targets.length === 0) return this.reject(message, NO_MATCH, waitingRoom);

@@ -79,7 +79,7 @@ export class Router {
     this.#configureInlets(config);
   }
 
-  /** Sends a dead letter again, to the sender that failed or else through its route. Rejects if that fails. */
+  /** Sends a dead letter again, to the sender that failed or else its binding's, or through its route. Rejects on failure. */
   async redrive({ message: stored, route_id, sender_id, binding_id, address, error_code }: DeadLetter): Promise<void> {
     // The operator asks for it now, whatever its expiry was.
     const message = stored.with({ expiresAt: undefined });
@@ -88,15 +88,16 @@ export class Router {
         throw new OperatorError('still no rule matches it');
       return this.inject(route_id, message);
     }
-    const sender = this.#outlets.get(sender_id)?.courier.sender;
-    if (!sender) throw new OperatorError(`the config has no sender "${sender_id}"`);
-    const template = this.#config?.bindings.find(({ id }) => id === binding_id)?.address;
-    const streamed = sender.remember !== undefined;
-    await sender.send(
-      message,
-      template === undefined || streamed ? address : compileAddress(template)(message),
-      route_id,
-    );
+    const { binding, senders: bound = [] } = sendersByBinding(this.#config as Config).get(binding_id) ?? {};
+    const senderOf = (id: string): Sender | never[] => this.#outlets.get(id)?.courier.sender ?? [];
+    const original = [sender_id].flatMap(senderOf);
+    const senders = original.length > 0 ? original : bound.flatMap(({ id }) => senderOf(id));
+    if (senders.length === 0)
+      throw new OperatorError(`the config has no sender "${sender_id}" and no binding "${binding_id}"`);
+    // Streams take no address. For the others, the binding's may have been corrected since.
+    const addressFor = (sender: Sender): string =>
+      binding && !sender.remember ? compileAddress(binding.address)(message) : address;
+    await Promise.all(senders.map((sender) => sender.send(message, addressFor(sender), route_id)));
   }
 
   inject(routeId: string, message: Message): Pending {

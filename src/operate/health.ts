@@ -1,6 +1,7 @@
 import type { CauseCode, ConfigState, Health } from '../admin/shapes.ts';
 import { describeError } from '../core/errors.ts';
 import type { Gateway } from '../gateway.ts';
+import { storesAtCap } from '../store/log-cap.ts';
 import { maskSecrets } from '../system/log.ts';
 import { shortHash } from './config-history.ts';
 import type { ConfigUpdates } from './config-updates.ts';
@@ -20,6 +21,7 @@ function* troubles(gateway: Gateway, { refusal }: ConfigState): Generator<[Cause
   if (refusal) yield ['config_refused', `a new config was refused:\n${refusal.error}`];
   const { state, cause, setAside, corruptReads } = gateway.store.status();
   if (state !== 'ok') yield [STORE_CODES[state], `the store is ${state}: ${cause}`];
+  for (const what of storesAtCap(gateway.metrics)) yield ['store_full', `no room in ${what}, so messages are refused`];
   if (setAside) yield ['store_set_aside', `a damaged store was set aside; move or delete ${setAside} to clear this`];
   if (corruptReads > 0) yield ['store_corrupt_records', `${corruptReads} reads met a damaged record and skipped it`];
   for (const part of gateway.parts()) {

@@ -3,6 +3,7 @@ import { OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
+import { reportAtCap } from '../store/log-cap.ts';
 import type { Store } from '../store/store.ts';
 import { throttled } from '../system/log.ts';
 import type { QueuesConfig } from './config.ts';
@@ -25,9 +26,11 @@ export class Catalog {
   #config: QueuesConfig;
   /** At most what is left of `max_total_bytes`: it is counted again only when it runs out. */
   #headroom = 0;
+  #unmetBytes = 0;
   #closed = false;
 
   constructor(services: QueueServices, config: QueuesConfig) {
+    reportAtCap(services.metrics, 'the queues together', () => this.#unmetBytes > Math.max(0, this.#room()));
     this.context = {
       ...services,
       groupRecords: services.store.table<GroupRecord>('queue-groups'),
@@ -124,17 +127,20 @@ export class Catalog {
     }
   }
 
+  #room(): number {
+    return [...this.#queues.values()].reduce((room, { log }) => room - log.bytes, this.#config.max_total_bytes);
+  }
+
   #reserve(bytes: number): void {
     const { max_total_bytes } = this.#config;
-    if (bytes > this.#headroom) {
-      this.#headroom = max_total_bytes;
-      for (const queue of this.#queues.values()) this.#headroom -= queue.log.bytes;
-    }
+    if (bytes > this.#headroom) this.#headroom = this.#room();
     if (bytes > this.#headroom) {
       const cause = `no room in the queues: together they may hold ${max_total_bytes} bytes (queues.max_total_bytes)`;
       this.context.warnings.warn('total', { cause }, 'the queues are full: messages are not being acknowledged');
+      this.#unmetBytes = bytes;
       throw new StoreFullError(cause);
     }
+    this.#unmetBytes = 0;
     this.#headroom -= bytes;
   }
 }

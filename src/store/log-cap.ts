@@ -15,6 +15,24 @@ export interface Cap {
   on_full: 'refuse' | 'drop_oldest';
 }
 
+const AT_CAP = 'store_at_cap';
+
+export function reportAtCap(metrics: Metrics, what: string, refusing: () => boolean): void {
+  metrics.gauge(
+    AT_CAP,
+    '1 while a store has refused a message and still has no room for it.',
+    () => Number(refusing()),
+    { what },
+  );
+}
+
+/** What each store that is refusing messages is, such as `the outbox of sender x`. */
+export function storesAtCap(metrics: Metrics): string[] {
+  return [...metrics.collect()].flatMap((series) =>
+    series.name === AT_CAP && series.value ? (series.labels.what ?? []) : [],
+  );
+}
+
 /** One cap over one or more logs. */
 export class LogCap {
   readonly #what: string;
@@ -22,6 +40,8 @@ export class LogCap {
   readonly #warnings: ThrottledLog;
   readonly #refused: Counter;
   readonly #dropped: Counter;
+  /** The latest refusal, until an append succeeds. */
+  #unmet: { bytes: number; cap: Cap } | undefined;
   #dropping = false;
 
   constructor(what: string, store: string, log: Logger, metrics: Metrics) {
@@ -29,6 +49,11 @@ export class LogCap {
     this.#warnings = throttled(log);
     this.#refused = metrics.counter('store_refused_total', 'Messages refused by a store at its cap.', { store });
     this.#dropped = metrics.counter('store_dropped_total', 'Old messages dropped by on_full: drop_oldest.', { store });
+    reportAtCap(
+      metrics,
+      what,
+      () => this.#unmet !== undefined && this.#excess(this.#unmet.bytes, this.#unmet.cap).some((excess) => excess > 0),
+    );
   }
 
   cover(log: DurableLog): void {
@@ -36,14 +61,8 @@ export class LogCap {
   }
 
   append(log: DurableLog, record: Buffer, cap: Cap, sequence?: number): Promise<void> {
-    let bytes = record.length;
-    let count = 1;
-    for (const covered of this.#logs) {
-      bytes += covered.bytes;
-      count += covered.count;
-    }
-    const excessBytes = bytes - cap.max_bytes;
-    const excessCount = count - (cap.max_count ?? count);
+    const [excessBytes, excessCount] = this.#excess(record.length, cap);
+    this.#unmet = undefined;
     if (excessBytes <= 0 && excessCount <= 0) return log.append(record, sequence);
 
     const limit = excessBytes > 0 ? `${cap.max_bytes} bytes` : `${cap.max_count} messages`;
@@ -54,8 +73,19 @@ export class LogCap {
       return log.append(record, sequence);
     }
     this.#refused.value++;
+    this.#unmet = { bytes: Math.min(record.length, cap.max_bytes), cap };
     this.#warnings.warn('refuse', { cause }, 'a store is full: messages are not being acknowledged');
     return refuse(cause);
+  }
+
+  #excess(addedBytes: number, cap: Cap): [bytes: number, count: number] {
+    let bytes = addedBytes;
+    let count = 1;
+    for (const covered of this.#logs) {
+      bytes += covered.bytes;
+      count += covered.count;
+    }
+    return [bytes - cap.max_bytes, count - (cap.max_count ?? count)];
   }
 
   #dropOldest(bytes: number, count: number): void {

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
 import { OutageError, RejectedError, StoreFullError } from '../../src/core/errors.ts';
+import { Message } from '../../src/core/message.ts';
 import { deferred } from '../../src/core/waiting.ts';
 import { waitFor } from '../support/wait.ts';
 import { numbered, startEngine } from './engine.ts';
@@ -235,6 +236,23 @@ describe('shared_outbox', () => {
     await waitFor(() => engine.router.outlet('uplink').idle);
     expect(engine.uplink.subjects).toEqual(numbered(3, 5));
   });
+});
+
+test('a dead letter whose sender has gone is redriven to what its binding names now', async () => {
+  const engine = await startEngine(['uplink']);
+  await engine.deadLetters.add(new Message({ subject: 'a', payload: Buffer.of(1) }), {
+    route_id: 'route',
+    binding_id: 'uplink',
+    sender_id: 'old',
+    source_id: 'in',
+    address: 'old',
+    category: 'removed',
+    error_code: 'SENDER_REMOVED',
+    reason: '',
+    attempts: 0,
+  });
+  await engine.router.redrive((await engine.letters())[0]);
+  expect(engine.uplink.addresses).toEqual(['a']);
 });
 
 describe('resolvers', () => {

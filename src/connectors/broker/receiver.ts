@@ -19,10 +19,13 @@ export class BrokerReceiver implements Receiver {
   }
 
   start(inlet: Inlet): void {
-    const { audiences, retained } = this.#broker.exchange;
-    this.#untap = audiences.tap(this.#filters, inlet);
-    for (const message of retained.messages(this.#filters)) inlet.recall(message);
+    this.#untap = this.#broker.exchange.audiences.tap(this.#filters, inlet);
+    this.refill(inlet);
     this.#link.up();
+  }
+
+  refill(inlet: Inlet): void {
+    for (const message of this.#broker.exchange.retained.messages(this.#filters)) inlet.recall(message);
   }
 
   async stop(): Promise<void> {

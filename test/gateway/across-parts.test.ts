@@ -1,0 +1,48 @@
+import { expect, test } from 'vitest';
+import { shippedConfig, startGateway } from '../support/gateway.ts';
+import { connectMqtt } from '../support/mqtt.ts';
+import { openStream } from '../support/sse.ts';
+import { waitFor } from '../support/wait.ts';
+
+const RETAIN = { qos: 1, retain: true };
+
+async function snapshot(gateway, name) {
+  const stream = await openStream(`${gateway.url}/events/${name}?snapshot=1&ready=1`);
+  await stream.waitForEvent('heartbeat');
+  return stream.named('snapshot').map(({ data }) => data.payload);
+}
+
+test('clearing a retained value removes it from the stream that a payload rule had chosen', async () => {
+  const config = shippedConfig();
+  config.routes[0].resolver.rules[0].match = [{ field: '$', operator: 'gt', value: 0 }];
+  const gateway = await startGateway(config);
+  const sensor = await connectMqtt(gateway.mqttPort);
+  await sensor.publishAsync('sensors/level', '1', RETAIN);
+  expect(await snapshot(gateway, 'temperature')).toEqual([1]);
+  await sensor.publishAsync('sensors/level', '', RETAIN);
+  expect(await snapshot(gateway, 'temperature')).toEqual([]);
+});
+
+test('a stream that a reload adds starts with the retained values that it would have got', async () => {
+  const config = shippedConfig();
+  const gateway = await startGateway(config);
+  await (await connectMqtt(gateway.mqttPort)).publishAsync('sensors/level', '7', RETAIN);
+  config.senders.push({ id: 'all', transport: 'http', options: { path: '/events/all' } });
+  config.bindings.push({ id: 'to-all', sender_id: 'all' });
+  config.routes.push({ id: 'all', receiver_id: 'sensor-in', bindings: ['to-all'] });
+  await gateway.reload(config);
+  expect([await snapshot(gateway, 'all'), await snapshot(gateway, 'other')]).toEqual([[7], [7]]);
+});
+
+test.each(['max_bytes', 'max_total_bytes'])('health shows a queue at its %s until it has room again', async (cap) => {
+  const gateway = await startGateway({ broker: {}, queues: { [cap]: '64KiB' } });
+  const causes = async () => (await gateway.adminJson('/api/v1/monitor/health')).causes;
+  const client = await connectMqtt(gateway.mqttPort);
+  const publish = () => client.publishAsync('$queue/jobs', Buffer.alloc(40_000), { qos: 1 });
+  await publish();
+  expect(await causes()).toEqual([]);
+  await expect(publish()).rejects.toMatchObject({ code: 0x97 });
+  expect(await causes()).toEqual(['store_full']);
+  await gateway.adminJson('/queues/jobs/messages', { method: 'DELETE' });
+  await waitFor(async () => (await causes()).length === 0);
+});
