@@ -1,4 +1,5 @@
 import { isatty } from 'node:tty';
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { deferred } from '../core/waiting.ts';
 import { type LocationOptions, locate } from '../operate/locations.ts';
@@ -13,6 +14,8 @@ interface Options extends LocationOptions {
 }
 
 async function run(options: Options): Promise<void> {
+  // V8 would let garbage grow to four times the live heap, which a 512 MB box cannot spare.
+  setFlagsFromString('--heap-growing-percent=40');
   // Before anything slow, since a signal with no handler ends the process. npm repeats a Ctrl-C, so repeats are ignored.
   const started = deferred<Service>();
   const stopSignal = deferred<string>();

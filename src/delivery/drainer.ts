@@ -9,7 +9,7 @@ import type { Parcel } from './parcel.ts';
 const DEFAULT_WINDOW = 500;
 const WINDOW_BYTES = 8 << 20;
 /** How many are sent before streams get a turn. */
-const STEP = 256;
+const STEP = 100;
 const RETRY_MS = 1000;
 
 interface Outstanding {

@@ -3,7 +3,7 @@ import { type Head, type LogEntry, LogRecords } from './log-records.ts';
 import type { Records } from './records.ts';
 
 /** Keeps each commit short, and within the ballast's room on a full disk. */
-const MAX_TRIMMED_PER_COMMIT = 5000;
+const MAX_TRIMMED_PER_COMMIT = 1000;
 const RETRY_MS = 1000;
 
 /** Records in order of arrival, behind outboxes, queues, backlogs and dead letters. Reads see only what is flushed. */
