@@ -91,11 +91,16 @@ test('a Redis instance takes from its sender what it does not set, and is named 
     redis({
       password: 'shared',
       tls: { enable: true },
-      instances: [{ address: 'a' }, { address: '[::1]:7000', database: 2, password: 'own', encode: 'hex' }],
+      instances: [
+        { address: 'a' },
+        { address: 'b', name: 'office' },
+        { address: '[::1]:7000', database: 2, password: 'own', encode: 'hex' },
+      ],
     }),
   );
   expect(senders).toMatchObject([
     { id: 'out/a:6379', options: { password: 'shared', database: 0, encode: 'STRING', tls: { enable: true } } },
+    { id: 'out/office' },
     { id: 'out/[::1]:7000/2', options: { password: 'own', database: 2, encode: 'HEX', tls: { enable: true } } },
   ]);
 });

@@ -25,6 +25,9 @@ export function arrivalReader(options: SessionOptions, session: MqttSession): (p
     if (options.message_id === 'content_hash' && message.id !== message.headers[MESSAGE_ID]) {
       message = message.with({ id: `mqtt-sha256:${contentHash(subject, payload)}` });
     }
+    const replay = session.replays.recognise(packet);
+    // One that is too large became a dead letter when it was new.
+    if (replay) return { message, replay: payload.length > options.max_payload_bytes ? 'skip' : replay };
     if ((packet.length ?? 0) > maxPacket) {
       const reason = `the packet is over ${maxPacket} bytes and ${limit}; only the first ${CLIPPED_SAMPLE_BYTES} bytes are kept`;
       const sample = message.with({ payload: payload.subarray(0, CLIPPED_SAMPLE_BYTES) });

@@ -108,7 +108,9 @@ const subscription = z.strictObject({
   retain_as_published: z
     .boolean()
     .default(false)
-    .describe("MQTT 5: keep the publisher's retain flag on live messages too, for a sender with `retain: source`."),
+    .describe(
+      "MQTT 5: keep the publisher's retain flag on live messages too, for deletions from snapshots and `retain: source`.",
+    ),
 });
 
 export const topic = z.strictObject({

@@ -9,6 +9,7 @@ import { type ThrottledLog, throttled } from '../../system/log.ts';
 import type { PartContext } from '../connector.ts';
 import type { Connection, Inbound } from './connection.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
+import type { Replay } from './replays.ts';
 
 const OVERHEAD_BYTES = 400;
 
@@ -16,6 +17,7 @@ const OVERHEAD_BYTES = 400;
 export interface Arrival {
   message: Message;
   refusal?: { code: string; reason: string } | undefined;
+  replay?: Replay | undefined;
 }
 
 /** One connection's share of the work. */
@@ -116,8 +118,11 @@ export class Intake {
     return this.#waitingBytes < READ_AHEAD_BYTES;
   }
 
-  #hand(inlet: Inlet, { message, refusal }: Arrival, feed: Feed, packetId: number | undefined): void {
-    const delivery = refusal ? inlet.reject(message, refusal.code, refusal.reason) : inlet.deliver(message);
+  #hand(inlet: Inlet, { message, refusal, replay }: Arrival, feed: Feed, packetId: number | undefined): void {
+    let delivery: Pending;
+    if (refusal) delivery = inlet.reject(message, refusal.code, refusal.reason);
+    else if (!replay) delivery = inlet.deliver(message);
+    else if (replay === 'recall') inlet.recall(message);
     if (packetId !== undefined) feed.acknowledger.push(packetId, delivery);
     else delivery?.catch(() => this.#dropped.value++);
   }

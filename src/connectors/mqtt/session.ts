@@ -13,6 +13,7 @@ import { identityOf } from './identity.ts';
 import { Intake } from './intake.ts';
 import { openLedger } from './managed-subscriptions.ts';
 import { Publisher } from './publisher.ts';
+import { Replays } from './replays.ts';
 import { Subscriptions } from './subscriptions.ts';
 import { Trail } from './trail.ts';
 
@@ -28,6 +29,7 @@ export class MqttSession implements Session {
   readonly publisher: Publisher;
   readonly trail: Trail;
   readonly echoes: Echoes = new Echoes(this);
+  readonly replays: Replays = new Replays();
   readonly persistent: boolean;
   readonly link: PartContext['link'];
   /** These two are set by its senders. */
@@ -102,7 +104,14 @@ export class MqttSession implements Session {
     if (this.#stopping.signal.aborted) return STOPPED;
     const connection = new Connection(dial(), { ...login, ...this.#clientOptions(v5) }, maxPacketBytes(this.#options));
     this.#connection = connection;
-    connection.start(this.intake.attach(connection));
+    const { accepted, receive } = this.intake.attach(connection);
+    connection.start({
+      accepted: (resumed) => {
+        this.replays.expect(resumed ? this.subscriptions.replaying(v5) : undefined);
+        accepted(resumed);
+      },
+      receive,
+    });
     const connack = await Promise.race([connection.opened, connection.closed]);
     if (connack instanceof Error) return connack;
 

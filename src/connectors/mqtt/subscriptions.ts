@@ -45,6 +45,7 @@ export class Subscriptions {
   /** Every filter held since the start: what the broker queued under one still arrives after it is unsubscribed. */
   readonly #everHeld = new TopicTree<string>();
   #anyRemoved = false;
+  #liveFlags = false;
   /** Filters whose retained messages this run has had. */
   readonly #primed = new Set<string>();
   /** The QoS granted on this connection. */
@@ -72,6 +73,7 @@ export class Subscriptions {
     for (const topic of topics)
       if (before.get(topic.topic) !== JSON.stringify(topic)) this.#granted.delete(topic.topic);
     this.#wanted = topics;
+    this.#liveFlags = topics.some(({ options }) => options.subscription.retain_as_published);
     this.#wantedTree = treeOf(topics.map(({ topic }) => topic));
     this.#link = link;
     this.#schedule();
@@ -86,6 +88,14 @@ export class Subscriptions {
     return this.#anyRemoved && !this.wants(topic) ? this.#everHeld.match(topic)[0] : undefined;
   }
 
+  /** The filters that a resumed session holds, and whose retained messages subscribing will bring again. */
+  replaying(speaksV5: boolean): TopicTree<string> {
+    const again = this.#wanted.filter(
+      (topic) => this.#held.has(topic.topic) && (!speaksV5 || this.#asksForRetained(topic)),
+    );
+    return treeOf(again.map(({ topic }) => topic).filter((filter) => !isShared(filter)));
+  }
+
   attach(connection: Connection): void {
     this.#connection = connection;
     this.#granted.clear();
@@ -96,6 +106,11 @@ export class Subscriptions {
     this.#connection = undefined;
     clearTimeout(this.#again);
     if (cause) this.#link?.down(cause);
+  }
+
+  /** Once a run, for the snapshots; but not if live messages may carry the flag too, and could not be told apart. */
+  #asksForRetained({ topic }: Topic): boolean {
+    return !this.#primed.has(topic) && !this.#liveFlags;
   }
 
   #hold(filter: string): void {
@@ -161,7 +176,7 @@ export class Subscriptions {
         // No Local on a shared subscription is a protocol error (MQTT-3.8.3-4).
         nl: this.#options.no_local && !isShared(topic.topic),
         rap: topic.options.subscription.retain_as_published,
-        rh: this.#primed.has(topic.topic) ? RETAINED_IF_NEW : RETAINED_ALWAYS,
+        rh: this.#asksForRetained(topic) ? RETAINED_ALWAYS : RETAINED_IF_NEW,
       };
       const last = requests.at(-1);
       if (last && last.filters.length < FILTERS_PER_REQUEST && isDeepStrictEqual(last.options, options))

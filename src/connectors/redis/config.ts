@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { apiKey, choice, duration } from '../../config/fields.ts';
+import { apiKey, choice, duration, identifier } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import type { SenderConfig } from '../spec.ts';
 import { tlsSchema } from '../tls-schema.ts';
@@ -13,6 +13,9 @@ const database = z.int().min(0);
 const encode = choice('STRING', 'JSON', 'HEX');
 
 const instance = z.strictObject({
+  name: identifier()
+    .optional()
+    .describe('Names its outbox, which then follows it to a new address. Unset: the address and database.'),
   address: address.describe('This server, as `HOST:PORT`.'),
   database: database.optional().describe("In place of the sender's."),
   username: z.string().optional().describe("In place of the sender's."),

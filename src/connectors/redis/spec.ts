@@ -5,10 +5,10 @@ import { type DeclaredOptions, type RedisOptions, senderOptions } from './config
 
 /** The name says where the messages go, so an outbox stays with its server when the list is reordered. */
 function split({ instances, ...shared }: DeclaredOptions): { name: string; options: RedisOptions }[] | undefined {
-  return instances?.map((own, index) => {
+  return instances?.map(({ name, ...own }, index) => {
     const options = { ...shared, ...own, instance: index + 1 } as RedisOptions;
     const server = formatAddress(parseRedisAddress(own.address) ?? { host: own.address, port: 0 });
-    return { name: options.database === 0 ? server : `${server}/${options.database}`, options };
+    return { name: name ?? (options.database === 0 ? server : `${server}/${options.database}`), options };
   });
 }
 
@@ -18,8 +18,7 @@ function check({ options }: SenderConfig<DeclaredOptions>, report: Report): void
   if (options.address && options.instances) report(['options', 'instances'], 'give address or instances, not both');
   const names = split(options)?.map(({ name }) => name) ?? [];
   for (const [index, name] of names.entries()) {
-    if (names.indexOf(name) < index)
-      report(['options', 'instances', index, 'address'], 'this server and database are listed twice');
+    if (names.indexOf(name) < index) report(['options', 'instances', index, 'address'], `${name} is listed twice`);
   }
 }
 

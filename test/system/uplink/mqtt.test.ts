@@ -122,6 +122,30 @@ test('reaches a broker by TLS, mutual TLS from a credentials file and WebSocket,
   expect(stream.messages().map(({ payload }) => payload.trim())).toEqual(ways.map((_, index) => `way ${index}`));
 });
 
+test.each(VERSIONS)(
+  '%s: after a restart, retained messages refill the snapshot, and are not routed again',
+  async (protocol_version) => {
+    const { port } = await mosquitto();
+    const publisher = await connectMqtt(port);
+    for (const topic of ['sensors/steady', 'sensors/moving'])
+      await publisher.publishAsync(topic, '5', { qos: 1, retain: true });
+    const sink = await scriptedBroker();
+    const gateway = await startGateway(pipeline([fromMqtt(port, { protocol_version }), toStream(), toMqtt(sink.port)]));
+    await waitFor(() => sink.payloads.length === 2);
+    await gateway.stop();
+    await publishAll(publisher, ['6'], 'sensors/moving');
+    await gateway.restart();
+    await gateway.waitUntilSubscribed();
+    await publisher.publishAsync('sensors/last', '7', { qos: 1, retain: true });
+    await waitFor(() => sink.payloads.map(String).includes('7'));
+    expect(sink.payloads.map(String)).toEqual(['5', '5', '6', '7']);
+    const stream = await openStream(`${gateway.url}/events/live?snapshot=1`);
+    await waitFor(() => stream.named('snapshot').length === 3);
+    const snapshot = Object.fromEntries(stream.named('snapshot').map(({ data }) => [data.subject, data.payload]));
+    expect(snapshot).toEqual({ 'sensors/steady': 5, 'sensors/moving': 6, 'sensors/last': 7 });
+  },
+);
+
 describe('managed subscriptions', () => {
   const reading = (port: number, filters: string[], session = {}) =>
     pipeline([fromMqtt(port, session, filters), toStream()]);
