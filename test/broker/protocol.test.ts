@@ -256,6 +256,16 @@ test('a delayed will is cancelled by a return, and sent otherwise', async () => 
   );
 });
 
+test('a delayed will is sent at once when a clean start ends its session', async () => {
+  const { connect, tap } = await startBroker();
+  const routed = tap('#');
+  const session = { clientId: 'pump', properties: { sessionExpiryInterval: 600 } };
+  const will = { topic: 'pump/gone', payload: 'x', properties: { willDelayInterval: 600 } };
+  (await connect({ ...session, clean: false, will })).socket.destroy();
+  await connect({ ...session, clean: true });
+  await until(() => expect(routed.map(({ subject }) => subject)).toEqual(['pump/gone']));
+});
+
 test.each([
   ['a wildcard in the topic', [0x30, 6, 0, 3, 97, 47, 35, 0], 0x90],
   ['a topic that is not UTF-8', [0x30, 4, 0, 1, 0xff, 0], 0x81],

@@ -15,12 +15,31 @@ interface AedesInsides {
   maximumPacketSize: number;
   sessionExpiryIntervalLimit: number;
   scheduleSessionExpiry(): void;
+  delayedWills: Map<string, unknown>;
+  scheduleWill(client: Client, will: object, delaySeconds: number): void;
+  publishWill(client: Client, will: object): void;
+  _finishRegisterClient(client: Client & { _cleanStart?: boolean }): void;
 }
 
 interface ClientInsides {
   subscriptions: object;
   _keepaliveTimer: NodeJS.Timeout | null;
   _parser: EventEmitter & { parse(bytes: Buffer): void };
+}
+
+/** Aedes cancels a delayed will on any return. A clean start ends the session, which sends it (MQTT 5, 3.1.2.5). */
+function sendDelayedWillsOnCleanStart(insides: AedesInsides): void {
+  const senders = new WeakMap<object, () => void>();
+  const { scheduleWill, _finishRegisterClient: register } = insides;
+  insides.scheduleWill = (client, will, delaySeconds): void => {
+    scheduleWill.call(insides, client, will, delaySeconds);
+    const timer = insides.delayedWills.get(client.id);
+    if (timer) senders.set(timer, () => insides.publishWill(client, will));
+  };
+  insides._finishRegisterClient = (client): void => {
+    if (client._cleanStart) senders.get(insides.delayedWills.get(client.id) as object)?.();
+    register.call(insides, client);
+  };
 }
 
 export function prepareAedes(aedes: Aedes): void {
@@ -31,6 +50,7 @@ export function prepareAedes(aedes: Aedes): void {
   insides.brokers[aedes.id] = Number.POSITIVE_INFINITY;
   // Its expiry timers end with the process, and it has none for MQTT 3. See Sessions.
   insides.scheduleSessionExpiry = (): void => {};
+  sendDelayedWillsOnCleanStart(insides);
   // The cache is 65,536 buffers, made at the first write.
   writeToStream.cacheNumbers = false;
 }
