@@ -60,7 +60,7 @@ export class RedisSender implements Sender, Serving {
     }
     addition.scoresAndMembers.push(message.receivedAt, toMember(message, this.#options.encode));
     addition.newest = Math.max(addition.newest, message.receivedAt);
-    if (++this.#batched === 1) setImmediate(() => this.#flush(connection));
+    if (++this.#batched === 1) this.#flushOnceStill(connection, this.#batch, 0);
     else if (this.#batched === BATCH_MESSAGES) this.#flush(connection);
     return addition.done.promise;
   }
@@ -88,8 +88,16 @@ export class RedisSender implements Sender, Serving {
     return connection.closed;
   }
 
+  /** An outbox hands over a backlog a little each turn of the event loop, and larger batches cost less a message. */
+  #flushOnceStill(connection: Connection, batch: Map<string, Addition>, sizeBefore: number): void {
+    setImmediate(() => {
+      if (batch !== this.#batch) return;
+      if (this.#batched === sizeBefore) this.#flush(connection);
+      else this.#flushOnceStill(connection, batch, this.#batched);
+    });
+  }
+
   #flush(connection: Connection): void {
-    if (this.#batched === 0) return;
     const batch = this.#batch;
     const count = this.#batched;
     this.#batch = new Map();
