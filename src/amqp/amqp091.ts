@@ -1,4 +1,4 @@
-import { ID_HEADER, usableId } from '../connectors/identity.ts';
+import { ID_HEADER, usableId } from '../core/identity.ts';
 import { Message } from '../core/message.ts';
 import { expiryFrom, HEADER, headerText, isPriority, timeToLive } from './headers.ts';
 

@@ -1,5 +1,5 @@
 import rhea, { type Message as Amqp10Message } from 'rhea';
-import { usableId } from '../connectors/identity.ts';
+import { usableId } from '../core/identity.ts';
 import { Message } from '../core/message.ts';
 import { expiryFrom, HEADER, headerText, isPriority, timeToLive } from './headers.ts';
 

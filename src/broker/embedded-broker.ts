@@ -3,6 +3,7 @@ import type { Change, Pending, Service } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
 import type { HttpConfig } from '../http/config.ts';
 import type { Endpoint } from '../http/endpoint.ts';
+import { Refusal } from '../mqtt/refusal.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerConfig } from './config.ts';
 import { brokerEndpoints } from './endpoints.ts';
@@ -12,7 +13,6 @@ import { type User, Users } from './logins/users.ts';
 import { MqttListeners, type MqttProtocol } from './mqtt/listeners.ts';
 import { MqttServer } from './mqtt/server.ts';
 import type { QueueFrontEnd } from './queue-hook.ts';
-import { Refusal } from './refusal.ts';
 import { RefusalLog } from './refusal-log.ts';
 import type { Session } from './state/session.ts';
 

@@ -1,11 +1,11 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { type Address, isLoopback } from '../core/address.ts';
+import { Refusal } from '../mqtt/refusal.ts';
 import type { BrokerConfig } from './config.ts';
 import { ANONYMOUS, type Login, UserLogin } from './logins/login.ts';
 import { PasswordChecker } from './logins/password-checker.ts';
 import type { User, Users } from './logins/users.ts';
-import { Refusal } from './refusal.ts';
 import type { RefusalLog } from './refusal-log.ts';
 import type { DeviceView } from './shapes.ts';
 

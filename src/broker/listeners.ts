@@ -2,10 +2,10 @@ import { createHash, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { resolve } from 'node:path';
-import { readConfiguredFile } from '../connectors/credentials.ts';
 import type { Address } from '../core/address.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
+import { readConfiguredFile } from '../system/configured-file.ts';
 import type { Listener, WantedListener } from '../system/listeners.ts';
 import type { BrokerTls } from './config.ts';
 

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Metrics } from '../core/metrics.ts';
+import type { Refusal } from '../mqtt/refusal.ts';
 import { throttled } from '../system/log.ts';
-import type { Refusal } from './refusal.ts';
 import type { RefusalView } from './shapes.ts';
 
 const ROWS = 200;

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
+import { formatBytes } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { backupName, createBackup } from '../operate/backup.ts';
 import { unpackBackup } from '../operate/backup-format.ts';
@@ -13,7 +14,7 @@ import { InstanceLock } from '../operate/instance-lock.ts';
 import { lastStateDir, locateStopped } from '../operate/locations.ts';
 import { STORE_FILE } from '../store/store-files.ts';
 import { AdminClient, type GatewayOptions, NotRunningError, withGatewayOptions } from './admin-client.ts';
-import { formatBytes, JSON_FLAG, type OutputOptions, print } from './output.ts';
+import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
 /** Holds the state folder until the command ends, so that no gateway starts writing to what is being copied. */
 async function backupOfStopped(options: GatewayOptions): Promise<Readable> {

@@ -3,10 +3,11 @@ import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { MAX_DELETE_IDS, MAX_REDRIVE_IDS } from '../admin/dlq-request.ts';
 import type { DeadLetterPage, DeadLetterView, RedriveResult } from '../admin/shapes.ts';
+import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { errorCode, stageFile } from '../operate/files.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
-import { JSON_FLAG, type OutputOptions, print, printable, table } from './output.ts';
+import { JSON_FLAG, type OutputOptions, print, table } from './output.ts';
 
 const DLQ = '/api/v1/admin/dlq';
 

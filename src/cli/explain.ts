@@ -1,8 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { printable } from '../core/display.ts';
 import { Message, type QoS } from '../core/message.ts';
 import { explain, type RouteExplanation } from '../delivery/explain.ts';
 import { loadWithoutSecrets } from './config-file.ts';
-import { JSON_FLAG, print, printable } from './output.ts';
+import { JSON_FLAG, print } from './output.ts';
 
 interface Options {
   config: string;

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
+import { formatBytes, printable } from '../core/display.ts';
 import { QUEUES_PATH, type QueueStatus } from '../queue/status.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
-import { formatBytes, JSON_FLAG, print, printable, table } from './output.ts';
+import { JSON_FLAG, print, table } from './output.ts';
 
 type Options = GatewayOptions & { json?: boolean };
 

@@ -1,17 +1,9 @@
 import type { Command } from 'commander';
 import type { Status } from '../admin/shapes.ts';
+import { formatBytes, formatSeconds, printable } from '../core/display.ts';
 import { shortHash } from '../operate/config-history.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
-import {
-  type Cell,
-  formatBytes,
-  formatSeconds,
-  JSON_FLAG,
-  type OutputOptions,
-  print,
-  printable,
-  table,
-} from './output.ts';
+import { type Cell, JSON_FLAG, type OutputOptions, print, table } from './output.ts';
 
 function summary({ id, version, uptime_seconds, health, config, listeners, store, dlq }: Status): string {
   const origin = config.source === 'last_good' ? 'the last good one, not' : 'from';

@@ -4,10 +4,11 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Status } from '../admin/shapes.ts';
+import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { rawMembers } from '../stream/json-syntax.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
-import { JSON_FLAG, type OutputOptions, printable } from './output.ts';
+import { JSON_FLAG, type OutputOptions } from './output.ts';
 
 interface TailOptions extends GatewayOptions, OutputOptions {
   topic?: string[];

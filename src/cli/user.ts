@@ -35,7 +35,7 @@ async function run<T>(
   const onRunning = async (): Promise<T> => use(remoteUserAdmin(await AdminClient.connect(options)));
   const reply = await onRunning().catch(async (error: unknown) => {
     if (!(error instanceof NotRunningError) || options.url) throw error;
-    const { withStoredUsers } = await import('../broker/logins/stopped-gateway.ts');
+    const { withStoredUsers } = await import('./stored-users.ts');
     return withStoredUsers(options, use);
   });
   print(options, reply, render);

@@ -70,3 +70,13 @@ export function refused(reason: string): z.ZodOptional<z.ZodNever> {
 export function identifier(): z.ZodString {
   return z.string().regex(/^[^\s\p{Cc}]{1,128}$/u, 'an id has 1 to 128 characters and no spaces');
 }
+
+/** Text that a function judges, by returning what is wrong with it. */
+export function checked(problemWith: (text: string) => string | undefined): z.ZodString {
+  return z.string().superRefine((text, context) => {
+    const message = problemWith(text);
+    if (message) context.addIssue({ code: 'custom', message });
+  });
+}
+
+export const qos = z.literal([0, 1, 2], 'expected 0, 1 or 2');

@@ -1,6 +1,6 @@
-import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { describeError, OperatorError } from '../core/errors.ts';
+import { OperatorError } from '../core/errors.ts';
+import { readConfiguredFile } from '../system/configured-file.ts';
 
 export interface Credentials {
   username?: string | undefined;
@@ -10,15 +10,6 @@ export interface Credentials {
   cert?: string | undefined;
   key?: string | undefined;
   insecure?: boolean | undefined;
-}
-
-/** The text of a file that the config names under `key`. */
-export async function readConfiguredFile(key: string, path: string): Promise<string> {
-  try {
-    return new TextDecoder().decode(await readFile(path));
-  } catch (error) {
-    throw new OperatorError(`${key}: ${describeError(error)}`);
-  }
 }
 
 /** Go, which writes these files, matches JSON keys in any letter case. */

@@ -2,7 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { resolve } from 'node:path';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { type Credentials, readConfiguredFile } from './credentials.ts';
+import { readConfiguredFile } from '../system/configured-file.ts';
+import type { Credentials } from './credentials.ts';
 import type { TlsConfig } from './tls-schema.ts';
 
 /** Options for `tls.connect`, and for every driver that passes them on to it. */

@@ -1,7 +1,8 @@
 import { Fifo } from '../core/fifo.ts';
+import { PARTITION_KEY } from '../core/identity.ts';
 import type { DurableLog, LogEntry } from '../store/store.ts';
 import type { Lease } from './lease.ts';
-import { decodeStored, PARTITION_KEY, type Position, type Stored } from './stored.ts';
+import { decodeStored, type Position, type Stored } from './stored.ts';
 
 /** How many messages a group has in hand at once: delivered, backing off, or behind another with their key. */
 export const MAX_OPEN = 10_000;

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { describeError, OutageError, RejectedError } from '../core/errors.ts';
+import { PARTITION_KEY } from '../core/identity.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
@@ -10,7 +11,7 @@ import type { ThrottledLog } from '../system/log.ts';
 import type { QueuesConfig } from './config.ts';
 import { Group, type Lifetime } from './group.ts';
 import { groupNameProblem, QUEUE_PREFIX } from './names.ts';
-import { type GroupRecord, type Note, PARTITION_KEY, type Position } from './stored.ts';
+import type { GroupRecord, Note, Position } from './stored.ts';
 
 /** Settlements are saved together, to spare the flash. A power cut repeats the deliveries of at most this long. */
 const CHECKPOINT_MS = 500;

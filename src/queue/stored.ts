@@ -1,8 +1,6 @@
 import type { Message } from '../core/message.ts';
 import { decodeMessage } from '../store/message-codec.ts';
 
-export const PARTITION_KEY = 'partition-key';
-
 /** What a queue stores beside a message. */
 export interface Note {
   /** A redriven dead letter is for the group that gave it up, and no other. */

@@ -3,11 +3,11 @@ import { Readable } from 'node:stream';
 import abstractPersistence from 'aedes-persistence/abstract.js';
 import { expect, test } from 'vitest';
 import { Persistence } from '../../src/broker/mqtt/persistence.ts';
-import { NO_PROPERTIES } from '../../src/broker/mqtt/properties.ts';
 import { Delivery } from '../../src/broker/state/delivery.ts';
 import { Publication } from '../../src/broker/state/publication.ts';
 import { Message } from '../../src/core/message.ts';
 import { matchesTopic } from '../../src/match/topic.ts';
+import { NO_PROPERTIES } from '../../src/mqtt/properties.ts';
 import { startBroker } from './support.ts';
 
 /**

@@ -3,8 +3,8 @@ import rhea from 'rhea';
 import { describe, expect, test } from 'vitest';
 import { fromAmqp10, toAmqp10 } from '../../src/amqp/amqp10.ts';
 import { fromAmqp091, toAmqp091Properties } from '../../src/amqp/amqp091.ts';
-import { parseBrokerUrl } from '../../src/amqp/broker-url.ts';
 import { HEADER } from '../../src/amqp/headers.ts';
+import { parseBrokerUrl } from '../../src/connectors/amqp/broker-url.ts';
 import { steadyNow } from '../../src/core/clock.ts';
 import { Message } from '../../src/core/message.ts';
 

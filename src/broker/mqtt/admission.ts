@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { ConnectPacket } from 'aedes';
 import { describeError } from '../../core/errors.ts';
+import { encodeProperties, malformed } from '../../mqtt/properties.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { Login } from '../logins/login.ts';
-import { Refusal } from '../refusal.ts';
 import type { Session } from '../state/session.ts';
 import { type BrokerParts, Client } from './client.ts';
 import type { Connection } from './connection.ts';
-import { encodeProperties, malformed } from './properties.ts';
 import { checkMayPublish, type Will } from './publisher.ts';
 import { joinQueue } from './subscribing.ts';
 

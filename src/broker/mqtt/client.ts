@@ -1,18 +1,18 @@
 import type { ConnectPacket } from 'aedes';
 import type { Message } from '../../core/message.ts';
-import { toMqttProperties } from '../../core/mqtt-properties.ts';
+import { toMqttProperties } from '../../mqtt/message.ts';
+import { PUBREL } from '../../mqtt/packet-types.ts';
+import { encodeProperties, NO_PROPERTIES } from '../../mqtt/properties.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { BrokerConfig } from '../config.ts';
 import type { Exchange } from '../exchange.ts';
 import type { Pass } from '../gate.ts';
 import type { Login } from '../logins/login.ts';
 import type { QueueClient, QueueFrontEnd } from '../queue-hook.ts';
-import { Refusal } from '../refusal.ts';
 import { Delivery } from '../state/delivery.ts';
 import { Publication } from '../state/publication.ts';
 import type { Session, SessionClient } from '../state/session.ts';
 import type { Connection } from './connection.ts';
-import { PUBREL } from './packet-types.ts';
-import { encodeProperties, NO_PROPERTIES } from './properties.ts';
 import { Publisher } from './publisher.ts';
 
 /** Unacknowledged messages to one client, unless it asks for fewer. */

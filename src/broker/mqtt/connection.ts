@@ -1,16 +1,26 @@
 import type { Duplex } from 'node:stream';
 import type { Aedes, Client as AedesClient, ConnectPacket, SubscribePacket } from 'aedes';
 import { deferred } from '../../core/waiting.ts';
+import { rawFrame } from '../../mqtt/frame.ts';
+import { Output } from '../../mqtt/output.ts';
+import {
+  CONNACK,
+  CONNECT,
+  FAILURE,
+  PINGREQ,
+  PUBACK,
+  PUBCOMP,
+  PUBLISH,
+  PUBREC,
+  PUBREL,
+} from '../../mqtt/packet-types.ts';
+import { malformed } from '../../mqtt/properties.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
-import { Refusal } from '../refusal.ts';
 import { amendConnack, amendSuback, prepareClient, restartKeepalive, standIn } from './aedes-internals.ts';
 import { AedesPort, type PortOwner } from './aedes-port.ts';
 import type { BrokerParts, Client } from './client.ts';
-import { rawFrame } from './frame.ts';
 import { Input, type InputOwner } from './input.ts';
-import { Output } from './output.ts';
-import { CONNACK, CONNECT, FAILURE, PINGREQ, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL } from './packet-types.ts';
-import { malformed } from './properties.ts';
 import { type Grant, grantAll } from './subscribing.ts';
 
 /** Room for the largest will. Nobody gets to send more before logging in. */

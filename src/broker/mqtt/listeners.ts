@@ -3,11 +3,11 @@ import type { Duplex } from 'node:stream';
 import type { Address } from '../../core/address.ts';
 import type { Change } from '../../core/contracts.ts';
 import type { HttpConfig } from '../../http/config.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import { type Listener, Listeners, type WantedListener } from '../../system/listeners.ts';
 import type { BrokerSettings } from '../embedded-broker.ts';
 import type { Gate } from '../gate.ts';
 import { streamListener } from '../listeners.ts';
-import { Refusal } from '../refusal.ts';
 import type { Connection } from './connection.ts';
 import type { MqttServer } from './server.ts';
 

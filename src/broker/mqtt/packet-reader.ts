@@ -1,5 +1,5 @@
-import { Refusal } from '../refusal.ts';
-import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
+import { INCOMPLETE, readVarint, varintSize } from '../../mqtt/varint.ts';
 
 export interface PacketSink {
   /** The largest packet of this type that may come next. It may throw a Refusal. */

@@ -3,16 +3,16 @@ import { generate } from 'mqtt-packet';
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Pending } from '../../core/contracts.ts';
 import type { Message, QoS } from '../../core/message.ts';
-import { fromMqtt } from '../../core/mqtt-properties.ts';
+import { rawFrame } from '../../mqtt/frame.ts';
+import { fromMqtt } from '../../mqtt/message.ts';
+import { PUBACK, PUBREC } from '../../mqtt/packet-types.ts';
+import { encodeProperties, malformed, NO_PROPERTIES, PublishProperties, readText } from '../../mqtt/properties.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
+import { INCOMPLETE, readVarint, varintSize } from '../../mqtt/varint.ts';
 import type { Login } from '../logins/login.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
-import { Refusal } from '../refusal.ts';
 import type { Audience } from '../state/audiences.ts';
 import type { Client } from './client.ts';
-import { rawFrame } from './frame.ts';
-import { PUBACK, PUBREC } from './packet-types.ts';
-import { encodeProperties, malformed, NO_PROPERTIES, PublishProperties, readText } from './properties.ts';
-import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 /** Unacknowledged messages from one client. At this many, or this many bytes, the broker stops reading it. */
 export const RECEIVE_MAXIMUM = 8192;

@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { SubscribePacket } from 'aedes';
 import type { QoS } from '../../core/message.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
-import { Refusal } from '../refusal.ts';
 import { parseFilter, Subscription, type SubscriptionOptions } from '../state/subscription.ts';
 import type { Client } from './client.ts';
 

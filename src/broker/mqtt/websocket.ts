@@ -5,8 +5,8 @@ import { createWebSocketStream, WebSocketServer } from 'ws';
 import { ignore } from '../../core/waiting.ts';
 import type { HttpConfig } from '../../http/config.ts';
 import { isHostAllowed, isOriginAllowed } from '../../http/origins.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
-import { Refusal } from '../refusal.ts';
 
 /** A client may put several packets in one frame. */
 const FRAME_ALLOWANCE_BYTES = 256 * 1024;

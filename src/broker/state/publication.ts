@@ -1,7 +1,7 @@
 import type { Message } from '../../core/message.ts';
+import { type Frame, type PublishFlags, publishFrame } from '../../mqtt/frame.ts';
+import { NO_PROPERTIES } from '../../mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
-import { type Frame, type PublishFlags, publishFrame } from '../mqtt/frame.ts';
-import { NO_PROPERTIES } from '../mqtt/properties.ts';
 
 /** Roughly what the objects around a message take. */
 const OVERHEAD_BYTES = 400;

@@ -1,8 +1,8 @@
 import type { Pending } from '../../core/contracts.ts';
 import type { Message } from '../../core/message.ts';
 import { matchesTopic } from '../../match/topic.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { Store, Table } from '../../store/store.ts';
-import { Refusal } from '../refusal.ts';
 import { Publication } from './publication.ts';
 
 /** Devices retain every reading, and flash wears out. */

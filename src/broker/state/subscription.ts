@@ -1,7 +1,7 @@
 import type { QoS } from '../../core/message.ts';
 import { topicFilterProblem } from '../../match/topic.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
-import { Refusal } from '../refusal.ts';
 import type { Session } from './session.ts';
 
 const SHARE_PREFIX = '$share/';

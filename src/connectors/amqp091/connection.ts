@@ -1,6 +1,6 @@
 import { type Channel, type ChannelModel, connect, type SocketOptions } from 'amqplib';
-import type { Connection, Target } from '../../amqp/session.ts';
 import { ignore } from '../../core/waiting.ts';
+import type { Connection, Target } from '../amqp/session.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { socketOf } from './internals.ts';

@@ -1,8 +1,8 @@
 import type { Channel, ConsumeMessage } from 'amqplib';
 import { fromAmqp091 } from '../../amqp/amqp091.ts';
+import { SUBJECT_HEADER } from '../../core/identity.ts';
 import type { Message } from '../../core/message.ts';
 import type { Feed } from '../feed.ts';
-import { SUBJECT_HEADER } from '../identity.ts';
 import type { Prefetch } from '../prefetch.ts';
 import type { Attempt } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';

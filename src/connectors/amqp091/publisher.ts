@@ -1,10 +1,10 @@
 import type { ConfirmChannel, Message as Returned } from 'amqplib';
 import { isShortString, MAX_SHORT_STRING_BYTES, toAmqp091Properties } from '../../amqp/amqp091.ts';
-import { refusesRoutingKey, sizeLimitIn } from '../../amqp/rabbitmq.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
+import { SUBJECT_HEADER } from '../../core/identity.ts';
 import type { Message } from '../../core/message.ts';
-import { SUBJECT_HEADER } from '../identity.ts';
+import { refusesRoutingKey, sizeLimitIn } from '../amqp/rabbitmq.ts';
 import type { Attempt } from '../redialer.ts';
 import type { Outlet } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';

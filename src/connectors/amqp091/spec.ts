@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { isShortString, MAX_SHORT_STRING_BYTES } from '../../amqp/amqp091.ts';
-import { BROKER_URL_HINT, parseBrokerUrl } from '../../amqp/broker-url.ts';
-import { sessionFields } from '../../amqp/session-schema.ts';
 import { choice, duration, needless, refused } from '../../config/fields.ts';
+import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
+import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import type { ReceiverConfig, TransportSpec } from '../spec.ts';
 

@@ -1,7 +1,7 @@
-import { amqpReceiver } from '../../amqp/receiver.ts';
-import { AmqpSession, loadTarget, type Target } from '../../amqp/session.ts';
 import type { Receiver, Sender } from '../../core/contracts.ts';
 import { OperatorError } from '../../core/errors.ts';
+import { amqpReceiver } from '../amqp/receiver.ts';
+import { AmqpSession, loadTarget, type Target } from '../amqp/session.ts';
 import type { Connector, PartContext } from '../connector.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';

@@ -1,10 +1,10 @@
 import rhea, { type AmqpError, type Delivery, type EventContext, type Sender } from 'rhea';
 import { toAmqp10 } from '../../amqp/amqp10.ts';
-import { sizeLimitIn } from '../../amqp/rabbitmq.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { OutageError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
+import { sizeLimitIn } from '../amqp/rabbitmq.ts';
 import type { Attempt } from '../redialer.ts';
 import type { Outlet } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';

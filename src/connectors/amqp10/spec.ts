@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { BROKER_URL_HINT, parseBrokerUrl } from '../../amqp/broker-url.ts';
-import { sessionFields } from '../../amqp/session-schema.ts';
 import { byteSize, choice, duration, needless } from '../../config/fields.ts';
+import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
+import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, SessionConfig, TransportSpec } from '../spec.ts';
 import { expectsTls } from '../tls-schema.ts';

@@ -1,12 +1,12 @@
 import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
-import { encodeProperties } from '../../broker/mqtt/properties.ts';
 import { QUEUE_PREFIX } from '../../broker/queue-hook.ts';
 import type { Pending, Sender } from '../../core/contracts.ts';
 import { describeError, RejectedError } from '../../core/errors.ts';
 import type { Link } from '../../core/link.ts';
 import type { Message } from '../../core/message.ts';
-import { toMqttProperties } from '../../core/mqtt-properties.ts';
 import { topicNameProblem } from '../../match/topic.ts';
+import { toMqttProperties } from '../../mqtt/message.ts';
+import { encodeProperties } from '../../mqtt/properties.ts';
 import type { PartContext } from '../connector.ts';
 import type { SenderConfig } from '../spec.ts';
 import type { BrokerSenderOptions } from './spec.ts';

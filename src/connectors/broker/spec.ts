@@ -1,16 +1,8 @@
 import * as z from 'zod';
 import { QUEUE_PREFIX } from '../../broker/queue-hook.ts';
+import { checked, qos } from '../../config/fields.ts';
 import { topicFilterProblem, topicNameProblem } from '../../match/topic.ts';
 import type { Check, TransportSpec } from '../spec.ts';
-
-const qos = z.literal([0, 1, 2], 'expected 0, 1 or 2');
-
-function refuse(problemOf: (text: string) => string | undefined): z.ZodString {
-  return z.string().superRefine((text, context) => {
-    const message = problemOf(text);
-    if (message) context.addIssue({ code: 'custom', message });
-  });
-}
 
 function reservedProblem(topic: string): string | undefined {
   if (topic.startsWith(QUEUE_PREFIX)) return 'queues are reached with `transport: queue`';
@@ -20,12 +12,12 @@ function reservedProblem(topic: string): string | undefined {
 const topicProblem = (topic: string): string | undefined => topicNameProblem(topic) ?? reservedProblem(topic);
 
 const topicSchema = z.strictObject({
-  topic: refuse((filter) => topicFilterProblem(filter) ?? reservedProblem(filter)).describe('An MQTT topic filter.'),
+  topic: checked((filter) => topicFilterProblem(filter) ?? reservedProblem(filter)).describe('An MQTT topic filter.'),
   qos: qos.optional().describe('Accepted, and needless here: a message keeps the QoS that it was published with.'),
 });
 
 const senderSchema = z.strictObject({
-  default_topic: refuse(topicProblem)
+  default_topic: checked(topicProblem)
     .optional()
     .describe("The topic when the binding has no address. With neither, it is the message's subject."),
   qos: qos.default(1).describe('The QoS to publish with.'),

@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { steadyNow } from '../../core/clock.ts';
+import { MAX_ID_LENGTH } from '../../core/identity.ts';
 import type { Headers, MessageInit } from '../../core/message.ts';
 import { HttpError } from '../../http/endpoint.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import { documentIsJson, rawMembers } from '../../stream/json-syntax.ts';
 
-const MAX_ID_LENGTH = 256;
 const MAX_HEADERS = 128;
 const MAX_HEADER_BYTES = 64 * 1024;
 const RFC_3339 = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i;

@@ -1,5 +1,5 @@
 import type { IPublishPacket } from 'mqtt';
-import { fromMqtt, MESSAGE_ID } from '../../core/mqtt-properties.ts';
+import { fromMqtt, MESSAGE_ID } from '../../mqtt/message.ts';
 import type { SessionOptions } from './config.ts';
 import { contentHash } from './echoes.ts';
 import type { Arrival } from './intake.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, choice, duration, needless } from '../../config/fields.ts';
+import { byteSize, checked, choice, duration, needless, qos } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
 import { tlsSchema } from '../tls-schema.ts';
@@ -7,14 +7,6 @@ import { brokerUrlProblem } from './broker-url.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
 import { publishProblem, subscribeProblem } from './topics.ts';
 
-function checked(problemWith: (text: string) => string | undefined): z.ZodString {
-  return z.string().superRefine((text, context) => {
-    const message = problemWith(text);
-    if (message) context.addIssue({ code: 'custom', message });
-  });
-}
-
-const qos = z.literal([0, 1, 2], 'expected 0, 1 or 2');
 const mqttString = z.string().refine((text) => Buffer.byteLength(text) <= 65_535, 'must be at most 65535 bytes');
 
 const will = z.strictObject({

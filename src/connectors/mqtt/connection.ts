@@ -7,10 +7,10 @@ import {
   type Packet,
   ReasonCodes,
 } from 'mqtt';
-import { type Frame, rawFrame } from '../../broker/mqtt/frame.ts';
-import { Output } from '../../broker/mqtt/output.ts';
-import { FAILURE, PUBACK, PUBREL } from '../../broker/mqtt/packet-types.ts';
 import { deferred, ignore, settledOrAborted } from '../../core/waiting.ts';
+import { type Frame, rawFrame } from '../../mqtt/frame.ts';
+import { Output } from '../../mqtt/output.ts';
+import { FAILURE, PUBACK, PUBREL } from '../../mqtt/packet-types.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
 import { Wire } from './wire.ts';
 

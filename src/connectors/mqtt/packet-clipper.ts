@@ -1,4 +1,4 @@
-import { varintSize, writeVarint } from '../../broker/mqtt/varint.ts';
+import { varintSize, writeVarint } from '../../mqtt/varint.ts';
 
 const MORE = 0x80;
 const MAX_LENGTH_BYTES = 4;

@@ -1,10 +1,10 @@
 import type { IConnackPacket } from 'mqtt';
-import { type Frame, publishFrame } from '../../broker/mqtt/frame.ts';
-import { encodeProperties } from '../../broker/mqtt/properties.ts';
 import { describeError, RejectedError } from '../../core/errors.ts';
+import { SUBJECT_HEADER } from '../../core/identity.ts';
 import type { Message, QoS } from '../../core/message.ts';
-import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../core/mqtt-properties.ts';
-import { SUBJECT_HEADER } from '../identity.ts';
+import { type Frame, publishFrame } from '../../mqtt/frame.ts';
+import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../mqtt/message.ts';
+import { encodeProperties } from '../../mqtt/properties.ts';
 import type { PublishOptions } from './config.ts';
 import { TRAIL_HEADER } from './trail.ts';
 

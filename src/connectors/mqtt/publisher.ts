@@ -1,8 +1,8 @@
 import type { IConnackPacket } from 'mqtt';
 import type { Logger } from 'pino';
-import { FAILURE } from '../../broker/mqtt/packet-types.ts';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
+import { FAILURE } from '../../mqtt/packet-types.ts';
 import { Pace } from '../pace.ts';
 import { type Connection, reasonText } from './connection.ts';
 import { Echoes } from './echoes.ts';

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { IClientSubscribeOptions } from 'mqtt';
 import type { Logger } from 'pino';
-import { FAILURE } from '../../broker/mqtt/packet-types.ts';
 import { type Backoff, backoffDelay } from '../../core/backoff.ts';
 import { describeError } from '../../core/errors.ts';
 import type { Link } from '../../core/link.ts';
 import { TopicTree } from '../../match/topic.ts';
+import { FAILURE } from '../../mqtt/packet-types.ts';
 import type { SessionOptions, Topic } from './config.ts';
 import { type Connection, reasonText } from './connection.ts';
 import type { Ledger } from './managed-subscriptions.ts';

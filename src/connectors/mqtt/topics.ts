@@ -1,5 +1,5 @@
-import { fitsMqtt } from '../../core/mqtt-properties.ts';
 import { topicFilterProblem, topicNameProblem } from '../../match/topic.ts';
+import { fitsMqtt } from '../../mqtt/message.ts';
 
 const SHARE_PREFIX = /^\$share\/[^/+#]+\/(?=.)/;
 

@@ -1,5 +1,5 @@
+import { ID_HEADER, PARTITION_KEY, SUBJECT_HEADER, usableId } from '../../core/identity.ts';
 import { Message } from '../../core/message.ts';
-import { ID_HEADER, PARTITION_KEY, SUBJECT_HEADER, usableId } from '../identity.ts';
 import { parseTopic, type Topic } from './topic.ts';
 
 /** What a consumer is sent. */

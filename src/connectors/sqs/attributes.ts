@@ -1,4 +1,4 @@
-import { ID_HEADER } from '../identity.ts';
+import { ID_HEADER } from '../../core/identity.ts';
 
 /** The message attributes that the gateway itself writes and reads. `Subject` is GoBridge's name. */
 export const ATTRIBUTE = {

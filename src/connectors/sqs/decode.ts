@@ -1,6 +1,6 @@
 import type { MessageAttributeValue, Message as SqsMessage } from '@aws-sdk/client-sqs';
+import { PARTITION_KEY, usableId } from '../../core/identity.ts';
 import { Message } from '../../core/message.ts';
-import { PARTITION_KEY, usableId } from '../identity.ts';
 import { ATTRIBUTE } from './attributes.ts';
 
 /** A message as SQS or SNS carried it. */

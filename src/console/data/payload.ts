@@ -1,4 +1,4 @@
-import { formatBytes, printable } from '../../cli/output.ts';
+import { formatBytes, printable } from '../../core/display.ts';
 import { formatPath, isRecord, type Path } from '../../match/path.ts';
 import { formatNumber } from '../format.ts';
 

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { DeadLetterPage, DeadLetterView, RedriveResult } from '../../admin/shapes.ts';
-import { formatBytes } from '../../cli/output.ts';
+import { formatBytes } from '../../core/display.ts';
 import { ADMIN, admin } from '../api.ts';
 import { formatTime, plural, sentence } from '../format.ts';
 import { usePoll } from '../hooks.ts';

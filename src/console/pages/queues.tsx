@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { formatBytes } from '../../cli/output.ts';
+import { formatBytes } from '../../core/display.ts';
 import type { GroupStatus, QueueStatus } from '../../queue/status.ts';
 import { admin } from '../api.ts';
 import { formatNumber, plural } from '../format.ts';

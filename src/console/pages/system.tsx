@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { SystemFacts } from '../../admin/shapes.ts';
-import { formatBytes } from '../../cli/output.ts';
+import { formatBytes } from '../../core/display.ts';
 import { ADMIN } from '../api.ts';
 import { formatSpan, formatTime } from '../format.ts';
 import { usePoll } from '../hooks.ts';

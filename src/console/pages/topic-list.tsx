@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import { printable } from '../../cli/output.ts';
+import { printable } from '../../core/display.ts';
 import { summarize } from '../data/payload.ts';
 import type { TopicStore } from '../data/topic-store.ts';
 import { type Branch, buildTree, subjectSearch, visibleRows } from '../data/topic-tree.ts';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { printable } from '../../cli/output.ts';
+import { printable } from '../../core/display.ts';
 
 /** A value in large type, which shrinks to fit instead of losing digits. */
 export function Reading({ text, unit = '', stale }: { text: string; unit?: string; stale?: boolean }): VNode {

@@ -7,9 +7,9 @@ import rhea, {
   type Sender,
 } from 'rhea';
 import type { Login } from '../../broker/logins/login.ts';
-import { Refusal } from '../../broker/refusal.ts';
 import { describeError } from '../../core/errors.ts';
 import { ignore } from '../../core/waiting.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import { type Admission, type AmqpConnection, type Credentials, readPlainCredentials } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { ConsumerLink } from './consumer-link.ts';

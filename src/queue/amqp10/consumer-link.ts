@@ -1,7 +1,7 @@
 import type { Delivery, EventContext, Sender } from 'rhea';
-import { Refusal } from '../../broker/refusal.ts';
 import { describeError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { Lease } from '../lease.ts';
 import type { Consumer, Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';

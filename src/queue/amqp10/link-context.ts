@@ -1,8 +1,8 @@
 import type { AmqpError } from 'rhea';
 import type { Pass } from '../../broker/gate.ts';
 import type { Login } from '../../broker/logins/login.ts';
-import { Refusal } from '../../broker/refusal.ts';
 import { describeError, RejectedError, StoreFullError } from '../../core/errors.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { Peer } from '../amqp/peer.ts';
 import type { Catalog } from '../catalog.ts';
 

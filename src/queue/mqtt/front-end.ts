@@ -1,9 +1,9 @@
 import type { QueueClient, QueueFrontEnd, QueueSubscription } from '../../broker/queue-hook.ts';
-import { Refusal } from '../../broker/refusal.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import type { Catalog } from '../catalog.ts';
 import type { Group } from '../group.ts';
 import { queueNameOf } from '../names.ts';

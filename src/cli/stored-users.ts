@@ -1,14 +1,14 @@
 import { existsSync, lchownSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import pino from 'pino';
-import { loadWithoutSecrets } from '../../cli/config-file.ts';
-import { OperatorError, StoreFullError } from '../../core/errors.ts';
-import { Metrics } from '../../core/metrics.ts';
-import { InstanceLock } from '../../operate/instance-lock.ts';
-import { type LocationOptions, lastStateDir, locateStopped } from '../../operate/locations.ts';
-import { Store } from '../../store/store.ts';
-import { localUserAdmin, type UserAdmin } from './user-admin.ts';
-import { Users } from './users.ts';
+import { localUserAdmin, type UserAdmin } from '../broker/logins/user-admin.ts';
+import { Users } from '../broker/logins/users.ts';
+import { OperatorError, StoreFullError } from '../core/errors.ts';
+import { Metrics } from '../core/metrics.ts';
+import { InstanceLock } from '../operate/instance-lock.ts';
+import { type LocationOptions, lastStateDir, locateStopped } from '../operate/locations.ts';
+import { Store } from '../store/store.ts';
+import { loadWithoutSecrets } from './config-file.ts';
 
 /** Under sudo, what the store creates would be closed to the gateway's own user. */
 function giveToOwner(stateDir: string): void {

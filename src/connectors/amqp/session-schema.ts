@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { duration } from '../config/fields.ts';
-import { tlsSchema } from '../connectors/tls-schema.ts';
+import { duration } from '../../config/fields.ts';
+import { tlsSchema } from '../tls-schema.ts';
 
 /** The keys that the sessions of both AMQP versions have. */
 export const sessionFields = {

@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import type { IPublishPacket } from 'mqtt-packet';
-import { steadyNow } from './clock.ts';
-import { Message } from './message.ts';
+import { steadyNow } from '../core/clock.ts';
+import { usableId } from '../core/identity.ts';
+import { Message } from '../core/message.ts';
 
 export type MqttProperties = NonNullable<IPublishPacket['properties']>;
 type Publish = Pick<IPublishPacket, 'topic' | 'payload' | 'qos' | 'retain' | 'properties'>;
@@ -11,7 +12,6 @@ const CONTENT_TYPE = 'mqtt.content-type';
 const RESPONSE_TOPIC = 'mqtt.response-topic';
 const CORRELATION_TEXT = 'mqtt.correlation-data';
 const CORRELATION_BINARY = 'mqtt.correlation-data-base64';
-const MAX_ID_LENGTH = 256;
 const MAX_STRING_BYTES = 65_535;
 /** Brokers may disconnect on these (MQTT 5, section 1.5.4). */
 const DISALLOWED = /[\p{Cc}\p{Noncharacter_Code_Point}]/u;
@@ -42,7 +42,7 @@ export function fromMqtt({ topic, payload, qos, retain, properties }: Publish): 
   return new Message({
     subject: topic,
     payload: typeof payload === 'string' ? Buffer.from(payload) : payload,
-    id: id && id.length <= MAX_ID_LENGTH ? id : undefined,
+    id: usableId(id),
     headers,
     retained: retain,
     qos,

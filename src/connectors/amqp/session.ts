@@ -1,10 +1,10 @@
-import type { PartContext } from '../connectors/connector.ts';
-import { readCredentials } from '../connectors/credentials.ts';
-import { type Attempt, type Dialer, Redialer, type Timing } from '../connectors/redialer.ts';
-import { loadTls, type TlsOptions } from '../connectors/tls.ts';
-import type { Session } from '../core/contracts.ts';
-import type { Link } from '../core/link.ts';
-import { settledOrAborted } from '../core/waiting.ts';
+import type { Session } from '../../core/contracts.ts';
+import type { Link } from '../../core/link.ts';
+import { settledOrAborted } from '../../core/waiting.ts';
+import type { PartContext } from '../connector.ts';
+import { readCredentials } from '../credentials.ts';
+import { type Attempt, type Dialer, Redialer, type Timing } from '../redialer.ts';
+import { loadTls, type TlsOptions } from '../tls.ts';
 import { type BrokerUrl, parseBrokerUrl } from './broker-url.ts';
 import type { SessionFields } from './session-schema.ts';
 

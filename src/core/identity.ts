@@ -6,7 +6,7 @@ export const ID_HEADER = 'x-bridge.message-id';
 /** Messages with the same value of this header stay in order. */
 export const PARTITION_KEY = 'partition-key';
 
-const MAX_ID_LENGTH = 256;
+export const MAX_ID_LENGTH = 256;
 
 /** A producer's id, unless it is empty or too long to be one. */
 export function usableId(id: string | undefined): string | undefined {

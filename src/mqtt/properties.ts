@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import type { MqttProperties } from '../../core/mqtt-properties.ts';
-import { topicNameProblem } from '../../match/topic.ts';
-import { Refusal } from '../refusal.ts';
+import { topicNameProblem } from '../match/topic.ts';
+import type { MqttProperties } from './message.ts';
+import { Refusal } from './refusal.ts';
 
 // The properties of a PUBLISH, MQTT 5 section 3.3.2.3.
 const PAYLOAD_FORMAT = 0x01;

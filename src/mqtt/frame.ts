@@ -1,5 +1,5 @@
-import { steadyNow } from '../../core/clock.ts';
-import type { Message, QoS } from '../../core/message.ts';
+import { steadyNow } from '../core/clock.ts';
+import type { Message, QoS } from '../core/message.ts';
 import { PUBLISH } from './packet-types.ts';
 import { MESSAGE_EXPIRY, SUBSCRIPTION_IDENTIFIER } from './properties.ts';
 import { varintSize, writeVarint } from './varint.ts';

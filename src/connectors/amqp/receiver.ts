@@ -1,9 +1,9 @@
-import type { PartContext } from '../connectors/connector.ts';
-import type { Feed } from '../connectors/feed.ts';
-import { Prefetch } from '../connectors/prefetch.ts';
-import type { Attempt, Dialer } from '../connectors/redialer.ts';
-import type { Inlet, Receiver } from '../core/contracts.ts';
-import { settledOrAborted } from '../core/waiting.ts';
+import type { Inlet, Receiver } from '../../core/contracts.ts';
+import { settledOrAborted } from '../../core/waiting.ts';
+import type { PartContext } from '../connector.ts';
+import type { Feed } from '../feed.ts';
+import { Prefetch } from '../prefetch.ts';
+import type { Attempt, Dialer } from '../redialer.ts';
 import type { AmqpSession, Connection } from './session.ts';
 
 /** The most that a 0.9.1 prefetch count can say. */
