@@ -16,8 +16,11 @@ import type { Mistake } from './setup-file.ts';
 
 const MDNS_RECORDS = '/etc/avahi/services/edgebridge.service';
 
-/** Tells mDNS, the screen and the boot partition how to reach the box. Each is written only if it would change. */
-export function announce(box: Box): void {
+/**
+ * Tells mDNS, the screen and the boot partition how to reach the box. Each is written only if it would change.
+ * Returns whether the gateway answered.
+ */
+export function announce(box: Box): boolean {
   const facts = gatherFacts(box);
   const report = renderReport(facts);
 
@@ -32,6 +35,7 @@ export function announce(box: Box): void {
 
   const text = asTextFile(report);
   if (!box.read(`${BOOT}/${REPORT_FILE}`)?.equals(text)) box.overwriteOnBoot(REPORT_FILE, text);
+  return facts.isRunning;
 }
 
 function gatherFacts(box: Box): Facts {
@@ -81,9 +85,10 @@ function startMistakes(box: Box): Mistake[] {
   const causes = new Set(
     log
       .split('\n')
-      .filter((line) => !line.startsWith('{'))
+      .filter((line) => line !== '' && !line.startsWith('{'))
       .sort(),
   );
+  if (causes.size === 0) return [];
   return [{ file: 'The gateway', message: ['did not start:', ...causes].join('\n') }];
 }
 

@@ -67,9 +67,17 @@ test('the image is at most 300 MB, and comes with its checksum and package list'
 });
 
 describe('an untouched card on raspi3b', () => {
-  beforeAll(() => {
-    card = new Card(IMAGE, join(folder, 'untouched'));
-    return powerOn('raspi3b');
+  beforeAll(async () => {
+    for (let attempt = 1; ; attempt++) {
+      card = new Card(IMAGE, join(folder, `untouched-${attempt}`));
+      try {
+        return await powerOn('raspi3b');
+      } catch (error) {
+        // The SD driver does not survive the emulator being suspended in the middle of a transfer.
+        if (attempt === 3 || !vm.screen.includes('timeout waiting for hardware interrupt')) throw error;
+        console.log('the SD controller timed out; starting again with a new card');
+      }
+    }
   });
 
   test('reports a name of its own and the address that it was given', async () => {

@@ -86,13 +86,17 @@ export class Vm {
     return readFileSync(join(this.#card.folder, 'serial.log'), 'utf8');
   }
 
+  get hasOopsed() {
+    return this.screen.includes('Internal error: Oops');
+  }
+
   async ready() {
     const isReady = async () =>
       (await fetch(`${this.url}/api/v1/monitor/ready`, { signal: AbortSignal.timeout(5000) })).ok;
-    await eventually('the gateway', () => !this.isOn || isReady()).catch((error) => {
+    await eventually('the gateway', () => !this.isOn || this.hasOopsed || isReady()).catch((error) => {
       throw new Error(`the gateway did not start:\n${this.screen}`, { cause: error });
     });
-    if (!this.isOn) throw new Error(`the machine stopped:\n${this.screen}`);
+    if (!this.isOn || this.hasOopsed) throw new Error(`the machine stopped:\n${this.screen}`);
   }
 
   /** Runs a shell command as `admin`, and rejects if it fails. */
