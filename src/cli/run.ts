@@ -15,7 +15,7 @@ interface Options extends LocationOptions {
 
 async function run(options: Options): Promise<void> {
   // V8 would let garbage grow to four times the live heap, which a 512 MB box cannot spare.
-  setFlagsFromString('--heap-growing-percent=40');
+  setFlagsFromString('--heap-growing-percent=120');
   // Before anything slow, since a signal with no handler ends the process. npm repeats a Ctrl-C, so repeats are ignored.
   const started = deferred<Service>();
   const stopSignal = deferred<string>();

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, choice, duration, needless, refused } from '../../config/fields.ts';
+import { byteSize, checked, choice, duration, needless, refused } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
 import { expectsTls, tlsSchema } from '../tls-schema.ts';
@@ -21,12 +21,7 @@ function serverProblem(text: string): string | undefined {
 }
 
 const serverFields = {
-  server: z
-    .string()
-    .superRefine((text, context) => {
-      const message = serverProblem(text);
-      if (message) context.addIssue({ code: 'custom', message });
-    })
+  server: checked(serverProblem)
     .default('ws://localhost:8080')
     .describe("The broker's web port or a WebSocket proxy: `ws://HOST:PORT`, or `wss://…` for TLS."),
   auth_token: z
