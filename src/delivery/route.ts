@@ -52,6 +52,8 @@ export function usesOutbox({ delivery_mode, policy }: RouteConfig, { kind }: Res
   return policy.ack_after ? policy.ack_after === 'outbox_persist' : kind === 'remote';
 }
 
+const deletes = ({ retained, payload }: Message): boolean => retained && payload.length === 0;
+
 /** Done when both are, and failed if either fails. */
 export function both(first: Pending, second: Pending): Pending {
   if (!first || !second || first === second) return first ?? second;
@@ -106,9 +108,7 @@ export class Route {
   /** Never throws. With a waiting room, a full store delays its own part of the delivery rather than failing it. */
   deliver(message: Message, waitingRoom: WaitingRoom | undefined): Pending {
     this.#taken.value++;
-    // An empty retained message deletes a value that rules on the payload may have sent to any of the streams.
-    if (message.retained && message.payload.length === 0)
-      for (const { courier } of this.outlets) courier.sender?.remember?.(message);
+    if (deletes(message)) this.recall(message);
     const { targets, rules } = this.#resolve(message);
     for (const rule of rules) (this.#ruleMatches[rule] as Counter).value++;
     if (targets.length === 0) return this.reject(message, NO_MATCH, waitingRoom);
@@ -138,9 +138,10 @@ export class Route {
     return this.#resolve(message).targets.length > 0;
   }
 
-  /** Puts a message into the snapshots of the streams that it routes to. */
+  /** Puts a message into the snapshots of its streams. A deletion goes to all: rules on the payload may have chosen any. */
   recall(message: Message): void {
-    for (const { outlet } of this.#resolve(message).targets) outlet.courier.sender?.remember?.(message);
+    const outlets = deletes(message) ? this.outlets : this.#resolve(message).targets.map(({ outlet }) => outlet);
+    for (const { courier } of outlets) courier.sender?.remember?.(message);
   }
 
   #dispatch(message: Message, { outlet, origin, address, outbox, remote }: Target): Pending {

@@ -100,9 +100,7 @@ const subscription = z.strictObject({
   retain_as_published: z
     .boolean()
     .default(false)
-    .describe(
-      "MQTT 5: keep the publisher's retain flag on live messages too, for deletions from snapshots and `retain: source`.",
-    ),
+    .describe("MQTT 5: keep the publisher's retain flag on live messages too, for `retain: source`."),
 });
 
 export const topic = z.strictObject({

@@ -123,6 +123,8 @@ export class Intake {
     if (refusal) delivery = inlet.reject(message, refusal.code, refusal.reason);
     else if (!replay) delivery = inlet.deliver(message);
     else if (replay === 'recall') inlet.recall(message);
+    // Brokers clear the flag on a live message, so any empty one may have deleted a retained value.
+    if (!refusal && !replay && message.payload.length === 0) inlet.recall(message.with({ retained: true }));
     if (packetId !== undefined) feed.acknowledger.push(packetId, delivery);
     else delivery?.catch(() => this.#dropped.value++);
   }

@@ -146,6 +146,28 @@ test.each(VERSIONS)(
   },
 );
 
+test.each(VERSIONS)(
+  '%s: clearing a retained value at the broker removes it from the snapshot',
+  async (protocol_version) => {
+    const { port } = await mosquitto();
+    const publisher = await connectMqtt(port);
+    const gateway = await startGateway(pipeline([fromMqtt(port, { protocol_version }), toStream()]));
+    const live = await openStream(`${gateway.url}/events/live`);
+    await gateway.waitUntilSubscribed();
+    for (const [topic, payload] of [
+      ['sensors/kept', '1'],
+      ['sensors/gone', '2'],
+      ['sensors/gone', ''],
+    ]) {
+      await publisher.publishAsync(topic, payload, { qos: 1, retain: true });
+    }
+    await live.waitForMessages(3);
+    const stream = await openStream(`${gateway.url}/events/live?snapshot=1&ready=1`);
+    await stream.waitForEvent('heartbeat');
+    expect(stream.named('snapshot').map(({ data }) => data.subject)).toEqual(['sensors/kept']);
+  },
+);
+
 describe('managed subscriptions', () => {
   const reading = (port: number, filters: string[], session = {}) =>
     pipeline([fromMqtt(port, session, filters), toStream()]);
