@@ -8,7 +8,8 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { hubConfig, post } from '../../stream/hub.ts';
 import { launchBrowser } from '../../support/browser.ts';
 import { makeCertificates } from '../../support/certificates.ts';
-import { startGateway } from '../../support/gateway.ts';
+import { shippedConfig, startGateway } from '../../support/gateway.ts';
+import { connectMqtt } from '../../support/mqtt.ts';
 import { cleanUp, scratchDir } from '../../support/scratch.ts';
 import { openStream } from '../../support/sse.ts';
 import { waitFor } from '../../support/wait.ts';
@@ -127,4 +128,32 @@ test('with TLS a browser speaks HTTP/2, and so is not held to six connections', 
   const [plain] = await once(get(`${url}/hub?snapshot=1`, { ca: readFileSync(ca), agent: false }), 'response');
   expect([plain.statusCode, plain.httpVersion]).toEqual([200, '1.1']);
   expect(await gateway.stop()).toBe(0);
+});
+
+test('three tabs of three panels all work over HTTP/1.1, and a status page still loads', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const kinds = ['humidity', 'other', 'temperature'];
+  // Tabs of one context share the browser's six connections.
+  const context = await browser.newContext();
+  cleanUp(() => context.close());
+  const openTab = async () => {
+    const page = await context.newPage();
+    expect((await page.goto(gateway.url + ANY_PAGE))?.ok()).toBe(true);
+    return page;
+  };
+  const panels = `import('/client.js').then(({ connect }) => {
+    const gateway = connect();
+    const seen = [];
+    for (const kind of ${JSON.stringify(kinds)}) gateway.subscribe({ stream: 'sse-' + kind }, ({ payload }) => seen.push(payload));
+    return seen;
+  })`;
+  const tabs = [];
+  while (tabs.length < 3) tabs.push(await (await openTab()).evaluateHandle(panels));
+  const sensor = await connectMqtt(gateway.mqttPort);
+  for (const kind of kinds) await sensor.publishAsync(`sensors/${kind}/shed`, kind, { qos: 1 });
+  for (const tab of tabs) {
+    await waitFor(async () => (await tab.jsonValue()).length === 3);
+    expect((await tab.jsonValue()).sort()).toEqual(kinds);
+  }
+  await openTab();
 });
