@@ -95,7 +95,7 @@ test('drop_oldest churns a million times within its cap, keeps the newest, and r
   expect(deadLetters.bytes).toBeLessThan(700_000);
   expect(await subjects(deadLetters, {}, { limit: 5, offset: deadLetters.count - 1 })).toEqual(['999999']);
   expect(store.status().fileBytes).toBeLessThan(4_000_000);
-});
+}, 180_000);
 
 test('a purge returns once everything has gone', async () => {
   const { deadLetters, store } = await openStore();

@@ -98,7 +98,9 @@ describe('sender', () => {
     );
     await Promise.all([...sent, sent[0]].map((each) => send(each)));
     expect(await queue.counts()).toBe('45,0,0');
-    const { inlet } = await running({ receiver: { ...queue.options, ...QUICK_POLL } });
+    const { inlet } = await start({ receiver: { ...queue.options, ...QUICK_POLL } });
+    // One poll at a time: moto takes no lock on a group, and can hand it to two polls that overlap. SQS does not.
+    inlet.window = 10;
     const bySubject = (messages) =>
       messages.map(({ subject, payload }) => [subject, `${payload}`]).sort(([a], [b]) => a.localeCompare(b));
     expect(bySubject(await inlet.waitForMessages(45))).toEqual(bySubject(sent));
