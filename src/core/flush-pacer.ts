@@ -71,6 +71,10 @@ export class FlushPacer {
       this.#blocked = true;
       this.#retestInterval = FIRST_RETEST_MS;
       this.#retestAt = now + FIRST_RETEST_MS;
+    } else if (this.#retestAt === 0) {
+      // A new publisher is tested at once, which is quicker than watching it wait for a whole flush.
+      this.#blocked = true;
+      this.#retestAt = now;
     }
   }
 
