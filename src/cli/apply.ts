@@ -2,19 +2,16 @@ import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import type { ConfigState, Problem } from '../admin/shapes.ts';
-import { describeError, OperatorError } from '../core/errors.ts';
+import { failUnreadable } from '../config/problems.ts';
+import { OperatorError } from '../core/errors.ts';
 import { shortHash } from '../operate/config-history.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
 type Options = GatewayOptions & OutputOptions & { rollback?: boolean };
 
-async function readInput(file: string): Promise<Buffer> {
-  try {
-    return await (file === '-' ? buffer(process.stdin) : readFile(file));
-  } catch (error) {
-    throw new OperatorError(`cannot read the config: ${describeError(error)}`, { exitCode: 2 });
-  }
+function readInput(file: string): Promise<Buffer> {
+  return (file === '-' ? buffer(process.stdin) : readFile(file)).catch(failUnreadable);
 }
 
 /** The gateway's message names its own bridge.yaml, but the lines are those of the file that was sent. */

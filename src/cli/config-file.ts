@@ -1,11 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import type { Config } from '../config/config.ts';
 import { loadConfig } from '../config/load.ts';
-import { describeError, OperatorError } from '../core/errors.ts';
+import { failUnreadable } from '../config/problems.ts';
 
 export async function loadWithoutSecrets(file: string): Promise<Config> {
-  const content = await readFile(file).catch((error) => {
-    throw new OperatorError(`cannot read the config: ${describeError(error)}`, { exitCode: 2 });
-  });
+  const content = await readFile(file).catch(failUnreadable);
   return loadConfig(content, { file, secrets: 'skip' });
 }

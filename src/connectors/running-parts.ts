@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Config } from '../config/config.ts';
+import type { PartKind } from '../config/schema.ts';
 import type { Inlet, Receiver, Sender, Session } from '../core/contracts.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { Link } from '../core/link.ts';
@@ -9,7 +10,6 @@ import { settledOrAborted } from '../core/waiting.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import type { Connector, PartContext, Serving } from './connector.ts';
 
-export type PartKind = 'session' | 'receiver' | 'sender';
 export type Services = Omit<PartContext, 'link' | 'session'>;
 
 interface Declared {

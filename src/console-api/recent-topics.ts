@@ -61,7 +61,7 @@ export class RecentTopics {
 
   record(message: Message, now: number = this.#timeOf(message)): void {
     const { subject, payload } = message;
-    if (message.retained && payload.length === 0) {
+    if (message.deletes) {
       this.#forget(subject);
       return;
     }

@@ -93,6 +93,11 @@ export class Message {
     return this.expiresAt !== undefined && this.expiresAt <= steadyNow();
   }
 
+  /** In MQTT an empty retained message deletes its topic's value. */
+  get deletes(): boolean {
+    return this.retained && this.payload.length === 0;
+  }
+
   isOlderThan(other: Pick<Message, 'sequence' | 'receivedAt'>): boolean {
     return this.sequence === other.sequence ? this.receivedAt < other.receivedAt : this.sequence < other.sequence;
   }

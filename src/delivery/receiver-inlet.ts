@@ -38,10 +38,6 @@ export class ReceiverInlet implements Inlet {
     context.metrics.gauge('receiver_in_flight', 'Messages taken in and not yet acknowledged.', () => this.#count);
   }
 
-  get inFlight(): number {
-    return this.#count;
-  }
-
   /** Messages are waiting for room in a store. */
   get blocked(): boolean {
     return this.#waitingRoom?.occupied ?? false;

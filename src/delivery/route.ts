@@ -52,8 +52,6 @@ export function usesOutbox({ delivery_mode, policy }: RouteConfig, { kind }: Res
   return policy.ack_after ? policy.ack_after === 'outbox_persist' : kind === 'remote';
 }
 
-const deletes = ({ retained, payload }: Message): boolean => retained && payload.length === 0;
-
 /** Done when both are, and failed if either fails. */
 export function both(first: Pending, second: Pending): Pending {
   if (!first || !second || first === second) return first ?? second;
@@ -108,7 +106,7 @@ export class Route {
   /** Never throws. With a waiting room, a full store delays its own part of the delivery rather than failing it. */
   deliver(message: Message, waitingRoom: WaitingRoom | undefined): Pending {
     this.#taken.value++;
-    if (deletes(message)) this.recall(message);
+    if (message.deletes) this.recall(message);
     const { targets, rules } = this.#resolve(message);
     for (const rule of rules) (this.#ruleMatches[rule] as Counter).value++;
     if (targets.length === 0) return this.reject(message, NO_MATCH, waitingRoom);
@@ -140,7 +138,7 @@ export class Route {
 
   /** Puts a message into the snapshots of its streams. A deletion goes to all: rules on the payload may have chosen any. */
   recall(message: Message): void {
-    const outlets = deletes(message) ? this.outlets : this.#resolve(message).targets.map(({ outlet }) => outlet);
+    const outlets = message.deletes ? this.outlets : this.#resolve(message).targets.map(({ outlet }) => outlet);
     for (const { courier } of outlets) courier.sender?.remember?.(message);
   }
 

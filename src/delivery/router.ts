@@ -54,10 +54,6 @@ export class Router {
     return this.#outlets.get(senderId);
   }
 
-  route(routeId: string): Route | undefined {
-    return this.#routes.get(routeId);
-  }
-
   /** Shows a message to the observers, once even if both the broker and its receivers bring it. */
   show(message: Message): void {
     if (message === this.#lastShown) return;

@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import type { Config } from '../config/config.ts';
+import { failUnreadable } from '../config/problems.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { type StagedFile, stageFile, tryReadFile } from './files.ts';
 import { refusePlaceholderKeys } from './keys.ts';
@@ -32,12 +33,8 @@ export class ConfigFile {
     this.#overrides = { stateDir: fixedStateDir, listen };
   }
 
-  async read(): Promise<Buffer> {
-    try {
-      return await readFile(this.path);
-    } catch (error) {
-      throw new OperatorError(`cannot read the config: ${describeError(error)}`, { exitCode: 2 });
-    }
+  read(): Promise<Buffer> {
+    return readFile(this.path).catch(failUnreadable);
   }
 
   async parse(bytes: Buffer): Promise<Candidate> {

@@ -75,10 +75,9 @@ export class Snapshot {
       this.#bytes -= entry.bytes;
       entry.unlink();
     }
-    const deletes = message.retained && message.payload.length === 0;
     const fits = subject.length + frame.length <= this.#maxBytes;
     if (!fits) this.#onDrop();
-    entry.frame = deletes || !fits ? undefined : frame.copyOver(entry.frame);
+    entry.frame = message.deletes || !fits ? undefined : frame.copyOver(entry.frame);
     entry.sequence = message.sequence;
     entry.receivedAt = message.receivedAt;
     entry.expiresAt = message.expiresAt;
