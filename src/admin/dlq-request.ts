@@ -1,4 +1,4 @@
-import { parseDuration } from '../core/duration.ts';
+import { parseTime, TIME_FORMS } from '../core/time.ts';
 import { HttpError } from '../http/endpoint.ts';
 import type { DeadLetterFilter } from '../store/dead-letters.ts';
 import { type Fields, textField } from './request-body.ts';
@@ -7,8 +7,6 @@ export const MAX_REDRIVE_IDS = 100;
 export const MAX_DELETE_IDS = 1000;
 const MAX_PAGE = 1000;
 const DEFAULT_PAGE = 100;
-/** A time with no zone would mean one thing on the box and another on the laptop. */
-const ZONED_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/i;
 
 export const FILTER_FIELDS = {
   route_id: 'Only from this route.',
@@ -27,10 +25,9 @@ export const PAGE_FIELDS = {
 function time(fields: Fields, name: string): number | undefined {
   const text = textField(fields, name);
   if (!text) return undefined;
-  const ago = parseDuration(text);
-  if (ago !== undefined) return Date.now() - Math.round(ago);
-  if (ZONED_TIME.test(text) && !Number.isNaN(Date.parse(text))) return Date.parse(text);
-  throw new HttpError(400, `${name}: expected a time such as 2027-01-31T08:00:00Z, or a span such as 2h`);
+  const parsed = parseTime(text);
+  if (parsed === undefined) throw new HttpError(400, `${name}: expected ${TIME_FORMS}`);
+  return parsed;
 }
 
 /** An empty value, as a form sends for a blank field, does not filter. */
