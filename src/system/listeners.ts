@@ -23,6 +23,13 @@ interface Bound<L extends Listener> {
   listener: L;
 }
 
+/** The open listeners of every service, less those that a reload under way has chosen to keep. */
+const unclaimed = new Set<Bound<Listener>>();
+
+function release(bound: Bound<Listener>): void {
+  if (unclaimed.delete(bound)) bound.listener.close();
+}
+
 const identity = ({ name, address, variant }: WantedListener<Listener>): string =>
   JSON.stringify([name, address, variant]);
 
@@ -46,36 +53,40 @@ export class Listeners<L extends Listener = Listener> {
 
   async prepare(wantedListeners: readonly WantedListener<L>[]): Promise<Change> {
     const identities = new Set(wantedListeners.map(identity));
-    const kept = this.#bound.filter(({ wanted }) => identities.has(identity(wanted)));
-    const obsolete = this.#bound.filter((bound) => !kept.includes(bound));
-    // A port that moves to another host or protocol has to be let go first.
-    const displaced = obsolete.filter((old) =>
-      wantedListeners.some((w) => w.address.port === old.listener.address.port),
+    const kept = this.#bound.filter((bound) => identities.has(identity(bound.wanted)) && unclaimed.delete(bound));
+    const missing = wantedListeners.filter(
+      (wanted) => !kept.some((bound) => identity(bound.wanted) === identity(wanted)),
+    );
+    // A port that moves to another host, protocol or service has to be let go first.
+    const displaced = [...unclaimed].filter(({ listener }) =>
+      missing.some(({ address }) => address.port === listener.address.port),
     );
     const added: Bound<L>[] = [];
     const abort = async (): Promise<void> => {
       for (const { listener } of added) listener.close();
-      for (const old of displaced) old.listener = await bind(old.wanted);
+      for (const bound of kept) unclaimed.add(bound);
+      for (const bound of displaced) {
+        bound.listener = await bind(bound.wanted);
+        unclaimed.add(bound);
+      }
     };
 
-    for (const { listener } of displaced) listener.close();
+    displaced.forEach(release);
     try {
-      for (const wanted of wantedListeners) {
-        if (kept.some((bound) => identity(bound.wanted) === identity(wanted))) continue;
-        added.push({ wanted, listener: await bind(wanted) });
-      }
+      for (const wanted of missing) added.push({ wanted, listener: await bind(wanted) });
     } catch (error) {
       await abort();
       throw error;
     }
     const commit = (): void => {
-      for (const old of obsolete) if (!displaced.includes(old)) old.listener.close();
+      this.close();
       this.#bound = [...kept, ...added];
+      for (const bound of this.#bound) unclaimed.add(bound);
     };
     return { commit, abort };
   }
 
   close(): void {
-    for (const { listener } of this.#bound.splice(0)) listener.close();
+    this.#bound.splice(0).forEach(release);
   }
 }

@@ -1,6 +1,8 @@
+import amqplib from 'amqplib';
 import { expect, test } from 'vitest';
 import { shippedConfig, startGateway } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
+import { freePort } from '../support/server-process.ts';
 import { openStream } from '../support/sse.ts';
 import { waitFor } from '../support/wait.ts';
 
@@ -45,4 +47,18 @@ test.each(['max_bytes', 'max_total_bytes'])('health shows a queue at its %s unti
   expect(await causes()).toEqual(['store_full']);
   await gateway.adminJson('/queues/jobs/messages', { method: 'DELETE' });
   await waitFor(async () => (await causes()).length === 0);
+});
+
+test('a reload can move ports between listeners, and one that gives two the same port changes nothing', async () => {
+  const [http, first, second] = [await freePort(), await freePort(), await freePort()];
+  const config = (mqtt, amqp) => ({
+    http: { listen: `127.0.0.1:${http}` },
+    broker: { listen: `127.0.0.1:${mqtt}`, amqp091_listen: `127.0.0.1:${amqp}` },
+  });
+  const gateway = await startGateway(config(first, second));
+  await gateway.reload(config(second, first));
+  for (const clash of [config(first, first), config(second, second), config(http, first)])
+    await expect(gateway.reload(clash)).rejects.toThrow(/already in use|same port|also/);
+  expect((await connectMqtt(second)).connected).toBe(true);
+  await (await amqplib.connect(`amqp://127.0.0.1:${first}`)).close();
 });

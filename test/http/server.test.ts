@@ -201,7 +201,9 @@ describe.each(ENGINES)('the %s engine', (engine) => {
 
   test('a taken port or a clash of paths is a clear error that changes nothing', async () => {
     const [first, second] = [await serve(engine, GUARDED), await serve(engine, GUARDED)];
+    const keepingItsPort = await first.prepare({});
     await expect(second.prepare({ listen: `127.0.0.1:${first.port}` })).rejects.toThrow(/http\.listen.*already in use/);
+    keepingItsPort.commit();
     await expect(second.prepare({}, [...GUARDED, guarded('/open/', 'admin')])).rejects.toThrow(/used twice/);
     await (await second.prepare({}, [])).abort();
     expect((await call(`${second.url}/open`)).status).toBe(200);
