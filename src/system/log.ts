@@ -1,4 +1,5 @@
 import pino, { type Logger } from 'pino';
+import { ignore } from '../core/waiting.ts';
 
 const THROTTLE_MS = 10_000;
 const MAX_THROTTLED_KEYS = 256;
@@ -11,7 +12,10 @@ let secrets: string[] = [];
 /** From now on these values are masked in every log line, and by `maskSecrets`. */
 export function hideSecrets(values: readonly string[]): void {
   const forms = values.flatMap((value) => [value, JSON.stringify(value).slice(1, -1)]);
-  secrets = [...new Set([...secrets, ...forms])].filter((value) => value.length >= SHORTEST_MASKED);
+  // Longest first, or a secret that holds another would be left half shown.
+  secrets = [...new Set([...secrets, ...forms])]
+    .filter((value) => value.length >= SHORTEST_MASKED)
+    .sort((a, b) => b.length - a.length);
 }
 
 export function maskSecrets(text: string): string {
@@ -24,7 +28,7 @@ export function createLog(level = 'info'): Logger {
   const withPriority = (line: string): string => `<${SYSLOG_PRIORITY[line.split('"', 4)[3] ?? ''] ?? 6}>${line}`;
   // A log on a full disk must neither stop the gateway nor pile up in memory.
   const destination = pino.destination({ sync: true, maxLength: 1 << 20 });
-  destination.on('error', () => {});
+  destination.on('error', ignore);
   return pino(
     {
       level,
