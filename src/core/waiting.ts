@@ -1,3 +1,5 @@
+import type { Pending } from './contracts.ts';
+
 export interface Deferred<T = void> {
   readonly promise: Promise<T>;
   resolve(value: T): void;
@@ -26,6 +28,13 @@ export function settledOrAborted(work: Promise<unknown> | undefined, deadline: A
     work?.then(finish, finish);
     if (!work || deadline.aborted) finish();
   });
+}
+
+/** Settles once both have, so that nothing is still under way when a failure is reported. */
+export function both(first: Pending, second: Pending): Pending {
+  if (!first || !second || first === second) return first ?? second;
+  second.catch(ignore);
+  return first.finally(() => second);
 }
 
 export function ignore(): void {}

@@ -3,48 +3,20 @@ import type { Pending, Sender } from '../core/contracts.ts';
 import { describeError, OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
 import type { Link } from '../core/link.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { type Deferred, deferred, ignore } from '../core/waiting.ts';
+import { ignore } from '../core/waiting.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
+import { Job, type Terms } from './job.ts';
 import { type Cause, EXPIRED, giveUp, type Parcel } from './parcel.ts';
 
 const SWEEP_INTERVAL_MS = 100;
 /** However little patience a parcel has, a send that is under way gets this long. */
 const LEAST_ANSWER_MS = 1000;
 
-export interface Terms {
-  /** How long it may wait for a sender that is down before it becomes a dead letter. */
-  readonly patience: number;
-  /** For a stored parcel: false once it has been purged or dropped. */
-  readonly stillWanted?: () => boolean;
-}
-
-interface Job {
-  readonly parcel: Parcel;
-  readonly terms: Terms;
-  readonly since: number;
-  readonly done: Deferred;
-  /** `waiting` for an outage to end; `resting` between tries of its own. */
-  state: 'sending' | 'waiting' | 'resting' | 'over';
-  /** When the current try began, or when the rest ends. */
-  at: number;
-  tries: number;
-  failures: number;
-  deadLetterId: string | undefined;
-}
-
 interface Outage {
   readonly since: number;
   cause: string;
   probes: number;
   probeAt: number;
-}
-
-const isStored = ({ terms }: Job): boolean => terms.patience === Number.POSITIVE_INFINITY;
-
-/** Undefined if there is no `replay_budget`: it bounds only stored parcels, and only when it is written. */
-function budgetSpent(job: Job): boolean | undefined {
-  const budget = isStored(job) ? job.parcel.policy.replay_budget : undefined;
-  return budget === undefined ? undefined : performance.now() - job.since >= budget;
 }
 
 /**
@@ -121,7 +93,7 @@ export class Courier {
   /** A stream is about to be held up: what waits for an outage becomes dead letters now. */
   spillWaiting(): void {
     if (!this.#outage) return;
-    for (const job of this.#jobs) if (!isStored(job)) this.#spill(job);
+    for (const job of this.#jobs) if (!job.stored) this.#spill(job);
   }
 
   /** From now on nothing waits for an outage to end. */
@@ -136,18 +108,7 @@ export class Courier {
   }
 
   #hire(parcel: Parcel, terms: Terms): Job {
-    const since = performance.now();
-    const job: Job = {
-      parcel,
-      terms,
-      since,
-      done: deferred(),
-      state: 'waiting',
-      at: since,
-      tries: 0,
-      failures: 0,
-      deadLetterId: undefined,
-    };
+    const job = new Job(parcel, terms);
     this.#jobs.add(job);
     this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS);
     return job;
@@ -214,7 +175,7 @@ export class Courier {
       this.#finish(job, Promise.reject(error));
     } else if (error instanceof RejectedError) {
       this.#giveUp(job, { category: 'rejected', code: error.code, reason });
-    } else if (++job.failures >= policy.max_replay_attempts && budgetSpent(job) !== false) {
+    } else if (++job.failures >= policy.max_replay_attempts && job.budgetSpent !== false) {
       this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason });
     } else {
       job.state = 'resting';
@@ -240,7 +201,7 @@ export class Courier {
 
   #outOfPatience(job: Job, now: number): boolean {
     const { terms, since, state } = job;
-    if (isStored(job)) return false;
+    if (job.stored) return false;
     if (state === 'sending') return this.#silence(job, now) >= Math.max(terms.patience, LEAST_ANSWER_MS);
     return this.#stopping || now - Math.min(since, this.#outage?.since ?? since) >= terms.patience;
   }
@@ -252,7 +213,7 @@ export class Courier {
     }
     if (this.#outOfPatience(job, now)) {
       this.#spill(job);
-    } else if (job.state === 'waiting' && job.tries >= max_replay_attempts && budgetSpent(job) === true) {
+    } else if (job.state === 'waiting' && job.tries >= max_replay_attempts && job.budgetSpent === true) {
       this.#giveUp(job, { category: 'transient', code: 'RETRIES_EXHAUSTED', reason: this.outage ?? '' });
     } else if (job.state === 'resting' ? now >= job.at : job.state === 'waiting' && mayProbe) {
       this.#attempt(job);

@@ -41,6 +41,18 @@ export class Drainer {
     this.wake();
   }
 
+  /** The entries before this one have been handed to the courier. */
+  get next(): number {
+    return this.#next;
+  }
+
+  /** Hands over the rest at once, whatever the window. Only for a log that is nearly drained. */
+  sendAll(): void {
+    if (this.#stopped) return;
+    for (const entry of this.#log.read(this.#next, this.#log.count)) this.#send(entry);
+    this.wake();
+  }
+
   wake(): void {
     if (this.#scheduled) return;
     this.#scheduled = true;

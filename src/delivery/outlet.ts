@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Policy } from '../config/config.ts';
 import { steadyNow } from '../core/clock.ts';
+import type { Pending } from '../core/contracts.ts';
 import type { Metrics } from '../core/metrics.ts';
 import type { DeadLetters, StoredFailure } from '../store/dead-letters.ts';
 import { type Cap, LogCap } from '../store/log-cap.ts';
@@ -8,7 +9,8 @@ import { decodeMessage, encodeMessage } from '../store/message-codec.ts';
 import type { DurableLog, Store } from '../store/store.ts';
 import { Courier } from './courier.ts';
 import { Drainer } from './drainer.ts';
-import type { Parcel } from './parcel.ts';
+import type { Terms } from './job.ts';
+import { giveUp, type Parcel } from './parcel.ts';
 
 export const OUTBOX_PREFIX = 'outbox/';
 
@@ -29,11 +31,16 @@ export interface OutletContext {
 export class Outlet {
   readonly courier: Courier;
   readonly metrics: Metrics;
+  /** Whether any route of the config uses the outbox. */
+  outboxInUse = false;
   readonly #context: OutletContext;
   readonly #outbox: DurableLog;
   readonly #cap: LogCap;
   readonly #outboxDrainer: Drainer;
   readonly #redrivers = new Map<DurableLog, Drainer>();
+  /** Where the messages of each route end in the outbox. */
+  readonly #routeEnds = new Map<string, number>();
+  #handOver: Promise<void> | undefined;
   #stopping = false;
 
   constructor(senderId: string, context: OutletContext) {
@@ -61,9 +68,37 @@ export class Outlet {
   }
 
   /** Resolves after the flush. */
-  enqueue({ message, address, origin }: Parcel, cap: Cap): Promise<void> {
+  enqueue(parcel: Parcel, cap: Cap): Pending {
+    const { message, address, origin } = parcel;
     const note: OutboxNote = [origin.route_id, origin.binding_id, origin.source_id, address];
-    return this.#cap.append(this.#outbox, encodeMessage(message, note), cap);
+    const record = encodeMessage(message, note);
+    if (record.length > cap.max_bytes) {
+      // An upstream broker would otherwise wait for ever for room.
+      const reason = `it takes ${record.length} bytes, and the whole outbox is capped at ${cap.max_bytes}`;
+      return giveUp(
+        this.#context,
+        parcel,
+        { category: 'rejected', code: 'PAYLOAD_TOO_LARGE', reason },
+        this.courier.senderId,
+      );
+    }
+    const flushed = this.#cap.append(this.#outbox, record, cap);
+    this.#routeEnds.set(origin.route_id, this.#outbox.end);
+    return flushed;
+  }
+
+  /** Sends directly, except that a route which has just left the outbox does not overtake what it put there. */
+  carry(parcel: Parcel, terms: Terms, cap: Cap): Pending {
+    if (this.#outbox.count > 0 && !this.#handOver) {
+      const { next } = this.#outboxDrainer;
+      const end = this.outboxInUse ? (this.#routeEnds.get(parcel.origin.route_id) ?? 0) : this.#outbox.end;
+      if (next < Math.min(end, this.#outbox.flushedEnd)) return this.enqueue(parcel, cap);
+      // Only the next flush is still ahead. Storing more would keep a busy route in the outbox for ever.
+      if (next < end) this.#handOver = this.#sendUnflushed();
+    }
+    return this.#handOver
+      ? this.#handOver.then(() => this.courier.carry(parcel, terms))
+      : this.courier.carry(parcel, terms);
   }
 
   /** Sends these dead letters again by themselves, now and whenever more arrive. */
@@ -88,6 +123,12 @@ export class Outlet {
     this.#outboxDrainer.stop();
     if (this.#outbox.end > 0) this.#outbox.destroy();
     this.metrics.dispose();
+  }
+
+  async #sendUnflushed(): Promise<void> {
+    await this.#context.store.settle();
+    this.#outboxDrainer.sendAll();
+    this.#handOver = undefined;
   }
 
   #drainers(): Drainer[] {

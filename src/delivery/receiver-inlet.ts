@@ -2,8 +2,8 @@ import type { Inlet, Pending } from '../core/contracts.ts';
 import { OutageError } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { type Deferred, deferred } from '../core/waiting.ts';
-import { both, type Route } from './route.ts';
+import { both, type Deferred, deferred } from '../core/waiting.ts';
+import type { Route } from './route.ts';
 import { WaitingRoom } from './waiting-room.ts';
 
 /** `max_in_flight` alone would let large payloads fill a small box. */

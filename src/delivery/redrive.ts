@@ -1,14 +1,9 @@
 import { describeError } from '../core/errors.ts';
+import type { RedriveResult } from '../core/redrive-result.ts';
 import { settledOrAborted } from '../core/waiting.ts';
 import type { DeadLetter, DeadLetters } from '../store/dead-letters.ts';
 
 const TIMEOUT_MS = 30_000;
-
-export interface RedriveResult {
-  redriven: number;
-  failed: number;
-  errors: { id: string; error: string }[];
-}
 
 /** Sends in the order given and deletes each entry only once it is delivered, so a crash repeats and never loses. */
 export async function redriveAll(

@@ -3,10 +3,11 @@ import type { Pending } from '../core/contracts.ts';
 import type { RejectedError } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
+import { both } from '../core/waiting.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Cap } from '../store/log-cap.ts';
 import { compileAddress } from './address.ts';
-import type { Terms } from './courier.ts';
+import type { Terms } from './job.ts';
 import type { Outlet } from './outlet.ts';
 import { type Cause, giveUp, type Origin, type Parcel } from './parcel.ts';
 import { compileResolver, type Resolution } from './resolver.ts';
@@ -24,8 +25,9 @@ interface Target {
   readonly outlet: Outlet;
   readonly origin: Origin;
   readonly address: (message: Message) => string;
-  /** Set if messages go through the sender's outbox. */
-  readonly outbox: Cap | undefined;
+  /** Whether messages go through the sender's outbox. */
+  readonly stored: boolean;
+  readonly cap: Cap;
   readonly remote: boolean;
 }
 
@@ -36,11 +38,10 @@ export interface RouteContext {
   outlet(senderId: string): Outlet;
 }
 
+export type Bindings = ReadonlyMap<string, { binding: BindingConfig; senders: ResolvedSender[] }>;
+
 /** The senders behind each binding: one, or several where a transport splits a sender. */
-export function sendersByBinding({
-  bindings,
-  senders,
-}: Config): Map<string, { binding: BindingConfig; senders: ResolvedSender[] }> {
+export function sendersByBinding({ bindings, senders }: Config): Bindings {
   const declared = new Map<string, ResolvedSender[]>();
   for (const sender of senders) declared.set(sender.declared_id, [...(declared.get(sender.declared_id) ?? []), sender]);
   return new Map(bindings.map((binding) => [binding.id, { binding, senders: declared.get(binding.sender_id) ?? [] }]));
@@ -52,19 +53,13 @@ export function usesOutbox({ delivery_mode, policy }: RouteConfig, { kind }: Res
   return policy.ack_after ? policy.ack_after === 'outbox_persist' : kind === 'remote';
 }
 
-/** Done when both are, and failed if either fails. */
-export function both(first: Pending, second: Pending): Pending {
-  if (!first || !second || first === second) return first ?? second;
-  return Promise.allSettled([first, second])
-    .then(() => first)
-    .then(() => second);
-}
-
 /** One route of one config: it chooses senders and hands each its parcel. */
 export class Route {
   readonly config: RouteConfig;
   /** The outlets of all of its bindings. */
   readonly outlets = new Set<Outlet>();
+  /** Those that it reaches through their outbox. */
+  readonly outboxes = new Set<Outlet>();
   readonly #context: RouteContext;
   readonly #resolve: (message: Message) => Resolution<Target>;
   readonly #taken: Counter;
@@ -72,7 +67,7 @@ export class Route {
   readonly #terms: Terms;
   #remoteTerms: Terms;
 
-  constructor(config: RouteConfig, bindings: ReturnType<typeof sendersByBinding>, context: RouteContext) {
+  constructor(config: RouteConfig, bindings: Bindings, context: RouteContext) {
     this.config = config;
     this.#context = context;
     this.#terms = { patience: config.policy.send_retry_budget };
@@ -142,7 +137,7 @@ export class Route {
     for (const { courier } of outlets) courier.sender?.remember?.(message);
   }
 
-  #dispatch(message: Message, { outlet, origin, address, outbox, remote }: Target): Pending {
+  #dispatch(message: Message, { outlet, origin, address, stored, cap, remote }: Target): Pending {
     const { policy } = this.config;
     let parcel: Parcel;
     try {
@@ -156,9 +151,7 @@ export class Route {
         outlet.courier.senderId,
       );
     }
-    return outbox
-      ? outlet.enqueue(parcel, outbox)
-      : outlet.courier.carry(parcel, remote ? this.#remoteTerms : this.#terms);
+    return stored ? outlet.enqueue(parcel, cap) : outlet.carry(parcel, remote ? this.#remoteTerms : this.#terms, cap);
   }
 
   #target(binding: BindingConfig, sender: ResolvedSender): Target {
@@ -169,12 +162,15 @@ export class Route {
       on_full: sender.outbox?.on_full ?? on_full,
       max_count: this.config.policy.max_outbox_depth,
     };
+    const stored = usesOutbox(this.config, sender);
     this.outlets.add(outlet);
+    if (stored) this.outboxes.add(outlet);
     return {
       outlet,
       origin: { route_id: this.config.id, binding_id: binding.id, source_id: this.config.receiver_id },
       address: sender.kind === 'stream' ? () => binding.address : compileAddress(binding.address),
-      outbox: usesOutbox(this.config, sender) ? cap : undefined,
+      stored,
+      cap,
       remote: sender.kind === 'remote',
     };
   }

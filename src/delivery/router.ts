@@ -11,7 +11,7 @@ import type { DurableLog, Store } from '../store/store.ts';
 import { compileAddress } from './address.ts';
 import { OUTBOX_PREFIX, Outlet } from './outlet.ts';
 import { ReceiverInlet } from './receiver-inlet.ts';
-import { Route, sendersByBinding } from './route.ts';
+import { type Bindings, Route, sendersByBinding } from './route.ts';
 
 interface RunningSender {
   readonly part: Sender;
@@ -35,6 +35,7 @@ export class Router {
   readonly #routeMetrics = new Map<string, Metrics>();
   readonly #outageLogs: [senderId: string, log: DurableLog][] = [];
   #routes = new Map<string, Route>();
+  #bindings: Bindings = new Map();
   #config: Config | undefined;
   #lastShown: Message | undefined;
 
@@ -84,7 +85,7 @@ export class Router {
         throw new OperatorError('still no rule matches it');
       return this.inject(route_id, message);
     }
-    const { binding, senders: bound = [] } = sendersByBinding(this.#config as Config).get(binding_id) ?? {};
+    const { binding, senders: bound = [] } = this.#bindings.get(binding_id) ?? {};
     const senderOf = (id: string): Sender | never[] => this.#outlets.get(id)?.courier.sender ?? [];
     const original = [sender_id].flatMap(senderOf);
     const senders = original.length > 0 ? original : bound.flatMap(({ id }) => senderOf(id));
@@ -154,7 +155,7 @@ export class Router {
   }
 
   #configureRoutes(config: Config): void {
-    const bindings = sendersByBinding(config);
+    this.#bindings = sendersByBinding(config);
     const routes = new Map<string, Route>();
     for (const route of config.routes) {
       const previous = this.#routes.get(route.id)?.config.resolver?.rules ?? [];
@@ -166,11 +167,13 @@ export class Router {
       this.#routeMetrics.set(route.id, metrics);
       routes.set(
         route.id,
-        new Route(route, bindings, { ...this.#context, config, metrics, outlet: (id) => this.#outletFor(id) }),
+        new Route(route, this.#bindings, { ...this.#context, config, metrics, outlet: (id) => this.#outletFor(id) }),
       );
     }
     for (const id of this.#routes.keys()) if (!routes.has(id)) dispose(this.#routeMetrics, id);
     this.#routes = routes;
+    const outboxes = new Set([...routes.values()].flatMap((route) => [...route.outboxes]));
+    for (const outlet of this.#outlets.values()) outlet.outboxInUse = outboxes.has(outlet);
   }
 
   /** A removed receiver keeps its old routes for as long as it drains. */

@@ -194,6 +194,53 @@ describe('shared_outbox', () => {
     expect(await next.letters()).toMatchObject([{ error_code: 'SENDER_REMOVED', message: { subject: 'a' } }]);
   });
 
+  test.each(['reload', 'restart'])(
+    'a busy route that leaves it at a %s keeps its order, and stops writing',
+    async (how) => {
+      let engine = await startEngine(['uplink']);
+      engine.uplink.link.down('cut');
+      await Promise.all(numbered(3000).map((n) => engine.deliver(n)));
+      if (how === 'restart') {
+        await engine.stop();
+        engine = await startEngine(['uplink'], DIRECT, {}, await engine.reopen());
+      } else {
+        await engine.configure(['uplink'], DIRECT);
+      }
+      const pending = [engine.deliver(3000)];
+      engine.uplink.link.up();
+      while (!engine.router.outlet('uplink').idle) {
+        pending.push(engine.deliver(3000 + pending.length));
+        await sleep(1);
+      }
+      await Promise.all(pending);
+      expect(engine.uplink.subjects).toEqual(numbered(3000 + pending.length));
+      expect(engine.deliver('last')).toBeUndefined();
+    },
+  );
+
+  test('a direct route passes the backlog of another route', async () => {
+    const policy = { backoff: { initial_interval: '10ms' } };
+    const route = (id, delivery_mode) => ({ id, receiver_id: 'in', bindings: ['uplink'], delivery_mode, policy });
+    const engine = await startEngine(
+      ['uplink'],
+      {},
+      { routes: [route('bulk', 'shared_outbox'), route('alarm', 'direct_hold')] },
+    );
+    const inject = (id, subject) => engine.router.inject(id, new Message({ subject, payload: Buffer.alloc(0) }));
+    await Promise.all([inject('bulk', 'reading'), inject('alarm', 'fire')]);
+    await waitFor(() => engine.router.outlet('uplink').idle);
+    expect(engine.uplink.subjects).toEqual(['fire', 'reading']);
+  });
+
+  test('a message larger than the whole outbox is dead-lettered, so that an upstream broker moves on', async () => {
+    const stores = { outbox: { options: { max_bytes: '4KiB' } } };
+    const engine = await startEngine(['uplink'], {}, { upstream: true, stores });
+    await Promise.all([engine.deliver('big', { payload: Buffer.alloc(5000) }), engine.deliver('small')]);
+    await waitFor(() => engine.uplink.got.length > 0);
+    expect(engine.uplink.subjects).toEqual(['small']);
+    expect(await engine.letters()).toMatchObject([{ error_code: 'PAYLOAD_TOO_LARGE', message: { subject: 'big' } }]);
+  });
+
   test('replay_budget, when written, ends the retries of an outage', async () => {
     const engine = await startEngine(['uplink'], { policy: { replay_budget: '50ms', max_replay_attempts: 2 } });
     engine.uplink.link.down('cut');

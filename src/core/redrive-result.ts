@@ -1,0 +1,5 @@
+export interface RedriveResult {
+  redriven: number;
+  failed: number;
+  errors: { id: string; error: string }[];
+}
