@@ -139,7 +139,7 @@ export class Gateway {
       const trouble =
         outlet?.courier.outage ?? (blocked ? 'a store is full, so its source is left waiting' : undefined);
       const state = link.state === 'up' && trouble !== undefined ? 'down' : link.state;
-      return { kind, id, transport, state, cause: link.cause ?? trouble, backlog: outlet?.waiting };
+      return { kind, id, transport, state, cause: link.cause ?? trouble ?? link.advice, backlog: outlet?.waiting };
     });
   }
 

@@ -7,6 +7,8 @@ export type LinkState = 'connecting' | 'up' | 'down';
 export class Link {
   state: LinkState = 'connecting';
   cause: string | undefined;
+  /** What would help a link that is up, for the status. */
+  advice: string | undefined;
   readonly #log: Logger;
   readonly #watchers = new Set<() => void>();
 
