@@ -1,14 +1,19 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
+import { makeCertificates } from '../../../test/support/certificates.ts';
 import type { GatewayProcess, Loose } from '../../../test/support/gateway-process.ts';
+import { startMosquitto } from '../../../test/support/mosquitto.ts';
 import { startRedis } from '../../../test/support/redis.ts';
+import { freePort } from '../../../test/support/server-process.ts';
 import { TcpProxy } from '../../../test/support/tcp-proxy.ts';
-import { fromBroker, pipeline, toMqtt, toStream } from '../../../test/support/uplink-configs.ts';
+import { fromBroker, fromMqtt, pipeline, toMqtt, toStream } from '../../../test/support/uplink-configs.ts';
 import { waitFor } from '../../../test/support/wait.ts';
 import { Bench, type Scenario } from '../harness/bench.ts';
-import { type Peer, startMosquitto } from '../harness/peers.ts';
-import { diskBytesWritten, LOAD_CORE, megabytes } from '../harness/processes.ts';
+import { type Peer, startMosquitto as startPeer } from '../harness/peers.ts';
+import { cpuSeconds, diskBytesWritten, LOAD_CORE, megabytes } from '../harness/processes.ts';
 import { Publisher, roomSamples } from '../harness/publisher.ts';
 import { Readers } from '../harness/readers.ts';
+import { stampedPayload } from '../harness/stamp.ts';
 
 const packages = ['mosquitto'];
 const ON_LOAD_CORE = ['taskset', '--cpu-list', LOAD_CORE];
@@ -19,8 +24,10 @@ const LONG_QUEUE = 'max_queued_messages 1000000';
 /** Mosquitto tells MQTT 5 clients to keep this many in flight at most, and by default says 20. */
 const WIDE_WINDOW = 'max_inflight_messages 5000';
 
-function startCentral(bench: Bench, ...lines: string[]): Promise<Peer> {
-  return startMosquitto(bench, [LONG_QUEUE, ...lines], ON_LOAD_CORE);
+async function startCentral(bench: Bench, ...lines: string[]): Promise<Peer> {
+  const central = await startMosquitto({ config: [LONG_QUEUE, ...lines], prefix: ON_LOAD_CORE });
+  bench.defer(central.stop);
+  return central;
 }
 
 async function linkTo(bench: Bench, { port }: Peer, roundTrip = 0): Promise<TcpProxy> {
@@ -50,7 +57,7 @@ function edgebridge(session: Loose = {}, sender: Loose = {}): Forwarder {
 function mosquittoBridge(...lines: string[]): Forwarder {
   return async (bench, port) => {
     const bridge = ['connection central', `address 127.0.0.1:${port}`, 'topic sensors/# out 1'];
-    return (await startMosquitto(bench, [...lines, ...bridge])).port;
+    return (await startPeer(bench, [...lines, ...bridge])).port;
   };
 }
 
@@ -72,7 +79,7 @@ function forwardingOver(
       await waitFor(async () => (await offer(1)) && arrived(), 'the forwarder to connect and warm up');
       readers.reset();
       const start = performance.now();
-      await offer(bench.seconds);
+      await offer((2 * bench.seconds) / 3);
       const rate = (arrived() * 1000) / (performance.now() - start);
       parent.report(what, rate, 'msg/s');
       return rate;
@@ -130,7 +137,7 @@ async function redisRate(bench: Bench, topics: number, options: Loose = {}): Pro
     return (count * 1000) / (performance.now() - start);
   };
   await rateOver(1);
-  const rate = await rateOver(bench.seconds);
+  const rate = await rateOver((2 * bench.seconds) / 3);
 
   const redis = new Redis(server.port, '127.0.0.1');
   const sizes = await Promise.all((await redis.keys('*')).map((key) => redis.zcard(key)));
@@ -141,7 +148,81 @@ async function redisRate(bench: Bench, topics: number, options: Loose = {}): Pro
   return rate;
 }
 
+interface Traffic {
+  bytes: number;
+  qos?: 0 | 1;
+  protocol_version?: string;
+  tls?: boolean;
+}
+
+const TRAFFIC: Record<string, Traffic> = {
+  '120 B': { bytes: 120 },
+  '20 B at QoS 0': { bytes: 20, qos: 0 },
+  '1 kB on 3.1.1': { bytes: 1000, protocol_version: 'v3.1.1' },
+  '120 B over TLS': { bytes: 120, tls: true },
+  '256 kB': { bytes: 256_000 },
+};
+
+/** Sends bursts for this long, never far ahead of the reader, so that nothing piles up on the way. Returns the count. */
+async function relay(publisher: Publisher, readers: Readers, bytes: number, seconds: number): Promise<number> {
+  const burst = Math.min(5000, Math.ceil(4e6 / bytes));
+  const end = performance.now() + seconds * 1000;
+  let sent = 0;
+  readers.reset();
+  while (performance.now() < end) {
+    if (sent - (readers.all[0]?.messages ?? 0) > 3 * burst) await sleep(2);
+    else sent += await publisher.flood(30, burst);
+  }
+  await waitFor(() => readers.have(sent), 'every message to arrive');
+  return sent;
+}
+
+/** `in`: from Mosquitto to a stream's reader. `out`: from the embedded broker, through the outbox, to Mosquitto's. */
+async function timeConnector(bench: Bench, way: 'in' | 'out', what: string, traffic: Traffic): Promise<void> {
+  const { bytes, qos = 1, protocol_version, tls } = traffic;
+  const files = tls ? makeCertificates(bench.scratchDir()) : undefined;
+  const tlsPort = await freePort();
+  const secure = files
+    ? [`listener ${tlsPort} 127.0.0.1`, `certfile ${files.serverCert}`, `keyfile ${files.serverKey}`]
+    : [];
+  const central = await startCentral(bench, WIDE_WINDOW, 'set_tcp_nodelay true', ...secure);
+  const session = {
+    protocol_version,
+    ...(files && { broker_url: `mqtts://127.0.0.1:${tlsPort}`, tls: { ca_cert_file: files.ca } }),
+  };
+  const source = fromMqtt(central.port, session);
+  source.receivers[0].topics[0].qos = qos;
+  const parts = way === 'in' ? [source, toStream()] : [fromBroker(), toMqtt(central.port, session, { qos })];
+  const gateway = await bench.startGateway(pipeline(parts));
+  await gateway.waitUntilSubscribed();
+  const readers = await (way === 'in'
+    ? Readers.sse(gateway.port('http'), 1, '/events/live')
+    : Readers.mqtt({ port: central.port }, 1, 'sensors/#'));
+  const port = way === 'in' ? central.port : gateway.mqttPort;
+  const payload = stampedPayload(bytes, {});
+  const publisher = await Publisher.mqtt(
+    { port },
+    roomSamples().map(({ topic }) => ({ topic, payload })),
+  );
+  await relay(publisher, readers, bytes, 0.5);
+  const [start, ours, theirs] = [performance.now(), cpuSeconds(gateway.pid), cpuSeconds(central.pid)];
+  const count = await relay(publisher, readers, bytes, bench.seconds / 3);
+  bench.report(`${way}, ${what}`, (count * 1000) / (performance.now() - start), 'msg/s');
+  bench.report("    the gateway's CPU time for each", ((cpuSeconds(gateway.pid) - ours) * 1e6) / count, 'µs');
+  bench.report("    Mosquitto's", ((cpuSeconds(central.pid) - theirs) * 1e6) / count, 'µs');
+  if (bytes > 100_000) bench.report('    memory (anonymous)', megabytes(gateway.pid, 'RssAnon'), 'MB');
+  await bench.cleanUp();
+}
+
 export const scenarios: Scenario[] = [
+  ...(['in', 'out'] as const).map((way) => ({
+    name: `uplink/mqtt-${way}`,
+    about: `${way === 'in' ? 'from' : 'through the outbox to'} a Mosquitto on the load's core; MQTT 5 at QoS 1 unless stated`,
+    packages,
+    async run(bench: Bench) {
+      for (const [what, traffic] of Object.entries(TRAFFIC)) await timeConnector(bench, way, what, traffic);
+    },
+  })),
   {
     name: 'uplink/slow-link',
     about: "durable forwarding at QoS 1 over a 50 ms round trip, beside Mosquitto's bridge",
@@ -183,6 +264,7 @@ export const scenarios: Scenario[] = [
         WIDE_WINDOW,
       );
       bench.report('  edgebridge over it', ours / lossless, 'x');
+      await rate('edgebridge; central allows its default 20', edgebridge());
     },
   },
   {
@@ -191,7 +273,9 @@ export const scenarios: Scenario[] = [
     packages: ['redis-server'],
     async run(bench) {
       bench.report('10 subjects', await redisRate(bench, 10), 'msg/s', { atLeast: 50_000 });
-      bench.report('5,000 subjects, as JSON', await redisRate(bench, 5000, { encode: 'JSON' }), 'msg/s');
+      bench.report('5,000 subjects, as JSON', await redisRate(bench, 5000, { encode: 'JSON' }), 'msg/s', {
+        atLeast: 50_000,
+      });
     },
   },
   {
@@ -234,7 +318,7 @@ export const scenarios: Scenario[] = [
       await publisher.paced(200, 1);
       const start = performance.now();
       const [flushes, written] = [await metric(gateway, 'store_flushes_total'), diskBytesWritten(gateway.pid)];
-      await publisher.paced(200, 3 * bench.seconds);
+      await publisher.paced(200, 2 * bench.seconds);
       const flushed = (await metric(gateway, 'store_flushes_total')) - flushes;
       const seconds = (performance.now() - start) / 1000;
       bench.report('flushes', flushed / seconds, '/s', { atMost: 10 });
