@@ -39,9 +39,21 @@ genimage --loglevel 0 --config image/genimage.cfg --inputpath "$work" --outputpa
   --rootpath "$work/empty" --tmppath "$work/tmp" >/dev/null
 
 step 'compressing'
+sha256sum <"$work/card.img" >"$work/card.sha256" &
 xz -0 --threads=0 --stdout "$work/card.img" >"$work/card.img.xz"
 mv "$work/card.img.xz" "$output.img.xz"
 (cd "$(dirname "$output")" && sha256sum "$(basename "$output").img.xz") >"$output.img.xz.sha256"
+wait $!
+manifest=$(<image/imager-manifest.json)
+fill() { manifest=${manifest//"$1"/"$2"}; }
+fill @FOLDER@ "${IMAGE_FOLDER_URL%/}"
+fill @NAME@ "$(basename "$output")"
+fill @DATE@ "$(date -u +%F)"
+fill @CARD_SHA256@ "$(cut -c1-64 "$work/card.sha256")"
+fill '"@CARD_BYTES@"' "$(stat -c %s "$work/card.img")"
+fill '"@DOWNLOAD_BYTES@"' "$(stat -c %s "$output.img.xz")"
+echo "$manifest" >"$output.rpi-imager-manifest"
+cp src/console/icon.svg "$(dirname "$output")/edgebridge.svg"
 {
   dpkg-query --admindir="$root/var/lib/dpkg" --show --showformat='deb ${Package} ${Version}\n'
   find "$root/usr/lib/edgebridge/node_modules" -regextype posix-extended \

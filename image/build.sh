@@ -20,9 +20,10 @@ scripts/install-system-packages.sh image/packages.txt
 
 deb=$(scripts/package.sh arm64)
 npx esbuild image/setup/main.ts --bundle --platform=node --format=esm --target=node20 --log-level=warning \
-  --outfile=build/setup.mjs
+  --alias:yaml=./node_modules/yaml/browser/index.js --outfile=build/setup.mjs
 
 as_root env EDGEBRIDGE_CACHE="$cache" DEBIAN_MIRROR="${DEBIAN_MIRROR:-}" NODE="$(command -v node)" \
+  IMAGE_FOLDER_URL="${IMAGE_FOLDER_URL:-$(node -p 'url.pathToFileURL("build").href')}" \
   image/with-arm64.sh image/assemble.sh "$deb" build/setup.mjs \
   "build/edgebridge-$(node -p 'require("./package.json").version')-arm64"
 rm build/setup.mjs

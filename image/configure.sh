@@ -23,5 +23,10 @@ systemctl --quiet disable wpa_supplicant.service e2scrub_all.timer e2scrub_reap.
   systemd-networkd-wait-online.service
 systemctl --quiet mask sshd-keygen.service systemd-firstboot.service systemd-remount-fs.service \
   systemd-journal-catalog-update.service
+# Raspberry Pi Imager may add systemd.run= and this target to cmdline.txt. Its script cannot work on a read-only root,
+# and when that fails systemd powers off, at every start.
+mkdir -p /etc/systemd/system-generators
+ln -s /dev/null /etc/systemd/system-generators/systemd-run-generator
+ln -s /usr/lib/systemd/system/multi-user.target /etc/systemd/system/kernel-command-line.target
 # Tells systemd that /etc and /var match /usr, so that it does not try to update them at each boot.
 /usr/lib/systemd/systemd-update-done

@@ -3,8 +3,9 @@ import { describeError } from '../../src/core/errors.ts';
 import { ADMIN_KEY_FILE, isUsableKey } from '../../src/operate/keys.ts';
 import { BOOT, type Box, RUN, STATE } from './box.ts';
 import { takeDroppedConfig } from './dropped-config.ts';
+import { readImagerFiles } from './imager.ts';
 import { type Decision, decide, type Settings } from './settings.ts';
-import { type Mistake, parseSetupFile, replaceValues, SETUP_FILE } from './setup-file.ts';
+import { fillBlanks, type Mistake, parseSetupFile, replaceValues, SETUP_FILE } from './setup-file.ts';
 import { systemFiles } from './system-files.ts';
 
 const SETTINGS = '/data/settings.json';
@@ -39,7 +40,10 @@ export function applySetup(box: Box): void {
 
   const saved = attempt('read its saved settings', () => readSavedSettings(box)) ?? {};
   const bytes = attempt(`read ${SETUP_FILE}`, () => box.read(`${BOOT}/${SETUP_FILE}`));
-  const file = parseSetupFile(bytes ?? Buffer.alloc(0));
+  const typed = parseSetupFile(bytes ?? Buffer.alloc(0));
+  // A set-up file that cannot be read must not be written over.
+  const imager = typed.lines.length > 0 ? attempt("read Imager's files", () => readImagerFiles(box)) : undefined;
+  const file = imager?.values.length ? fillBlanks(typed, imager.values) : typed;
   const { settings, admin, mistakes, replacements } = decide(file, saved);
   const hostname = settings.hostname ?? defaultHostname(box.readText('/etc/machine-id'));
   const dataPartition = box.readText(`${RUN}/data-partition`);
@@ -53,7 +57,9 @@ export function applySetup(box: Box): void {
   attempt('store its settings', () => {
     storeAdminKey(box, admin);
     box.save(SETTINGS, JSON.stringify(settings), 0o600);
-    if (isLasting && replacements.length > 0) box.overwriteOnBoot(SETUP_FILE, replaceValues(file, replacements));
+    if (!isLasting) return;
+    if (file !== typed || replacements.length > 0) box.overwriteOnBoot(SETUP_FILE, replaceValues(file, replacements));
+    for (const name of imager?.files ?? []) box.overwriteOnBoot(name, undefined);
   });
   const aboutConfig = attempt('take bridge.yaml', () => takeDroppedConfig(box, isLasting)) ?? [];
   const strays = attempt('list the boot partition', () => strayFiles(box)) ?? [];
@@ -63,7 +69,7 @@ export function applySetup(box: Box): void {
     wifiName: settings.wifi_name,
     ssh,
     dataPartition,
-    mistakes: [...strays, ...mistakes, ...aboutConfig, ...failures],
+    mistakes: [...strays, ...(imager?.mistakes ?? []), ...mistakes, ...aboutConfig, ...failures],
   };
   box.save(OUTCOME, JSON.stringify(outcome), 0o600);
 }

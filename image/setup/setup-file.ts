@@ -110,6 +110,23 @@ function readValue(name: Name, typed: string): string {
   return READERS[name](text);
 }
 
+/** The file with these values typed in, except where it has something of its own. */
+export function fillBlanks(file: SetupFile, offered: [Name, string][]): SetupFile {
+  const typed = [...file.entries.filter(({ value }) => value !== ''), ...file.mistakes].map(({ name }) => name);
+  if (typed.includes('wifi_name') || typed.includes('wifi_password')) typed.push('wifi_name', 'wifi_password');
+  const lines = [...file.lines];
+  const blanks = file.entries.filter(({ value }) => value === '');
+  for (const [name, value] of offered.filter(([name]) => !typed.includes(name))) {
+    // In quotes, so that spaces and quotes at its ends stay. A line break would start a setting of its own.
+    const text = `${name} = "${value.replace(/[\r\n\u2028\u2029]/g, ' ')}"`;
+    const blank = blanks.findIndex((entry) => entry.name === name);
+    const [{ line = 0 } = {}] = blank < 0 ? [] : blanks.splice(blank, 1);
+    if (line > 0) lines[line - 1] = (lines[line - 1] ?? '').replace(/.*/, () => text);
+    else lines.push(`\r\n${text}`);
+  }
+  return parseSetupFile(Buffer.from(lines.join('')));
+}
+
 /** The file with new values on the given lines, and all else as it was. */
 export function replaceValues(file: SetupFile, replacements: Entry[]): Buffer {
   const lines = [...file.lines];

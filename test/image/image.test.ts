@@ -4,8 +4,10 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { version } from '../../package.json';
+import { IMAGER_COMMAND_LINE, networkConfig, userData, wifiKey } from '../provisioning/imager-files.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { freePort } from '../support/server-process.ts';
 import { openStream } from '../support/sse.ts';
@@ -66,6 +68,25 @@ test('the image is at most 300 MB, and comes with its checksum and package list'
   expect(readFileSync(`build/${NAME}.packages.txt`, 'utf8')).toMatch(/^deb edgebridge .*^deb nodejs .*^npm lmdb /ms);
 });
 
+test('its manifest has what Raspberry Pi Imager needs to offer it, check it and ask for Wi-Fi', () => {
+  const { imager, os_list } = JSON.parse(readFileSync(`build/${NAME}.rpi-imager-manifest`, 'utf8'));
+  const unpacked = (command: string) => execFileSync('sh', ['-c', `xz -dc "$0" | ${command}`, IMAGE]).toString();
+  expect(os_list).toEqual([
+    {
+      name: NAME,
+      description: expect.any(String),
+      icon: pathToFileURL('build/edgebridge.svg').href,
+      url: pathToFileURL(IMAGE).href,
+      extract_size: Number(unpacked('wc -c')),
+      extract_sha256: unpacked('sha256sum').slice(0, 64),
+      image_download_size: statSync(IMAGE).size,
+      release_date: expect.stringMatching(/^\d{4}-\d\d-\d\d$/),
+      init_format: 'cloudinit',
+      devices: imager.devices[0].tags,
+    },
+  ]);
+});
+
 describe('an untouched card on raspi3b', () => {
   beforeAll(async () => {
     for (let attempt = 1; ; attempt++) {
@@ -100,27 +121,25 @@ describe('an untouched card on raspi3b', () => {
   });
 });
 
-describe('a card with a filled-in set-up file on virt', () => {
+describe('a card set up by Imager and in the set-up file, on virt', () => {
   const ADDRESS = '10.0.2.50';
   const WIFI = { wifi_name: 'Café net', wifi_password: 'wifi #1 "password"' };
+  const WIFI_KEY = wifiKey(WIFI.wifi_name, WIFI.wifi_password);
   let adminKey = 'admin-key-typed-in-notepad';
   const ssh = (command: string, input?: string) =>
     eventually(command, async () => ({ output: await vm.ssh(command, input) })).then(({ output }) => output);
+  const startRouter = (password: string) =>
+    ssh(`sudo sh -s '${WIFI.wifi_name}' '${password}'`, readFileSync('test/image/wifi-router.sh', 'utf8'));
   const configWithStreamAt = (path: string) =>
     readFileSync('test/image/bridge.yaml', 'utf8').replace('/events/temperature', path);
 
   beforeAll(() => {
     execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', sshKeyFile]);
     card = new Card(IMAGE, join(folder, 'filled-in'));
-    card.fillIn({
-      hostname: 'Shed',
-      ...WIFI,
-      wifi_country: 'GB',
-      admin_key: adminKey,
-      ssh_key: readFileSync(`${sshKeyFile}.pub`, 'utf8').trim(),
-      ethernet_address: `${ADDRESS}/24`,
-      time_server: 'not one name',
-    });
+    card.write('user-data', userData('Shed', [readFileSync(`${sshKeyFile}.pub`, 'utf8').trim()]));
+    card.write('network-config', networkConfig(WIFI.wifi_name, WIFI_KEY));
+    card.write('cmdline.txt', `${card.read('cmdline.txt').trim()} ${IMAGER_COMMAND_LINE}`);
+    card.fillIn({ admin_key: adminKey, ethernet_address: `${ADDRESS}/24`, time_server: 'not one name' });
     return powerOn('virt', ADDRESS);
   });
 
@@ -134,7 +153,7 @@ describe('a card with a filled-in set-up file on virt', () => {
 
   test('leaves no secret on the boot partition, even in its free space', () => {
     expect(card.bootPartitionContains(WIFI.wifi_name)).toBe(true);
-    expect(card.bootPartitionContains(WIFI.wifi_password)).toBe(false);
+    expect(card.bootPartitionContains(WIFI_KEY)).toBe(false);
     expect(card.bootPartitionContains(adminKey)).toBe(false);
   });
 
@@ -186,8 +205,6 @@ describe('a card with a filled-in set-up file on virt', () => {
   });
 
   test('says when the Wi-Fi password is refused, joins when it is right, and takes an address without DHCP', async () => {
-    const startRouter = (password: string) =>
-      ssh(`sudo sh -s '${WIFI.wifi_name}' '${password}'`, readFileSync('test/image/wifi-router.sh', 'utf8'));
     await startRouter('another password');
     expect(await reportWith(/password was refused/)).toContain(WIFI.wifi_name);
     await startRouter(WIFI.wifi_password);
@@ -208,7 +225,7 @@ describe('a card with a filled-in set-up file on virt', () => {
     await vm.ssh('sudo systemctl poweroff').catch(() => {});
     await eventually('the shutdown', () => !vm.isOn);
     card.write('bridge.yaml', configWithStreamAt('/events/dropped'));
-    card.fillIn({ reset_admin_key: 'yes', time_server: '' });
+    card.fillIn({ ...WIFI, reset_admin_key: 'yes', time_server: '' });
     await powerOn('virt', ADDRESS);
 
     expect(await ssh('cat /etc/machine-id')).toBe(machineId);
@@ -218,6 +235,12 @@ describe('a card with a filled-in set-up file on virt', () => {
     ({ adminKey } = await logInByCode());
     expect((await callAdmin(vm, adminKey, 'status')).streams).toMatchObject([{ path: '/events/dropped' }]);
     expect(card.list()).not.toContain('bridge.yaml');
+  });
+
+  test('joins with a password that was typed into the set-up file, which is then gone from there', async () => {
+    await startRouter(WIFI.wifi_password);
+    await ssh('sudo iw dev wlan0 link | grep Connected');
+    expect(card.bootPartitionContains(WIFI.wifi_password)).toBe(false);
   });
 
   test(`boots after each of ${POWER_CUTS} power cuts under traffic, and has every acknowledged message`, async () => {
