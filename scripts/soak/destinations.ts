@@ -1,66 +1,17 @@
-import { once } from 'node:events';
-import { get, type IncomingMessage } from 'node:http';
-import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
-import amqplib from 'amqplib';
+import type { ConsumeMessage } from 'amqplib';
 import { Redis } from 'ioredis';
 import type { MqttClient } from 'mqtt';
-import rhea from 'rhea';
-import { ignore } from '../../src/core/waiting.ts';
+import { connectMqtt, forever, withAmqp10, withAmqp091 } from './clients.ts';
 import type { Ledger, Reading } from './ledger.ts';
 import type { Site } from './site.ts';
-import { connectMqtt } from './sources.ts';
+import { StreamReader } from './stream-reader.ts';
 
-const ROUTED = ['device', 'post', 'feed'];
-const QUEUED = [...ROUTED, 'job'];
+const DEVICES = ['device', 'legacy'];
+const ROUTED = [...DEVICES, 'post', 'feed'];
+const STREAMED = [...ROUTED, 'flood'];
+const QUEUED = [...ROUTED, 'job', 'job091', 'job10'];
 
 const parse = (payload: unknown): Reading => JSON.parse(String(payload));
-
-async function forever(work: () => Promise<unknown>): Promise<never> {
-  for (;;) {
-    await work().catch(ignore);
-    await sleep(100);
-  }
-}
-
-/** A dashboard that resumes by Last-Event-ID. What it skips counts as seen only where a `gap` announced it. */
-export class StreamReader {
-  gaps = 0;
-  response: IncomingMessage | undefined;
-  readonly #see: (reading: Reading) => void;
-  readonly #highest = new Map<string, { n: number; gaps: number }>();
-  #lastId: string | undefined;
-
-  constructor(url: string, see: (reading: Reading) => void) {
-    this.#see = see;
-    forever(() => this.#read(url));
-  }
-
-  async #read(url: string): Promise<void> {
-    const request = get(url, { headers: this.#lastId ? { 'last-event-id': this.#lastId } : {} });
-    [this.response] = (await once(request, 'response')) as [IncomingMessage];
-    let fields: Record<string, string> = {};
-    createInterface(this.response)
-      .on('error', ignore)
-      .on('line', (line) => {
-        const [, name = '', value = ''] = /^(\w*): ?(.*)/.exec(line) ?? [];
-        fields[name] = value;
-        if (line !== '') return;
-        this.#lastId = fields.id ?? this.#lastId;
-        if (fields.event === 'gap') this.gaps++;
-        if (fields.event === 'message') this.#take(JSON.parse(fields.data ?? '').payload);
-        fields = {};
-      });
-    await once(this.response, 'close');
-  }
-
-  #take({ source, n }: Reading): void {
-    const last = this.#highest.get(source) ?? { n: -1, gaps: 0 };
-    if (last.gaps < this.gaps) for (let skipped = last.n + 1; skipped < n; skipped++) this.#see({ source, n: skipped });
-    if (n > last.n) this.#highest.set(source, { n, gaps: this.gaps });
-    this.#see({ source, n });
-  }
-}
 
 export interface Destinations {
   streams: StreamReader[];
@@ -69,7 +20,7 @@ export interface Destinations {
 }
 
 export async function startDestinations(
-  { gateway, central, redis, ports }: Site,
+  { gateway, central, redis, relays, ports }: Site,
   ledger: Ledger,
 ): Promise<Destinations> {
   const subscriber = async (
@@ -80,40 +31,33 @@ export async function startDestinations(
     persistent = false,
   ): Promise<MqttClient> => {
     const see = ledger.destination(name, sources);
-    const session = persistent ? { clientId: 'logger', clean: false, properties: { sessionExpiryInterval: 3600 } } : {};
+    const session = persistent ? { clientId: name, clean: false, properties: { sessionExpiryInterval: 3600 } } : {};
     const client = connectMqtt(port, session).on('message', (_topic, payload) => see(parse(payload)));
     await client.subscribeAsync(filter, { qos: 1 });
     return client;
   };
-  await subscriber('persistent MQTT subscriber', ['device'], gateway.mqttPort, 'device/#', true);
-  await subscriber('queue group over MQTT', QUEUED, gateway.mqttPort, '$share/mqtt/$queue/jobs');
-  const collector = await subscriber('central broker, by outbox', ROUTED, central.port, 'readings');
+  await subscriber('persistent MQTT subscriber', DEVICES, ports.mqtt, 'device/#', true);
+  await subscriber('queue group over MQTT', QUEUED, ports.mqtt, '$share/mqtt/$queue/jobs');
+  for (const { id } of relays)
+    await subscriber(`out and back through ${id}`, ['relay'], ports.mqtt, `back/${id}`, true);
+  const collector = await subscriber('central broker, by outbox', [...ROUTED, 'bulk'], central.port, 'readings');
 
   const seeAmqp091 = ledger.destination('queue group over AMQP 0.9.1', QUEUED);
-  forever(async () => {
-    const connection = await amqplib.connect(`amqp://127.0.0.1:${ports.amqp091}`);
-    const closed = new Promise((resolve) => connection.on('error', ignore).on('close', resolve));
-    const channel = (await connection.createChannel()).on('error', ignore);
-    const take = (message: amqplib.ConsumeMessage | null): void => {
+  withAmqp091(ports.amqp091, (channel) => {
+    const take = (message: ConsumeMessage | null): void => {
       if (!message) return;
       seeAmqp091(parse(message.content));
       channel.ack(message);
     };
-    await channel.consume('$queue/jobs', take, { arguments: { 'x-consumer-group': 'amqp091' } });
-    await closed;
+    return channel.consume('$queue/jobs', take, { arguments: { 'x-consumer-group': 'amqp091' } });
   });
 
   const seeAmqp10 = ledger.destination('queue group over AMQP 1.0', QUEUED);
-  forever(async () => {
-    const connection = rhea
-      .create_container()
-      .on('error', ignore)
-      .connect({ host: '127.0.0.1', port: ports.amqp10, reconnect: false });
+  withAmqp10(ports.amqp10, (connection) =>
     connection
       .open_receiver({ source: '$queue/jobs', properties: { 'consumer-group': 'amqp10' } })
-      .on('message', ({ message }) => seeAmqp10(parse(message.body.content ?? message.body)));
-    await new Promise((resolve) => connection.on('disconnected', resolve).on('connection_close', resolve));
-  });
+      .on('message', ({ message }) => seeAmqp10(parse(message.body.content ?? message.body))),
+  );
 
   const seeRedis = ledger.destination('Redis, by direct_hold', ROUTED);
   const store = new Redis(redis.port, '127.0.0.1');
@@ -126,8 +70,12 @@ export async function startDestinations(
     }
   });
 
-  const streams = ['stream reader', 'stream reader that freezes'].map(
-    (name) => new StreamReader(`${gateway.url}/live`, ledger.destination(name, ROUTED)),
-  );
+  const reader = (name: string, sources: string[], query = ''): StreamReader =>
+    new StreamReader(`${gateway.url}/live${query}`, ledger.destination(name, sources));
+  const streams = [
+    reader('stream reader', STREAMED),
+    reader('stream reader with a pattern', ['feed'], `?q=${encodeURIComponent('{"source":"feed"}')}`),
+    reader('stream reader that freezes', STREAMED),
+  ];
   return { streams, collector };
 }

@@ -1,23 +1,28 @@
-import { execFileSync } from 'node:child_process';
-import { rmSync, statfsSync } from 'node:fs';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../../test/support/wait.ts';
 import type { Destinations } from './destinations.ts';
+import type { Ledger } from './ledger.ts';
 import type { Site } from './site.ts';
+import type { Sources } from './sources.ts';
+
+/** More than the stream's replay buffer and the kernel's buffers hold. */
+const FLOOD_MB = 48;
 
 /** `length` is how long it should last, in milliseconds. */
 export type Faults = Record<string, (length: number) => Promise<unknown>>;
 
 export function restarts({ gateway }: Site): Faults {
-  return {
-    'kill -9': () => gateway.kill().then(() => gateway.start()),
-    'stop and start': async () => {
-      const code = await gateway.stop();
-      if (code !== 0) throw new Error(`a stop ended with exit code ${code}: ${gateway.stderr}`);
-      await gateway.start();
-    },
+  const restart = async (signal: NodeJS.Signals): Promise<void> => {
+    if (!gateway.running) throw new Error(`the gateway died by itself: ${gateway.child.signalCode} ${gateway.stderr}`);
+    const code = await gateway.stop(signal);
+    if (signal === 'SIGTERM' && code !== 0) throw new Error(`a stop ended with exit code ${code}: ${gateway.stderr}`);
+    await gateway.start();
   };
+  return { 'kill -9': () => restart('SIGKILL'), 'stop and start': () => restart('SIGTERM') };
 }
 
 export function reloads({ gateway, config }: Site): Faults {
@@ -31,7 +36,13 @@ export function reloads({ gateway, config }: Site): Faults {
   };
 }
 
-export function surroundings({ gateway, links, central }: Site, { streams, collector }: Destinations): Faults {
+export function surroundings(
+  { gateway, links, upstream, central }: Site,
+  { streams, collector }: Destinations,
+  { feed, bulk, flood }: Sources,
+  ledger: Ledger,
+): Faults {
+  const storeIsFull = async (): Promise<boolean> => (await gateway.adminJson('/status')).store.state === 'full';
   const linkFaults = Object.entries(links).flatMap(([name, link]) =>
     (['cut', 'freeze'] as const).map((harm) => [
       `${harm} the ${name} link`,
@@ -54,21 +65,38 @@ export function surroundings({ gateway, links, central }: Site, { streams, colle
       await collector.subscribeAsync('readings', { qos: 1 });
       links.central.restore();
     },
-    // With the uplink down the outbox grows, so the store needs pages that it cannot have.
+    // It forgets the gateway's session, and so would drop readings until the gateway has subscribed again.
+    'restart the upstream broker': async () => {
+      feed.paused = true;
+      await sleep(500);
+      const stored = ledger.accounts.filter(({ destination }) => !destination.startsWith('stream'));
+      const owesFeed = (): boolean => stored.some(({ missing }) => [...missing].some((key) => key.startsWith('feed')));
+      await waitFor(() => !owesFeed(), 'the feed to drain', 90_000);
+      links.upstream.cut();
+      await upstream.restart();
+      const { connections } = links.upstream;
+      links.upstream.restore();
+      await waitFor(() => links.upstream.connections > connections);
+      await gateway.waitUntilSubscribed();
+      feed.paused = false;
+    },
+    // With the uplink down the outbox takes the store's free pages, and then needs more.
     'fill the disk': async (length) => {
       const filler = join(gateway.stateDir, 'filler');
-      const { bavail, bsize } = statfsSync(gateway.stateDir);
       links.central.cut();
-      execFileSync('sh', ['-c', 'head -c "$1" /dev/zero > "$0" || true', filler, String(bavail * bsize)], {
-        stdio: 'ignore',
-      });
-      await sleep(2 * length);
+      await once(spawn('dd', ['if=/dev/zero', `of=${filler}`, 'bs=64k'], { stdio: 'ignore' }), 'exit');
+      await waitFor(
+        async () => !(await bulk.burst()) && gateway.running && (await storeIsFull()),
+        'the store to run out of disk',
+      );
+      await sleep(length);
       rmSync(filler);
       links.central.restore();
     },
     'freeze a reader': async (length) => {
       const response = streams.at(-1)?.response?.pause();
-      await sleep(length);
+      for (let megabytes = 0; megabytes < FLOOD_MB; megabytes++)
+        await Promise.all([flood.burst(), sleep(length / FLOOD_MB)]);
       response?.resume();
     },
   };

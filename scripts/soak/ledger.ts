@@ -3,27 +3,41 @@ export interface Reading {
   n: number;
 }
 
+interface Account {
+  readonly destination: string;
+  readonly sources: readonly string[];
+  readonly seen: Set<string>;
+  readonly missing: Set<string>;
+  owed: number;
+  repeats: number;
+}
+
 const keyOf = ({ source, n }: Reading): string => `${source}#${n}`;
 
 /** What was acknowledged to each source, against what each destination has seen. */
 export class Ledger {
-  readonly acknowledged: Reading[] = [];
-  readonly #destinations = new Map<string, { sources: readonly string[]; seen: Set<string>; repeats: number }>();
+  readonly accounts: Account[] = [];
+  acknowledged = 0;
 
-  /** Declares a destination that must get everything from these sources. Returns how it reports a reading. */
-  destination(name: string, sources: readonly string[]): (reading: Reading) => void {
-    const account = { sources, seen: new Set<string>(), repeats: 0 };
-    this.#destinations.set(name, account);
-    return (reading) => {
-      if (account.seen.has(keyOf(reading))) account.repeats++;
-      account.seen.add(keyOf(reading));
-    };
+  acknowledge(reading: Reading): void {
+    const key = keyOf(reading);
+    this.acknowledged++;
+    for (const account of this.accounts) {
+      if (!account.sources.includes(reading.source)) continue;
+      account.owed++;
+      if (!account.seen.has(key)) account.missing.add(key);
+    }
   }
 
-  balance(): { destination: string; owed: number; repeats: number; missing: string[] }[] {
-    return [...this.#destinations].map(([destination, { sources, seen, repeats }]) => {
-      const owed = this.acknowledged.filter(({ source }) => sources.includes(source)).map(keyOf);
-      return { destination, owed: owed.length, repeats, missing: owed.filter((key) => !seen.has(key)) };
-    });
+  /** Declares a destination that must get everything from these sources. Returns how it reports a reading. */
+  destination(destination: string, sources: readonly string[]): (reading: Reading) => void {
+    const account: Account = { destination, sources, seen: new Set(), missing: new Set(), owed: 0, repeats: 0 };
+    this.accounts.push(account);
+    return (reading) => {
+      const key = keyOf(reading);
+      if (account.seen.has(key)) account.repeats++;
+      account.seen.add(key);
+      account.missing.delete(key);
+    };
   }
 }

@@ -1,61 +1,127 @@
-import mqtt, { type IClientOptions, type MqttClient } from 'mqtt';
-import { ignore } from '../../src/core/waiting.ts';
+import type { IClientOptions } from 'mqtt';
+import rhea from 'rhea';
+import { type Deferred, deferred } from '../../src/core/waiting.ts';
+import { connectMqtt, withAmqp10, withAmqp091 } from './clients.ts';
 import type { Ledger } from './ledger.ts';
 import type { Site } from './site.ts';
 
-const INTERVAL_MS = 10;
 const MAX_OUTSTANDING = 200;
+const LARGE_BYTES = 64 << 10;
 
-export function connectMqtt(port: number, options: IClientOptions = {}): MqttClient {
-  return mqtt
-    .connect({
-      host: '127.0.0.1',
-      port,
-      protocolVersion: 5,
-      reconnectPeriod: 100,
-      reconnectOnConnackError: true,
-      ...options,
-    })
-    .on('error', ignore);
+/** Resolves once the payload is acknowledged. */
+type Send = (payload: string) => Promise<unknown>;
+
+const NOT_CONNECTED: Send = () => Promise.reject(new Error('not connected'));
+
+function byMqtt(port: number, topic: string, qos: 1 | 2 = 1, options?: IClientOptions): Send {
+  const client = connectMqtt(port, options);
+  return (payload) => (client.connected ? client.publishAsync(topic, payload, { qos }) : NOT_CONNECTED(payload));
 }
 
-/** Sends 100 numbered readings a second from each kind of source. Returns a function that stops them. */
-export function startSources({ gateway, upstream }: Site, ledger: Ledger): () => void {
-  const publisher = (port: number, topic: string): ((payload: string) => Promise<unknown>) => {
-    const client = connectMqtt(port);
-    return (payload) => (client.connected ? client.publishAsync(topic, payload, { qos: 1 }) : Promise.reject());
+function byHttp(url: string): Send {
+  return async (body) => {
+    const response = await fetch(url, { method: 'POST', body });
+    const text = await response.text();
+    if (!response.ok) throw new Error(text);
   };
-  let posting = false;
-  // One at a time, since requests on several connections have no order.
-  const post = async (body: string): Promise<void> => {
-    if (posting) throw new Error('busy');
-    posting = true;
-    try {
-      const response = await fetch(`${gateway.url}/in?subject=post/readings`, { method: 'POST', body });
-      const text = await response.text();
-      if (!response.ok) throw new Error(text);
-    } finally {
-      posting = false;
-    }
-  };
-  const sources = {
-    device: publisher(gateway.mqttPort, 'device/readings'),
-    feed: publisher(upstream.port, 'feed/readings'),
-    job: publisher(gateway.mqttPort, '$queue/jobs'),
-    post,
-  };
+}
 
-  const timers = Object.entries(sources).map(([source, send]) => {
-    let next = 0;
-    let outstanding = 0;
-    return setInterval(() => {
-      if (outstanding >= MAX_OUTSTANDING) return;
-      const n = next++;
-      outstanding++;
-      send(JSON.stringify({ source, n, pad: 'x'.repeat(n % 50 === 0 ? 8000 : 100) }))
-        .then(() => ledger.acknowledged.push({ source, n }), ignore)
-        .finally(() => outstanding--);
-    }, INTERVAL_MS);
+function byAmqp091(port: number): Send {
+  let send = NOT_CONNECTED;
+  withAmqp091(port, (channel) => {
+    send = (payload) =>
+      new Promise((resolve, reject) =>
+        channel.sendToQueue('$queue/jobs', Buffer.from(payload), {}, (error) =>
+          error ? reject(error) : resolve(true),
+        ),
+      );
   });
-  return () => timers.forEach(clearInterval);
+  return (payload) => send(payload);
+}
+
+function byAmqp10(port: number): Send {
+  let send = NOT_CONNECTED;
+  withAmqp10(port, (connection, closed) => {
+    const unsettled = new Map<rhea.Delivery | undefined, Deferred>();
+    const link = connection.open_sender('$queue/jobs');
+    link.on('accepted', ({ delivery }) => unsettled.get(delivery)?.resolve());
+    link.on('settled', ({ delivery }) => {
+      unsettled.get(delivery)?.reject(new Error('not accepted'));
+      unsettled.delete(delivery);
+    });
+    send = (payload) => {
+      if (!link.sendable()) return NOT_CONNECTED(payload);
+      const answer = deferred();
+      unsettled.set(link.send({ body: rhea.message.data_section(Buffer.from(payload)) }), answer);
+      return answer.promise;
+    };
+    closed.then(() => {
+      send = NOT_CONNECTED;
+      for (const { reject } of unsettled.values()) reject(new Error('closed'));
+    });
+  });
+  return (payload) => send(payload);
+}
+
+/** Sends numbered readings at a steady rate, and enters those that are acknowledged in the ledger. */
+class Source {
+  paused = false;
+  readonly #name: string;
+  readonly #send: Send;
+  readonly #ledger: Ledger;
+  #next = 0;
+  #outstanding = 0;
+
+  constructor(name: string, send: Send, ledger: Ledger, perSecond: number, window = MAX_OUTSTANDING) {
+    this.#name = name;
+    this.#send = send;
+    this.#ledger = ledger;
+    setInterval(() => {
+      if (!this.paused && this.#outstanding < window) this.#sendOne(this.#next % 50 === 0 ? 8000 : 100);
+    }, 1000 / perSecond);
+  }
+
+  /** Sends a megabyte at once. False if any of it is refused. */
+  async burst(): Promise<boolean> {
+    return (await Promise.all(Array.from({ length: 16 }, () => this.#sendOne(LARGE_BYTES)))).every(Boolean);
+  }
+
+  async #sendOne(padding: number): Promise<boolean> {
+    const reading = { source: this.#name, n: this.#next++ };
+    this.#outstanding++;
+    try {
+      await this.#send(JSON.stringify({ ...reading, pad: 'x'.repeat(padding) }));
+      this.#ledger.acknowledge(reading);
+      return true;
+    } catch {
+      return false;
+    } finally {
+      this.#outstanding--;
+    }
+  }
+}
+
+export type Sources = ReturnType<typeof startSources>;
+
+export function startSources({ gateway, upstream, ports }: Site, ledger: Ledger) {
+  const source = (name: string, send: Send, perSecond: number, window?: number): Source =>
+    new Source(name, send, ledger, perSecond, window);
+  return {
+    device: source('device', byMqtt(ports.mqtt, 'device/new'), 100),
+    legacy: source(
+      'legacy',
+      byMqtt(ports.mqtt, 'device/old', 2, { protocolVersion: 4, clientId: 'old', clean: false }),
+      20,
+    ),
+    feed: source('feed', byMqtt(upstream.port, 'feed/readings'), 100),
+    // One at a time, since requests on several connections have no order.
+    post: source('post', byHttp(`${gateway.url}/in?subject=post/readings`), 100, 1),
+    job: source('job', byMqtt(ports.mqtt, '$queue/jobs'), 40),
+    job091: source('job091', byAmqp091(ports.amqp091), 40),
+    job10: source('job10', byAmqp10(ports.amqp10), 40),
+    // The imitation of SQS takes little more.
+    relay: source('relay', byMqtt(ports.mqtt, 'relay/readings'), 10),
+    flood: source('flood', byMqtt(ports.mqtt, 'flood/readings'), 2),
+    bulk: source('bulk', byMqtt(ports.mqtt, 'bulk/readings'), 2),
+  };
 }

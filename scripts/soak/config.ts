@@ -1,0 +1,88 @@
+import type { Loose } from '../../test/support/gateway-process.ts';
+import { QUICK_RECONNECT, type Relay } from './relays.ts';
+
+const QUICK_RETRY = { backoff: { initial_interval: '200ms', max_interval: '1s' }, send_timeout: '5s' };
+
+export type Ports = Record<'http' | 'mqtt' | 'amqp091' | 'amqp10' | 'upstream' | 'central' | 'redis', number>;
+
+/** Each edition changes streams, senders, receivers and routes, and none changes where a reading goes. */
+export function soakConfig(edition: number, ports: Ports, relays: readonly Relay[]): Loose {
+  const at = (name: keyof Ports): string => `127.0.0.1:${ports[name]}`;
+  const mqttSession = (id: 'upstream' | 'central'): Loose => ({
+    id,
+    transport: 'mqtt',
+    options: { session: { broker_url: `tcp://${at(id)}`, client_id: id, keep_alive: 3, ...QUICK_RECONNECT } },
+  });
+  const local = (id: string, ...spare: string[]): Loose => ({
+    id,
+    transport: 'broker',
+    topics: [`${id}/#`, ...spare].map((topic) => ({ topic })),
+  });
+  const route = (receiver_id: string, bindings: string[], more: Loose = {}): Loose => ({
+    id: `${receiver_id}-${bindings[0]}`,
+    receiver_id,
+    bindings,
+    dispatch_mode: 'fan_out',
+    policy: { ...QUICK_RETRY, max_in_flight: 500 + (edition % 5) },
+    ...more,
+  });
+  const bind = (id: string, address = '', sender_id = id): Loose => ({ id, sender_id, address });
+  // The relays' parts take turns to change, so that each also lives through reloads.
+  const seconds = (turn: number): number => 5 + (Math.floor((edition + turn) / 10) % 2);
+
+  return {
+    http: { listen: at('http') },
+    broker: { listen: at('mqtt'), amqp091_listen: at('amqp091'), amqp10_listen: at('amqp10') },
+    queues: { declare: [{ name: 'jobs', groups: ['mqtt', 'amqp091', 'amqp10'] }] },
+    sessions: [
+      mqttSession('upstream'),
+      mqttSession('central'),
+      ...relays.flatMap(({ id, session }) => (session ? { id, transport: id, options: { session } } : [])),
+    ],
+    receivers: [
+      local('device', `spare/${edition % 2}`),
+      local('relay'),
+      local('flood'),
+      local('bulk'),
+      {
+        id: 'post',
+        transport: 'http',
+        options: { path: '/in', format: 'raw', max_body_size: `${1 + (edition % 2)}MiB` },
+      },
+      {
+        id: 'feed',
+        session_id: 'upstream',
+        topics: ['feed/#', `spare/${edition % 3}`].map((topic) => ({ topic, qos: 1 })),
+      },
+      ...relays.map(({ id, receiver }, index) => ({ id: `from-${id}`, ...receiver(seconds(index)) })),
+    ],
+    senders: [
+      { id: 'stream', transport: 'http', options: { path: '/live', max_clients: 100 + (edition % 2) } },
+      { id: 'central', session_id: 'central', options: { sender: { timeout: `${20 + (edition % 3)}s` } } },
+      { id: 'redis', transport: 'redis', options: { address: at('redis') } },
+      { id: 'jobs', transport: 'queue', options: { queue: 'jobs' } },
+      { id: 'local', transport: 'broker' },
+      ...relays.map(({ id, sender }, index) => ({ id, ...sender(seconds(index + 5)) })),
+    ],
+    bindings: [
+      bind('stream'),
+      bind('central', 'readings'),
+      bind('redis'),
+      bind('jobs'),
+      ...relays.flatMap(({ id, address }) => [bind(id, address), bind(`back-${id}`, `back/${id}`, 'local')]),
+    ],
+    routes: [
+      ...['device', 'post', 'feed'].flatMap((id) => [
+        route(id, ['stream', 'central', 'jobs']),
+        route(id, ['redis'], { delivery_mode: 'direct_hold' }),
+      ]),
+      route('flood', ['stream']),
+      route('bulk', ['central']),
+      route(
+        'relay',
+        relays.map(({ id }) => id),
+      ),
+      ...relays.map(({ id }) => route(`from-${id}`, [`back-${id}`])),
+    ],
+  };
+}
