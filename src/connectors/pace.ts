@@ -20,10 +20,12 @@ export class Pace {
     return Math.floor(this.#window);
   }
 
-  acknowledged(afterMs: number): void {
+  acknowledged(afterMs: number, count = 1): void {
     this.#quickestMs = Math.min(this.#quickestMs, afterMs);
     const queuing = afterMs > 2 * this.#quickestMs + BUSY_MS;
     const tooMany = afterMs > SLOW_MS || (queuing && this.#window >= USUAL_WINDOW);
-    this.#window = tooMany ? Math.max(this.#window - EASE_OFF, LEAST_WINDOW) : Math.min(this.#window + 1, MOST_WINDOW);
+    this.#window = tooMany
+      ? Math.max(this.#window - count * EASE_OFF, LEAST_WINDOW)
+      : Math.min(this.#window + count, MOST_WINDOW);
   }
 }

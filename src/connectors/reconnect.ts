@@ -2,12 +2,22 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Backoff, backoffDelay } from '../core/backoff.ts';
 import type { Link } from '../core/link.ts';
 import { ignore } from '../core/waiting.ts';
+import type { ReconnectOptions } from './reconnect-schema.ts';
 
 /** A connection that ends sooner counts as a failed attempt, so that a server that accepts and then drops is not hammered. */
 const STABLE_MS = 10_000;
 
-export function doubling(first: number, longest: number): Backoff {
-  return { initial_interval: first, max_interval: Math.max(first, longest), multiplier: 2, jitter: 0.2 };
+export function backoffOf({
+  reconnect_delay,
+  reconnect_max_delay,
+  reconnect_multiplier = 2,
+}: ReconnectOptions): Backoff {
+  return {
+    initial_interval: reconnect_delay,
+    max_interval: Math.max(reconnect_delay, reconnect_max_delay),
+    multiplier: reconnect_multiplier,
+    jitter: 0.2,
+  };
 }
 
 /**

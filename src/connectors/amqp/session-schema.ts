@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { duration } from '../../config/fields.ts';
+import { reconnectFields } from '../reconnect-schema.ts';
 import { tlsSchema } from '../tls-schema.ts';
 
 /** The keys that the sessions of both AMQP versions have. */
@@ -8,8 +9,7 @@ export const sessionFields = {
   password: z.string().optional().describe('Its password.'),
   tls: tlsSchema,
   connect_timeout: duration().prefault('30s').describe('How long one attempt to connect may take.'),
-  reconnect_delay: duration().prefault('1s').describe('The first wait before connecting again.'),
-  reconnect_max_delay: duration().prefault('30s').describe('The longest wait before connecting again.'),
+  ...reconnectFields('1s', '30s'),
   reconnect_multiplier: z.number().min(1).default(2).describe('How much each wait grows.'),
 };
 

@@ -3,8 +3,10 @@ import type { Link } from '../../core/link.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import type { PartContext } from '../connector.ts';
 import { readCredentials } from '../credentials.ts';
+import { backoffOf } from '../reconnect.ts';
 import { type Attempt, type Dialer, Redialer, type Timing } from '../redialer.ts';
 import { loadTls, type TlsOptions } from '../tls.ts';
+import { expectsTls } from '../tls-schema.ts';
 import { type BrokerUrl, parseBrokerUrl } from './broker-url.ts';
 import type { SessionFields } from './session-schema.ts';
 
@@ -21,7 +23,7 @@ export async function loadTarget(
 ): Promise<Target> {
   const { secure, ...url } = parseBrokerUrl(address) as BrokerUrl;
   const stored = await readCredentials(credentials_uri, configDir);
-  const wantsTls = secure || Object.values(session.tls).some(Boolean);
+  const wantsTls = secure || expectsTls(session.tls, stored);
   return {
     ...url,
     username: session.username ?? stored.username ?? url.username,
@@ -44,15 +46,7 @@ export class AmqpSession<Opened extends Connection> implements Session {
 
   constructor(fields: SessionFields, { link }: PartContext, connect: (attempt: Attempt) => Promise<Opened>) {
     this.#link = link;
-    this.#timing = {
-      connectTimeout: fields.connect_timeout,
-      backoff: {
-        initial_interval: fields.reconnect_delay,
-        max_interval: Math.max(fields.reconnect_delay, fields.reconnect_max_delay),
-        multiplier: fields.reconnect_multiplier,
-        jitter: 0.2,
-      },
-    };
+    this.#timing = { connectTimeout: fields.connect_timeout, backoff: backoffOf(fields) };
     this.#redialer = new Redialer(link, this.#timing, (attempt) => {
       attempt.onEnd((cause) => {
         for (const part of this.#parts) part.suspend(cause);

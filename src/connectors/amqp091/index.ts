@@ -11,8 +11,6 @@ import type { SenderOptions, SessionOptions } from './spec.ts';
 
 type Session = AmqpSession<Amqp091Connection>;
 
-const SEND_WINDOW = 2000;
-
 async function createSession({ options }: SessionConfig<SessionOptions>, context: PartContext): Promise<Session> {
   const load = (): Promise<Target> => loadTarget(options.session.broker_url, options, context.configDir);
   await load();
@@ -29,7 +27,7 @@ function createReceiver(config: Config, context: PartContext<Session>): Receiver
 
 function createSender({ options }: SenderConfig<SenderOptions>, { session, link }: PartContext<Session>): Sender {
   const dialer = session.attach(link, (connection, attempt) => Publisher.open(options, connection, attempt));
-  return remoteSender(dialer, SEND_WINDOW);
+  return remoteSender(dialer);
 }
 
 export const connector: Connector = { createSession, createReceiver, createSender };

@@ -19,6 +19,7 @@ interface Publication {
 
 /** A channel in confirm mode. */
 export class Publisher implements Outlet {
+  readonly window = 2000;
   readonly #options: SenderOptions['sender'];
   readonly #channel: ConfirmChannel;
   readonly #unconfirmed: Unconfirmed<Publication>;

@@ -8,7 +8,7 @@ import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
 import { Amqp10Connection } from './connection.ts';
 import { consume } from './consumer.ts';
 import { loginProblem } from './login.ts';
-import { Publisher, SEND_WINDOW } from './publisher.ts';
+import { Publisher } from './publisher.ts';
 import type { ReceiverOptions, SenderOptions, SessionOptions } from './spec.ts';
 
 type Session = AmqpSession<Amqp10Connection>;
@@ -40,7 +40,7 @@ function createReceiver(config: ReceiverConfig<ReceiverOptions>, context: PartCo
 
 function createSender({ options }: SenderConfig<SenderOptions>, { session, link }: PartContext<Session>): Sender {
   const dialer = session.attach(link, (connection, attempt) => Publisher.open(options.sender, connection, attempt));
-  return remoteSender(dialer, SEND_WINDOW);
+  return remoteSender(dialer);
 }
 
 export const connector: Connector = { createSession, createReceiver, createSender };

@@ -12,7 +12,7 @@ import { type Amqp10Connection, describeCondition } from './connection.ts';
 import { attached, terminus } from './link.ts';
 import type { SenderOptions } from './spec.ts';
 
-export const SEND_WINDOW = 2000;
+const SEND_WINDOW = 2000;
 const STANDARD_FORMAT = 0;
 
 /** A full, busy or failing broker. One that gives no condition, as RabbitMQ does for a full queue, is taken for that. */
@@ -38,6 +38,7 @@ interface Transfer {
 
 /** A sending link. */
 export class Publisher implements Outlet {
+  readonly window: number = SEND_WINDOW;
   readonly #link: Sender;
   readonly #durable: boolean;
   readonly #unconfirmed: Unconfirmed<Transfer>;

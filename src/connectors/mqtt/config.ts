@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { byteSize, checked, choice, duration, needless, qos } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
 import { tlsSchema } from '../tls-schema.ts';
 import { brokerUrlProblem } from './broker-url.ts';
@@ -54,12 +55,7 @@ const session = z.strictObject({
     .prefault('30s')
     .describe('How long the broker may take to answer a change of subscriptions.'),
   unmatched_grace: needless('messages left over from a removed filter are recognised whenever they arrive'),
-  reconnect_delay: duration()
-    .prefault('500ms')
-    .describe('The first wait before connecting again. It doubles with each failure.'),
-  reconnect_max_delay: duration()
-    .prefault('10s')
-    .describe('The longest such wait, unless `reconnect_delay` is longer.'),
+  ...reconnectFields('500ms', '10s'),
   clean_start: z.boolean().default(false).describe("Discard the broker's stored session each time the gateway starts."),
   session_expiry_interval: z
     .int()

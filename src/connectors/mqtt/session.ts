@@ -2,7 +2,7 @@ import type { IClientOptions } from 'mqtt';
 import type { Backoff } from '../../core/backoff.ts';
 import type { Session } from '../../core/contracts.ts';
 import type { PartContext } from '../connector.ts';
-import { doubling, keepConnected } from '../reconnect.ts';
+import { backoffOf, keepConnected } from '../reconnect.ts';
 import { arrivalReader, maxPacketBytes } from './arrivals.ts';
 import { type BrokerUrl, brokerName, brokerUrls } from './broker-url.ts';
 import type { MqttSessionConfig, SessionOptions } from './config.ts';
@@ -52,7 +52,7 @@ export class MqttSession implements Session {
     this.#config = config;
     this.#options = options;
     this.#context = context;
-    this.#backoff = doubling(options.reconnect_delay, options.reconnect_max_delay);
+    this.#backoff = backoffOf(options);
     this.link = context.link;
     this.persistent = config.session_mode !== 'ephemeral';
     const ledger = this.persistent ? openLedger(context.store, identityOf(config)) : undefined;

@@ -10,7 +10,6 @@ import { Refusal } from './refusal.ts';
 import { loadServer, PulsarSocket, type Server, timing } from './socket.ts';
 import type { ReceiverOptions, SenderOptions, TopicOptions } from './spec.ts';
 
-const SEND_WINDOW = 1000;
 const UNAUTHORIZED = 401;
 const BAD_GATEWAY = 502;
 
@@ -39,7 +38,7 @@ async function createSender(
     await probe(server, attempt);
     return new Producers(server, options, attempt);
   });
-  return remoteSender(redialer, SEND_WINDOW);
+  return remoteSender(redialer);
 }
 
 async function createReceiver(

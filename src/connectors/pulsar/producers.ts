@@ -39,6 +39,7 @@ function failure({ result, errorMsg }: Answer): Error | undefined {
 
 /** A producer for each topic in use, opened by the first message for it. */
 export class Producers implements Outlet {
+  readonly window = 1000;
   readonly #server: Server;
   readonly #maxFrameBytes: number;
   readonly #attempt: Attempt;

@@ -3,7 +3,7 @@ import WebSocket from 'ws';
 import { deferred } from '../../core/waiting.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import { readCredentials } from '../credentials.ts';
-import { doubling } from '../reconnect.ts';
+import { backoffOf } from '../reconnect.ts';
 import type { Attempt, Timing } from '../redialer.ts';
 import { loadTls, type TlsOptions } from '../tls.ts';
 import { readRefusal } from './refusal.ts';
@@ -34,7 +34,7 @@ export async function loadServer(options: ServerOptions, configDir: string): Pro
 
 export function timing(options: ServerOptions): Timing {
   return {
-    backoff: doubling(options.reconnect_delay, options.reconnect_max_delay),
+    backoff: backoffOf(options),
     connectTimeout: options.connect_timeout,
   };
 }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { byteSize, checked, choice, duration, needless, refused } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
 import { expectsTls, tlsSchema } from '../tls-schema.ts';
 import { parseTopic, TOPIC_HINT } from './topic.ts';
@@ -38,8 +39,7 @@ const serverFields = {
     .prefault('30s')
     .describe('How often to ping. Two silent intervals end a connection.'),
   connect_timeout: duration().prefault('30s').describe('How long one attempt to connect may take.'),
-  reconnect_delay: duration().prefault('1s').describe('The first wait before connecting again. It doubles each time.'),
-  reconnect_max_delay: duration().prefault('30s').describe('The longest wait before connecting again.'),
+  ...reconnectFields('1s', '30s'),
 };
 
 const subscriptionName = z.string().regex(/^(?!\.\.?$)[^/\\\p{C}]+$/u, 'a subscription name holds no slash');

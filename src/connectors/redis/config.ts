@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { apiKey, choice, duration, identifier } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { reconnectFields } from '../reconnect-schema.ts';
 import type { SenderConfig } from '../spec.ts';
 import { tlsSchema } from '../tls-schema.ts';
 import { parseRedisAddress } from './address.ts';
@@ -43,10 +44,7 @@ export const senderOptions = z.strictObject({
   max_count: z.int().min(1).optional().describe('Keep only this many of the newest messages of each subject.'),
   max_age: duration({ min: 1000, max: TEN_YEARS_MS }).optional().describe('Remove messages older than this.'),
   timeout: duration().prefault('30s').describe('Connect afresh when the server answers nothing for this long.'),
-  reconnect_delay: duration()
-    .prefault('500ms')
-    .describe('The first wait before connecting again. It doubles with each failure.'),
-  reconnect_max_delay: duration().prefault('10s').describe('The longest such wait.'),
+  ...reconnectFields('500ms', '10s'),
   api_key: apiKey().optional().describe('Opens the history query, as the admin key always does.'),
 });
 

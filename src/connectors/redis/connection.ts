@@ -1,7 +1,10 @@
 import { Redis } from 'ioredis';
 import type { Address } from '../../core/address.ts';
+import { coalesceWrites } from '../coalesce-writes.ts';
 import { readCredentials } from '../credentials.ts';
+import type { Attempt } from '../redialer.ts';
 import { loadTls, serverName, type TlsOptions } from '../tls.ts';
+import { expectsTls } from '../tls-schema.ts';
 import { parseRedisAddress } from './address.ts';
 import type { RedisOptions } from './config.ts';
 
@@ -17,7 +20,7 @@ export interface Target extends Address {
 export async function loadTarget(options: RedisOptions, configDir: string): Promise<Target> {
   const { host, port, secure } = parseRedisAddress(options.address) as Address & { secure: boolean };
   const stored = await readCredentials(options.credentials_uri, configDir);
-  const useTls = secure || Object.values(options.tls).some(Boolean) || stored.ca || stored.cert;
+  const useTls = secure || expectsTls(options.tls, stored);
   return {
     host,
     port,
@@ -27,59 +30,40 @@ export async function loadTarget(options: RedisOptions, configDir: string): Prom
   };
 }
 
-/** One network connection, on a client that neither reconnects nor queues: the outbox does both. */
-export class Connection {
+export interface Connection {
   readonly redis: Redis;
-  readonly closed: Promise<Error>;
-  readonly #options: RedisOptions;
-  #cause: Error | undefined;
-  #serverClockOffset = 0;
-
-  constructor(target: Target, options: RedisOptions) {
-    this.#options = options;
-    this.redis = new Redis({
-      ...target,
-      protocol: 2,
-      lazyConnect: true,
-      retryStrategy: null,
-      enableOfflineQueue: false,
-      enableReadyCheck: false,
-      disableClientInfo: true,
-      connectTimeout: options.timeout,
-      socketTimeout: options.timeout,
-      disconnectTimeout: 0,
-      keepAlive: PROBE_IDLE_AFTER_MS,
-    });
-    this.redis.on('error', (error: Error) => this.drop(error));
-    this.closed = new Promise((resolve) => {
-      this.redis.once('end', () => resolve(this.#cause ?? new Error('the server closed the connection')));
-    });
-  }
-
   /** The time by the server's clock, if `max_age` is set. */
-  get serverNow(): number {
-    return this.#serverClockOffset + performance.now();
-  }
+  serverNow(): number;
+}
 
-  /** Rejects, with the connection closed, unless the server is ready for writes to the right database. */
-  async open(): Promise<void> {
-    try {
-      await this.redis.connect();
-      // Given as an option, a database that does not exist leaves the client writing to database 0.
-      if (this.#options.database !== 0) await this.redis.select(this.#options.database);
-      // It shows that the server answers and needs no other login. An ACL user that may only write is fine.
-      await this.redis.ping().catch((error: Error) => error.message.startsWith('NOPERM') || Promise.reject(error));
-      if (this.#options.max_age === undefined) return;
-      const [seconds] = await this.redis.time();
-      this.#serverClockOffset = Number(seconds) * 1000 - performance.now();
-    } catch (error) {
-      this.drop(error as Error);
-      throw this.#cause;
-    }
-  }
-
-  drop(cause: Error): void {
-    this.#cause ??= cause;
-    this.redis.disconnect();
-  }
+/**
+ * Resolves once the server is ready for writes to the right database. The client ends with the attempt, and neither
+ * reconnects nor queues: the redialer and the outbox do that.
+ */
+export async function openConnection(target: Target, options: RedisOptions, attempt: Attempt): Promise<Connection> {
+  const redis = new Redis({
+    ...target,
+    protocol: 2,
+    lazyConnect: true,
+    retryStrategy: null,
+    enableOfflineQueue: false,
+    enableReadyCheck: false,
+    disableClientInfo: true,
+    connectTimeout: 0,
+    socketTimeout: options.timeout,
+    disconnectTimeout: 0,
+    keepAlive: PROBE_IDLE_AFTER_MS,
+  });
+  redis.on('error', attempt.fail);
+  redis.once('end', () => attempt.fail('the server closed the connection'));
+  attempt.onEnd(() => redis.disconnect());
+  await redis.connect();
+  coalesceWrites(redis.stream);
+  // Given as an option, a database that does not exist leaves the client writing to database 0.
+  if (options.database !== 0) await redis.select(options.database);
+  // It shows that the server answers and needs no other login. An ACL user that may only write is fine.
+  await redis.ping().catch((error: Error) => error.message.startsWith('NOPERM') || Promise.reject(error));
+  const [seconds] = options.max_age === undefined ? [0] : await redis.time();
+  const offset = Number(seconds) * 1000 - performance.now();
+  return { redis, serverNow: () => offset + performance.now() };
 }

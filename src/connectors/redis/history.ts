@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
-import { parseDuration } from '../../core/duration.ts';
 import { describeError } from '../../core/errors.ts';
 import { parsePayload } from '../../core/json.ts';
+import { parseTime, TIME_FORMS } from '../../core/time.ts';
 import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
 import type { RedisSenderConfig } from './config.ts';
 
@@ -9,11 +9,10 @@ const DEFAULT_LIMIT = 1000;
 const MAX_LIMIT = 10_000;
 const MAX_REPLY_BYTES = 4 * 1024 * 1024;
 const MAX_QUERIES_AT_ONCE = 8;
-const RFC_3339 = /^\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/i;
 
 const QUERY = {
   subject: 'The exact subject. Required.',
-  since: 'The earliest time: milliseconds since 1970, RFC 3339, or a duration before now such as 1h.',
+  since: `The earliest time: ${TIME_FORMS}.`,
   until: 'The latest time, in the same forms.',
   order: 'asc (the default) or desc.',
   limit: `At most this many messages: ${DEFAULT_LIMIT} by default, up to ${MAX_LIMIT}.`,
@@ -38,16 +37,10 @@ end
 return {total, page}`;
 
 function time(query: URLSearchParams, name: string): number | undefined {
-  // An unescaped + in a zone offset arrives as a space.
-  const text = query.get(name)?.replace(' ', '+');
-  if (text === undefined) return undefined;
-  if (/^\d{1,15}$/.test(text)) return Number(text);
-  const moment = RFC_3339.test(text) ? Date.parse(text) : Date.now() - (parseDuration(text) ?? Number.NaN);
-  if (Number.isFinite(moment)) return moment;
-  throw new HttpError(
-    400,
-    `${name}: expected milliseconds since 1970, a time such as 2027-01-31T09:00:00Z, or a duration such as 1h`,
-  );
+  const text = query.get(name);
+  const moment = text === null ? undefined : parseTime(text);
+  if (text !== null && moment === undefined) throw new HttpError(400, `${name}: expected ${TIME_FORMS}`);
+  return moment;
 }
 
 function count(query: URLSearchParams, name: string, min: number, max: number): number | undefined {

@@ -35,6 +35,11 @@ export class Batcher implements Outlet {
     this.#unconfirmed = new Unconfirmed(attempt, options.timeout);
   }
 
+  /** Twice what the requests hold, so that the next batches are ready as the answers come. */
+  get window(): number {
+    return 2 * this.#options.max_requests * this.#options.batch_size;
+  }
+
   send(message: Message): Promise<void> {
     const encoded = encode(message, this.#options);
     this.#waiting.add(encoded);

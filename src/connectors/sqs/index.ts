@@ -1,6 +1,6 @@
 import type { Receiver, Sender } from '../../core/contracts.ts';
 import type { Connector, PartContext } from '../connector.ts';
-import { doubling } from '../reconnect.ts';
+import { backoffOf } from '../reconnect.ts';
 import { type Attempt, Redialer } from '../redialer.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { ReceiverConfig, SenderConfig } from '../spec.ts';
@@ -28,12 +28,11 @@ async function createSender(
 ): Promise<Sender> {
   await createClient(options, configDir);
   const timing = {
-    backoff: doubling(options.reconnect_delay, options.reconnect_max_delay),
+    backoff: backoffOf(options),
     connectTimeout: options.init_timeout,
   };
   const redialer = new Redialer(link, timing, (attempt) => openBatcher(options, configDir, attempt));
-  // Twice what the requests hold, so that the next batches are ready as the answers come.
-  return remoteSender(redialer, 2 * options.max_requests * options.batch_size);
+  return remoteSender(redialer);
 }
 
 async function createReceiver({ options }: ReceiverConfig<ReceiverOptions>, context: PartContext): Promise<Receiver> {

@@ -3,6 +3,7 @@ import type { Inlet, Receiver } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import type { PartContext } from '../connector.ts';
 import { Feed } from '../feed.ts';
+import { backoffOf } from '../reconnect.ts';
 import { type Attempt, Redialer } from '../redialer.ts';
 import { decode } from './decode.ts';
 import { Leases } from './leases.ts';
@@ -41,12 +42,11 @@ export class SqsReceiver implements Receiver {
     this.#options = options;
     this.#context = context;
     this.#leases = new Leases(options, context.log, () => this.#fill());
-    const backoff = {
-      initial_interval: options.poll_backoff_initial,
-      max_interval: options.poll_backoff_max,
-      multiplier: options.poll_backoff_multiplier,
-      jitter: 0.2,
-    };
+    const backoff = backoffOf({
+      reconnect_delay: options.poll_backoff_initial,
+      reconnect_max_delay: options.poll_backoff_max,
+      reconnect_multiplier: options.poll_backoff_multiplier,
+    });
     const timing = { backoff, connectTimeout: options.init_timeout };
     this.#redialer = new Redialer(context.link, timing, (attempt) => this.#open(attempt));
   }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { byteSize, duration, needless } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
 import { expectsTls, tlsSchema } from '../tls-schema.ts';
 import {
@@ -58,8 +59,7 @@ const senderOptions = z.strictObject({
   delay_seconds: z.int().min(0).max(MAX_DELAY_SECONDS).default(0).describe("Hide new messages. 0: the queue's delay."),
   batch_size: z.int().min(1).max(MAX_BATCH_ENTRIES).default(10).describe('The most messages in one request.'),
   max_requests: z.int().min(1).max(64).default(16).describe('How many requests may be under way at once.'),
-  reconnect_delay: duration().prefault('1s').describe('The first wait after a failed request. It doubles each time.'),
-  reconnect_max_delay: duration().prefault('30s').describe('The longest wait after a failed request.'),
+  ...reconnectFields('1s', '30s'),
   fifo: z.boolean().default(false).describe('Treat the queue as FIFO. A name that ends in `.fifo` implies it.'),
   message_group_id: z
     .string()
