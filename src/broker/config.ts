@@ -46,6 +46,9 @@ const fields = z.strictObject({
   max_client_buffer: byteSize({ min: 65_536 })
     .prefault('16MiB')
     .describe('Memory held for a client that is not keeping up. Past it, the client is disconnected.'),
+  max_receive_buffer: byteSize({ min: 65_536 })
+    .prefault('16MiB')
+    .describe('Memory for all that MQTT clients have sent and that is not yet acknowledged. Past it, senders wait.'),
   max_sessions: z.int().min(0).default(10_000).describe('Persistent sessions, connected or not.'),
   max_session_expiry: duration({ min: 1000, max: LONGEST_SESSION_MS })
     .prefault('30d')

@@ -10,6 +10,7 @@ import { brokerEndpoints } from './endpoints.ts';
 import { type BrokerContext, Exchange } from './exchange.ts';
 import { Gate } from './gate.ts';
 import { type User, Users } from './logins/users.ts';
+import { Intake } from './mqtt/intake.ts';
 import { MqttListeners, type MqttProtocol } from './mqtt/listeners.ts';
 import { MqttServer } from './mqtt/server.ts';
 import type { QueueFrontEnd } from './queue-hook.ts';
@@ -39,6 +40,7 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     const broker = new EmbeddedBroker(context);
     const parts = {
       exchange: broker.exchange,
+      intake: new Intake(() => broker.#config.max_receive_buffer),
       config: () => broker.#config,
       hurry: () => store.hurry(),
       storeWritable: () => store.status().state === 'ok',

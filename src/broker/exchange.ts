@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { Pending } from '../core/contracts.ts';
 import type { Message, QoS } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { ignore } from '../core/waiting.ts';
+import { both, ignore } from '../core/waiting.ts';
 import type { Store } from '../store/store.ts';
 import { throttled } from '../system/log.ts';
 import type { BrokerConfig } from './config.ts';
@@ -25,11 +25,6 @@ export interface BrokerContext {
   readonly store: Store;
   readonly log: Logger;
   readonly metrics: Metrics;
-}
-
-function both(a: Pending, b: Pending): Pending {
-  if (!a || !b || a === b) return a ?? b;
-  return Promise.all([a, b]).then(ignore);
 }
 
 function deliveryFor(publication: Publication, { qos, identifiers }: Target, retain: boolean): Delivery {

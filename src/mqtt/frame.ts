@@ -5,7 +5,7 @@ import { MESSAGE_EXPIRY, SUBSCRIPTION_IDENTIFIER } from './properties.ts';
 import { varintSize, writeVarint } from './varint.ts';
 
 /** A larger payload is written from where it lies, so that its subscribers share one copy. */
-const LARGEST_COPIED_PAYLOAD = 16_384;
+const LARGEST_COPIED_PAYLOAD = 2048;
 const EXPIRY_BYTES = 5;
 
 /** An encoded packet that any number of connections may send, each with its own packet id. */

@@ -17,22 +17,30 @@ const MAX_STRING_BYTES = 65_535;
 const DISALLOWED = /[\p{Cc}\p{Noncharacter_Code_Point}]/u;
 
 export const fitsMqtt = (text: string): boolean =>
-  !DISALLOWED.test(text) && Buffer.byteLength(text) <= MAX_STRING_BYTES;
+  !DISALLOWED.test(text) && (text.length * 3 <= MAX_STRING_BYTES || Buffer.byteLength(text) <= MAX_STRING_BYTES);
+
+/** An object with no prototype would need no such care, but is several times slower to fill and to read. */
+export function setOwn(record: Record<string, unknown>, name: string, value: string): void {
+  if (name !== '__proto__') record[name] = value;
+  else Object.defineProperty(record, name, { value, enumerable: true, writable: true, configurable: true });
+}
 
 /** User properties keep their names, and the last of a repeated one wins. */
 function headersOf(properties: MqttProperties): Record<string, string> | undefined {
-  const { userProperties = {}, contentType, responseTopic, correlationData } = properties;
-  const headers = Object.entries(userProperties).map(([name, value]): [string, string] => [
-    name,
-    Array.isArray(value) ? (value.at(-1) ?? '') : value,
-  ]);
-  if (contentType !== undefined) headers.push([CONTENT_TYPE, contentType]);
-  if (responseTopic !== undefined) headers.push([RESPONSE_TOPIC, responseTopic]);
+  const { userProperties, contentType, responseTopic, correlationData } = properties;
+  if (!userProperties && contentType === undefined && responseTopic === undefined && !correlationData) return undefined;
+  const headers: Record<string, string> = {};
+  for (const name in userProperties) {
+    const value = userProperties[name] as string | string[];
+    setOwn(headers, name, typeof value === 'string' ? value : (value.at(-1) ?? ''));
+  }
+  if (contentType !== undefined) headers[CONTENT_TYPE] = contentType;
+  if (responseTopic !== undefined) headers[RESPONSE_TOPIC] = responseTopic;
   if (correlationData !== undefined) {
     const text = isUtf8(correlationData);
-    headers.push([text ? CORRELATION_TEXT : CORRELATION_BINARY, correlationData.toString(text ? 'utf8' : 'base64')]);
+    headers[text ? CORRELATION_TEXT : CORRELATION_BINARY] = correlationData.toString(text ? 'utf8' : 'base64');
   }
-  return headers.length > 0 ? Object.fromEntries(headers) : undefined;
+  return headers;
 }
 
 export function fromMqtt({ topic, payload, qos, retain, properties }: Publish): Message {
@@ -62,8 +70,8 @@ export function toMqttProperties(message: Message): MqttProperties | undefined {
     else if (name === CORRELATION_TEXT) properties.correlationData = Buffer.from(value);
     else if (name === CORRELATION_BINARY) properties.correlationData = Buffer.from(value, 'base64');
     else {
-      properties.userProperties ??= Object.create(null) as Record<string, string>;
-      properties.userProperties[name] = value;
+      properties.userProperties ??= {};
+      setOwn(properties.userProperties, name, value);
     }
   }
   if (message.expiresAt === undefined) return properties;

@@ -1,21 +1,20 @@
 import type { Duplex } from 'node:stream';
 import type { Frame } from './frame.ts';
 import { PUBREL } from './packet-types.ts';
+import { idleDescriptor, writeNow } from './socket-internals.ts';
 
 const WRITE_AT_BYTES = 48 * 1024;
-const FULL_AT_BYTES = 256 * 1024;
-const SLAB_BYTES = 128 * 1024;
+const SLAB_BYTES = 64 * 1024;
 const ACK_BYTES = 4;
 
-/** Every connection assembles its write here. The bytes are reused unless the socket has had to keep them. */
-let slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
-let slabUsed = 0;
+/** A write that goes straight to the kernel is assembled here. */
+const slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
 let due: Output[] = [];
 
 function flushAll(): void {
   const outputs = due;
   due = [];
-  for (const output of outputs) output.flushDue();
+  for (const output of outputs) output.uncork();
 }
 
 /** What one connection has to send. It leaves in one write for each turn of the event loop. */
@@ -27,22 +26,32 @@ export class Output {
   /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
   #pieces: (Frame | number)[] = [];
   #copiedBytes = 0;
-  #scheduled = false;
-  #backedUp = false;
+  #corked = false;
+  /** What the stream has been given and has not yet sent. */
+  #queued: readonly Buffer[] | undefined;
 
   /** `drained` is called when a socket that could not take a write has caught up. */
   constructor(stream: Duplex, drained: () => void) {
     this.#stream = stream;
     this.#written = (): void => {
-      if (!this.#backedUp || stream.writableLength > 0) return;
-      this.#backedUp = false;
+      this.#queued = undefined;
       this.flush();
       drained();
     };
   }
 
   get full(): boolean {
-    return this.bytes >= FULL_AT_BYTES;
+    return this.bytes >= WRITE_AT_BYTES;
+  }
+
+  /** Every buffer that it keeps alive. */
+  *buffers(): Generator<Buffer> {
+    yield* this.#queued ?? [];
+    for (const piece of this.#pieces) {
+      if (typeof piece === 'number') continue;
+      yield piece.head;
+      if (piece.payload) yield piece.payload;
+    }
   }
 
   frame(frame: Frame, packetId: number): void {
@@ -50,19 +59,24 @@ export class Output {
     this.#added(frame.size, frame.head.length);
   }
 
-  /** A successful PUBACK, PUBREC or PUBREL, which is the same four bytes in every version. */
+  /** A successful PUBACK, PUBREC, PUBREL or PUBCOMP, which is the same four bytes in every version. */
   acknowledgement(type: number, packetId: number): void {
     this.#pieces.push((type << 20) | (type === PUBREL ? 2 << 16 : 0) | packetId);
     this.#added(ACK_BYTES, ACK_BYTES);
   }
 
-  flushDue(): void {
-    this.#scheduled = false;
+  /** The caller will `uncork` within this turn, so nothing need be scheduled. */
+  cork(): void {
+    this.#corked = true;
+  }
+
+  uncork(): void {
+    this.#corked = false;
     this.flush();
   }
 
   flush(): void {
-    if (!this.#backedUp) this.#write();
+    if (!this.#queued) this.#write();
   }
 
   end(): void {
@@ -73,31 +87,44 @@ export class Output {
   #added(bytes: number, copiedBytes: number): void {
     this.bytes += bytes;
     this.#copiedBytes += copiedBytes;
-    if (this.bytes >= WRITE_AT_BYTES) this.flush();
-    else if (!this.#scheduled) {
-      this.#scheduled = true;
+    if (this.full) this.flush();
+    else if (!this.#corked) {
+      this.#corked = true;
       if (due.push(this) === 1) setImmediate(flushAll);
     }
   }
 
   #write(): void {
+    const { bytes } = this;
+    if (bytes === 0) return;
+    const stream = this.#stream;
+    const descriptor = idleDescriptor(stream);
+    const target = descriptor >= 0 && this.#copiedBytes <= SLAB_BYTES ? slab : Buffer.allocUnsafe(this.#copiedBytes);
+    const parts = this.#assemble(target);
+    if (!stream.writable) return;
+    let skip = descriptor < 0 ? 0 : writeNow(descriptor, parts ?? target, bytes);
+    if (skip === bytes) return;
+    const queued: Buffer[] = [];
+    for (const part of parts ?? [target.subarray(0, bytes)]) {
+      const rest = part.subarray(skip);
+      if (rest.length > 0) queued.push(rest.buffer === slab.buffer ? Buffer.from(rest) : rest);
+      skip = Math.max(0, skip - part.length);
+    }
+    this.#queued = queued;
+    stream.cork();
+    for (const part of queued) stream.write(part, part === queued.at(-1) ? this.#written : undefined);
+    stream.uncork();
+  }
+
+  /** Empties the pieces into `target`. If some payloads lie apart, it returns everything to write, in order. */
+  #assemble(target: Buffer): Buffer[] | undefined {
     const pieces = this.#pieces;
-    const size = this.#copiedBytes;
-    if (size === 0) return;
-    const several = this.bytes > size;
     this.#pieces = [];
     this.bytes = 0;
     this.#copiedBytes = 0;
-    const stream = this.#stream;
-    if (!stream.writable) return;
-    if (slabUsed + size > slab.length) {
-      slab = Buffer.allocUnsafeSlow(Math.max(size, SLAB_BYTES));
-      slabUsed = 0;
-    }
-    const target = slab;
-    let start = slabUsed;
-    let at = start;
-    if (several) stream.cork();
+    let parts: Buffer[] | undefined;
+    let start = 0;
+    let at = 0;
     for (let index = 0; index < pieces.length; index++) {
       const piece = pieces[index] as Frame | number;
       if (typeof piece === 'number') {
@@ -116,13 +143,11 @@ export class Output {
       }
       at += piece.head.length;
       if (!piece.payload) continue;
-      stream.write(target.subarray(start, at));
-      stream.write(piece.payload, this.#written);
+      parts ??= [];
+      parts.push(target.subarray(start, at), piece.payload);
       start = at;
     }
-    if (at > start) stream.write(target.subarray(start, at), this.#written);
-    if (several) stream.uncork();
-    this.#backedUp = stream.writableLength > 0;
-    if (this.#backedUp) slabUsed = at;
+    if (at > start) parts?.push(target.subarray(start, at));
+    return parts;
   }
 }

@@ -8,6 +8,7 @@ export const PUBREL = 6;
 export const PUBCOMP = 7;
 export const SUBACK = 9;
 export const PINGREQ = 12;
+export const PINGRESP = 13;
 
 /** Reason codes from here up are failures, and it is the only failure that MQTT 3.1.1 has in a SUBACK. */
 export const FAILURE = 0x80;

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { topicNameProblem } from '../match/topic.ts';
-import type { MqttProperties } from './message.ts';
+import { type MqttProperties, setOwn } from './message.ts';
 import { Refusal } from './refusal.ts';
 
 // The properties of a PUBLISH, MQTT 5 section 3.3.2.3.
@@ -45,11 +45,11 @@ export class PublishProperties {
   readonly forwarded: Buffer;
   readonly #block: Buffer;
   #at = 0;
+  #latin1: string | undefined;
 
   constructor(block: Buffer) {
     this.#block = block;
-    const kept = Buffer.allocUnsafe(block.length);
-    let keptBytes = 0;
+    let forwarded = block;
     let seen = 0;
     let userProperties = 0;
     while (this.#at < block.length) {
@@ -61,16 +61,19 @@ export class PublishProperties {
       else seen |= 1 << (id % 31);
       if (userProperties > MAX_USER_PROPERTIES)
         throw new Refusal('quota', `over ${MAX_USER_PROPERTIES} user properties`);
-      if (id !== MESSAGE_EXPIRY && id !== TOPIC_ALIAS) keptBytes += block.copy(kept, keptBytes, start, this.#at);
+      if (id !== MESSAGE_EXPIRY && id !== TOPIC_ALIAS) continue;
+      const kept = start - (block.length - forwarded.length);
+      if (this.#at < block.length) forwarded = Buffer.concat([forwarded.subarray(0, kept), block.subarray(this.#at)]);
+      else forwarded = kept === 0 ? NO_PROPERTIES : forwarded.subarray(0, kept);
     }
-    this.forwarded = kept.subarray(0, keptBytes);
+    this.forwarded = forwarded;
   }
 
   #read(id: number): void {
     const { values } = this;
     if (id === USER_PROPERTY) {
-      values.userProperties ??= Object.create(null) as Record<string, string>;
-      values.userProperties[this.#text()] = this.#text();
+      values.userProperties ??= {};
+      setOwn(values.userProperties, this.#text(), this.#text());
     } else if (id === PAYLOAD_FORMAT) values.payloadFormatIndicator = this.#number(1) !== 0;
     else if (id === MESSAGE_EXPIRY) values.messageExpiryInterval = this.#number(4);
     else if (id === TOPIC_ALIAS) values.topicAlias = this.#number(2);
@@ -94,7 +97,14 @@ export class PublishProperties {
   }
 
   #text(): string {
-    return checkedText(readText(this.#block, this.#skip(this.#number(2)), this.#at));
+    const start = this.#skip(this.#number(2));
+    // One decoding serves every ASCII string of the block.
+    this.#latin1 ??= this.#block.toString('latin1');
+    for (let at = start; at < this.#at; at++) {
+      const byte = this.#block[at] as number;
+      if (byte === 0 || byte > 0x7f) return checkedText(readText(this.#block, start, this.#at));
+    }
+    return this.#latin1.slice(start, this.#at);
   }
 }
 

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { generate } from 'mqtt-packet';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { PacketReader } from '../../src/broker/mqtt/packet-reader.ts';
 import { Delivery } from '../../src/broker/state/delivery.ts';
 import { InFlight } from '../../src/broker/state/in-flight.ts';
 import { persistent, RawClient, startBroker, until } from './support.ts';
@@ -108,26 +107,6 @@ test('a reload changes the limits and keeps the connections', async () => {
   expect(await client.publish('t', Buffer.alloc(4000))).toBe(0);
   expect(await client.subscribe('x'.repeat(4000))).toEqual([1]);
   expect((await connect()).connack.properties.maximumPacketSize).toBe(5000);
-});
-
-test('packets are the same however the stream is cut', () => {
-  const sizes = fc.array(fc.oneof(fc.nat(140), fc.integer({ min: 16_370, max: 16_390 })), { maxLength: 8 });
-  const property = fc.property(sizes, fc.array(fc.integer({ min: 1, max: 150 }), { minLength: 1 }), (lengths, cuts) => {
-    const packets = lengths.map((length) =>
-      generate({ cmd: 'publish', topic: 't', payload: Buffer.alloc(length, length) }),
-    );
-    const stream = Buffer.concat(packets);
-    const read = [];
-    const reader = new PacketReader({
-      limit: () => 1e6,
-      packet: (buffer, start, _, end) => read.push(buffer.subarray(start, end)),
-    });
-    for (let at = 0, turn = 0; at < stream.length; at += cuts[turn++ % cuts.length]) {
-      reader.read(stream.subarray(at, at + cuts[turn % cuts.length]));
-    }
-    expect(read.map((packet) => packet.toString('hex'))).toEqual(packets.map((packet) => packet.toString('hex')));
-  });
-  fc.assert(property, { seed: 4, numRuns: 200 });
 });
 
 test('packet ids in flight are tracked exactly, in any order of acknowledgement and as they wrap', () => {

@@ -134,14 +134,13 @@ class WholePersistence extends Persistence {
   }
 
   async outgoingUpdate({ id }, { cmd, messageId, brokerCounter }) {
-    if (cmd === 'pubrel')
-      await super.outgoingUpdate({ id }, { messageId: this.sent(id, 'messageId', messageId).packetId });
+    if (cmd === 'pubrel') await this.session(id).released(this.sent(id, 'messageId', messageId).packetId);
     else this.#suiteIds.set(this.sent(id, 'brokerCounter', brokerCounter), messageId);
   }
 
   async outgoingClearMessageId({ id }, { messageId }) {
     const delivery = this.sent(id, 'messageId', messageId);
-    await super.outgoingClearMessageId({ id }, { messageId: delivery?.packetId });
+    this.session(id).acknowledged(delivery?.packetId ?? 0, true);
     return delivery && this.packetOf(delivery);
   }
 
@@ -153,8 +152,13 @@ class WholePersistence extends Persistence {
     await saved;
   }
 
-  async incomingGetPacket(client, packet) {
-    return this.#incoming.get((await super.incomingGetPacket(client, packet)).messageId);
+  async incomingGetPacket({ id }, { messageId }) {
+    if (!this.session(id).receipts.has(messageId)) throw new Error('no such packet');
+    return this.#incoming.get(messageId);
+  }
+
+  async incomingDelPacket({ id }, { messageId }) {
+    await this.session(id).forgetReceipt(messageId);
   }
 
   async cleanIncoming({ id }) {

@@ -114,12 +114,13 @@ test('properties reach subscribers unchanged, and routes as headers', async () =
     contentType: 'text/plain',
     responseTopic: 'reply',
     correlationData: Buffer.from([0, 255]),
-    userProperties: { site: ['shed', 'barn'], unit: '°C' },
+    userProperties: { site: ['shed', 'barn'], unit: '°C', ['__proto__']: 'plain' },
     messageExpiryInterval: 60,
   };
   await (await connect()).publish('t', 'x', { properties: { ...properties, topicAlias: 1 } });
   expect((await subscriber.received(1))[0].properties).toEqual(properties);
   expect((await old.received(1))[0].payload.toString()).toBe('x');
+  expect(Object.entries(routed[0].headers)).toContainEqual(['__proto__', 'plain']);
   expect(routed[0].headers).toMatchObject({ site: 'barn', unit: '°C', 'mqtt.content-type': 'text/plain' });
 });
 

@@ -50,7 +50,9 @@ function openSession(broker: BrokerParts, wire: Connection, login: Login, connec
   const client = new Client(broker, wire, login, session, connect);
   sessions.attach(session, client);
   // MQTT 3.1 has no such flag.
-  wire.adopt(client, session === previous && client.version > 3);
+  wire.adopt(client, session === previous && client.version > 3, connect.keepalive ?? 0);
+  // Aedes sees too few of the packets to judge silence.
+  connect.keepalive = 0;
   for (const subscription of session.subscriptions.values()) {
     try {
       if (subscription.isQueue) joinQueue(client, subscription);

@@ -23,7 +23,6 @@ interface AedesInsides {
 
 interface ClientInsides {
   subscriptions: object;
-  _keepaliveTimer: NodeJS.Timeout | null;
   _parser: EventEmitter & { parse(bytes: Buffer): void };
 }
 
@@ -74,11 +73,6 @@ export function prepareClient(client: Client, subscribing: (packet: SubscribePac
       client.emit('error', error);
     }
   };
-}
-
-/** Aedes counts only the packets that it is given. */
-export function restartKeepalive(client: Client): void {
-  (client as unknown as ClientInsides)._keepaliveTimer?.refresh();
 }
 
 /**

@@ -1,49 +1,41 @@
 import { Writable } from 'node:stream';
 
-/** Keeps a flood of small packets from holding the event loop. */
-const PACKETS_PER_BATCH = 256;
-
 export interface PortOwner {
   /** Whole packets from aedes. */
   reply(bytes: Buffer): void;
-  /** Aedes has finished with a batch. */
+  /** Aedes has finished with its packet. */
   progress(): void;
   closed(): void;
 }
 
 /**
- * What aedes takes for the client's socket. It carries every packet but PUBLISH and PUBACK. Aedes reads again only
- * when it has finished with what it read before, which is how the connection keeps the two kinds in order.
+ * What aedes takes for the client's socket. It carries one packet at a time. Aedes reads again only when it has
+ * finished with that one, which is how the connection keeps its own packets in order with it.
  */
 export class AedesPort extends Writable {
-  /** Aedes has packets that it has not finished with. */
+  /** Aedes has a packet that it has not finished with. */
   busy = false;
   /** Aedes also reads once in the middle of a CONNECT. */
   connecting = false;
   readonly #owner: PortOwner;
-  readonly #packets: Buffer[] = [];
+  #packet: Buffer | null = null;
 
   constructor(owner: PortOwner) {
     super();
     this.#owner = owner;
   }
 
-  get congested(): boolean {
-    return this.#packets.length >= PACKETS_PER_BATCH;
-  }
-
   feed(packet: Buffer): void {
-    this.#packets.push(packet);
-    if (this.busy) return;
+    this.#packet = packet;
     this.busy = true;
     this.emit('readable');
   }
 
   read(): Buffer | null {
     if (this.destroyed) return null;
-    const batch = this.#packets.splice(0);
-    if (batch.length > 0) return batch.length === 1 ? (batch[0] as Buffer) : Buffer.concat(batch);
-    if (this.connecting) return null;
+    const packet = this.#packet;
+    this.#packet = null;
+    if (packet || this.connecting) return packet;
     this.busy = false;
     this.#owner.progress();
     return null;

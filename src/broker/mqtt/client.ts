@@ -13,6 +13,7 @@ import { Delivery } from '../state/delivery.ts';
 import { Publication } from '../state/publication.ts';
 import type { Session, SessionClient } from '../state/session.ts';
 import type { Connection } from './connection.ts';
+import type { Intake } from './intake.ts';
 import { Publisher } from './publisher.ts';
 
 /** Unacknowledged messages to one client, unless it asks for fewer. */
@@ -21,6 +22,7 @@ const LARGEST_WINDOW = 8192;
 /** What the MQTT side needs of the broker. */
 export interface BrokerParts {
   readonly exchange: Exchange;
+  readonly intake: Intake;
   config(): BrokerConfig;
   hurry(): void;
   storeWritable(): boolean;

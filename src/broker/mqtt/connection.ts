@@ -1,13 +1,16 @@
 import type { Duplex } from 'node:stream';
 import type { Aedes, Client as AedesClient, ConnectPacket, SubscribePacket } from 'aedes';
-import { deferred } from '../../core/waiting.ts';
+import type { Pending } from '../../core/contracts.ts';
+import { deferred, ignore } from '../../core/waiting.ts';
 import { rawFrame } from '../../mqtt/frame.ts';
 import { Output } from '../../mqtt/output.ts';
+import { ownBytes } from '../../mqtt/packet-reader.ts';
 import {
   CONNACK,
   CONNECT,
   FAILURE,
   PINGREQ,
+  PINGRESP,
   PUBACK,
   PUBCOMP,
   PUBLISH,
@@ -15,9 +18,10 @@ import {
   PUBREL,
 } from '../../mqtt/packet-types.ts';
 import { malformed } from '../../mqtt/properties.ts';
+import { readUint16 } from '../../mqtt/publish-packet.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
-import { amendConnack, amendSuback, prepareClient, restartKeepalive, standIn } from './aedes-internals.ts';
+import { amendConnack, amendSuback, prepareClient, standIn } from './aedes-internals.ts';
 import { AedesPort, type PortOwner } from './aedes-port.ts';
 import type { BrokerParts, Client } from './client.ts';
 import { Input, type InputOwner } from './input.ts';
@@ -29,8 +33,9 @@ const UNACCEPTABLE_VERSION = 1;
 const SESSION_TAKEN_OVER = 0x8e;
 /** How long a client has to read the broker's last words. */
 const LINGER_MS = 1000;
+const PONG = rawFrame(Buffer.of(PINGRESP << 4, 0));
 
-/** One MQTT connection. It handles PUBLISH and PUBACK itself, and gives every other packet to aedes. */
+/** One MQTT connection. It handles messages, their acknowledgements and pings, and gives the other packets to aedes. */
 export class Connection implements InputOwner, PortOwner {
   readonly pass: Pass;
   readonly output: Output;
@@ -52,8 +57,7 @@ export class Connection implements InputOwner, PortOwner {
   #greeted = false;
   #sessionPresent = false;
   #subackCodes: number[] = [];
-  /** Aedes is at a packet that nothing may overtake, in either direction: CONNECT, SUBSCRIBE and the like. */
-  #held = false;
+  #keepalive: NodeJS.Timeout | undefined;
   #acknowledged = false;
 
   constructor(broker: BrokerParts, aedes: Aedes, stream: Duplex, pass: Pass) {
@@ -68,26 +72,26 @@ export class Connection implements InputOwner, PortOwner {
     prepareClient(this.aedesClient, (packet) => this.#subscribing(packet));
     // What a client sent just before it closed its side is still answered.
     stream.allowHalfOpen = true;
-    this.#input = new Input(stream, this);
+    this.#input = new Input(stream, this, broker.intake);
   }
 
   get writable(): boolean {
-    return !this.#held && !this.closing && !this.output.full;
+    return !this.#port.busy && !this.closing && !this.output.full;
   }
 
   get gone(): Promise<void> {
     return this.#gone.promise;
   }
 
-  adopt(client: Client, sessionPresent: boolean): void {
+  adopt(client: Client, sessionPresent: boolean, keepaliveSeconds: number): void {
     this.client = client;
+    if (keepaliveSeconds > 0) this.#watchSilence(keepaliveSeconds * 1500, 0);
     this.connect = undefined;
     this.#sessionPresent = sessionPresent;
   }
 
   retry(): void {
     this.#input.retry();
-    this.#pumpIfAcknowledged();
   }
 
   /** With no refusal, another connection is taking over the session. */
@@ -109,33 +113,34 @@ export class Connection implements InputOwner, PortOwner {
   }
 
   take(buffer: Buffer, start: number, body: number, end: number, overtaking: boolean): boolean {
-    const type = (buffer[start] as number) >> 4;
+    const first = buffer[start] as number;
+    const type = first >> 4;
     const { client } = this;
     const port = this.#port;
-    if (this.#held) return false;
+    // Nothing may overtake a CONNECT, a SUBSCRIBE or the like, in either direction.
+    if (port.busy) return false;
+    this.output.cork();
     if (client && type === PUBLISH) {
       if (overtaking || client.publisher.blocked || this.draining) return false;
       client.publisher.publish(buffer, start, body, end);
-    } else if (client && (type === PUBACK || (type === PUBREC && this.#failed(buffer, body, end)))) {
-      if (end - body < 2 || buffer[start] !== type << 4) throw malformed('an acknowledgement is badly formed');
-      const packetId = ((buffer[body] as number) << 8) | (buffer[body + 1] as number);
-      client.session.acknowledged(packetId, !this.#failed(buffer, body, end));
-      this.#acknowledged = true;
-    } else {
-      const ordered = type !== PINGREQ && type !== PUBREC && type !== PUBREL && type !== PUBCOMP;
-      if (ordered ? overtaking || port.busy : port.congested) return false;
+    } else if (client && type >= PUBACK && type <= PUBCOMP) {
+      if (end - body < 2 || (first & 15) !== (type === PUBREL ? 2 : 0))
+        throw malformed('an acknowledgement is badly formed');
+      this.#answer(client, type, readUint16(buffer, body), end - body === 2 || (buffer[body + 2] as number) < FAILURE);
+    } else if (client && first === PINGREQ << 4) this.output.frame(PONG, 0);
+    else {
+      if (overtaking) return false;
       if (!this.#greeted) this.#checkVersion(buffer.subarray(body, end));
       port.connecting = !this.#greeted;
       this.#greeted = true;
-      this.#held = ordered;
-      port.feed(buffer.subarray(start, end));
+      port.feed(ownBytes(buffer, start, end));
     }
     return true;
   }
 
-  heard(): void {
-    restartKeepalive(this.aedesClient);
-    this.#pumpIfAcknowledged();
+  taken(): void {
+    if (this.#acknowledged) this.#pump();
+    this.output.uncork();
     // Deliveries stop long before this, so these are answers that it never reads.
     if (this.output.bytes > this.#broker.config().max_client_buffer) this.client?.overflow();
   }
@@ -157,17 +162,18 @@ export class Connection implements InputOwner, PortOwner {
   }
 
   progress(): void {
-    this.#held = false;
     this.grants = undefined;
     // What is waiting goes first: a run of SUBSCRIBE packets could otherwise hold it back for long.
     this.#pump();
-    this.retry();
+    // Aedes may be done within the call that gave it the packet.
+    queueMicrotask(() => this.retry());
   }
 
   closed(): void {
     const stream = this.#stream;
     this.closing = true;
     this.#input.stop();
+    clearTimeout(this.#keepalive);
     this.client?.leave(Number(this.aedesClient.sessionExpiryInterval) || 0);
     this.pass.release();
     this.output.end();
@@ -185,9 +191,29 @@ export class Connection implements InputOwner, PortOwner {
     throw new Refusal('protocol_error', `protocol level ${level} is not MQTT 3.1, 3.1.1 or 5`);
   }
 
-  /** Whether an acknowledgement carries a failure code. */
-  #failed(buffer: Buffer, body: number, end: number): boolean {
-    return end - body > 2 && (buffer[body + 2] as number) >= FAILURE;
+  #answer({ session }: Client, type: number, packetId: number, accepted: boolean): void {
+    if (type === PUBREL) this.#answerAfter(session.forgetReceipt(packetId), PUBCOMP, packetId);
+    else if (type === PUBREC && accepted) this.#answerAfter(session.released(packetId), PUBREL, packetId);
+    else {
+      session.acknowledged(packetId, accepted);
+      this.#acknowledged = true;
+    }
+  }
+
+  /** If the store is full the handshake still goes on, and only a crash could repeat it. */
+  #answerAfter(write: Pending, type: number, packetId: number): void {
+    if (write) void write.catch(ignore).then(() => this.#answerAfter(undefined, type, packetId));
+    else this.output.acknowledgement(type, packetId);
+  }
+
+  /** One timer for each period, since restarting it for every read would cost more than the read. */
+  #watchSilence(longestMs: number, silentMs: number): void {
+    if (silentMs >= longestMs) this.failed(new Refusal('keepalive_timeout', 'it fell silent'));
+    else
+      this.#keepalive = setTimeout(
+        () => this.#watchSilence(longestMs, this.#input.silentFor),
+        Math.ceil(longestMs - silentMs),
+      );
   }
 
   #subscribing(packet: SubscribePacket): void {
@@ -198,10 +224,6 @@ export class Connection implements InputOwner, PortOwner {
     });
     packet.subscriptions = packet.subscriptions.map((_, index) => standIn(index));
     packet.properties = {};
-  }
-
-  #pumpIfAcknowledged(): void {
-    if (this.#acknowledged) this.#pump();
   }
 
   #pump(): void {

@@ -1,20 +1,20 @@
 import type { Duplex } from 'node:stream';
 import { Fifo } from '../../core/fifo.ts';
-import { PacketReader } from './packet-reader.ts';
+import { ownBytes, PacketReader, type PacketSink, type ReadListener } from '../../mqtt/packet-reader.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
+import type { Claimant, Intake } from './intake.ts';
 
 const PAUSE_AT_BYTES = 256 * 1024;
-const PARKED_OVERHEAD_BYTES = 64;
-/** Node's largest read. It follows one with up to 31 more from the same socket before it serves any other. */
-const FULL_READ_BYTES = 64 * 1024;
+const PARKED_OVERHEAD_BYTES = 128;
+/** Node follows a full read with up to 31 more from the same socket before it serves any other. */
 const PACKETS_PER_TURN = 256;
-const HEARD_WHILE_PAUSED_MS = 500;
 
 export interface InputOwner {
   limit(type: number): number;
   /** False leaves the packet waiting until `retry`. `overtaking` says that earlier ones are waiting. */
   take(buffer: Buffer, start: number, body: number, end: number, overtaking: boolean): boolean;
-  /** The client has shown life, or is not being listened to. */
-  heard(): void;
+  /** A run of `take` calls is over. */
+  taken(): void;
   /** The client has gone, and everything that it sent has been taken. */
   ended(): void;
   failed(error: unknown): void;
@@ -24,91 +24,150 @@ export interface InputOwner {
  * Reads a connection. While its publishes have to wait, its pings and acknowledgements may overtake them, until
  * enough is waiting that the socket is paused.
  */
-export class Input {
+export class Input implements PacketSink, ReadListener, Claimant {
   readonly #stream: Duplex;
   readonly #owner: InputOwner;
-  readonly #reader: PacketReader;
+  readonly #intake: Intake;
+  readonly #reader = new PacketReader(this);
   readonly #parked = new Fifo<Buffer>();
   readonly #parkedBodies = new Fifo<number>();
   #parkedBytes = 0;
-  #pausedTimer: NodeJS.Timeout | undefined;
   #packetsSinceYield = 0;
-  #reading = false;
+  #heardAt = performance.now();
+  #wantsRoom = false;
+  #paused = false;
+  #retrying = false;
   #ended = false;
   #stopped = false;
 
-  constructor(stream: Duplex, owner: InputOwner) {
+  constructor(stream: Duplex, owner: InputOwner, intake: Intake) {
     this.#stream = stream;
     this.#owner = owner;
-    this.#reader = new PacketReader({
-      limit: (type) => owner.limit(type),
-      packet: (buffer, start, body, end) => {
-        this.#packetsSinceYield++;
-        if (this.#stopped || owner.take(buffer, start, body, end, this.#parked.length > 0)) return;
-        this.#parked.push(buffer.subarray(start, end));
-        this.#parkedBodies.push(body - start);
-        this.#parkedBytes += end - start + PARKED_OVERHEAD_BYTES;
-      },
-    });
+    this.#intake = intake;
     const end = (): void => {
       this.#ended = true;
       this.retry();
     };
-    stream.on('data', (chunk: Buffer) => this.#read(chunk));
     stream.on('end', end).on('close', end);
+    this.#reader.listen(stream, this);
+  }
+
+  /** Time in which the broker was not listening does not count. */
+  get silentFor(): number {
+    return this.#paused ? 0 : performance.now() - this.#heardAt;
+  }
+
+  get received(): number {
+    return this.#reader.filled;
+  }
+
+  limit(type: number): number {
+    return this.#owner.limit(type);
+  }
+
+  packet(buffer: Buffer, start: number, body: number, end: number): void {
+    // A WebSocket or TLS may bring the rest of a packet that was still waiting for room.
+    if (this.#wantsRoom) this.release();
+    this.#packetsSinceYield++;
+    if (this.#owner.take(buffer, start, body, end, this.#parked.length > 0)) return;
+    this.#parked.push(ownBytes(buffer, start, end));
+    this.#parkedBodies.push(body - start);
+    this.#parkedBytes += end - start + PARKED_OVERHEAD_BYTES;
+    this.#intake.add(end - start + PARKED_OVERHEAD_BYTES);
+  }
+
+  reserve(bytes: number): boolean {
+    this.#wantsRoom = !this.#intake.reserve(this, bytes);
+    return !this.#wantsRoom;
+  }
+
+  release(): void {
+    this.#wantsRoom = false;
+    this.#intake.release(this);
+  }
+
+  granted(): void {
+    this.#wantsRoom = false;
+    try {
+      this.#reader.retry();
+    } catch (error) {
+      this.failed(error);
+    }
+    this.retry();
+  }
+
+  stalled(): void {
+    if (this.#paused) return;
+    this.failed(
+      new Refusal('slow_client', 'it left a packet half sent while others waited (broker.max_receive_buffer)'),
+    );
+  }
+
+  failed(error: unknown): void {
+    this.#owner.failed(error);
+  }
+
+  afterRead(full: boolean): boolean {
+    if (this.#stopped) return true;
+    this.#heardAt = performance.now();
+    this.#owner.taken();
+    if (this.#congested) {
+      this.#paused = true;
+      this.#stream.pause();
+      return false;
+    }
+    if (full && this.#packetsSinceYield >= PACKETS_PER_TURN) {
+      this.#packetsSinceYield = 0;
+      this.#stream.pause();
+      setImmediate(() => this.#paused || this.#stream.resume());
+    }
+    return !this.#intake.full;
   }
 
   /** Offers the waiting packets again. */
   retry(): void {
-    if (this.#reading || this.#stopped) return;
-    this.#reading = true;
+    if (this.#retrying || this.#stopped) return;
+    this.#retrying = true;
     try {
-      for (let next = this.#parked.at(0); next && !this.#stopped; next = this.#parked.at(0)) {
-        if (!this.#owner.take(next, 0, this.#parkedBodies.at(0) as number, next.length, false)) break;
+      for (let next = this.#parked.at(0); next; next = this.#parked.at(0)) {
+        const taken = this.#owner.take(next, 0, this.#parkedBodies.at(0) as number, next.length, false);
+        if (!taken || this.#stopped) break;
         this.#parked.shift();
         this.#parkedBodies.shift();
-        this.#parkedBytes -= next.length + PARKED_OVERHEAD_BYTES;
+        this.#unpark(next.length + PARKED_OVERHEAD_BYTES);
       }
     } catch (error) {
-      this.#owner.failed(error);
+      this.failed(error);
     }
-    this.#reading = false;
-    if (this.#parkedBytes < PAUSE_AT_BYTES) this.#resume();
-    if (this.#ended && this.#parked.length === 0) this.#owner.ended();
+    this.#retrying = false;
+    this.#owner.taken();
+    if (!this.#congested) this.#resume();
+    if (this.#ended && this.#parked.length === 0 && !this.#wantsRoom) this.#owner.ended();
   }
 
   /** Whatever still arrives is read and thrown away: closing on unread bytes would reset the connection. */
   stop(): void {
     this.#stopped = true;
+    this.#reader.stop();
     this.#parked.drain();
+    this.#unpark(this.#parkedBytes);
+    this.release();
     this.#resume();
   }
 
-  #read(chunk: Buffer): void {
-    if (this.#stopped) return;
-    this.#reading = true;
-    try {
-      this.#reader.read(chunk);
-      this.#owner.heard();
-    } catch (error) {
-      this.#owner.failed(error);
-    }
-    this.#reading = false;
-    if (this.#stopped) return;
-    if (this.#parkedBytes >= PAUSE_AT_BYTES) {
-      this.#stream.pause();
-      this.#pausedTimer ??= setInterval(() => this.#owner.heard(), HEARD_WHILE_PAUSED_MS).unref();
-    } else if (chunk.length >= FULL_READ_BYTES && this.#packetsSinceYield >= PACKETS_PER_TURN) {
-      this.#packetsSinceYield = 0;
-      this.#stream.pause();
-      setImmediate(() => this.#pausedTimer || this.#stream.resume());
-    }
+  get #congested(): boolean {
+    return this.#wantsRoom || this.#parkedBytes >= PAUSE_AT_BYTES || (this.#parkedBytes > 0 && this.#intake.full);
+  }
+
+  #unpark(bytes: number): void {
+    this.#parkedBytes -= bytes;
+    this.#intake.remove(bytes);
   }
 
   #resume(): void {
-    if (!this.#pausedTimer) return;
-    clearInterval(this.#pausedTimer);
-    this.#pausedTimer = undefined;
+    if (!this.#paused) return;
+    this.#paused = false;
+    this.#heardAt = performance.now();
     this.#stream.resume();
   }
 }

@@ -59,24 +59,6 @@ export class Persistence {
     return Readable.from([]);
   }
 
-  /** Called for a PUBREC. If the store is full the handshake still goes on, and only a crash could repeat it. */
-  async outgoingUpdate({ id }: ClientId, { messageId = 0 }: Packet): Promise<void> {
-    await this.#exchange.sessions.get(id)?.released(messageId)?.catch(ignore);
-  }
-
-  async outgoingClearMessageId({ id }: ClientId, { messageId = 0 }: Packet): Promise<void> {
-    this.#exchange.sessions.get(id)?.acknowledged(messageId, true);
-  }
-
-  async incomingGetPacket({ id }: ClientId, packet: Packet): Promise<Packet> {
-    if (!this.#exchange.sessions.get(id)?.receipts.has(packet.messageId ?? 0)) throw new Error('no such packet');
-    return packet;
-  }
-
-  async incomingDelPacket({ id }: ClientId, { messageId = 0 }: Packet): Promise<void> {
-    await this.#exchange.sessions.get(id)?.forgetReceipt(messageId)?.catch(ignore);
-  }
-
   async putWill({ id }: ClientId, will: Packet): Promise<void> {
     this.#wills.set(id, Object.assign(will, { brokerId: this.broker?.id, clientId: id }));
   }

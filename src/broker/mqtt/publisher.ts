@@ -2,21 +2,23 @@ import type { ConnectPacket } from 'aedes';
 import { generate } from 'mqtt-packet';
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Pending } from '../../core/contracts.ts';
-import type { Message, QoS } from '../../core/message.ts';
+import { Fifo } from '../../core/fifo.ts';
+import type { Message } from '../../core/message.ts';
 import { rawFrame } from '../../mqtt/frame.ts';
 import { fromMqtt } from '../../mqtt/message.ts';
 import { PUBACK, PUBREC } from '../../mqtt/packet-types.ts';
-import { encodeProperties, malformed, NO_PROPERTIES, PublishProperties, readText } from '../../mqtt/properties.ts';
+import { encodeProperties, NO_PROPERTIES, PublishProperties } from '../../mqtt/properties.ts';
+import { readPublish } from '../../mqtt/publish-packet.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
-import { INCOMPLETE, readVarint, varintSize } from '../../mqtt/varint.ts';
 import type { Login } from '../logins/login.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
 import type { Audience } from '../state/audiences.ts';
 import type { Client } from './client.ts';
 
-/** Unacknowledged messages from one client. At this many, or this many bytes, the broker stops reading it. */
+/** Unacknowledged messages from one client. At this many the broker stops reading it. */
 export const RECEIVE_MAXIMUM = 8192;
-const MAX_HELD_BYTES = 16 * 1024 * 1024;
+/** Roughly what the objects and promises around an unacknowledged message take. */
+const HELD_OVERHEAD_BYTES = 600;
 const UNBRAKED_BYTES_PER_SECOND = 8192;
 export const TOPIC_ALIAS_MAXIMUM = 32;
 const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
@@ -37,13 +39,17 @@ export class Publisher {
   readonly #client: Client;
   /** A token is the acknowledgement's packet type, then its 16-bit packet id. */
   readonly #acknowledger: Acknowledger<number>;
-  #heldBytes = 0;
+  /** What each held acknowledgement is charged to the intake. */
+  readonly #charges = new Fifo<number>();
   #allowance = { until: 0, bytes: 0 };
   #aliases: Map<number, string> | undefined;
 
   constructor(client: Client) {
     this.#client = client;
-    this.#acknowledger = new Acknowledger((token, error) => this.#acknowledge(token, error), client.broker.hurry);
+    this.#acknowledger = new Acknowledger((token, error) => {
+      client.broker.intake.remove(this.#charges.shift() as number);
+      this.#acknowledge(token, error);
+    }, client.broker.hurry);
   }
 
   /** Pending while any acknowledgement is held. */
@@ -53,41 +59,28 @@ export class Publisher {
 
   /** Throws a Refusal only for a breach of the protocol. */
   publish(buffer: Buffer, start: number, body: number, end: number): void {
-    const flags = buffer[start] as number;
-    const qos = (flags >> 1) & 3;
-    const topicEnd = body + 2 + (((buffer[body] as number) << 8) | (buffer[body + 1] as number));
-    let at = qos > 0 ? topicEnd + 2 : topicEnd;
-    if (qos === 3 || at > end) throw malformed('a PUBLISH is cut short, or has QoS 3');
-    const packetId = qos > 0 ? ((buffer[topicEnd] as number) << 8) | (buffer[topicEnd + 1] as number) : 0;
-    let topic = readText(buffer, body + 2, topicEnd);
-    let properties: PublishProperties | undefined;
-    if (this.#client.version === 5) {
-      const length = readVarint(buffer, at, end);
-      at += varintSize(length) + length;
-      if (length === INCOMPLETE || at > end) throw malformed('the properties of a PUBLISH are cut short');
-      if (length > 0) properties = new PublishProperties(buffer.subarray(at - length, at));
-      if (properties?.values.topicAlias !== undefined) topic = this.#resolveAlias(properties.values.topicAlias, topic);
-    }
-
-    const { session, pass, broker } = this.#client;
-    const audience = broker.exchange.audiences.of(topic);
+    const { session, pass, broker, version } = this.#client;
+    const { topic, qos, retain, packetId, payload, propertyBlock } = readPublish(
+      buffer,
+      start,
+      body,
+      end,
+      version === 5,
+    );
+    const properties = propertyBlock && new PublishProperties(propertyBlock);
+    const alias = properties?.values.topicAlias;
+    const audience = broker.exchange.audiences.of(alias === undefined ? topic : this.#resolveAlias(alias, topic));
     const repeated = qos === 2 ? session.receipts.get(packetId) : undefined;
     let pending = repeated?.delivered;
     if (!repeated) {
       pass.published++;
-      const message = fromMqtt({
-        topic: audience.topic,
-        payload: buffer.subarray(at, end),
-        qos: qos as QoS,
-        retain: (flags & 1) === 1,
-        properties: properties?.values,
-      });
+      const message = fromMqtt({ topic: audience.topic, payload, qos, retain, properties: properties?.values });
       pending = this.#deliver(message, properties?.forwarded ?? NO_PROPERTIES, audience, false);
       if (qos === 2) pending = session.received(packetId, pending);
     }
-    if (qos === 0) pending?.catch((error) => pass.refuse(error));
-    else this.#acknowledger.push(((qos === 1 ? PUBACK : PUBREC) << 16) | packetId, pending);
-    if (pending || this.#acknowledger.size > 0) this.#block(this.#room(audience, pending && qos > 0 ? end - start : 0));
+    const token = qos === 0 ? 0 : ((qos === 1 ? PUBACK : PUBREC) << 16) | packetId;
+    if (pending || (qos > 0 && this.#acknowledger.size > 0)) this.#hold(token, pending, audience, end - start);
+    else if (qos > 0) this.#acknowledge(token, undefined);
     const brake = broker.exchange.takeBrake();
     if (brake && this.#isHeavy(end - start)) this.#block(brake);
   }
@@ -120,15 +113,24 @@ export class Publisher {
     return this.#allowance.bytes < 0;
   }
 
-  #room({ taps }: Audience, heldBytes: number): Pending {
-    this.#heldBytes = (this.#acknowledger.size > 1 ? this.#heldBytes : 0) + heldBytes;
+  /** A token of 0 is for QoS 0, which has no acknowledgement to hold. */
+  #hold(token: number, pending: Pending, { taps }: Audience, bytes: number): void {
+    const { broker, pass } = this.#client;
+    const charge = HELD_OVERHEAD_BYTES + (pending ? bytes : 0);
+    let done: Pending;
+    broker.intake.add(charge);
+    if (token === 0) done = pending?.catch((error) => void pass.refuse(error)).then(() => broker.intake.remove(charge));
+    else {
+      this.#charges.push(charge);
+      this.#acknowledger.push(token, pending);
+    }
     let room: Pending;
     for (const tap of taps) room ??= tap.room();
-    if (this.#acknowledger.size >= RECEIVE_MAXIMUM || this.#heldBytes >= MAX_HELD_BYTES) {
-      this.#client.broker.hurry();
-      room ??= this.#acknowledger.idle();
+    if (this.#acknowledger.size >= RECEIVE_MAXIMUM || broker.intake.full) {
+      broker.hurry();
+      room ??= done ?? this.#acknowledger.idle();
     }
-    return room;
+    this.#block(room);
   }
 
   #block(until: Pending): void {

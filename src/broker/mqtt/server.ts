@@ -132,7 +132,6 @@ export class MqttServer {
   #failed({ pass, refusal }: Connection, error: Error): void {
     if (refusal || error.message === 'connection closed') return;
     if (error.name === 'StoreFullError') pass.refuse(error);
-    else if (error.message === 'keep alive timeout') pass.refuse(new Refusal('keepalive_timeout', 'it fell silent'));
     else pass.refuse(new Refusal('protocol_error', error.message));
   }
 }

@@ -25,6 +25,8 @@ export interface Receipt {
   readonly saved: boolean;
 }
 
+const DELIVERED: Receipt = { delivered: undefined, saved: false };
+
 /** What the broker keeps for one client id. */
 export class Session {
   readonly id: string;
@@ -142,11 +144,15 @@ export class Session {
 
   /** The packet id is stored only along with its message: one that went to streams alone leaves no trace on flash. */
   received(packetId: number, delivered: Pending): Pending {
-    const saved = this.persistent && delivered !== undefined;
+    if (!delivered) {
+      this.receipts.set(packetId, DELIVERED);
+      return undefined;
+    }
+    const saved = this.persistent;
     const mark = saved ? this.#context.records.putHandshake(this.id, 'received', packetId) : undefined;
     const receipt = { saved, delivered: mark ? Promise.all([delivered, mark]).then(() => {}) : delivered };
     this.receipts.set(packetId, receipt);
-    receipt.delivered?.catch(() => {
+    receipt.delivered.catch(() => {
       if (this.receipts.get(packetId) === receipt) void this.forgetReceipt(packetId);
     });
     return receipt.delivered;
@@ -160,13 +166,13 @@ export class Session {
 
   /** The client has sent PUBREC. */
   released(packetId: number): Pending {
-    if (!this.backlog.release(packetId)) return undefined;
+    if (!this.backlog.release(packetId) || !this.stored) return undefined;
     return this.#hurried(this.#context.records.putHandshake(this.id, 'released', packetId));
   }
 
   acknowledged(packetId: number, accepted: boolean): Delivery | undefined {
     const delivery = this.backlog.acknowledge(packetId, accepted);
-    if (delivery?.released) void this.#context.records.removeHandshake(this.id, 'released', packetId);
+    if (delivery?.released && this.stored) void this.#context.records.removeHandshake(this.id, 'released', packetId);
     return delivery;
   }
 
@@ -177,7 +183,7 @@ export class Session {
     for (const filter of this.subscriptions.keys()) void this.unsubscribe(filter);
     for (const packetId of this.receipts.keys()) void this.forgetReceipt(packetId);
     for (const { released, packetId } of this.backlog.inFlight.values()) {
-      if (released) void records.removeHandshake(this.id, 'released', packetId);
+      if (released && this.stored) void records.removeHandshake(this.id, 'released', packetId);
     }
     this.backlog.destroy();
     if (this.stored) void records.sessions.remove(this.id);

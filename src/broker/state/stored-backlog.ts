@@ -1,4 +1,5 @@
 import type { QoS } from '../../core/message.ts';
+import { ignore } from '../../core/waiting.ts';
 import type { DurableLog, LogEntry } from '../../store/store.ts';
 import { Delivery } from './delivery.ts';
 import { Publication } from './publication.ts';
@@ -79,7 +80,8 @@ export class StoredBacklog {
         commit.done = true;
         this.#committed();
       };
-      promise.then(finish, finish);
+      // A step later than the removals of the same commit, which `bytes` counts twice until then.
+      void promise.catch(ignore).then(finish);
       this.#lastCommit = commit;
     }
     delivery.commit = this.#lastCommit;

@@ -1,0 +1,79 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import fc from 'fast-check';
+import { generate } from 'mqtt-packet';
+import { expect, onTestFinished, test } from 'vitest';
+import { Message } from '../../src/core/message.ts';
+import { publishFrame } from '../../src/mqtt/frame.ts';
+import { Output } from '../../src/mqtt/output.ts';
+import { ownBytes, PacketReader } from '../../src/mqtt/packet-reader.ts';
+import { idleDescriptor, readInto, writeNow } from '../../src/mqtt/socket-internals.ts';
+import { until } from './support.ts';
+
+async function socketPair() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const dialled = connect(server.address().port, '127.0.0.1');
+  const [[accepted]] = await Promise.all([once(server, 'connection'), once(dialled, 'connect')]);
+  server.close();
+  onTestFinished(() => [accepted, dialled].forEach((socket) => void socket.destroy()));
+  return { accepted, dialled };
+}
+
+test('an accepted socket reads into given buffers, and is written through its descriptor', async () => {
+  const { accepted, dialled } = await socketPair();
+  const reads = [];
+  const next = () => Buffer.alloc(reads.length + 1);
+  expect(readInto(accepted, next, (bytes, buffer) => reads.push(buffer.toString('utf8', 0, bytes)))).toBe(true);
+  dialled.write('abcdef');
+  await until(() => expect(reads).toEqual(['a', 'bc', 'def']));
+  expect(writeNow(idleDescriptor(accepted), Buffer.from('hello, and more'), 5)).toBe(5);
+  expect(`${await once(dialled, 'data')}`).toBe('hello');
+  expect(idleDescriptor(accepted.destroy())).toBe(-1);
+});
+
+test('frames of every size arrive whole and in order through a socket that backs up', async () => {
+  const { accepted, dialled } = await socketPair();
+  const sizes = fc.sample(fc.oneof(fc.nat(300), fc.nat(6000), fc.nat(200_000)), { seed: 4, numRuns: 600 });
+  const payloads = sizes.map((size, n) => Buffer.alloc(size, `${n},`));
+  const output = new Output(dialled, () => {});
+  for (const payload of payloads) {
+    const flags = { qos: 0, retain: false, dup: false };
+    output.frame(publishFrame(new Message({ subject: 't', payload }), undefined, flags), 0);
+  }
+  expect(output.full).toBe(true);
+  const read = [];
+  const reader = new PacketReader({
+    limit: () => 1e6,
+    packet: (buffer, _, body, end) => read.push(ownBytes(buffer, body + 3, end)),
+  });
+  reader.listen(accepted, { afterRead: () => true, failed: (error) => read.push(error) });
+  await until(() => expect(read).toHaveLength(payloads.length));
+  expect(read.findIndex((payload, n) => !payload.equals(payloads[n]))).toBe(-1);
+});
+
+test('packets are the same however the stream is cut, clipped or made to wait', () => {
+  const sizes = fc.array(fc.oneof(fc.nat(140), fc.integer({ min: 16_370, max: 16_390 })), { maxLength: 8 });
+  const cutting = fc.array(fc.oneof(fc.integer({ min: 1, max: 150 }), fc.constant(20_000)), { minLength: 1 });
+  const property = fc.property(sizes, cutting, fc.constantFrom(100, 16_385, 1e6), (lengths, cuts, limit) => {
+    const packets = lengths.map((length) =>
+      generate({ cmd: 'publish', topic: 't', payload: Buffer.alloc(length, length) }),
+    );
+    const stream = Buffer.concat(packets);
+    const read = [];
+    let asked = 0;
+    const reader = new PacketReader({
+      limit: () => limit,
+      packet: (buffer, start, _, end) => read.push(ownBytes(buffer, start, end)),
+      clipped: (head) => read.push(head),
+      reserve: () => ++asked % 3 === 0,
+    });
+    for (let at = 0, turn = 0; at < stream.length; at += cuts[turn++ % cuts.length]) {
+      reader.read(stream.subarray(at, at + cuts[turn % cuts.length]));
+    }
+    expect(read.map((packet) => packet.toString('hex'))).toEqual(
+      packets.map((packet) => packet.toString('hex', 0, limit)),
+    );
+  });
+  fc.assert(property, { seed: 4, numRuns: 200 });
+});
