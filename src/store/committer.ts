@@ -1,5 +1,6 @@
 import { describeError, StoreFullError } from '../core/errors.ts';
 import { type Deferred, deferred, ignore } from '../core/waiting.ts';
+import type { Change, Key } from './overlay.ts';
 import { seal } from './records.ts';
 
 /** Ten flushes a second at most, while nobody is blocked. */
@@ -8,20 +9,17 @@ const FLUSH_INTERVAL_MS = 100;
 const RIPE_WRITES = 2000;
 const RIPE_BYTES = 1 << 20;
 
-/** The writes of one commit, in order. No value means a removal. */
+/** The writes of one commit, in order. */
 export class Writes {
-  readonly keys: Buffer[] = [];
-  readonly values: (Buffer | undefined)[] = [];
+  readonly changes: Change[] = [];
   freedBytes = 0;
 
-  put(key: Buffer, value: Buffer): void {
-    this.keys.push(key);
-    this.values.push(seal(value));
+  put(key: Key, value: Buffer): void {
+    this.changes.push({ key, value: seal(value) });
   }
 
-  remove(key: Buffer, bytes: number): void {
-    this.keys.push(key);
-    this.values.push(undefined);
+  remove(key: Key, bytes: number): void {
+    this.changes.push({ key, value: undefined });
     this.freedBytes += bytes;
   }
 }
@@ -122,7 +120,7 @@ export class Committer {
     const endings = [...commit.participants].map((participant) => participant.stage(writes));
     let flushed = true;
     try {
-      if (writes.keys.length > 0) await this.disk.write(writes, commit.bytes);
+      if (writes.changes.length > 0) await this.disk.write(writes, commit.bytes);
       commit.done.resolve();
     } catch (error) {
       flushed = false;

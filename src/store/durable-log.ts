@@ -1,9 +1,11 @@
 import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
-import { type Head, type LogEntry, LogRecords } from './log-records.ts';
+import { type Head, type LogEntry, LogRecords, sequenceOf } from './log-records.ts';
+import type { Key } from './overlay.ts';
 import type { Records } from './records.ts';
 
 /** Keeps each commit short, and within the ballast's room on a full disk. */
 const MAX_TRIMMED_PER_COMMIT = 1000;
+const MAX_TRIMMED_BYTES_PER_COMMIT = 8 << 20;
 const RETRY_MS = 1000;
 
 /** Records in order of arrival, behind outboxes, queues, backlogs and dead letters. Reads see only what is flushed. */
@@ -19,8 +21,8 @@ export class DurableLog implements Participant {
   #unflushedCount = 0;
   #unflushedBytes = 0;
   readonly #removals = new Set<number>();
-  /** Entries before the stored `start` are still on disk. */
-  #trimmedLeft: boolean;
+  /** No entry before this is on disk. A long trim leaves it behind `start` for a while. */
+  #sweptTo: number;
   /** The last commit's appends, only while its listeners are told: a reader that keeps up then costs no read. */
   #fresh: readonly LogEntry[] = [];
   #destroyed = false;
@@ -33,8 +35,8 @@ export class DurableLog implements Participant {
     this.#stored = this.#records.head();
     this.#start = this.#stored.start;
     this.#end = this.#stored.end;
-    this.#trimmedLeft = this.#start > 0 && this.#records.keysBefore(this.#start, 1).length > 0;
-    if (this.#trimmedLeft) committer.enlist(this, 0);
+    this.#sweptTo = this.#records.sequenceAt(0, this.#start, 0) ?? this.#start;
+    if (this.#sweptTo < this.#start) committer.enlist(this, 0);
   }
 
   /** The next append's sequence number. */
@@ -88,18 +90,25 @@ export class DurableLog implements Participant {
     return entries;
   }
 
-  /** How many flushed entries lie in [from, before). It walks them, unless that is all of them. */
+  /** How many entries `read` would give of [from, before). It walks them, unless that is all of them. */
   countBetween(from: number, before: number): number {
     const start = Math.max(from, this.#start);
     if (start >= before || this.#stored.count === 0) return 0;
-    const toEnd = before >= this.#stored.end && !this.#hasTrimmedLeft();
-    if (toEnd && this.sequenceAt(0, start, 0) === undefined) return this.#stored.count;
-    return this.#records.count(start, before);
+    const all = before >= this.#stored.end && this.#records.sequenceAt(this.#sweptTo, start, 0) === undefined;
+    const stored = all ? this.#stored.count : this.#records.count(start, before);
+    return stored - this.#removalsBetween(start, before).length;
   }
 
-  /** The sequence number of the flushed entry at this index of [from, before). -1 is the last. */
+  /** The sequence number at this index of what `read` would give of [from, before). -1 is the last. */
   sequenceAt(from: number, before: number, index: number): number | undefined {
-    return this.#records.sequenceAt(Math.max(from, this.#start), before, index);
+    const start = Math.max(from, this.#start);
+    const direction = index < 0 ? -1 : 1;
+    let at = this.#records.sequenceAt(start, before, index);
+    for (const removed of this.#removalsBetween(start, before).sort((a, b) => direction * (a - b))) {
+      if (at === undefined || direction * (removed - at) > 0) break;
+      at = index < 0 ? this.#records.sequenceAt(start, at, -1) : this.#records.sequenceAt(at + 1, before, 0);
+    }
+    return at;
   }
 
   remove(sequence: number): Promise<void> {
@@ -133,14 +142,13 @@ export class DurableLog implements Participant {
 
   stage(writes: Writes): (flushed: boolean) => void {
     const head: Head = { ...this.#stored, start: this.#start, end: this.#end };
-    const appends = this.#appends;
+    const appends = this.#appends.filter(({ sequence }) => !this.#isGone(sequence));
     const removals = [...this.#removals];
     const [count, bytes] = [this.#unflushedCount, this.#unflushedBytes];
     this.#appends = [];
 
-    const trimmed = this.#stageRemovals(writes, head, removals);
+    const sweptTo = this.#stageRemovals(writes, head, removals);
     for (const { sequence, record } of appends) {
-      if (this.#isGone(sequence)) continue;
       writes.put(this.#records.key(sequence), record);
       head.count++;
       head.bytes += record.length;
@@ -158,8 +166,8 @@ export class DurableLog implements Participant {
       this.#stored = head;
       this.#fresh = [];
       for (const sequence of removals) this.#removals.delete(sequence);
-      this.#trimmedLeft = trimmed === MAX_TRIMMED_PER_COMMIT;
-      if (this.#trimmedLeft) {
+      this.#sweptTo = sweptTo;
+      if (sweptTo < head.start) {
         this.#committer.enlist(this, 0);
         this.#committer.hurry();
       }
@@ -186,27 +194,40 @@ export class DurableLog implements Participant {
   #retryRemovals(): void {
     clearTimeout(this.#retry);
     this.#retry = setTimeout(() => {
-      if (this.#removals.size > 0 || this.#hasTrimmedLeft()) this.#committer.enlist(this, 0);
+      if (this.#removals.size > 0 || this.#sweptTo < this.#start) this.#committer.enlist(this, 0);
     }, RETRY_MS).unref();
   }
 
-  /** Returns how many entries it trimmed. */
+  /** Returns how far it has swept. */
   #stageRemovals(writes: Writes, head: Head, removals: readonly number[]): number {
-    const keys = this.#hasTrimmedLeft() ? this.#records.keysBefore(head.start, MAX_TRIMMED_PER_COMMIT) : [];
-    const trimmed = keys.length;
-    for (const sequence of removals) if (sequence >= head.start) keys.push(this.#records.key(sequence));
-    for (const key of keys) {
-      const size = this.#records.size(key);
-      if (size === undefined) continue;
+    const { count, bytes } = head;
+    const remove = (key: Key, size: number): void => {
       writes.remove(key, size);
       head.count--;
       head.bytes -= size;
+    };
+    let sweptTo = head.start;
+    for (const { key, size } of this.#sweptTo < head.start ? this.#records.sizes(this.#sweptTo, head.start) : []) {
+      if (count - head.count >= MAX_TRIMMED_PER_COMMIT || bytes - head.bytes >= MAX_TRIMMED_BYTES_PER_COMMIT) {
+        sweptTo = sequenceOf(key);
+        break;
+      }
+      remove(key, size);
     }
-    return trimmed;
+    for (const sequence of removals) {
+      const size = sequence >= head.start ? this.#records.size(sequence) : undefined;
+      if (size !== undefined) remove(this.#records.key(sequence), size);
+    }
+    // A damaged journal may have lost entries that the head had counted.
+    if (sweptTo >= this.#stored.end) head.count = head.bytes = 0;
+    return sweptTo;
   }
 
-  #hasTrimmedLeft(): boolean {
-    return this.#trimmedLeft || this.#start > this.#stored.start;
+  /** Those that are on disk, and whose removal is not flushed yet. */
+  #removalsBetween(from: number, before: number): number[] {
+    return [...this.#removals].filter(
+      (sequence) => sequence >= from && sequence < before && this.#records.size(sequence) !== undefined,
+    );
   }
 
   #isGone(sequence: number): boolean {

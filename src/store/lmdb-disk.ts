@@ -1,37 +1,46 @@
 import type { Logger } from 'pino';
+import { backoffDelay } from '../core/backoff.ts';
 import { resumeSteadyClock, steadyNow } from '../core/clock.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import type { Counter } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
 import type { Disk, Writes } from './committer.ts';
-import type { Database } from './lmdb.ts';
+import { journalPathOf } from './journal.ts';
+import { JournaledDatabase } from './journaled-database.ts';
+import { openDatabase } from './lmdb.ts';
+import type { Change } from './overlay.ts';
 import type { Records } from './records.ts';
 import type { StoreFiles } from './store-files.ts';
 
-export const FORMAT_VERSION = 1;
-const FORMAT_KEY = Buffer.from('format');
-const CLOCK_KEY = Buffer.from('clock');
+export const FORMAT_VERSION = 2;
+const FORMAT_KEY = 'format';
+const CLOCK_KEY = 'clock';
 const CLOCK_INTERVAL_MS = 1000;
-const RECOVERY_INTERVAL_MS = 1000;
+const RECOVERY = { initial_interval: 1000, max_interval: 30_000, multiplier: 2, jitter: 0 };
 /** The rest of what is freed stays free, for the next removal's own pages. */
 const REUSABLE_SHARE = 0.9;
 /** With this much to reuse, the store counts as taking writes. */
 const AMPLE_CREDIT = 1 << 20;
 const SMALL_GROWTH = 4096;
-const FULL = 'the disk is full or failing';
+/** With this much free, a full disk counts as having room again. */
+const ROOMY_BYTES = 4 << 20;
+const FULL = 'the disk is full';
 
 export type DiskState = 'ok' | 'full' | 'read-only' | 'unavailable';
 
-/** Writes commits to LMDB, and comes back by itself from a full or read-only disk. */
+/** Writes commits, and comes back by itself from a disk that is full, read-only or failing. */
 export class LmdbDisk implements Disk {
   state: DiskState = 'unavailable';
   cause: string | undefined;
   readonly flushes: Counter;
   readonly #files: StoreFiles;
   readonly #records: Records;
+  readonly #database: JournaledDatabase;
   readonly #log: Logger;
   /** Set while the disk is full: what removals have freed inside the file, which new records may use. */
   #credit: number | undefined;
+  /** Since the last write that worked: a card may take the test write and fail the store's. */
+  #faults = 0;
   #stamped = false;
   #clockSavedAt = Number.NEGATIVE_INFINITY;
   #closed = false;
@@ -41,26 +50,28 @@ export class LmdbDisk implements Disk {
     this.flushes = flushes;
     this.#files = files;
     this.#records = records;
+    this.#database = new JournaledDatabase(files.path, records);
     this.#log = log;
   }
 
   /** Throws only for a store of a newer format. */
   async open(): Promise<void> {
-    let opened: { database: Database; readOnly: boolean };
+    let readOnly: boolean;
     try {
-      opened = await this.#files.open();
+      const opened = await this.#files.open();
+      readOnly = opened.readOnly;
+      this.#records.view(opened.database);
+      this.#checkFormat();
+      await this.#replay();
     } catch (error) {
+      await this.#database.close();
+      if (error instanceof OperatorError) throw error;
       this.#degrade('unavailable', describeError(error));
       return;
     }
-    this.#records.database = opened.database;
-    await this.#checkFormat();
     resumeSteadyClock(this.#records.get(CLOCK_KEY)?.readDoubleBE() ?? 0);
-    if (opened.readOnly) {
-      this.#degrade('read-only', 'the disk is read-only');
-      return;
-    }
-    this.#recovered();
+    if (readOnly) this.#degrade('read-only', 'the disk is read-only');
+    else this.#recovered();
   }
 
   refusal(bytes: number): string | undefined {
@@ -74,34 +85,41 @@ export class LmdbDisk implements Disk {
   }
 
   async write(writes: Writes, addedBytes: number): Promise<void> {
-    const database = this.#records.database;
-    if (!database || this.refusal(0)) throw new Error(this.#explanation());
+    if (this.refusal(0)) throw new Error(this.#explanation());
     this.#stageClock(writes);
     if (!this.#stamped) writes.put(FORMAT_KEY, Buffer.from(String(FORMAT_VERSION)));
+    const { changes, freedBytes } = writes;
     try {
-      await this.#commit(database, writes);
-    } catch (error) {
-      // Only a commit that makes room may have the ballast, and only for a moment, or whatever fills the disk takes it.
-      if (addedBytes > (writes.freedBytes > 0 ? Math.max(writes.freedBytes, SMALL_GROWTH) : 0)) throw error;
-      this.#files.dropBallast();
-      await this.#commit(database, writes).finally(() => this.#files.holdBallast());
+      await (this.#credit === undefined ? this.#database.write(changes) : this.#database.writeDirectly(changes));
+    } catch {
+      const refusal = this.#failed();
+      const makesRoom = addedBytes <= (freedBytes > 0 ? Math.max(freedBytes, SMALL_GROWTH) : 0);
+      if (this.state !== 'full' || !makesRoom) throw refusal;
+      await this.#writeWithBallast(changes);
     }
     this.flushes.value++;
+    this.#faults = 0;
     this.#stamped = true;
     if (this.#credit === undefined) return;
-    this.#credit += writes.freedBytes * REUSABLE_SHARE;
+    this.#credit += freedBytes * REUSABLE_SHARE;
     if (this.#credit >= AMPLE_CREDIT) this.#takeWrites();
   }
 
+  copyTo(path: string): Promise<void> {
+    if (!this.#records.database) throw new OperatorError(`there is no store to copy: ${this.cause}`);
+    return this.#database.copyTo(path);
+  }
+
   async close(): Promise<void> {
-    const database = this.#records.database;
+    const writable = this.state === 'ok' || this.state === 'full';
     this.#closed = true;
     this.#credit = undefined;
     clearTimeout(this.#recovery);
     this.state = 'unavailable';
     this.cause = 'the gateway is stopping';
-    this.#records.database = undefined;
-    await database?.close();
+    // If this fails the journal stays, as after a crash.
+    if (writable) await this.#database.foldForGood().catch(ignore);
+    await this.#database.close();
   }
 
   /** Once a second is enough, and spares most commits a page: after a crash things expire that much later. */
@@ -114,32 +132,55 @@ export class LmdbDisk implements Disk {
     writes.put(CLOCK_KEY, clock);
   }
 
-  async #commit(database: Database, { keys, values }: Writes): Promise<void> {
+  /** Only for a moment, or whatever fills the disk takes the room. */
+  async #writeWithBallast(changes: readonly Change[]): Promise<void> {
+    this.#files.dropBallast();
     try {
-      await database.batch(() => {
-        keys.forEach((key, index) => {
-          const value = values[index];
-          if (value) database.put(key, value);
-          else database.remove(key);
-        });
-      });
-    } catch (error) {
-      // LMDB reports a full disk as an I/O error, in a second promise.
-      (error as { commitError?: Promise<never> }).commitError?.catch(ignore);
-      this.#credit = 0;
-      this.#degrade('full', this.#files.writable ? FULL : 'the disk has become read-only');
-      throw new Error(this.#explanation());
+      await this.#database.foldInSmallSteps();
+      await this.#database.writeDirectly(changes);
+    } catch {
+      throw this.#failed();
+    } finally {
+      this.#files.holdBallast();
     }
   }
 
-  async #checkFormat(): Promise<void> {
-    const format = this.#records.get(FORMAT_KEY);
-    this.#stamped = format !== undefined;
-    if (Number(format?.toString() ?? 0) <= FORMAT_VERSION) return;
-    await this.close();
+  /** LMDB reports every failure alike, so the disk has to be asked. */
+  #failed(): Error {
+    const { writable, freeBytes } = this.#files;
+    const full = writable && freeBytes < ROOMY_BYTES && this.#stillOpen();
+    this.#credit = full ? 0 : undefined;
+    this.#faults = full ? 0 : this.#faults + 1;
+    if (full) this.#degrade('full', FULL);
+    else this.#degrade('read-only', writable ? 'the disk fails to write' : 'the disk has become read-only');
+    return new Error(this.#explanation());
+  }
+
+  /** Once it has failed to write its root page, LMDB starts no more reads, and a write would hang. */
+  #stillOpen(): boolean {
+    try {
+      this.#records.view(this.#records.database);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  #checkFormat(): void {
+    const format = Number(this.#records.get(FORMAT_KEY)?.toString() ?? 0);
+    this.#stamped = format === FORMAT_VERSION;
+    if (format <= FORMAT_VERSION) return;
     throw new OperatorError(
       `${this.#files.path} has format ${format}, and this edgebridge reads up to ${FORMAT_VERSION}: upgrade edgebridge, or restore an older backup`,
     );
+  }
+
+  async #replay(): Promise<void> {
+    const cause = await this.#database.replay();
+    if (cause === undefined) return;
+    this.#records.onCorrupt();
+    const file = journalPathOf(this.#files.path);
+    this.#log.error({ cause, file }, 'the journal is damaged: some of the last writes before the crash may be lost');
   }
 
   #explanation(): string {
@@ -169,22 +210,16 @@ export class LmdbDisk implements Disk {
   #watch(): void {
     clearTimeout(this.#recovery);
     if (this.#closed) return;
-    this.#recovery = setTimeout(() => this.#tryToRecover().catch(ignore), RECOVERY_INTERVAL_MS).unref();
+    // A store that was closed and will not open again ends the process: read as empty, it would be written over.
+    this.#recovery = setTimeout(() => this.#tryToRecover(), backoffDelay(RECOVERY, this.#faults || 1)).unref();
   }
 
   async #tryToRecover(): Promise<void> {
-    if (this.#credit !== undefined && this.#files.roomy) this.#recovered();
-    else if (this.state === 'read-only' && this.#files.writable) await this.#reopen();
     // Data that could not be read at start stays shut: the parts that began empty would write over it.
-    else if (this.state === 'unavailable' && !this.#files.exists) await this.open();
-    else this.#watch();
-  }
-
-  /** One process cannot have the file open twice, and reads must not see a moment without it. */
-  async #reopen(): Promise<void> {
-    const closing = this.#records.database?.close();
-    this.#records.database = this.#files.reopen();
-    await closing;
-    this.#recovered();
+    if (this.state === 'unavailable' && !this.#files.exists) return this.open();
+    const hopeful = this.state === 'read-only' || (this.#credit !== undefined && this.#files.freeBytes >= ROOMY_BYTES);
+    if (!hopeful || !(await this.#files.flushes()) || this.#closed) return this.#watch();
+    if (this.state === 'read-only') await this.#database.close(() => openDatabase(this.#files.path, false));
+    if (!this.#closed) this.#recovered();
   }
 }

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { Key } from './overlay.ts';
 import { type KeyRange, type Records, startingWith } from './records.ts';
 
 const ID_LENGTH = 10;
@@ -23,19 +24,27 @@ export function storedLogNames(records: Records): string[] {
   return [...records.range(startingWith(HEAD_PREFIX))].map(({ value }) => (JSON.parse(value.toString()) as Head).name);
 }
 
+const sequenceBytes = new DataView(new ArrayBuffer(8));
+const byte = (index: number): number => sequenceBytes.getUint8(index);
+
+export function sequenceOf(key: Key): number {
+  for (let index = 0; index < 8; index++) sequenceBytes.setUint8(index, key.charCodeAt(key.length - 8 + index));
+  return sequenceBytes.getFloat64(0);
+}
+
 /** Where one log lies in the store, and what of it is on disk. Ranges are [from, before). */
 export class LogRecords {
-  readonly headKey: Buffer;
+  readonly headKey: Key;
   readonly #name: string;
   readonly #records: Records;
-  readonly #prefix: Buffer;
+  readonly #prefix: Key;
 
   constructor(name: string, records: Records) {
     const id = createHash('sha256').update(name).digest('base64url').slice(0, ID_LENGTH);
-    this.headKey = Buffer.from(HEAD_PREFIX + id);
+    this.headKey = HEAD_PREFIX + id;
     this.#name = name;
     this.#records = records;
-    this.#prefix = Buffer.from(ENTRY_PREFIX + id);
+    this.#prefix = ENTRY_PREFIX + id;
   }
 
   /** A new log has no entries to count, and one whose head fails its checksum loses none. */
@@ -43,37 +52,35 @@ export class LogRecords {
     const stored = this.#records.get(this.headKey);
     if (stored) return JSON.parse(stored.toString());
     const head: Head = { name: this.#name, start: 0, end: 0, count: 0, bytes: 0 };
-    for (const key of this.#records.keys(this.#between(0, Number.POSITIVE_INFINITY))) {
-      head.end = this.#sequenceOf(key) + 1;
+    for (const { key, size } of this.sizes(0, Number.POSITIVE_INFINITY)) {
+      head.end = sequenceOf(key) + 1;
       head.count++;
-      head.bytes += this.size(key) ?? 0;
+      head.bytes += size;
     }
     return head;
   }
 
   /** Big-endian doubles that are not negative sort as their bytes do. */
-  key(sequence: number): Buffer {
-    const key = Buffer.allocUnsafe(this.#prefix.length + 8);
-    key.set(this.#prefix);
-    key.writeDoubleBE(sequence, this.#prefix.length);
-    return key;
+  key(sequence: number): Key {
+    sequenceBytes.setFloat64(0, sequence);
+    return this.#prefix + String.fromCharCode(byte(0), byte(1), byte(2), byte(3), byte(4), byte(5), byte(6), byte(7));
   }
 
   get(sequence: number): Buffer | undefined {
     return this.#records.get(this.key(sequence));
   }
 
-  size(key: Buffer): number | undefined {
-    return this.#records.size(key);
+  size(sequence: number): number | undefined {
+    return this.#records.size(this.key(sequence));
   }
 
-  keysBefore(before: number, limit: number): Buffer[] {
-    return [...this.#records.keys({ ...this.#between(0, before), limit })];
+  sizes(from: number, before: number): Iterable<{ key: Key; size: number }> {
+    return this.#records.sizes(this.#between(from, before));
   }
 
   *entries(from: number, before: number): Generator<LogEntry> {
     for (const { key, value } of this.#records.range(this.#between(from, before))) {
-      yield { sequence: this.#sequenceOf(key), record: value };
+      yield { sequence: sequenceOf(key), record: value };
     }
   }
 
@@ -83,19 +90,11 @@ export class LogRecords {
 
   /** An index of -1 is the last. */
   sequenceAt(from: number, before: number, index: number): number | undefined {
-    if (from >= before) return undefined;
-    // In reverse the first bound is inclusive, and the second is not.
-    const backwards = { start: this.key(before - 1), end: from > 0 ? this.key(from - 1) : this.#prefix, reverse: true };
-    const range = index < 0 ? { ...backwards, offset: -index - 1 } : { ...this.#between(from, before), offset: index };
-    const [key] = this.#records.keys({ ...range, limit: 1 });
-    return key && this.#sequenceOf(key);
+    const key = from < before ? this.#records.keyAt(this.#between(from, before), index) : undefined;
+    return key === undefined ? undefined : sequenceOf(key);
   }
 
   #between(from: number, before: number): KeyRange {
     return { start: this.key(from), end: this.key(before) };
-  }
-
-  #sequenceOf(key: Buffer): number {
-    return key.readDoubleBE(this.#prefix.length);
   }
 }

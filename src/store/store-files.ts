@@ -11,19 +11,21 @@ import {
   statfsSync,
   statSync,
 } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
+import { journalPathOf } from './journal.ts';
 import { type Database, openDatabase, PROBE_EXIT_DAMAGED, PROBE_STARTED } from './lmdb.ts';
 
 export const STORE_FILE = 'store.mdb';
+/** There while the store is in use and after a crash. The store is not whole without it. */
+export const JOURNAL_FILE = journalPathOf(STORE_FILE);
 const SET_ASIDE_PREFIX = `${STORE_FILE}.damaged-`;
-/** LMDB needs fresh pages even to delete. Giving this file up lets a purge work on a full disk. */
-const BALLAST_BYTES = 2 << 20;
+/** LMDB needs fresh pages even to delete. Giving this file up lets a fold and a purge work on a full disk. */
+const BALLAST_BYTES = 3 << 20;
 /** Creating a store or its lock file with no room is fatal to the process that tries. */
 const ROOM_TO_CREATE = 256 << 10;
-/** With this much free, a full disk counts as having room again. */
-const ROOMY_BYTES = 2 * BALLAST_BYTES;
 const CRASH_SIGNALS = ['SIGBUS', 'SIGSEGV', 'SIGABRT', 'SIGFPE', 'SIGILL'];
 
 /** For questions to a disk that may be missing or failing, where the store's state already tells the cause. */
@@ -77,10 +79,6 @@ export class StoreFiles {
     return disk ? disk.bavail * disk.bsize : 0;
   }
 
-  get roomy(): boolean {
-    return this.writable && this.freeBytes >= ROOMY_BYTES;
-  }
-
   get writable(): boolean {
     return orElse(() => accessSync(this.exists ? this.path : this.#directory, constants.W_OK) === undefined, false);
   }
@@ -110,9 +108,14 @@ export class StoreFiles {
     return { database: openDatabase(this.path, readOnly), readOnly };
   }
 
-  /** Opens for writing a store that was found sound while the disk was read-only. */
-  reopen(): Database {
-    return openDatabase(this.path, false);
+  /** Whether the disk takes a write now. It overwrites the ballast, so a full one does. */
+  async flushes(): Promise<boolean> {
+    if (!this.writable) return false;
+    const flag = constants.O_WRONLY | constants.O_CREAT | constants.O_DSYNC;
+    return writeFile(this.#ballast, Buffer.of(0), { flag }).then(
+      () => true,
+      () => false,
+    );
   }
 
   /** Makes the ballast, or as much of it as fits. */
@@ -147,6 +150,7 @@ export class StoreFiles {
       'the store is damaged: setting it aside and starting an empty one',
     );
     renameSync(this.path, target);
+    orElse(() => renameSync(journalPathOf(this.path), journalPathOf(target)), undefined);
     rmSync(`${this.path}-lock`, { force: true });
   }
 }

@@ -1,6 +1,4 @@
-import { chmod } from 'node:fs/promises';
 import type { Logger } from 'pino';
-import { OperatorError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { throttled } from '../system/log.ts';
 import { Committer } from './committer.ts';
@@ -33,7 +31,7 @@ interface StoreContext {
 }
 
 /**
- * All durable state: one LMDB file of tables and logs. A write's promise resolves after the flush, rejects with
+ * All durable state: tables and logs in one LMDB file, behind its journal. A write's promise resolves after the flush, rejects with
  * StoreFullError, is shared by its whole commit and may be ignored.
  */
 export class Store {
@@ -78,7 +76,7 @@ export class Store {
     this.#committer = new Committer(this.#disk);
     metrics.gauge('store_file_bytes', 'Size of the store file.', () => this.#files.bytes);
     metrics.gauge('store_disk_free_bytes', 'Free space on the disk of the store.', () => this.#files.freeBytes);
-    metrics.gauge('store_writable', '1 while the store takes writes.', () => Number(this.#disk.state === 'ok'));
+    metrics.gauge('store_writable', '1 while the store takes writes.', () => Number(this.writable));
   }
 
   table<T>(name: string, codec: Codec<T> = jsonCodec()): Table<T> {
@@ -118,6 +116,10 @@ export class Store {
     return this.#committer.busyFor;
   }
 
+  get writable(): boolean {
+    return this.#disk.state === 'ok';
+  }
+
   status(): StoreStatus {
     const { state, cause } = this.#disk;
     const flushes = this.#disk.flushes.value;
@@ -128,9 +130,7 @@ export class Store {
   /** Writes a compact, consistent copy to a new file. */
   async backup(path: string): Promise<void> {
     await this.settle();
-    if (!this.#records.database) throw new OperatorError(`there is no store to copy: ${this.#disk.cause}`);
-    await this.#records.database.backup(path, true);
-    await chmod(path, 0o600);
+    await this.#disk.copyTo(path);
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
-import { type Records, startingWith } from './records.ts';
+import type { Key } from './overlay.ts';
+import { keyOf, type Records, startingWith } from './records.ts';
 
 /** LMDB keys end at 1,978 bytes, and a topic or client id may be 65,535. A character is at most three bytes. */
 const MAX_PLAIN_KEY = 500;
@@ -70,8 +71,8 @@ export class Table<T> implements Participant {
     return refusal && (this.#records.size(this.#storedKey(key)) ?? 0) * 2 < bytes ? refusal : undefined;
   }
 
-  #storedKey(key: string): Buffer {
-    if (key.length <= MAX_PLAIN_KEY) return Buffer.from(this.#prefix + key);
-    return Buffer.from(this.#prefix + key.slice(0, MAX_PLAIN_KEY) + createHash('sha256').update(key).digest('base64'));
+  #storedKey(key: string): Key {
+    if (key.length <= MAX_PLAIN_KEY) return keyOf(this.#prefix + key);
+    return keyOf(this.#prefix + key.slice(0, MAX_PLAIN_KEY) + createHash('sha256').update(key).digest('base64'));
   }
 }

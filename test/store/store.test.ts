@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Message } from '../../src/core/message.ts';
@@ -37,6 +38,10 @@ test('a log behaves as a list under any appends, removals and trims, and reopens
           log.trim(trim);
         }
         if (flush) await opened.store.settle();
+        const readable = model.map(([sequence]) => sequence).filter((sequence) => sequence < log.flushedEnd);
+        const later = readable.filter((sequence) => sequence >= 3);
+        expect([log.countBetween(0, 1e6), log.countBetween(3, 1e6)]).toEqual([readable.length, later.length]);
+        for (const index of [0, 2, -1, -3]) expect(log.sequenceAt(3, 1e6, index)).toBe(later.at(index));
       }
       await opened.store.settle();
       const state = {
@@ -55,6 +60,19 @@ test('a log behaves as a list under any appends, removals and trims, and reopens
     const log = opened.store.log(name);
     expect({ texts: texts(log), count: log.count, bytes: log.bytes, end: log.end }).toEqual(state);
   }
+});
+
+test('a count is right at every moment of a removal', async () => {
+  const { store } = await openStore();
+  const log = store.log('dlq');
+  for (let n = 0; n < 6000; n++) log.append(Buffer.from('x'));
+  await store.settle();
+  for (let n = 0; n < 5000; n++) log.remove(n);
+  store.hurry();
+  const counts = new Set();
+  for (; log.count > 1000; await setImmediate())
+    counts.add(log.countBetween(0, 1e6)).add(log.countBetween(0, 5999) + 1);
+  expect([...counts]).toEqual([1000]);
 });
 
 test('a long trim gives all of its room back, and a destroyed log loses its name', async () => {
@@ -146,9 +164,9 @@ describe('damage', () => {
 test('a store of a newer format is refused and left alone', async () => {
   const directory = scratchDir();
   const database = openDatabase(join(directory, 'store.mdb'), false);
-  await database.put(Buffer.from('format'), seal(Buffer.from('2')));
+  await database.put('format', seal(Buffer.from('3')));
   await database.close();
-  await expect(openStore(directory)).rejects.toThrow(/has format 2, and this edgebridge reads up to 1/);
+  await expect(openStore(directory)).rejects.toThrow(/has format 3, and this edgebridge reads up to 2/);
   expect(readdirSync(directory).filter((name) => name.includes('damaged'))).toEqual([]);
 });
 

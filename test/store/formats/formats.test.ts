@@ -16,10 +16,11 @@ test.each(versions)('a store of format %i opens whole', async (version) => {
   await collector.subscribeAsync('site/#', { qos: 1 });
   const gateway = prepareGateway(sampleConfig(central.mqttPort));
   mkdirSync(gateway.stateDir);
-  writeFileSync(
-    join(gateway.stateDir, 'store.mdb'),
-    gunzipSync(readFileSync(new URL(`${version}.mdb.gz`, import.meta.url))),
-  );
+  // From format 2 on, a sample is from a crash, with its last commits in the journal.
+  for (const suffix of version === 1 ? ['mdb'] : ['mdb', 'mdb-journal']) {
+    const sample = readFileSync(new URL(`${version}.${suffix}.gz`, import.meta.url));
+    writeFileSync(join(gateway.stateDir, `store.${suffix}`), gunzipSync(sample));
+  }
   await gateway.start();
 
   expect(await collector.waitForMessages(2)).toMatchObject([

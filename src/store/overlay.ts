@@ -1,0 +1,39 @@
+/** One character for each byte, so that keys compare here as they do in LMDB. */
+export type Key = string;
+
+/** No value means a removal. */
+export interface Change {
+  readonly key: Key;
+  readonly value: Buffer | undefined;
+}
+
+/** What the journal holds and LMDB does not yet: the latest change to each key, in key order. */
+export class Overlay {
+  readonly changes: Change[] = [];
+
+  add(change: Change): void {
+    const index = this.#firstFrom(change.key);
+    if (this.changes[index]?.key === change.key) this.changes[index] = change;
+    else this.changes.splice(index, 0, change);
+  }
+
+  find(key: Key): Change | undefined {
+    const change = this.changes[this.#firstFrom(key)];
+    return change?.key === key ? change : undefined;
+  }
+
+  between(start: Key, end: Key): Change[] {
+    return this.changes.slice(this.#firstFrom(start), this.#firstFrom(end));
+  }
+
+  #firstFrom(key: Key): number {
+    let low = 0;
+    let high = this.changes.length;
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.changes[middle] as Change).key < key) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}
