@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
 import { OutageError, RejectedError, StoreFullError } from '../../src/core/errors.ts';
 import { Message } from '../../src/core/message.ts';
 import { deferred } from '../../src/core/waiting.ts';
+import { cleanUp } from '../support/scratch.ts';
 import { waitFor } from '../support/wait.ts';
 import { numbered, startEngine } from './engine.ts';
 
@@ -300,6 +301,27 @@ test('a dead letter whose sender has gone is redriven to what its binding names 
   });
   await engine.router.redrive((await engine.letters())[0]);
   expect(engine.uplink.addresses).toEqual(['a']);
+});
+
+test('the watchdog hears of messages that nothing moves, and not of a quiet site or a dead uplink', async () => {
+  const engine = await startEngine(['uplink'], DIRECT);
+  const now = performance.now.bind(performance);
+  let ahead = 0;
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() + ahead);
+  cleanUp(() => clock.mockRestore());
+  const tenMinutesLater = () => {
+    ahead += 600_000;
+    return sleep(300).then(() => engine.router.proveMoving());
+  };
+  await tenMinutesLater();
+
+  engine.uplink.link.down('cut');
+  await Promise.all([engine.deliver('a'), sleep(1).then(() => (ahead += 61_000))]);
+  await tenMinutesLater();
+
+  vi.spyOn(engine.deadLetters, 'add').mockReturnValue(deferred().promise);
+  engine.deliver('b');
+  await expect(tenMinutesLater()).rejects.toThrow('the messages of receiver in are stuck');
 });
 
 describe('resolvers', () => {
