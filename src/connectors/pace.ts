@@ -7,6 +7,11 @@ const BUSY_MS = 15;
 /** Shrinking as fast as it grows would empty the window within one round trip. */
 const EASE_OFF = 0.25;
 
+/** Whether an answer took so much longer than the quickest that messages must be queuing on the way. */
+export function isQueuing(afterMs: number, quickestMs: number): boolean {
+  return afterMs > 2 * quickestMs + BUSY_MS;
+}
+
 /**
  * How far an outbox should run ahead of acknowledgements. It grows until messages begin to queue, which fills a distant
  * link without holding thousands in memory for a near one. On a slow link it keeps to what passes in a couple of
@@ -22,7 +27,7 @@ export class Pace {
 
   acknowledged(afterMs: number, count = 1): void {
     this.#quickestMs = Math.min(this.#quickestMs, afterMs);
-    const queuing = afterMs > 2 * this.#quickestMs + BUSY_MS;
+    const queuing = isQueuing(afterMs, this.#quickestMs);
     const tooMany = afterMs > SLOW_MS || (queuing && this.#window >= USUAL_WINDOW);
     this.#window = tooMany
       ? Math.max(this.#window - count * EASE_OFF, LEAST_WINDOW)

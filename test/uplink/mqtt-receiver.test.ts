@@ -126,6 +126,46 @@ test('dead-letters an oversized message, keeps only a sample of a huge one, and 
   await waitFor(() => acknowledged(broker.peer).length === 3);
 });
 
+test('dead-letters a message whose properties are bad or too many or too long, and carries on', async () => {
+  const broker = await scriptedBroker();
+  const { gateway, stream } = await streaming(broker);
+  await gateway.waitUntilSubscribed();
+  const user = (count: number, value = '') => ({ userProperties: { name: Array(count).fill(value) } });
+  const cases = [{ responseTopic: 'a/#' }, user(1001), user(150, 'x'.repeat(60_000)), user(1000)];
+  for (const [index, properties] of cases.entries()) {
+    const packet = { topic: 'sensors/a', payload: String(index), qos: 1, dup: false, retain: false } as const;
+    broker.peer.send({ cmd: 'publish', ...packet, messageId: index + 1, properties });
+  }
+  expect(await stream.waitForMessages(1)).toMatchObject([{ payload: 3 }]);
+  const letters = await waitForDeadLetters(gateway, 3);
+  expect(letters.map(({ error_code }) => error_code)).toEqual([
+    'INVALID_HEADERS',
+    'INVALID_HEADERS',
+    'PAYLOAD_TRUNCATED',
+  ]);
+  await waitFor(() => acknowledged(broker.peer).length === 4);
+  expect(broker.peers).toHaveLength(1);
+});
+
+test('a QoS 2 message, queued for the program that had the session before, is answered only once delivered', async () => {
+  const { broker, sink } = await holding({}, {});
+  broker.peer.send({
+    cmd: 'publish',
+    topic: 'sensors/a',
+    payload: '1',
+    qos: 2,
+    messageId: 7,
+    dup: false,
+    retain: false,
+  });
+  await waitFor(() => sink.payloads.length === 1);
+  expect(broker.peer.got('pubrec')).toEqual([]);
+  sink.peer.acknowledge(sink.peer.got('publish')[0]);
+  await waitFor(() => broker.peer.got('pubrec').length > 0);
+  broker.peer.send({ cmd: 'pubrel', messageId: 7 });
+  expect(await waitFor(() => broker.peer.got('pubcomp')[0])).toMatchObject({ messageId: 7 });
+});
+
 test('recovers from refusals, nonsense, silence and disconnection, and falls back to 3.1.1', async () => {
   const misdeeds: ((peer: Peer) => void)[] = [
     (peer) => peer.accept({ reasonCode: 0x86 }),
@@ -151,7 +191,13 @@ test('recovers from refusals, nonsense, silence and disconnection, and falls bac
   broker.peer.publish('sensors/a', '1', 1);
   expect(await stream.waitForMessages(1)).toMatchObject([{ subject: 'sensors/a', payload: 1 }]);
   const causes = gateway.logs.map(({ cause }) => cause).join('\n');
-  for (const cause of [/Bad User Name or Password/, /Session taken over/, /did not answer a change of subscriptions/])
+  for (const cause of [
+    /Bad User Name or Password/,
+    /is not MQTT/,
+    /within connect_timeout/,
+    /Session taken over/,
+    /did not answer a change of subscriptions/,
+  ])
     expect(causes).toMatch(cause);
 });
 

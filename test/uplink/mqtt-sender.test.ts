@@ -47,6 +47,21 @@ test("keeps to the broker's Receive Maximum, Maximum QoS and Maximum Packet Size
   ]);
 });
 
+test("while the broker's Receive Maximum holds a backlog up, the status and the log name the cure", async () => {
+  const broker = await scriptedBroker({
+    connect: (_, peer) => peer.accept({ properties: { receiveMaximum: 20 } }),
+    publish: (packet, peer) => setTimeout(() => peer.acknowledge(packet), 50),
+  });
+  const { gateway, device } = await forwarding(broker);
+  await publishAll(device, numbers(4000));
+  const cure = /only 20 messages at a time.*max_inflight_messages 5000/;
+  await waitForPart(gateway, 'central', ({ state, cause }) => state === 'up' && cure.test(cause));
+  await gateway.waitForLog(cure);
+  broker.script = {};
+  await waitUntilDrained(gateway);
+  await waitForPart(gateway, 'central', ({ cause }) => cause === undefined);
+});
+
 test('fills in the address, carries properties over, and dead-letters a topic that is not one', async () => {
   const broker = await scriptedBroker();
   const { gateway, device } = await forwarding(broker, {

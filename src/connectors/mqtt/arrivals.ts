@@ -1,5 +1,7 @@
-import type { IPublishPacket } from 'mqtt';
-import { fromMqtt, MESSAGE_ID } from '../../mqtt/message.ts';
+import { describeError } from '../../core/errors.ts';
+import { PublishProperties } from '../../mqtt/properties.ts';
+import type { Incoming } from './connection.ts';
+import { fromMqtt, MESSAGE_ID, type MqttProperties } from '../../mqtt/message.ts';
 import type { SessionOptions } from './config.ts';
 import { contentHash } from './echoes.ts';
 import type { Arrival } from './intake.ts';
@@ -15,20 +17,28 @@ export function maxPacketBytes(options: SessionOptions): number {
 }
 
 /** Makes a message of each PUBLISH, and says which ones belong in the dead letters. */
-export function arrivalReader(options: SessionOptions, session: MqttSession): (packet: IPublishPacket) => Arrival {
+export function arrivalReader(options: SessionOptions, session: MqttSession): (packet: Incoming) => Arrival {
   const maxPacket = maxPacketBytes(options);
   const limit = `max_payload_bytes is ${options.max_payload_bytes}`;
   return (packet) => {
-    let message = session.echoes.recognise(fromMqtt(packet));
+    const { topic, payload, qos, retain, propertyBlock } = packet;
+    let properties: MqttProperties | undefined;
+    try {
+      properties = propertyBlock && new PublishProperties(propertyBlock).values;
+    } catch (error) {
+      // Brokers pass on properties that they have not checked, and dropping the connection would have them sent again.
+      const reason = `its properties are left out: ${describeError(error)}`;
+      return { message: fromMqtt({ topic, payload, qos, retain }), refusal: { code: 'INVALID_HEADERS', reason } };
+    }
+    let message = session.echoes.recognise(fromMqtt({ topic, payload, qos, retain, properties }));
     if (session.sends) message = session.trail.withOrigin(message);
-    const { subject, payload } = message;
     if (options.message_id === 'content_hash' && message.id !== message.headers[MESSAGE_ID]) {
-      message = message.with({ id: `mqtt-sha256:${contentHash(subject, payload)}` });
+      message = message.with({ id: `mqtt-sha256:${contentHash(topic, payload)}` });
     }
     const replay = session.replays.recognise(packet);
     // One that is too large became a dead letter when it was new.
     if (replay) return { message, replay: payload.length > options.max_payload_bytes ? 'skip' : replay };
-    if ((packet.length ?? 0) > maxPacket) {
+    if (packet.clipped) {
       const reason = `the packet is over ${maxPacket} bytes and ${limit}; only the first ${CLIPPED_SAMPLE_BYTES} bytes are kept`;
       const sample = message.with({ payload: payload.subarray(0, CLIPPED_SAMPLE_BYTES) });
       return { message: sample, refusal: { code: 'PAYLOAD_TRUNCATED', reason } };
@@ -39,11 +49,11 @@ export function arrivalReader(options: SessionOptions, session: MqttSession): (p
         refusal: { code: 'PAYLOAD_TOO_LARGE', reason: `the payload is ${payload.length} bytes and ${limit}` },
       };
     }
-    const removed = session.subscriptions.removedFilterOf(subject);
+    const removed = session.subscriptions.removedFilterOf(topic);
     if (removed === undefined) return { message, refusal: undefined };
     return {
       message,
-      refusal: { code: 'SUBSCRIPTION_REMOVED', reason: `the filter ${removed} is no longer in the config` },
+      refusal: { code: 'SUBSCRIPTION_REMOVED', reason: `the filter ${removed} is no longer in the config; redrive this if it is still wanted` },
     };
   };
 }

@@ -1,44 +1,29 @@
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import {
-  type IClientOptions,
-  type IConnackPacket,
-  type IPublishPacket,
-  MqttClient,
-  type Packet,
-  ReasonCodes,
-} from 'mqtt';
+import type { IClientOptions, IConnackPacket, MqttClient } from 'mqtt';
+import { Fifo } from '../../core/fifo.ts';
 import { deferred, ignore, settledOrAborted } from '../../core/waiting.ts';
 import { type Frame, rawFrame } from '../../mqtt/frame.ts';
 import { Output } from '../../mqtt/output.ts';
-import { FAILURE, PUBACK, PUBREL } from '../../mqtt/packet-types.ts';
+import { ownBytes, PacketReader } from '../../mqtt/packet-reader.ts';
+import { CONNACK, FAILURE, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL } from '../../mqtt/packet-types.ts';
+import { type PublishPacket, readPublish, readUint16 } from '../../mqtt/publish-packet.ts';
+import { controlClient } from './control-client.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
-import { Wire } from './wire.ts';
 
 const DISCONNECT = rawFrame(Buffer.from([0xe0, 0]));
 const GOODBYE_MS = 2000;
 const CLOSED = 'the broker closed the connection';
-const CLOSED_UNANSWERED = `${CLOSED} without answering: check the URL's scheme and port, and protocol_version`;
-const TIMED_OUT = 'the broker did not answer within connect_timeout';
-/** The library's own requests go one at a time, under an id that no publish uses. */
-const REQUEST_IDS = {
-  allocate: () => 0xffff,
-  getLastAllocated: () => 0xffff,
-  register: () => true,
-  deallocate: ignore,
-  clear: ignore,
-};
-/** MQTT.js sends no PUBACK for a message whose handler passes an error, and reads on. */
-const WITHHOLD = new Error('acknowledged later');
+const CHECK_URL = "check the URL's scheme and port, and protocol_version";
 
-export function reasonText(code: number): string {
-  return (ReasonCodes as Readonly<Record<number, string>>)[code] || `reason code ${code}`;
-}
+/** `clipped`: it was over the limit, and only its start was read. */
+export type Incoming = PublishPacket & { readonly clipped?: true };
 
 export interface Inbound {
   /** Called before any message. `resumed`: the broker kept the session, and will resend what it was not told is done. */
   accepted(resumed: boolean): void;
   /** Returns false to have no more read until `resume`. */
-  receive(packet: IPublishPacket): boolean;
+  receive(packet: Incoming): boolean;
 }
 
 export interface Outbound {
@@ -47,11 +32,7 @@ export interface Outbound {
   drained(): void;
 }
 
-/**
- * One network connection, on an MQTT.js client that is never reused. Whatever leans on how that library behaves is
- * here: holding PUBACKs, pausing, keeping alive while paused, and publishing past it. Its own `publish` copies each
- * message into a store that the outbox makes needless, and it ignores answers to what it did not send.
- */
+/** One network connection. It carries messages itself, and leaves every other packet to MQTT.js. */
 export class Connection {
   readonly client: MqttClient;
   /** Resolves when the broker has accepted the connection; never, if it does not. */
@@ -62,79 +43,83 @@ export class Connection {
   endedByPeer = true;
   /** Set while a reply is due, which cannot arrive unless what is ahead of it is read. */
   mustRead = false;
+  paused = false;
   outbound: Outbound | undefined;
-  readonly #wire: Wire;
+  readonly #socket: Duplex;
+  readonly #inbox: Duplex;
   readonly #output: Output;
+  readonly #reader: PacketReader;
+  /** What came in the same read as the message that paused it. */
+  readonly #unread = new Fifo<Incoming>();
+  #inbound: Inbound | undefined;
   #cause: Error | undefined;
-  #paused: (() => void) | undefined;
+  #answered = false;
+  #heard = false;
 
   constructor(socket: Duplex, options: IClientOptions, maxPacketBytes: number) {
-    const wire = new Wire(socket, maxPacketBytes);
-    const client = new MqttClient(() => wire, {
-      ...options,
-      manualConnect: true,
-      reconnectPeriod: 0,
-      resubscribe: false,
-      reschedulePings: false,
-      writeCache: false,
-      messageIdProvider: REQUEST_IDS,
-      log: ignore,
-    });
-    this.#wire = wire;
-    this.#output = new Output(wire, () => this.outbound?.drained());
-    this.client = client;
+    this.#socket = socket;
     this.speaksV5 = options.protocolVersion === 5;
+    this.#output = new Output(socket, () => this.outbound?.drained());
+    this.#reader = new PacketReader({
+      limit: (type) => {
+        if (this.#answered || type === CONNACK) return maxPacketBytes;
+        throw new Error(`the answer is not MQTT: ${CHECK_URL}`);
+      },
+      packet: (buffer, start, body, end) => this.#take(buffer, start, body, end),
+      // Dropping the connection would only have it sent again.
+      clipped: (head, body) => this.#takeClipped(head, body),
+    });
+    const { client, inbox } = controlClient(options, {
+      send: (bytes) => this.#onceConnected(() => this.#output.frame(rawFrame(bytes), 0)),
+      mayBeAlive: () => {
+        const heard = this.#heard || this.paused;
+        this.#heard = this.paused;
+        return heard;
+      },
+      fail: (cause) => this.#end(cause),
+    });
+    this.client = client;
+    this.#inbox = inbox;
     this.opened = new Promise((resolve) => client.once('connect', resolve));
-    let answered = false;
-    client.once('packetreceive', () => {
-      answered = true;
-    });
     this.closed = new Promise((resolve) => {
-      wire.once('close', () => resolve(this.#cause ?? new Error(answered ? CLOSED : CLOSED_UNANSWERED)));
+      inbox.once('close', () => {
+        socket.destroy();
+        resolve(this.#cause ?? new Error(this.#answered ? CLOSED : `${CLOSED} without answering: ${CHECK_URL}`));
+      });
     });
-    wire.on('error', (error) => this.#end(error));
-    client.on('error', (error) => this.#end(error.message === 'connack timeout' ? new Error(TIMED_OUT) : error));
-    client.on('packetreceive', (packet) => this.#takeAnswer(packet));
-    client.on('disconnect', ({ reasonCode }) => {
-      this.#end(
-        new Error(`the broker ended the connection: ${reasonCode ? reasonText(reasonCode) : 'no reason given'}`),
-      );
-    });
-    this.#keepAlive();
+    socket.on('error', (error) => this.#end(error));
+    // A last packet, such as a refusal, is still on its way to the library.
+    for (const event of ['end', 'close']) socket.on(event, () => setImmediate(() => inbox.destroy()));
   }
 
   get open(): boolean {
-    return this.#wire.writable;
-  }
-
-  get paused(): boolean {
-    return this.#paused !== undefined;
+    return this.#socket.writable && !this.#inbox.destroyed;
   }
 
   start(inbound: Inbound): void {
-    this.client.once('packetreceive', (packet) => {
-      if (packet.cmd === 'connack' && !packet.reasonCode && !packet.returnCode) inbound.accepted(packet.sessionPresent);
-    });
-    this.client.handleMessage = (packet, next) => {
-      const outcome = packet.qos === 1 ? WITHHOLD : undefined;
-      if (!this.open || inbound.receive(packet) || this.mustRead) next(outcome);
-      else this.#paused = () => next(outcome);
+    this.#inbound = inbound;
+    const afterRead = (): boolean => {
+      this.#heard = true;
+      return true;
     };
+    this.#onceConnected(() => this.#reader.listen(this.#socket, { afterRead, failed: (error) => this.#end(error as Error) }));
     this.client.connect();
   }
 
   resume(): void {
-    const next = this.#paused;
-    this.#paused = undefined;
-    next?.();
+    if (!this.paused) return;
+    this.paused = false;
+    while (!this.paused && this.#unread.length > 0) this.#offer(this.#unread.shift() as Incoming);
+    if (!this.paused) this.#socket.resume();
   }
 
   get backedUp(): boolean {
     return this.#output.full;
   }
 
-  acknowledge(packetId: number): void {
-    this.#output.acknowledgement(PUBACK, packetId);
+  /** `type` is PUBACK or PUBREC. */
+  acknowledge(type: number, packetId: number): void {
+    this.#output.acknowledgement(type, packetId);
   }
 
   publish(frame: Frame, packetId: number): void {
@@ -170,34 +155,60 @@ export class Connection {
   }
 
   drop(cause: Error): void {
-    if (!this.#wire.destroyed) this.endedByPeer = false;
+    if (!this.#inbox.destroyed) this.endedByPeer = false;
     this.#end(cause);
   }
 
   #end(cause: Error): void {
     this.#cause ??= cause;
-    this.#wire.destroy();
+    this.#reader.stop();
+    this.#inbox.destroy();
   }
 
-  #takeAnswer(packet: Packet): void {
-    if (packet.cmd !== 'puback' && packet.cmd !== 'pubrec' && packet.cmd !== 'pubcomp') return;
-    const { cmd, messageId = 0, reasonCode = 0 } = packet;
-    if (cmd === 'pubrec' && reasonCode < FAILURE) this.#output.acknowledgement(PUBREL, messageId);
-    else this.outbound?.answered(messageId, reasonCode);
+  #onceConnected(step: () => void): void {
+    if ((this.#socket as Socket).connecting) this.#socket.once('connect', step);
+    else step();
   }
 
-  /** The answer to a ping queues behind messages, so a broker is dead only if it sends nothing while we are reading. */
-  #keepAlive(): void {
-    const { client } = this;
-    const ping = client.sendPing.bind(client);
-    client.sendPing = () => {
-      this.#wire.heard = this.paused;
-      if (this.open) ping();
-    };
-    client.onKeepaliveTimeout = () => {
-      if (!this.#wire.heard) return this.drop(new Error('the broker did not answer a ping'));
-      client.sendPing();
-      client.reschedulePing(true);
-    };
+  #take(buffer: Buffer, start: number, body: number, end: number): void {
+    const type = (buffer[start] as number) >> 4;
+    if (type === PUBLISH) {
+      this.#receive(readPublish(buffer, start, body, end, this.speaksV5));
+    } else if (type >= PUBACK && type <= PUBCOMP && end - body >= 2) {
+      const packetId = readUint16(buffer, body);
+      const code = end - body > 2 ? (buffer[body + 2] as number) : 0;
+      if (type === PUBREL) this.#output.acknowledgement(PUBCOMP, packetId);
+      else if (type === PUBREC && code < FAILURE) this.#output.acknowledgement(PUBREL, packetId);
+      else this.outbound?.answered(packetId, code);
+    } else {
+      // The library reads it later, and messages may follow in this same read.
+      if (!this.#answered && buffer[body + 1] === 0) this.#inbound?.accepted(buffer[body] === 1);
+      this.#answered = true;
+      this.#inbox.push(ownBytes(buffer, start, end));
+    }
+  }
+
+  #takeClipped(head: Buffer, body: number): void {
+    if ((head[0] as number) >> 4 !== PUBLISH) throw new Error('the broker sent a packet that is far too large');
+    const read = (v5: boolean): Incoming => ({ ...readPublish(head, 0, body, head.length, v5), clipped: true });
+    let packet: Incoming;
+    try {
+      packet = read(this.speaksV5);
+    } catch {
+      // The cut fell within its properties, which then pass for the payload.
+      packet = read(false);
+    }
+    this.#receive(packet);
+  }
+
+  #receive(packet: Incoming): void {
+    if (this.paused) this.#unread.push(packet);
+    else this.#offer(packet);
+  }
+
+  #offer(packet: Incoming): void {
+    if (!this.open || this.#inbound?.receive(packet) || this.mustRead) return;
+    this.paused = true;
+    this.#socket.pause();
   }
 }

@@ -1,13 +1,13 @@
-import type { IPublishPacket } from 'mqtt';
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Inlet, Pending } from '../../core/contracts.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
 import type { Counter } from '../../core/metrics.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
+import { PUBACK, PUBREC } from '../../mqtt/packet-types.ts';
 import { type ThrottledLog, throttled } from '../../system/log.ts';
 import type { PartContext } from '../connector.ts';
-import type { Connection, Inbound } from './connection.ts';
+import type { Connection, Inbound, Incoming } from './connection.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
 import type { Replay } from './replays.ts';
 
@@ -21,7 +21,7 @@ export interface Arrival {
 }
 
 /** One connection's share of the work. */
-interface Feed {
+interface Share {
   readonly connection: Connection;
   readonly acknowledger: Acknowledger<number>;
   /** A message was passed over or failed. Acknowledgements go in order, so only a new connection can go on. */
@@ -29,15 +29,15 @@ interface Feed {
 }
 
 interface Waiting extends Arrival {
-  readonly feed: Feed;
+  readonly share: Share;
   readonly bytes: number;
-  /** Set if the broker is owed a PUBACK. */
-  packetId: number | undefined;
+  /** Set if the broker is owed one: its packet type, then the 16-bit packet id. */
+  answer: number | undefined;
 }
 
 /** Hands a session's messages to the routes as the window allows, and acknowledges them in order once delivered. */
 export class Intake {
-  readonly #read: (packet: IPublishPacket) => Arrival;
+  readonly #read: (packet: Incoming) => Arrival;
   readonly #hurry: () => void;
   readonly #warnings: ThrottledLog;
   readonly #dropped: Counter;
@@ -45,9 +45,9 @@ export class Intake {
   #waitingBytes = 0;
   #inlet: Inlet | undefined;
   #room: Pending;
-  #feed: Feed | undefined;
+  #share: Share | undefined;
 
-  constructor(read: (packet: IPublishPacket) => Arrival, { log, metrics, store }: PartContext) {
+  constructor(read: (packet: Incoming) => Arrival, { log, metrics, store }: PartContext) {
     this.#read = read;
     this.#hurry = () => store.hurry();
     this.#warnings = throttled(log);
@@ -69,63 +69,64 @@ export class Intake {
     const inlet = this.#inlet;
     this.#inlet = undefined;
     this.#keep((waiting) => {
-      if (!inlet || (resent && waiting.packetId !== undefined)) return true;
-      this.#hand(inlet, waiting, waiting.feed, waiting.packetId);
+      if (!inlet || (resent && waiting.answer !== undefined)) return true;
+      this.#hand(inlet, waiting, waiting.share, waiting.answer);
       return false;
     });
-    await settledOrAborted(this.#feed?.acknowledger.idle(), deadline);
+    await settledOrAborted(this.#share?.acknowledger.idle(), deadline);
   }
 
   attach(connection: Connection): Inbound {
     let failed = false;
-    const release = (packetId: number, error: Error | undefined): void => {
+    const release = (answer: number, error: Error | undefined): void => {
       failed ||= error !== undefined;
-      if (!failed) connection.acknowledge(packetId);
-      else this.#break(feed);
+      if (!failed) connection.acknowledge(answer >> 16, answer & 0xffff);
+      else this.#break(share);
     };
-    const feed: Feed = { connection, acknowledger: new Acknowledger(release, this.#hurry), broken: false };
+    const share: Share = { connection, acknowledger: new Acknowledger(release, this.#hurry), broken: false };
     return {
       accepted: (resumed) => {
-        this.#feed = feed;
+        this.#share = share;
         this.#keep((waiting) => {
-          if (resumed && waiting.packetId !== undefined) return false;
-          waiting.packetId = undefined;
+          if (resumed && waiting.answer !== undefined) return false;
+          waiting.answer = undefined;
           return true;
         });
       },
-      receive: (packet) => this.#receive(feed, packet),
+      receive: (packet) => this.#receive(share, packet),
     };
   }
 
-  #receive(feed: Feed, packet: IPublishPacket): boolean {
-    const packetId = packet.qos === 1 ? packet.messageId : undefined;
-    if (packetId !== undefined && feed.broken) return true;
+  #receive(share: Share, packet: Incoming): boolean {
+    // QoS 2 comes only under a subscription that another program left in the session.
+    const answer = packet.qos === 0 ? undefined : ((packet.qos === 1 ? PUBACK : PUBREC) << 16) | packet.packetId;
+    if (answer !== undefined && share.broken) return true;
     if (this.#inlet && this.#waiting.length === 0 && this.#hasRoom(this.#inlet)) {
-      this.#hand(this.#inlet, this.#read(packet), feed, packetId);
+      this.#hand(this.#inlet, this.#read(packet), share, answer);
       return true;
     }
     if (this.#waitingBytes < READ_AHEAD_BYTES) {
-      const bytes = (packet.length ?? 0) + OVERHEAD_BYTES;
-      this.#waiting.push({ ...this.#read(packet), feed, bytes, packetId });
+      const bytes = packet.topic.length + (packet.propertyBlock?.length ?? 0) + packet.payload.length + OVERHEAD_BYTES;
+      this.#waiting.push({ ...this.#read(packet), share, bytes, answer });
       this.#waitingBytes += bytes;
-    } else if (packetId === undefined) {
+    } else if (answer === undefined) {
       this.#dropped.value++;
       this.#warnings.warn('dropped', { topic: packet.topic }, 'the routes are behind: dropping QoS 0 messages');
     } else {
       this.#warnings.warn('passed', { topic: packet.topic }, 'the routes are behind: leaving messages unacknowledged');
-      this.#break(feed);
+      this.#break(share);
     }
     return this.#waitingBytes < READ_AHEAD_BYTES;
   }
 
-  #hand(inlet: Inlet, { message, refusal, replay }: Arrival, feed: Feed, packetId: number | undefined): void {
+  #hand(inlet: Inlet, { message, refusal, replay }: Arrival, share: Share, answer: number | undefined): void {
     let delivery: Pending;
     if (refusal) delivery = inlet.reject(message, refusal.code, refusal.reason);
     else if (!replay) delivery = inlet.deliver(message);
     else if (replay === 'recall') inlet.recall(message);
     // Brokers clear the flag on a live message, so any empty one may have deleted a retained value.
     if (!refusal && !replay && message.payload.length === 0) inlet.recall(message.with({ retained: true }));
-    if (packetId !== undefined) feed.acknowledger.push(packetId, delivery);
+    if (answer !== undefined) share.acknowledger.push(answer, delivery);
     else delivery?.catch(() => this.#dropped.value++);
   }
 
@@ -143,23 +144,23 @@ export class Intake {
     while (this.#inlet && this.#waiting.length > 0 && this.#hasRoom(this.#inlet)) {
       const waiting = this.#waiting.shift() as Waiting;
       this.#waitingBytes -= waiting.bytes;
-      this.#hand(this.#inlet, waiting, waiting.feed, waiting.packetId);
+      this.#hand(this.#inlet, waiting, waiting.share, waiting.answer);
     }
-    if (this.#waitingBytes < READ_AHEAD_BYTES) this.#feed?.connection.resume();
-    if (this.#feed?.broken) this.#reconnectWhenDone(this.#feed);
+    if (this.#waitingBytes < READ_AHEAD_BYTES) this.#share?.connection.resume();
+    if (this.#share?.broken) this.#reconnectWhenDone(this.#share);
   }
 
-  #break(feed: Feed): void {
-    if (feed.broken) return;
-    feed.broken = true;
-    this.#reconnectWhenDone(feed);
+  #break(share: Share): void {
+    if (share.broken) return;
+    share.broken = true;
+    this.#reconnectWhenDone(share);
   }
 
-  #reconnectWhenDone(feed: Feed): void {
+  #reconnectWhenDone(share: Share): void {
     if (this.#waiting.length > 0 || !this.#inlet) return;
     const reconnect = (): Promise<void> =>
-      feed.connection.close(new Error('reconnecting, to have messages sent again'));
-    void Promise.resolve(feed.acknowledger.idle()).then(reconnect);
+      share.connection.close(new Error('reconnecting, to have messages sent again'));
+    void Promise.resolve(share.acknowledger.idle()).then(reconnect);
   }
 
   #keep(wanted: (waiting: Waiting) => boolean): void {

@@ -4,7 +4,10 @@ import { describeError, OutageError, RejectedError } from '../../core/errors.ts'
 import { Fifo } from '../../core/fifo.ts';
 import { FAILURE } from '../../mqtt/packet-types.ts';
 import { Pace } from '../pace.ts';
-import { type Connection, reasonText } from './connection.ts';
+import { BrokerWindow } from './broker-window.ts';
+import type { Connection } from './connection.ts';
+import { reasonText } from './control-client.ts';
+import type { Link } from '../../core/link.ts';
 import { Echoes } from './echoes.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
 import { type BrokerLimits, encodePublication, type Publication } from './publication.ts';
@@ -20,11 +23,11 @@ const REFUSALS = new Map([
 ]);
 /** An outbox offers its oldest message first, and a suspect needs those behind it as witnesses. */
 const GATHER_MS = 100;
-const HELD_UP_MS = 1000;
 
 interface Outgoing {
   readonly publication: Publication;
   readonly since: number;
+  writtenAt: number;
   resolve(): void;
   reject(error: unknown): void;
 }
@@ -33,6 +36,7 @@ interface Outgoing {
 export class Publisher {
   pace: Pace = new Pace();
   readonly #log: Logger;
+  readonly #brokerWindow: BrokerWindow;
   readonly #queue = new Fifo<Outgoing>();
   /** By packet id, oldest first. */
   readonly #inFlight = new Map<number, Outgoing>();
@@ -45,11 +49,13 @@ export class Publisher {
   #outage = new OutageError('not connected yet');
   #pumpDue = false;
   #progressed = false;
-  #explainedWindow = false;
+  /** The clock is read once for a whole run of sends or answers. */
+  #now = 0;
   #silence: NodeJS.Timeout | undefined;
   #heldBack: NodeJS.Timeout | undefined;
 
-  constructor(log: Logger) {
+  constructor(link: Link, log: Logger) {
+    this.#brokerWindow = new BrokerWindow(link, log);
     this.#log = log;
   }
 
@@ -80,6 +86,7 @@ export class Publisher {
     this.#outage = new OutageError(describeError(cause));
     for (const outgoing of [...unanswered, ...this.#queue.drain()]) outgoing.reject(this.#outage);
     this.#inFlight.clear();
+    this.#brokerWindow.reset();
     clearTimeout(this.#silence);
     clearTimeout(this.#heldBack);
     this.#silence = this.#heldBack = undefined;
@@ -88,8 +95,8 @@ export class Publisher {
   publish(publication: Publication): Promise<void> {
     if (!this.#connection) throw this.#outage;
     return new Promise((resolve, reject) => {
-      this.#queue.push({ publication, since: performance.now(), resolve, reject });
       this.#pumpSoon();
+      this.#queue.push({ publication, since: this.#now, writtenAt: 0, resolve, reject });
     });
   }
 
@@ -97,6 +104,7 @@ export class Publisher {
   #pumpSoon(): void {
     if (this.#pumpDue) return;
     this.#pumpDue = true;
+    this.#now = performance.now();
     queueMicrotask(() => {
       this.#pumpDue = false;
       if (this.#connection?.open) this.#pump(this.#connection);
@@ -116,7 +124,8 @@ export class Publisher {
         outgoing.reject(error);
       }
     }
-    if (this.#inFlight.size === this.#limits?.receiveMaximum) this.#explainWindow();
+    if (this.#queue.length === 0) this.#brokerWindow.clear();
+    else if (this.#inFlight.size === this.#limits?.receiveMaximum) this.#brokerWindow.holdsUp(window, this.#now);
     connection.mustRead = this.#inFlight.size > 0;
     if (connection.mustRead) connection.resume();
   }
@@ -141,6 +150,7 @@ export class Publisher {
     if (this.#inFlight.size === 0) this.#expectAnswer(connection, publication.options.timeout);
     do this.#lastId = (this.#lastId % MAX_IN_FLIGHT) + 1;
     while (this.#inFlight.has(this.#lastId));
+    outgoing.writtenAt = this.#now;
     this.#inFlight.set(this.#lastId, outgoing);
     connection.publish(frame, this.#lastId);
   }
@@ -157,11 +167,12 @@ export class Publisher {
     if (!outgoing) return;
     this.#inFlight.delete(packetId);
     this.#progressed = true;
+    this.#pumpSoon();
     this.#suspects.acknowledged(outgoing.publication.message.id);
-    this.pace.acknowledged(performance.now() - outgoing.since);
+    this.pace.acknowledged(this.#now - outgoing.since);
+    this.#brokerWindow.answered(this.#now - outgoing.writtenAt);
     if (code < FAILURE) outgoing.resolve();
     else outgoing.reject(this.#refusal(code, outgoing.publication));
-    this.#pumpSoon();
   }
 
   #refusal(code: number, { options }: Publication): Error {
@@ -177,14 +188,5 @@ export class Publisher {
       this.#heldBack = undefined;
       this.#pumpSoon();
     }, milliseconds);
-  }
-
-  /** Once, since only the broker's operator can do anything about it. */
-  #explainWindow(): void {
-    const next = this.#queue.at(0);
-    if (this.#explainedWindow || !next || performance.now() - next.since < HELD_UP_MS) return;
-    this.#explainedWindow = true;
-    const advice = "the broker's window holds a backlog up; in Mosquitto, raise max_inflight_messages";
-    this.#log.info({ receive_maximum: this.#window }, advice);
   }
 }

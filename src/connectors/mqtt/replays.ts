@@ -1,5 +1,5 @@
-import type { IPublishPacket } from 'mqtt';
 import type { TopicTree } from '../../match/topic.ts';
+import type { PublishPacket } from '../../mqtt/publish-packet.ts';
 
 const EXPECT_FOR_MS = 60_000;
 const MAX_TOPICS = 100_000;
@@ -25,7 +25,7 @@ export class Replays {
     if (this.#filters) this.#timer = setTimeout(() => this.expect(undefined), EXPECT_FOR_MS).unref();
   }
 
-  recognise({ topic, retain, dup }: IPublishPacket): Replay | undefined {
+  recognise({ topic, retain, dup }: PublishPacket): Replay | undefined {
     if (!this.#filters) return undefined;
     const replayed = this.#heard.get(topic);
     const replay = retain && !dup && !replayed && this.#filters.match(topic).length > 0;

@@ -59,7 +59,7 @@ export class MqttSession implements Session {
     this.subscriptions = new Subscriptions(options, this.#backoff, ledger, context.log);
     this.intake = new Intake(arrivalReader(options, this), context);
     this.trail = new Trail(identityOf(config));
-    this.publisher = new Publisher(context.log);
+    this.publisher = new Publisher(context.link, context.log);
   }
 
   wants(topic: string): boolean {

@@ -7,7 +7,8 @@ import type { Link } from '../../core/link.ts';
 import { TopicTree } from '../../match/topic.ts';
 import { FAILURE } from '../../mqtt/packet-types.ts';
 import type { SessionOptions, Topic } from './config.ts';
-import { type Connection, reasonText } from './connection.ts';
+import type { Connection } from './connection.ts';
+import { reasonText } from './control-client.ts';
 import type { Ledger } from './managed-subscriptions.ts';
 import { isShared, withoutShare } from './topics.ts';
 
@@ -16,7 +17,7 @@ const FILTERS_PER_REQUEST = 8;
 const RETAINED_ALWAYS = 0;
 const RETAINED_IF_NEW = 1;
 
-/** The library acknowledges QoS 2 before the message is handed over, so only QoS 1 can be held. */
+/** Delivery is at least once either way, so QoS 2 would only cost a second round trip. */
 const qosOf = ({ qos }: Topic): 0 | 1 => (qos === 0 ? 0 : 1);
 
 interface Request {

@@ -191,10 +191,11 @@ describe('managed subscriptions', () => {
       const subjects = () => distinct(stream.events.flatMap(({ data }) => data.subject ?? []));
       await waitFor(() => subjects().includes('kept/b'));
       expect(subjects().toSorted()).toEqual(['kept/a', 'kept/b', 'old/covered']);
-      expect(await waitForDeadLetters(gateway, 1)).toMatchObject([
-        { subject: 'old/a', error_code: 'SUBSCRIPTION_REMOVED' },
-      ]);
+      const [leftover] = await waitForDeadLetters(gateway, 1);
+      expect(leftover).toMatchObject({ subject: 'old/a', error_code: 'SUBSCRIPTION_REMOVED' });
       expect((await part(gateway, 'in')).counters.receiver_messages_total).toBe(4);
+      expect(await gateway.cli(['dlq', 'redrive', leftover.id])).toMatchObject({ code: 0 });
+      await waitFor(() => subjects().includes('old/a'));
     },
   );
 
