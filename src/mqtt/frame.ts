@@ -29,7 +29,11 @@ export function rawFrame(head: Buffer): Frame {
 }
 
 /** `properties` is undefined for a client older than MQTT 5. */
-export function publishFrame(message: Message, properties: Buffer | undefined, flags: PublishFlags): Frame {
+export function publishFrame(
+  message: Pick<Message, 'subject' | 'payload' | 'expiresAt'>,
+  properties: Buffer | undefined,
+  flags: PublishFlags,
+): Frame {
   const { subject, payload, expiresAt } = message;
   const { qos, retain, dup, identifiers = [] } = flags;
   let propertyBytes = (properties?.length ?? 0) + (expiresAt === undefined ? 0 : EXPIRY_BYTES);

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { topicNameProblem } from '../match/topic.ts';
 import { type MqttProperties, setOwn } from './message.ts';
 import { Refusal } from './refusal.ts';
+import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 // The properties of a PUBLISH, MQTT 5 section 3.3.2.3.
 const PAYLOAD_FORMAT = 0x01;
@@ -57,11 +58,12 @@ export class PublishProperties {
       const id = block[this.#at++] as number;
       this.#read(id);
       if (id === USER_PROPERTY) userProperties++;
-      else if (seen & (1 << (id % 31))) throw new Refusal('protocol_error', `property ${id} appears twice`);
+      else if (seen & (1 << (id % 31)) && id !== SUBSCRIPTION_IDENTIFIER)
+        throw new Refusal('protocol_error', `property ${id} appears twice`);
       else seen |= 1 << (id % 31);
       if (userProperties > MAX_USER_PROPERTIES)
         throw new Refusal('quota', `over ${MAX_USER_PROPERTIES} user properties`);
-      if (id !== MESSAGE_EXPIRY && id !== TOPIC_ALIAS) continue;
+      if (id !== MESSAGE_EXPIRY && id !== TOPIC_ALIAS && id !== SUBSCRIPTION_IDENTIFIER) continue;
       const kept = start - (block.length - forwarded.length);
       if (this.#at < block.length) forwarded = Buffer.concat([forwarded.subarray(0, kept), block.subarray(this.#at)]);
       else forwarded = kept === 0 ? NO_PROPERTIES : forwarded.subarray(0, kept);
@@ -77,12 +79,13 @@ export class PublishProperties {
     } else if (id === PAYLOAD_FORMAT) values.payloadFormatIndicator = this.#number(1) !== 0;
     else if (id === MESSAGE_EXPIRY) values.messageExpiryInterval = this.#number(4);
     else if (id === TOPIC_ALIAS) values.topicAlias = this.#number(2);
+    else if (id === SUBSCRIPTION_IDENTIFIER) values.subscriptionIdentifier = this.#varint();
     else if (id === CONTENT_TYPE) values.contentType = this.#text();
     else if (id === CORRELATION_DATA)
       values.correlationData = this.#block.subarray(this.#skip(this.#number(2)), this.#at);
     else if (id === RESPONSE_TOPIC) {
       values.responseTopic = checkedResponseTopic(this.#text());
-    } else throw malformed(`property ${id} does not belong in a client's PUBLISH`);
+    } else throw malformed(`property ${id} does not belong in a PUBLISH`);
   }
 
   /** Returns where the skipped bytes start. */
@@ -94,6 +97,13 @@ export class PublishProperties {
 
   #number(bytes: number): number {
     return this.#block.readUIntBE(this.#skip(bytes), bytes);
+  }
+
+  #varint(): number {
+    const value = readVarint(this.#block, this.#at, this.#block.length);
+    if (value === INCOMPLETE) throw malformed('a property is cut short');
+    this.#skip(varintSize(value));
+    return value;
   }
 
   #text(): string {

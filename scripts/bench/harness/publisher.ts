@@ -1,18 +1,22 @@
 import { once } from 'node:events';
-import { connect, type Socket } from 'node:net';
+import { connect } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { generate } from 'mqtt-packet';
-import { type MqttLogin, openMqtt, packetSplitter } from './mqtt-wire.ts';
+import { generate, type IPublishPacket } from 'mqtt-packet';
+import { idleDescriptor, writeNow } from '../../../src/mqtt/socket-internals.ts';
+import { Counter, type MqttLogin, openMqtt } from './mqtt-wire.ts';
 import { MARK, stampedPayload, writeStamp } from './stamp.ts';
 
 /** Node's timers are this coarse, which is the load's fault and not the server's. */
 const TICK_MS = 1;
 const MAX_WRITE_BYTES = 256 << 10;
+const outgoing = Buffer.allocUnsafe(8 * MAX_WRITE_BYTES);
 
 export interface Sample {
   topic: string;
   payload: Buffer;
   retain?: boolean;
+  properties?: IPublishPacket['properties'];
 }
 
 /** Ten rooms' temperatures, 120 bytes of JSON each. */
@@ -31,37 +35,34 @@ interface Template {
 export class Publisher {
   sent = 0;
   acknowledged = 0;
-  readonly #socket: Socket;
+  readonly #socket: Duplex;
   readonly #templates: readonly Template[];
   readonly #window: number;
   readonly #awaitsAnswers: boolean;
   #onRoom: () => void = () => {};
 
-  /** `window` is the most that may be unacknowledged. */
+  /** `window` is the most that may be unacknowledged. At QoS 0, what `echo` has received counts as acknowledged. */
   static async mqtt(
     login: MqttLogin,
     samples = roomSamples(),
-    { qos = 1 as 0 | 1 | 2, window = 500 } = {},
+    { qos = 1 as 0 | 1 | 2, window = 500, echo = undefined as Counter | undefined } = {},
   ): Promise<Publisher> {
-    const templates = samples.map(({ topic, payload, retain = false }) => {
-      const bytes = generate({ cmd: 'publish', topic, payload, qos, retain, dup: false, messageId: 1 }, login);
-      const packetIdAt = bytes.length - payload.length - (login.protocolVersion === 5 ? 3 : 2);
+    const templates = samples.map(({ topic, payload, retain = false, properties }) => {
+      const bytes = generate(
+        { cmd: 'publish', topic, payload, qos, retain, dup: false, messageId: 1, properties },
+        login,
+      );
+      const topicAt = bytes.findIndex((byte, at) => at > 0 && byte < 0x80) + 3;
+      const packetIdAt = topicAt + Buffer.byteLength(topic);
       return { bytes, markAt: bytes.lastIndexOf(MARK), packetIdAt: qos > 0 ? packetIdAt : undefined };
     });
     const socket = await openMqtt(login);
-    const publisher = new Publisher(socket, templates, window, qos > 0);
-    const releases: number[] = [];
-    const split = packetSplitter((first, bytes, start, end) => {
-      if (end - start > 2 && (bytes[start + 2] as number) >= 0x80)
-        throw new Error(`a publish was refused with code ${bytes[start + 2]}`);
-      if (first === 0x50) releases.push(0x62, 2, bytes[start] as number, bytes[start + 1] as number);
-      else publisher.acknowledged++;
-    });
-    socket.on('data', (chunk: Buffer) => {
-      split(chunk);
-      if (releases.length > 0) socket.write(Buffer.from(releases.splice(0)));
+    const publisher = new Publisher(socket, templates, window, qos > 0 || echo !== undefined);
+    const counter = echo ?? new Counter(socket);
+    counter.onRead = () => {
+      publisher.acknowledged = echo ? echo.messages : counter.acknowledged;
       publisher.#onRoom();
-    });
+    };
     return publisher;
   }
 
@@ -93,7 +94,7 @@ export class Publisher {
     return publisher;
   }
 
-  private constructor(socket: Socket, templates: readonly Template[], window: number, awaitsAnswers: boolean) {
+  private constructor(socket: Duplex, templates: readonly Template[], window: number, awaitsAnswers: boolean) {
     this.#socket = socket;
     this.#templates = templates;
     this.#window = window;
@@ -127,7 +128,8 @@ export class Publisher {
     const end = performance.now() + seconds * 1000;
     const fill = (): void => {
       const now = performance.now();
-      if (now < end && this.#send(first + limit - this.sent, () => now) > 0 && !this.#awaitsAnswers) setImmediate(fill);
+      const sent = now < end ? this.#send(first + limit - this.sent, () => now) : 0;
+      if (sent > 0 && (!this.#awaitsAnswers || this.sent - this.acknowledged < this.#window)) setImmediate(fill);
     };
     this.#onRoom = fill;
     fill();
@@ -149,7 +151,7 @@ export class Publisher {
     let size = 0;
     while (count < room && size < MAX_WRITE_BYTES) size += templateAt(this.sent + count++).bytes.length;
     if (count === 0) return 0;
-    const out = Buffer.allocUnsafe(size);
+    const out = size <= outgoing.length ? outgoing : Buffer.allocUnsafe(size);
     for (let at = 0; at < size; this.sent++) {
       const { bytes, markAt, packetIdAt } = templateAt(this.sent);
       out.set(bytes, at);
@@ -157,7 +159,9 @@ export class Publisher {
       if (packetIdAt !== undefined) out.writeUInt16BE((this.sent % 65_535) + 1, at + packetIdAt);
       at += bytes.length;
     }
-    this.#socket.write(out);
+    const descriptor = idleDescriptor(this.#socket);
+    const written = descriptor < 0 ? 0 : writeNow(descriptor, out, size);
+    if (written < size) this.#socket.write(Buffer.from(out.subarray(written, size)));
     return count;
   }
 }

@@ -7,7 +7,7 @@ import type { Message } from '../../core/message.ts';
 import { rawFrame } from '../../mqtt/frame.ts';
 import { fromMqtt } from '../../mqtt/message.ts';
 import { PUBACK, PUBREC } from '../../mqtt/packet-types.ts';
-import { encodeProperties, NO_PROPERTIES, PublishProperties } from '../../mqtt/properties.ts';
+import { encodeProperties, malformed, NO_PROPERTIES, PublishProperties } from '../../mqtt/properties.ts';
 import { readPublish } from '../../mqtt/publish-packet.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import type { Login } from '../logins/login.ts';
@@ -68,6 +68,8 @@ export class Publisher {
       version === 5,
     );
     const properties = propertyBlock && new PublishProperties(propertyBlock);
+    if (properties?.values.subscriptionIdentifier !== undefined)
+      throw malformed('only a broker may send a subscription identifier');
     const alias = properties?.values.topicAlias;
     const audience = broker.exchange.audiences.of(alias === undefined ? topic : this.#resolveAlias(alias, topic));
     const repeated = qos === 2 ? session.receipts.get(packetId) : undefined;
