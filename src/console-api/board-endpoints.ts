@@ -6,7 +6,8 @@ import type { Table } from '../store/table.ts';
 import { readBoardContent } from './board-input.ts';
 import type { Feed } from './feed.ts';
 import type { RecentTopics } from './recent-topics.ts';
-import type { Board, BoardContent, BoardData } from './shapes.ts';
+import type { Board, BoardContent, BoardData, Tile } from './shapes.ts';
+import { replyWithTopics } from './topics-reply.ts';
 
 const BOARDS = `${ADMIN}/boards`;
 const MAX_BOARDS = 32;
@@ -14,6 +15,12 @@ const MAX_BODY_BYTES = 256 * 1024;
 
 const newKey = (): string => randomBytes(18).toString('base64url');
 const contentOf = (request: Request): BoardContent => readBoardContent(jsonFields(request, ['name', 'tiles']));
+
+function* withSamples(recent: RecentTopics, tiles: Tile[]): Generator<BoardData['topics'][number]> {
+  for (const view of recent.views(new Set(tiles.map((tile) => tile.subject)))) {
+    yield { ...view, samples: recent.samples(view.subject) };
+  }
+}
 
 export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => RecentTopics): Endpoint[] {
   const boards = new Map([...table.values()].map((board) => [board.id, board]));
@@ -99,10 +106,7 @@ export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => Re
         const refusal = request.caller.refusal({ key: boards.get(request.params.id ?? '')?.key ?? newKey() });
         if (refusal) throw refusal;
         const { name, tiles } = existing(request);
-        const recent = topics();
-        const views = [...new Set(tiles.map((tile) => tile.subject))].flatMap((subject) => recent.view(subject) ?? []);
-        const data = views.map((view) => ({ ...view, samples: recent.samples(view.subject) }));
-        return { json: { name, tiles, topics: data } satisfies BoardData };
+        return replyWithTopics({ name, tiles }, withSamples(topics(), tiles));
       },
     },
   ];

@@ -5,6 +5,7 @@ import { Feed } from './feed.ts';
 import { Login } from './login.ts';
 import { RecentTopics } from './recent-topics.ts';
 import { staticFiles } from './static-files.ts';
+import { streamKeyEndpoint } from './stream-keys.ts';
 import { topicEndpoints } from './topic-endpoints.ts';
 
 export interface MountedConsole {
@@ -25,7 +26,7 @@ export function mountConsole(gateway: Gateway): MountedConsole {
     retainedAdded = true;
     for (const message of gateway.broker.retained()) {
       const age = Math.max(Date.now() - message.receivedAt, performance.now());
-      if (!topics.has(message.subject)) topics.record(message, steadyNow() - age);
+      topics.restore(message, steadyNow() - age);
     }
     return topics;
   }
@@ -34,6 +35,7 @@ export function mountConsole(gateway: Gateway): MountedConsole {
   gateway.mount([
     ...staticFiles,
     ...login.endpoints,
+    streamKeyEndpoint(gateway),
     ...topicEndpoints(withRetained),
     ...boardEndpoints(gateway.store.table('console-boards'), feed, withRetained),
   ]);

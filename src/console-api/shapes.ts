@@ -16,6 +16,8 @@ export interface TopicView {
   /** The latest payload as text. Absent if it is binary, or too large to keep. */
   text?: string | undefined;
   bytes: number;
+  /** Retained from before the gateway started. A Pi cannot tell how long it was off, so the age may be too small. */
+  restored?: true | undefined;
 }
 
 /** Oldest first. A sample with empty text marks a silence. */

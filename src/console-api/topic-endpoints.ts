@@ -5,6 +5,7 @@ import { type Endpoint, HttpError } from '../http/endpoint.ts';
 import { type Pattern, PatternError, parsePattern } from '../match/pattern.ts';
 import type { RecentTopics } from './recent-topics.ts';
 import type { PatternVerdict } from './shapes.ts';
+import { replyWithTopics } from './topics-reply.ts';
 
 const MAX_LISTED_MATCHES = 20;
 /** A costly pattern is tried on fewer topics, and holds up no message for long. */
@@ -23,9 +24,8 @@ function tryPattern(pattern: Pattern, payload: string, topics: RecentTopics): Pa
     pattern.matches(new Message({ subject: '', payload: Buffer.from(text), sequence: 0 }));
   const matches = test(payload) ?? null;
   const subjects: string[] = [];
-  for (const subject of topics.subjects()) {
+  for (const { subject, text } of topics.views()) {
     if (subjects.length >= MAX_LISTED_MATCHES || pattern.stepsTaken > MAX_TRIAL_STEPS) break;
-    const text = topics.view(subject)?.text;
     if (text !== undefined && test(text)) subjects.push(subject);
   }
   return { matches, subjects };
@@ -38,10 +38,7 @@ export function topicEndpoints(topics: () => RecentTopics): Endpoint[] {
       path: `${ADMIN}/topics`,
       access: 'admin',
       summary: 'Each topic seen lately, routed or not, with its latest payload and age.',
-      handle() {
-        const recent = topics();
-        return { json: { topics: recent.subjects().map((subject) => recent.view(subject)) } };
-      },
+      handle: () => replyWithTopics({}, topics().views()),
     },
     {
       method: 'GET',

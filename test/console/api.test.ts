@@ -49,14 +49,42 @@ test('topics are listed whether routed or not, and retained ones return after a 
     ['unrouted/Tür', 'ÖFFEN'],
     ['binary', undefined],
   ]);
+  await device.publishAsync('sensors/temperature/a', '{"value":22}', { qos: 1 });
   const { samples } = await gateway.adminJson('/topics/history?subject=sensors/temperature/a');
-  expect(samples).toEqual([[expect.any(Number), '{"value":21.50}']]);
-  for (const path of ['/api/v1/admin/topics', '/api/v1/admin/boards', '/events?stream=$console']) {
+  expect(samples[0]).toEqual([expect.any(Number), '{"value":21.50}']);
+  for (const path of [
+    '/api/v1/admin/topics',
+    '/api/v1/admin/boards',
+    '/api/v1/admin/streams/sse-other/key',
+    '/events?stream=$console',
+  ]) {
     expect((await fetch(gateway.url + path)).status).toBe(401);
   }
 
   await gateway.restart();
-  expect(await listed()).toEqual([['unrouted/Tür', 'ÖFFEN']]);
+  expect((await gateway.adminJson('/topics')).topics).toMatchObject([{ text: 'ÖFFEN', restored: true }]);
+  await (await connectMqtt(gateway.mqttPort)).publishAsync('unrouted/Tür', 'ZU', { qos: 1 });
+  expect((await gateway.adminJson('/topics')).topics[0]).not.toHaveProperty('restored');
+});
+
+test('the largest list of topics goes to many consoles at once from a small heap, though some never read it', async () => {
+  const gateway = await startGateway({ broker: {} }, { nodeArgs: ['--max-old-space-size=48'] });
+  const device = await connectMqtt(gateway.mqttPort);
+  // Each of these bytes takes six in JSON.
+  for (let n = 0; n < 230; n++) await device.publishAsync(`${n}`, '\x01'.repeat(16_384), { qos: 1 });
+  await device.publishAsync('large', 'x'.repeat(16_385), { qos: 1 });
+  const [reply] = await Promise.all(Array.from({ length: 20 }, () => gateway.admin('/topics')));
+  const { topics } = await reply.json();
+  expect(topics.map(({ text }) => text?.length)).toEqual([...Array(230).fill(16_384), undefined]);
+  expect((await gateway.adminJson('/system')).memory.rss_bytes).toBeLessThan(256e6);
+});
+
+test('32 boards of 48 tiles are taken, and no more', async () => {
+  const gateway = await startGateway({});
+  const json = { name: 'n'.repeat(80), tiles: Array(48).fill(tile('s'.repeat(1024))) };
+  for (let n = 0; n < 32; n++) await gateway.adminJson('/boards', { json });
+  const reply = await gateway.admin('/boards', { json });
+  expect([reply.status, await reply.json()]).toEqual([409, { error: expect.stringContaining('32 boards') }]);
 });
 
 test("a board's key reads that board's subjects and nothing else", async () => {

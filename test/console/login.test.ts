@@ -72,3 +72,10 @@ test('wrong secrets are cut off after ten', async () => {
   const replies = await Promise.all(Array.from({ length: 12 }, () => logIn(gateway, 'wrong')));
   expect(replies.filter(({ status }) => status === 429)).toHaveLength(2);
 });
+
+test('the 65th login ends the oldest', async () => {
+  const gateway = await startGateway({});
+  const cookies = [await cookieFor(gateway), await cookieFor(gateway)];
+  await Promise.all(Array.from({ length: 63 }, () => cookieFor(gateway)));
+  expect(await Promise.all(cookies.map((cookie) => statusWith(gateway, { cookie })))).toEqual([401, 200]);
+});

@@ -8,6 +8,8 @@ import { message } from '../match/samples.ts';
 
 const SEED = { seed: 1883, numRuns: 100 };
 
+const viewOf = (topics: RecentTopics, subject: string) => [...topics.views([subject])][0];
+
 test('history stays within its bytes, in order, and always holds something recent', () => {
   const reports = fc.array(fc.tuple(fc.integer({ min: 1, max: 60_000 }), fc.nat(400)), {
     minLength: 1,
@@ -47,10 +49,34 @@ test('a flood of topics forgets the longest silent, but not the pinned, which ke
   topics.pin(new Set(['pinned']));
   for (const subject of ['pinned', 'silent']) topics.record(message('1', { subject }), 0);
   for (let n = 1; n <= 40_000; n++) topics.record(message('2', { subject: `flood/${n}` }), n);
-  expect(topics.subjects().length).toBeLessThanOrEqual(16_384);
-  expect(['silent', 'pinned', 'flood/40000'].map((subject) => topics.has(subject))).toEqual([false, true, true]);
-  expect(topics.samples('pinned')).toHaveLength(1);
-  expect(topics.samples('flood/40000')).toEqual([]);
+  topics.record(message('3', { subject: 'pinned' }), 40_000);
+  expect([...topics.views()].length).toBeLessThanOrEqual(16_384);
+  expect(['silent', 'pinned', 'flood/40000'].map((subject) => viewOf(topics, subject)?.text)).toEqual([
+    undefined,
+    '3',
+    '2',
+  ]);
+  expect(topics.samples('pinned').map(([, text]) => text)).toEqual(['1', '3']);
+});
+
+test('thousands of topics that only describe devices cost a sensor none of its history', () => {
+  const topics = new RecentTopics();
+  for (const at of [0, 1000]) {
+    for (let n = 0; n < 5000; n++) topics.record(message('{}', { subject: `config/${n}`, retained: true }), at);
+  }
+  for (let n = 1; n <= 300; n++) topics.record(message({ value: n }), n * 1000);
+  expect(topics.samples('yard/probe')).toHaveLength(300);
+});
+
+test('2,048 topics have a history, within 4 MiB, and a pinned one beyond those', () => {
+  const topics = new RecentTopics();
+  topics.pin(new Set(['2049']));
+  const subjects = [...Array(2050).keys()].map(String);
+  for (let round = 0; round < 12; round++) {
+    for (const subject of subjects) topics.record(message('x'.repeat(400), { subject }), round * 30_000);
+  }
+  expect(subjects.filter((subject) => topics.samples(subject).length === 0)).toEqual(['2048']);
+  expect(subjects.flatMap((subject) => topics.samples(subject)).length * 400).toBeLessThan(4 << 20);
 });
 
 test('amid more topics than fit, known and pinned ones are still followed', () => {
@@ -58,15 +84,19 @@ test('amid more topics than fit, known and pinned ones are still followed', () =
   topics.pin(new Set(['pinned']));
   for (let n = 0; n < 30_000; n++) topics.record(message('1', { subject: `flood/${n}` }), n / 100);
   for (const subject of ['flood/16000', 'new', 'pinned']) topics.record(message('2', { subject }), 301);
-  expect(['flood/16000', 'new', 'pinned'].map((subject) => topics.view(subject)?.text)).toEqual(['2', undefined, '2']);
+  expect(['flood/16000', 'new', 'pinned'].map((subject) => viewOf(topics, subject)?.text)).toEqual([
+    '2',
+    undefined,
+    '2',
+  ]);
 });
 
 test('large payloads are bounded in bytes', () => {
   const topics = new RecentTopics();
   for (let n = 0; n < 1000; n++) topics.record(message('x'.repeat(16_000), { subject: `big/${n}` }), n);
-  expect(topics.subjects().length * 16_000).toBeLessThanOrEqual(4 * 1024 * 1024);
+  expect([...topics.views()].length * 16_000).toBeLessThanOrEqual(4 * 1024 * 1024);
   topics.record(message('x'.repeat(20_000)), 5000);
-  expect(topics.view('yard/probe')).toMatchObject({ text: undefined, bytes: 20_000 });
+  expect(viewOf(topics, 'yard/probe')).toMatchObject({ text: undefined, bytes: 20_000 });
 });
 
 test.each([

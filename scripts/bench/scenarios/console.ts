@@ -71,6 +71,24 @@ async function metricsOf(page: Page): Promise<(collect?: boolean) => Promise<Rec
   };
 }
 
+/** What an open console asks of the gateway at worst: the stream, and the list of topics as often as it ever may. */
+function actAsConsole(gateway: GatewayProcess, signal: AbortSignal): Promise<unknown> {
+  const read = async (path: string): Promise<void> => {
+    const response = await fetch(gateway.url + path, { headers: { 'x-api-key': gateway.adminKey }, signal });
+    await response.body?.pipeTo(new WritableStream());
+  };
+  const poll = async (): Promise<void> => {
+    for (;;) await Promise.all([read('/api/v1/admin/topics'), sleep(2000, undefined, { signal })]);
+  };
+  return Promise.allSettled([read('/events?stream=$console&throttle=250ms'), poll()]);
+}
+
+const EXTREMES: [what: string, topics: number, bytes: number, rate: number][] = [
+  ['100,000 topics', 100_000, 120, 40_000],
+  ['16 KB payloads', 1000, 16_000, 1000],
+  ['256 KB payloads', 100, 256_000, 100],
+];
+
 export const scenarios: Scenario[] = [
   {
     name: 'console/closed',
@@ -116,6 +134,31 @@ export const scenarios: Scenario[] = [
       await page.evaluate(WATCH_INPUT);
       await useConsole(page);
       bench.report('slowest key press to paint', await page.evaluate('Math.max(...inputs)'), 'ms', { atMost: 200 });
+    },
+  },
+  {
+    name: 'console/extremes',
+    about: 'the gateway under many topics or large payloads, with no console and with 20',
+    async run(bench) {
+      for (const [what, topics, bytes, rate] of EXTREMES) {
+        const gateway = await bench.startGateway({ broker: {} });
+        const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, roomSamples(topics, bytes));
+        await publisher.flood(10, topics);
+        for (const consoles of [0, 20]) {
+          const closing = new AbortController();
+          const open = Array.from({ length: consoles }, () => actAsConsole(gateway, closing.signal));
+          const [start, cpuBefore] = [performance.now(), cpuSeconds(gateway.pid)];
+          await publisher.paced(rate, bench.seconds);
+          const share = ((cpuSeconds(gateway.pid) - cpuBefore) * 1000) / (performance.now() - start);
+          const setting = `${what} at ${rate}/s, ${consoles} consoles`;
+          bench.report(`${setting}: share of a core`, share, '');
+          bench.report(`${setting}: peak RSS`, megabytes(gateway.pid, 'VmHWM'), 'MB', { atMost: 256 });
+          closing.abort();
+          await Promise.all(open);
+        }
+        publisher.close();
+        await gateway.stop();
+      }
     },
   },
   {
