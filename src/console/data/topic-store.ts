@@ -10,6 +10,7 @@ export interface Topic extends Cadence {
   payload: unknown;
   /** By this browser's clock, which need not agree with the gateway's. */
   at: number;
+  restored?: boolean | undefined;
 }
 
 export interface TopicSource {
@@ -23,6 +24,9 @@ export interface TopicSource {
 const MAX_TOPICS = 20_000;
 /** A browser that cannot keep up meets gap after gap, and must not ask for the whole list at each. */
 const RELOAD_PAUSE_MS = 2000;
+const CROWDED_RELOAD_PAUSE_MS = 30_000;
+/** A browser allows a gateway six connections in all, so a tab that stays out of sight gives its own up. */
+const HIDDEN_MS = 5000;
 
 function payloadOf({ payload, encoding, raw }: StreamMessage): unknown {
   if (encoding === 'base64') return new Opaque(atob(payload as string).length);
@@ -38,25 +42,22 @@ export class TopicStore {
   generation = 0;
   /** Rises when a topic comes or goes. */
   shape = 0;
-  readonly #connection: Connection;
+  #connection: Connection | undefined;
   readonly #watchers = new Map<string, Set<(topic: Topic, afterSilence: boolean) => void>>();
   #reloads = 0;
   #reloadTimer: ReturnType<typeof setTimeout> | undefined;
+  #hiddenTimer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(source: TopicSource) {
     this.source = source;
-    this.#connection = connect({ url: GATEWAY_URL, token: source.token, throttle: '250ms' });
-    this.#connection.subscribe({ stream: source.stream, snapshot: false }, (message) => this.#take(message));
-    this.#connection.onGap(() => this.#reloadSoon());
-    this.#connection.onState((state) => {
-      // Values count as live only once the list has been read, since that is what gives their true ages.
-      if (state === 'live') this.#reload();
-      else this.state = state;
-    });
+    this.#connect();
+    this.#followVisibility();
+    document.addEventListener('visibilitychange', this.#followVisibility);
   }
 
-  isStale({ at, every }: Pick<Topic, 'at' | 'every'>, staleAfterMs = 0): boolean {
-    return this.state !== 'live' || Date.now() - at > (staleAfterMs || silenceLimit(every));
+  isStale({ at, every, restored }: Pick<Topic, 'at' | 'every' | 'restored'>, staleAfterMs = 0): boolean {
+    if (this.state !== 'live' || (restored && !staleAfterMs)) return true;
+    return Date.now() - at > (staleAfterMs || silenceLimit(every));
   }
 
   watch(subject: string, watcher: (topic: Topic, afterSilence: boolean) => void): () => void {
@@ -68,7 +69,27 @@ export class TopicStore {
   }
 
   close(): void {
-    this.#connection.close();
+    document.removeEventListener('visibilitychange', this.#followVisibility);
+    clearTimeout(this.#hiddenTimer);
+    this.#connection?.close();
+  }
+
+  readonly #followVisibility = (): void => {
+    clearTimeout(this.#hiddenTimer);
+    if (document.hidden) this.#hiddenTimer = setTimeout(() => this.#connection?.close(), HIDDEN_MS);
+    else if (this.state === 'closed') this.#connect();
+  };
+
+  #connect(): void {
+    const { stream, token } = this.source;
+    this.#connection = connect({ url: GATEWAY_URL, token, throttle: '250ms' });
+    this.#connection.subscribe({ stream, snapshot: false }, (message) => this.#take(message));
+    this.#connection.onGap(() => this.#reloadSoon());
+    this.#connection.onState((state) => {
+      // Values count as live only once the list has been read, since that is what gives their true ages.
+      if (state === 'live') this.#reload();
+      else this.state = state;
+    });
   }
 
   #take(message: StreamMessage): void {
@@ -81,7 +102,7 @@ export class TopicStore {
     let topic = this.topics.get(subject);
     if (!topic) {
       if (this.topics.size >= MAX_TOPICS) {
-        this.#reloadSoon();
+        this.#reloadSoon(CROWDED_RELOAD_PAUSE_MS);
         return;
       }
       topic = { subject, payload: undefined, at: now, burstAt: now, every: 0, surprise: 0 };
@@ -92,11 +113,12 @@ export class TopicStore {
     noteReport(topic, now);
     topic.payload = payloadOf(message);
     topic.at = now;
+    topic.restored = false;
     for (const watcher of this.#watchers.get(subject) ?? []) watcher(topic, afterSilence);
   }
 
-  #reloadSoon(): void {
-    this.#reloadTimer ??= setTimeout(() => this.#reload(), RELOAD_PAUSE_MS);
+  #reloadSoon(pauseMs = RELOAD_PAUSE_MS): void {
+    this.#reloadTimer ??= setTimeout(() => this.#reload(), pauseMs);
   }
 
   async #reload(): Promise<void> {
@@ -105,18 +127,21 @@ export class TopicStore {
     const reload = ++this.#reloads;
     const askedAt = Date.now();
     const views = await this.source.latest().catch(() => undefined);
-    if (reload !== this.#reloads || this.#connection.state !== 'live') return;
+    if (reload !== this.#reloads || this.#connection?.state !== 'live') return;
     if (views) this.#replace(views, askedAt);
     else this.#reloadSoon();
   }
 
   #replace(views: TopicView[], askedAt: number): void {
     for (const { subject, at } of this.topics.values()) if (at <= askedAt) this.topics.delete(subject);
-    for (const { subject, age_ms, every_ms: every, text, bytes } of views) {
+    for (const { subject, age_ms, every_ms: every, text, bytes, restored } of views) {
       const newer = this.topics.get(subject);
       const at = Date.now() - age_ms;
       const payload = text === undefined ? new Opaque(bytes) : readPayload(text);
-      this.topics.set(subject, newer ? { ...newer, every } : { subject, payload, at, burstAt: at, every, surprise: 0 });
+      this.topics.set(
+        subject,
+        newer ? { ...newer, every } : { subject, payload, at, burstAt: at, every, surprise: 0, restored },
+      );
     }
     this.state = 'live';
     this.generation++;

@@ -23,6 +23,24 @@ function decodePayload(base64: string): { text: string; binary: boolean } {
   }
 }
 
+function redrive(letters: DeadLetterView[]): Promise<RedriveResult> {
+  return admin('POST', '/dlq/redrive', { ids: letters.map(({ id }) => id) });
+}
+
+/** What fails again stays at the front, and is skipped. The count keeps new arrivals from making this endless. */
+async function redriveAll(count: number): Promise<RedriveResult> {
+  const total: RedriveResult = { redriven: 0, failed: 0, errors: [] };
+  while (total.redriven + total.failed < count) {
+    const { messages } = await admin<DeadLetterPage>('GET', `/dlq/messages?limit=100&offset=${total.failed}`);
+    if (messages.length === 0) break;
+    const { redriven, failed, errors } = await redrive(messages);
+    total.redriven += redriven;
+    total.failed += failed;
+    if (total.errors.length === 0) total.errors = errors;
+  }
+  return total;
+}
+
 function LetterDialog({ id, remove, onClose }: { id: string; remove(): Promise<void>; onClose(): void }): VNode {
   const { data: letter, error } = usePoll<DeadLetterView>(`/dlq/messages/${encodeURIComponent(id)}`);
   const { text, binary } = decodePayload(letter?.payload ?? '');
@@ -69,12 +87,9 @@ export function DeadLettersPage({ status: { dlq }, refreshStatus }: PageProps): 
     refreshStatus();
   }
 
-  async function redrive(chosen: DeadLetterView[]): Promise<void> {
-    const { redriven, errors } = await admin<RedriveResult>('POST', '/dlq/redrive', {
-      ids: chosen.map(({ id }) => id),
-    });
+  function report({ redriven, failed, errors }: RedriveResult): void {
     const delivered = `Delivered ${plural(redriven, 'message')}`;
-    if (errors[0]) toast(`${delivered}; ${errors.length} failed again: ${errors[0].error}`, 'bad');
+    if (errors[0]) toast(`${delivered}; ${failed} failed again: ${errors[0].error}`, 'bad');
     else toast(delivered);
     refresh();
   }
@@ -91,15 +106,15 @@ export function DeadLettersPage({ status: { dlq }, refreshStatus }: PageProps): 
     <>
       <Download href={`${ADMIN}/dlq/export`}>Export</Download>
       <Button onClick={purge}>Purge all</Button>
-      <Button kind="primary" onClick={() => redrive(letters)}>
-        {letters.length < dlq.count ? `Redrive these ${letters.length}` : 'Redrive all'}
+      <Button kind="primary" onClick={() => redriveAll(dlq.count).then(report)}>
+        Redrive all
       </Button>
     </>
   );
   const rowActions = (letter: DeadLetterView): VNode => (
     <div class="actions">
       <Button onClick={() => setOpened(letter.id)}>View</Button>
-      <Button onClick={() => redrive([letter])}>Redrive</Button>
+      <Button onClick={() => redrive([letter]).then(report)}>Redrive</Button>
     </div>
   );
   const why = (letter: DeadLetterView): VNode => (

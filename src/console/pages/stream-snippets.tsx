@@ -2,23 +2,29 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { StreamState } from '../../admin/shapes.ts';
 import { GATEWAY_URL } from '../api.ts';
+import { usePoll } from '../hooks.ts';
 import { link } from '../route.ts';
 import { Segments, Select, Snippet } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
-
-const KEY = 'THE_STREAM_KEY';
 
 /** Safe inside a script element too. */
 const quoted = (text: string): string => JSON.stringify(text).replaceAll('<', '\\u003c');
 const shellQuoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
+/** The client takes its origin for the gateway, which is wrong under a reverse proxy's prefix. */
+function connectOptions(token: string | undefined): string {
+  const options = Object.entries({ url: GATEWAY_URL === location.origin ? undefined : GATEWAY_URL, token });
+  const given = options.flatMap(([name, value]) => (value ? `${name}: ${quoted(value)}` : []));
+  return given.length > 0 ? `{ ${given.join(', ')} }` : '';
+}
+
 const SNIPPETS = {
-  Client: ({ id, open }: StreamState): string => `<pre id="latest">waiting</pre>
+  Client: ({ id }: StreamState, key?: string): string => `<pre id="latest">waiting</pre>
 <script type="module">
   import { connect } from ${quoted(`${GATEWAY_URL}/client.js`)};
 
   const latest = document.querySelector("#latest");
-  const gateway = connect(${open ? '' : `{ token: "${KEY}" }`});
+  const gateway = connect(${connectOptions(key)});
   gateway.subscribe(${quoted(id)}, ({ subject, payload }) => {
     latest.textContent = subject + " " + JSON.stringify(payload);
   });
@@ -26,18 +32,30 @@ const SNIPPETS = {
     latest.style.opacity = state === "live" ? 1 : 0.4;
   });
 </script>`,
-  EventSource: ({ path, open }: StreamState): string =>
-    `const events = new EventSource(${quoted(`${GATEWAY_URL}${path}${open ? '' : `?token=${KEY}`}`)});
+  EventSource: ({ path }: StreamState, key?: string): string =>
+    `const events = new EventSource(${quoted(`${GATEWAY_URL}${path}${key ? `?token=${encodeURIComponent(key)}` : ''}`)});
 events.onmessage = (event) => {
   const { subject, payload } = JSON.parse(event.data);
   console.log(subject, payload);
 };`,
-  curl: ({ path, open }: StreamState): string =>
-    `curl -N ${open ? '' : `-H 'X-API-Key: ${KEY}' `}${shellQuoted(`${GATEWAY_URL}${path}?snapshot=1`)}`,
+  curl: ({ path }: StreamState, key?: string): string =>
+    `curl -N ${key ? `-H ${shellQuoted(`X-API-Key: ${key}`)} ` : ''}${shellQuoted(`${GATEWAY_URL}${path}?snapshot=1`)}`,
 };
 
 type Style = keyof typeof SNIPPETS;
 const STYLES = Object.keys(SNIPPETS).map((name) => [name as Style, name] as const);
+
+function StreamSnippet({ stream, style }: { stream: StreamState; style: Style }): VNode | undefined {
+  const { data } = usePoll<{ key?: string }>(`/streams/${encodeURIComponent(stream.id)}/key`);
+  return (
+    data && (
+      <>
+        <Snippet text={SNIPPETS[style](stream, data.key)} />
+        {data.key && <p class="muted">It holds the stream's key, so whoever can see it can read the stream.</p>}
+      </>
+    )
+  );
+}
 
 interface SnippetsProps {
   streams: StreamState[];
@@ -63,11 +81,13 @@ export function StreamSnippets({ streams, first, onClose }: SnippetsProps): VNod
             />
             <Segments label="Kind of snippet" value={style} options={STYLES} onChange={setStyle} />
           </div>
-          <Snippet text={SNIPPETS[style](stream)} />
-          <p class="muted">
-            {!stream.open && `Replace ${KEY} with this sender's api_key. `}A page on another origin must be listed in{' '}
-            <code>http.cors_origins</code> in the <a href={link('config')}>config</a>.
-          </p>
+          <StreamSnippet key={stream.id} stream={stream} style={style} />
+          {style !== 'curl' && (
+            <p class="muted">
+              Open your page from a web server, not as a file, and name that server in the{' '}
+              <a href={link('config')}>config</a>: <code>{'http: { cors_origins: [http://panel.lan:3000] }'}</code>
+            </p>
+          )}
         </>
       ) : (
         <p>

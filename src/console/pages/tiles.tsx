@@ -15,7 +15,7 @@ function TileView({ store, tile, children }: { store: TopicStore; tile: Tile; ch
   const series = useSeries(store, tile.subject, tile.field);
   const latest = series?.latest;
   const topic = store.topics.get(tile.subject);
-  const stale = !latest || !topic || store.isStale({ at: latest.at, every: topic.every }, tile.stale_after_ms);
+  const stale = !latest || !topic || store.isStale({ ...topic, at: latest.at }, tile.stale_after_ms);
   const label = tile.label || tile.subject;
   return (
     <article class={`card tile ${tile.kind}-tile`} aria-label={label}>

@@ -90,7 +90,9 @@ export function TopicDetail({ store, subject }: { store: TopicStore; subject: st
             <Subject subject={subject} />
           </h2>
           <p>
-            Updated {formatAge(Date.now() - topic.at)}
+            {topic.restored
+              ? 'Retained from before the gateway started'
+              : `Updated ${formatAge(Date.now() - topic.at)}`}
             {topic.every > 0 && ` · usually every ${formatSpan(Math.max(1000, topic.every * 1.05))}`}
           </p>
         </div>

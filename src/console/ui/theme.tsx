@@ -4,12 +4,21 @@ import { IconButton } from './controls.tsx';
 const SAVED = 'edgebridge-theme';
 const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
 
+/** Kiosk browsers often have no storage, and others refuse it while they block cookies. */
+function storage(): Storage | undefined {
+  try {
+    return localStorage;
+  } catch {
+    return undefined;
+  }
+}
+
 function show(dark: boolean): void {
   document.documentElement.dataset.theme = dark ? 'dark' : 'light';
 }
 
 export function applySavedTheme(): void {
-  const apply = (): void => show((localStorage.getItem(SAVED) ?? String(systemIsDark.matches)) === 'true');
+  const apply = (): void => show((storage()?.getItem(SAVED) ?? String(systemIsDark.matches)) === 'true');
   systemIsDark.addEventListener('change', apply);
   apply();
 }
@@ -17,8 +26,8 @@ export function applySavedTheme(): void {
 /** Switching back to what the system uses follows the system again. */
 function toggle(): void {
   const dark = document.documentElement.dataset.theme !== 'dark';
-  if (dark === systemIsDark.matches) localStorage.removeItem(SAVED);
-  else localStorage.setItem(SAVED, String(dark));
+  if (dark === systemIsDark.matches) storage()?.removeItem(SAVED);
+  else storage()?.setItem(SAVED, String(dark));
   show(dark);
 }
 

@@ -4,6 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { shippedConfig, startGateway } from '../../support/gateway.ts';
+import { connectMqtt } from '../../support/mqtt.ts';
 import { cleanUp } from '../../support/scratch.ts';
 import { TcpProxy } from '../../support/tcp-proxy.ts';
 import { waitFor } from '../../support/wait.ts';
@@ -128,6 +129,44 @@ test('a pinned value reaches a wall tablet, which follows edits, shows a lost li
   await tablet.getByText('This link no longer works').waitFor();
 });
 
+test('a retained value shows in every page with its age, and as old once a tablet has come through a power cut', async () => {
+  const { gateway, page, publish } = await openConsole('flow');
+  await publish('frost', '19.5', true);
+  const tiles = [{ subject: 'frost', field: '$', kind: 'value' }];
+  const { id, key } = await gateway.adminJson('/boards', { json: { name: 'Orchard', tiles } });
+  const tablet = await newPage();
+  await tablet.addInitScript(
+    "Object.defineProperty(window, 'localStorage', { get() { throw new Error('blocked'); } })",
+  );
+  await tablet.goto(`${gateway.url}/#/wall/${id}/${key}`);
+  await page.getByRole('link', { name: 'Boards' }).click();
+  for (const screen of [page, tablet]) await screen.locator('.tile', { hasText: /\d s ago\s*19\.5/ }).waitFor();
+
+  await gateway.kill();
+  await tablet.getByText('Offline').waitFor();
+  await gateway.restart();
+  await tablet.getByText('Connected').waitFor();
+  await tablet.locator('.reading.stale', { hasText: '19.5' }).waitFor();
+  await (await connectMqtt(gateway.mqttPort)).publishAsync('frost', '-2');
+  await tablet.locator('.reading:not(.stale)', { hasText: '-2' }).waitFor();
+});
+
+test('a tab that stays hidden gives up its connection, and catches up when it is shown', async () => {
+  const { gateway, page, publish } = await openConsole('live');
+  const setHidden = (hidden: boolean) =>
+    page.evaluate(`Object.defineProperty(document, 'hidden', { value: ${hidden}, configurable: true });
+      document.dispatchEvent(new Event('visibilitychange'))`);
+  await page.clock.install();
+  await setHidden(true);
+  await page.clock.fastForward(5000);
+  await waitFor(async () =>
+    /stream_readers\{stream="\$console"\} 0/.test(await (await gateway.admin('/metrics')).text()),
+  );
+  await publish('meanwhile', '1');
+  await setHidden(false);
+  await page.getByTitle('meanwhile').waitFor();
+});
+
 test('tiles can be moved and removed, and a board renamed and deleted', async () => {
   const { gateway, page } = await openConsole('boards');
   await page.getByText('No boards yet').waitFor();
@@ -150,17 +189,19 @@ test('tiles can be moved and removed, and a board renamed and deleted', async ()
   await page.getByText('No boards yet').waitFor();
 });
 
-test('the copied snippet works in a page on another origin', async () => {
+test('the copied snippet has the key of its stream, and works in a page on another origin', async () => {
   let html = '';
   const site = createServer((_, response) => response.writeHead(200, { 'content-type': 'text/html' }).end(html));
   await new Promise<void>((resolve) => site.listen(0, '127.0.0.1', resolve));
   cleanUp(() => site.close().closeAllConnections());
   const origin = `http://panel.test:${(site.address() as AddressInfo).port}`;
   const config = { ...shippedConfig(), http: { cors_origins: [origin] } };
+  config.senders[1].options.api_key = 'a-key-with-"</script>&';
   const { page, publish } = await openConsole('live', config, { permissions: ['clipboard-read'] });
   await publish('sensors/humidity/a', '48');
   await button(page, 'Use in your page').click();
   await page.getByLabel('Stream', { exact: true }).selectOption('sse-humidity');
+  await page.getByText("holds the stream's key").waitFor();
   await button(page, 'Copy').click();
   html = await page.evaluate('navigator.clipboard.readText()');
 

@@ -114,6 +114,18 @@ test('Dead letters shows reasons and payloads, and exports, redrives and purges'
   expect((await gateway.adminJson('/dlq')).count).toBe(0);
 });
 
+test('Redrive all goes through every page, past those that fail again', async () => {
+  const config = shippedConfig();
+  config.routes[0].resolver.default_binding = undefined;
+  const { gateway, page, publish } = await openConsole('letters', config);
+  await Promise.all(Array.from({ length: 250 }, (_, n) => publish(n % 2 ? 'sensors/odd' : 'sensors/even', '1')));
+  config.routes[0].resolver.rules[0].match[0].value = 'sensors/odd';
+  await gateway.reload(config);
+  await page.reload();
+  await button(page, 'Redrive all').click();
+  await page.getByText('Delivered 125 messages; 125 failed again').waitFor();
+});
+
 test("Queues shows a group's lag, and purges", async () => {
   const { gateway, page, publish } = await openConsole('queues');
   await page.getByText('No queues yet').waitFor();
