@@ -5,7 +5,7 @@ import type { Link } from '../core/link.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
-import { Job, type Terms } from './job.ts';
+import { HeldJob, type Job } from './job.ts';
 import { type Cause, EXPIRED, giveUp, type Parcel } from './parcel.ts';
 
 const SWEEP_INTERVAL_MS = 100;
@@ -64,22 +64,24 @@ export class Courier {
     this.retryNow();
   }
 
-  /** Never throws. */
-  carry(parcel: Parcel, terms: Terms): Pending {
-    if (this.#outage || !this.#sender || parcel.message.expired) {
-      const job = this.#hire(parcel, terms);
-      if (!this.#outage) this.#attempt(job);
-      else if (this.#outOfPatience(job, job.since)) this.#spillImpatient(job.since);
-      return job.done.promise;
-    }
-    const sending = this.#send(this.#sender, parcel);
-    if (!sending) {
+  /** Never throws. A sender that takes the parcel at once costs no job and no promise. */
+  carry(parcel: Parcel, patience: number): Pending {
+    const sender = this.#outage || parcel.message.expired ? undefined : this.#sender;
+    const sending = sender && this.#send(sender, parcel);
+    if (sender && !sending) {
       this.#sent.value++;
       return undefined;
     }
-    const job = this.#hire(parcel, terms);
-    this.#follow(job, sending);
+    const job = new HeldJob(parcel, patience, performance.now());
+    if (sending) this.#follow(this.#hire(job), sending);
+    else this.take(job);
     return job.done.promise;
+  }
+
+  take(job: Job): void {
+    this.#hire(job);
+    if (!this.#outage) this.#attempt(job, job.tries === 0);
+    else if (this.#outOfPatience(job, job.since)) this.#spillImpatient(job.since);
   }
 
   /** The link is back, or the sender is new. */
@@ -107,8 +109,8 @@ export class Courier {
     for (const job of this.#jobs) this.#finish(job, Promise.reject(new OutageError('the gateway is stopping')));
   }
 
-  #hire(parcel: Parcel, terms: Terms): Job {
-    const job = new Job(parcel, terms);
+  #hire(job: Job): Job {
+    job.state = 'waiting';
     this.#jobs.add(job);
     this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS);
     return job;
@@ -122,8 +124,9 @@ export class Courier {
     }
   }
 
-  #attempt(job: Job): void {
-    if (job.terms.stillWanted?.() === false) {
+  /** A `fresh` job was made in this tick, so its time and its entry need no second look. */
+  #attempt(job: Job, fresh = false): void {
+    if (!fresh && !job.wanted) {
       this.#finish(job, undefined);
     } else if (!this.#sender) {
       this.#giveUp(job, {
@@ -135,7 +138,7 @@ export class Courier {
       this.#giveUp(job, EXPIRED);
     } else {
       if (job.tries > 0) this.#retries.value++;
-      job.at = performance.now();
+      if (!fresh) job.at = performance.now();
       this.#follow(job, this.#send(this.#sender, job.parcel) ?? Promise.resolve());
     }
   }
@@ -150,14 +153,11 @@ export class Courier {
   }
 
   #delivered(job: Job): void {
-    const { deadLetterId } = job;
-    job.deadLetterId = undefined;
+    const { retract } = job;
+    job.retract = undefined;
     this.#lastDelivery = performance.now();
-    if (job.state !== 'over' || deadLetterId !== undefined) this.#sent.value++;
-    if (deadLetterId !== undefined) {
-      // The sender was only slow, so its dead letter must not be sent as well.
-      job.done.promise.then(() => this.#services.deadLetters.remove([deadLetterId])).catch(ignore);
-    }
+    if (job.state !== 'over' || retract) this.#sent.value++;
+    retract?.();
     const late = job.state !== 'sending';
     if (job.state !== 'over') this.#finish(job, undefined);
     if (this.#outage && (late || job.at >= this.#outage.since)) this.retryNow();
@@ -200,10 +200,10 @@ export class Courier {
   }
 
   #outOfPatience(job: Job, now: number): boolean {
-    const { terms, since, state } = job;
+    const { patience, since, state } = job;
     if (job.stored) return false;
-    if (state === 'sending') return this.#silence(job, now) >= Math.max(terms.patience, LEAST_ANSWER_MS);
-    return this.#stopping || now - Math.min(since, this.#outage?.since ?? since) >= terms.patience;
+    if (state === 'sending') return this.#silence(job, now) >= Math.max(patience, LEAST_ANSWER_MS);
+    return this.#stopping || now - Math.min(since, this.#outage?.since ?? since) >= patience;
   }
 
   #review(job: Job, now: number, mayProbe: boolean): void {
@@ -243,22 +243,26 @@ export class Courier {
   #spill(job: Job): void {
     const sending = job.state === 'sending';
     if (sending) this.#noteOutage(job, 'the sender is not answering');
-    this.#giveUp(job, {
+    const stored = this.#giveUp(job, {
       category: 'outage',
       code: 'SENDER_UNAVAILABLE',
       reason: this.outage ?? 'the sender keeps failing',
     });
-    if (sending) job.deadLetterId = this.#services.deadLetters.lastId;
+    const { deadLetters } = this.#services;
+    const { lastId } = deadLetters;
+    // If the sender was only slow, its dead letter must not be sent as well.
+    if (sending) job.retract = () => stored?.then(() => deadLetters.remove([lastId])).catch(ignore);
   }
 
-  #giveUp(job: Job, cause: Cause): void {
-    this.#finish(job, giveUp(this.#services, job.parcel, cause, this.senderId, job.tries));
+  #giveUp(job: Job, cause: Cause): Pending {
+    const outcome = giveUp(this.#services, job.parcel, cause, this.senderId, job.tries);
+    this.#finish(job, outcome);
+    return outcome;
   }
 
   #finish(job: Job, outcome: Pending): void {
     job.state = 'over';
     this.#jobs.delete(job);
-    if (outcome) outcome.then(job.done.resolve, job.done.reject);
-    else job.done.resolve();
+    job.end(outcome);
   }
 }

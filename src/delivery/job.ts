@@ -1,39 +1,56 @@
+import type { Pending } from '../core/contracts.ts';
 import { type Deferred, deferred } from '../core/waiting.ts';
 import type { Parcel } from './parcel.ts';
 
-export interface Terms {
+/** A parcel in a courier's hands. */
+export abstract class Job {
+  readonly parcel: Parcel;
   /** How long it may wait for a sender that is down before it becomes a dead letter. */
   readonly patience: number;
-  /** For a stored parcel: false once it has been purged or dropped. */
-  readonly stillWanted?: () => boolean;
-}
-
-/** A parcel in a courier's hands. */
-export class Job {
-  readonly parcel: Parcel;
-  readonly terms: Terms;
-  readonly since: number = performance.now();
-  readonly done: Deferred = deferred();
+  readonly since: number;
   /** `waiting` for an outage to end; `resting` between tries of its own. */
   state: 'sending' | 'waiting' | 'resting' | 'over' = 'waiting';
   /** When the current try began, or when the rest ends. */
-  at: number = this.since;
+  at: number;
   tries = 0;
   failures = 0;
-  deadLetterId: string | undefined;
+  /** Set if it was dead-lettered while a send was still unanswered. Removes that dead letter. */
+  retract: (() => void) | undefined;
 
-  constructor(parcel: Parcel, terms: Terms) {
+  constructor(parcel: Parcel, patience: number, now: number) {
     this.parcel = parcel;
-    this.terms = terms;
+    this.patience = patience;
+    this.since = now;
+    this.at = now;
   }
 
   get stored(): boolean {
-    return this.terms.patience === Number.POSITIVE_INFINITY;
+    return this.patience === Number.POSITIVE_INFINITY;
   }
 
   /** Undefined if there is no `replay_budget`: it bounds only stored parcels, and only when it is written. */
   get budgetSpent(): boolean | undefined {
     const budget = this.stored ? this.parcel.policy.replay_budget : undefined;
     return budget === undefined ? undefined : performance.now() - this.since >= budget;
+  }
+
+  /** False once it has been purged or dropped. */
+  abstract get wanted(): boolean;
+
+  /** It is delivered or given up on once `outcome` is done. If that rejects, its source or store keeps it. */
+  abstract end(outcome: Pending): void;
+}
+
+/** A parcel whose source is waiting for its acknowledgement. */
+export class HeldJob extends Job {
+  readonly done: Deferred = deferred();
+
+  get wanted(): boolean {
+    return true;
+  }
+
+  end(outcome: Pending): void {
+    if (outcome) outcome.then(this.done.resolve, this.done.reject);
+    else this.done.resolve();
   }
 }

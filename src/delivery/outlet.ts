@@ -9,7 +9,6 @@ import { decodeMessage, encodeMessage } from '../store/message-codec.ts';
 import type { DurableLog, Store } from '../store/store.ts';
 import { Courier } from './courier.ts';
 import { Drainer } from './drainer.ts';
-import type { Terms } from './job.ts';
 import { giveUp, type Parcel } from './parcel.ts';
 
 export const OUTBOX_PREFIX = 'outbox/';
@@ -88,7 +87,7 @@ export class Outlet {
   }
 
   /** Sends directly, except that a route which has just left the outbox does not overtake what it put there. */
-  carry(parcel: Parcel, terms: Terms, cap: Cap): Pending {
+  carry(parcel: Parcel, patience: number, cap: Cap): Pending {
     if (this.#outbox.count > 0 && !this.#handOver) {
       const { next } = this.#outboxDrainer;
       const end = this.outboxInUse ? (this.#routeEnds.get(parcel.origin.route_id) ?? 0) : this.#outbox.end;
@@ -97,8 +96,8 @@ export class Outlet {
       if (next < end) this.#handOver = this.#sendUnflushed();
     }
     return this.#handOver
-      ? this.#handOver.then(() => this.courier.carry(parcel, terms))
-      : this.courier.carry(parcel, terms);
+      ? this.#handOver.then(() => this.courier.carry(parcel, patience))
+      : this.courier.carry(parcel, patience);
   }
 
   /** Sends these dead letters again by themselves, now and whenever more arrive. */

@@ -7,7 +7,6 @@ import { both } from '../core/waiting.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Cap } from '../store/log-cap.ts';
 import { compileAddress } from './address.ts';
-import type { Terms } from './job.ts';
 import type { Outlet } from './outlet.ts';
 import { type Cause, giveUp, type Origin, type Parcel } from './parcel.ts';
 import { compileResolver, type Resolution } from './resolver.ts';
@@ -64,14 +63,12 @@ export class Route {
   readonly #resolve: (message: Message) => Resolution<Target>;
   readonly #taken: Counter;
   readonly #ruleMatches: Counter[];
-  readonly #terms: Terms;
-  #remoteTerms: Terms;
+  #remotePatience: number;
 
   constructor(config: RouteConfig, bindings: Bindings, context: RouteContext) {
     this.config = config;
     this.#context = context;
-    this.#terms = { patience: config.policy.send_retry_budget };
-    this.#remoteTerms = this.#terms;
+    this.#remotePatience = this.patience;
     const targets = new Map(
       config.bindings.map((id) => {
         const { binding, senders = [] } = bindings.get(id) ?? {};
@@ -90,12 +87,12 @@ export class Route {
   }
 
   get patience(): number {
-    return this.#terms.patience;
+    return this.config.policy.send_retry_budget;
   }
 
   /** Other senders depend on this route's receiver, so a remote one that is down must not hold its messages for long. */
   share(): void {
-    this.#remoteTerms = { patience: Math.min(this.#terms.patience, SHARED_PATIENCE_MS) };
+    this.#remotePatience = Math.min(this.patience, SHARED_PATIENCE_MS);
   }
 
   /** Never throws. With a waiting room, a full store delays its own part of the delivery rather than failing it. */
@@ -151,7 +148,9 @@ export class Route {
         outlet.courier.senderId,
       );
     }
-    return stored ? outlet.enqueue(parcel, cap) : outlet.carry(parcel, remote ? this.#remoteTerms : this.#terms, cap);
+    return stored
+      ? outlet.enqueue(parcel, cap)
+      : outlet.carry(parcel, remote ? this.#remotePatience : policy.send_retry_budget, cap);
   }
 
   #target(binding: BindingConfig, sender: ResolvedSender): Target {
