@@ -153,10 +153,13 @@ interface Traffic {
   qos?: 0 | 1;
   protocol_version?: string;
   tls?: boolean;
+  /** Another gateway is the broker, which shows what Mosquitto's own limit hides. */
+  embedded?: boolean;
 }
 
 const TRAFFIC: Record<string, Traffic> = {
   '120 B': { bytes: 120 },
+  '120 B, with a gateway as the broker': { bytes: 120, embedded: true },
   '20 B at QoS 0': { bytes: 20, qos: 0 },
   '1 kB on 3.1.1': { bytes: 1000, protocol_version: 'v3.1.1' },
   '120 B over TLS': { bytes: 120, tls: true },
@@ -165,12 +168,12 @@ const TRAFFIC: Record<string, Traffic> = {
 
 /** Sends bursts for this long, never far ahead of the reader, so that nothing piles up on the way. Returns the count. */
 async function relay(publisher: Publisher, readers: Readers, bytes: number, seconds: number): Promise<number> {
-  const burst = Math.min(5000, Math.ceil(4e6 / bytes));
+  const burst = Math.min(5000, Math.ceil(2e6 / bytes));
   const end = performance.now() + seconds * 1000;
   let sent = 0;
   readers.reset();
   while (performance.now() < end) {
-    if (sent - (readers.all[0]?.messages ?? 0) > 3 * burst) await sleep(2);
+    if (sent - (readers.all[0]?.messages ?? 0) > 2 * burst) await sleep(2);
     else sent += await publisher.flood(30, burst);
   }
   await waitFor(() => readers.have(sent), 'every message to arrive');
@@ -179,13 +182,17 @@ async function relay(publisher: Publisher, readers: Readers, bytes: number, seco
 
 /** `in`: from Mosquitto to a stream's reader. `out`: from the embedded broker, through the outbox, to Mosquitto's. */
 async function timeConnector(bench: Bench, way: 'in' | 'out', what: string, traffic: Traffic): Promise<void> {
-  const { bytes, qos = 1, protocol_version, tls } = traffic;
+  const { bytes, qos = 1, protocol_version, tls, embedded } = traffic;
   const files = tls ? makeCertificates(bench.scratchDir()) : undefined;
   const tlsPort = await freePort();
   const secure = files
     ? [`listener ${tlsPort} 127.0.0.1`, `certfile ${files.serverCert}`, `keyfile ${files.serverKey}`]
     : [];
-  const central = await startCentral(bench, WIDE_WINDOW, 'set_tcp_nodelay true', ...secure);
+  const central = embedded
+    ? await bench
+        .startGateway({ bridge: { id: 'central' }, broker: {} }, { prefix: ON_LOAD_CORE, nodeArgs: [] })
+        .then(({ pid, mqttPort }) => ({ pid, port: mqttPort }))
+    : await startCentral(bench, WIDE_WINDOW, 'set_tcp_nodelay true', ...secure);
   const session = {
     protocol_version,
     ...(files && { broker_url: `mqtts://127.0.0.1:${tlsPort}`, tls: { ca_cert_file: files.ca } }),
@@ -209,7 +216,7 @@ async function timeConnector(bench: Bench, way: 'in' | 'out', what: string, traf
   const count = await relay(publisher, readers, bytes, bench.seconds / 3);
   bench.report(`${way}, ${what}`, (count * 1000) / (performance.now() - start), 'msg/s');
   bench.report("    the gateway's CPU time for each", ((cpuSeconds(gateway.pid) - ours) * 1e6) / count, 'µs');
-  bench.report("    Mosquitto's", ((cpuSeconds(central.pid) - theirs) * 1e6) / count, 'µs');
+  bench.report("    the broker's", ((cpuSeconds(central.pid) - theirs) * 1e6) / count, 'µs');
   if (bytes > 100_000) bench.report('    memory (anonymous)', megabytes(gateway.pid, 'RssAnon'), 'MB');
   await bench.cleanUp();
 }
