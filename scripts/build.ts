@@ -1,19 +1,66 @@
-import { chmodSync, rmSync } from 'node:fs';
-import { build } from 'esbuild';
+import { chmodSync, readFileSync, rmSync } from 'node:fs';
+import { createRequire, isBuiltin } from 'node:module';
+import { build, type Plugin } from 'esbuild';
 import packageJson from '../package.json' with { type: 'json' };
 
-/** Hundreds of small files, mostly unused, at every start. Bundling them saves time and about 10 MB of memory. */
-const BUNDLED = ['zod', 'yaml', 'commander', 'fastest-levenshtein'];
+/** What every start or command loads. As hundreds of small files, mostly unused, they cost time and memory. */
+const BUNDLED = ['aedes', 'commander', 'fastest-levenshtein', 'lmdb', 'mqtt-packet', 'pino', 'yaml', 'zod'];
+
+const require = createRequire(import.meta.url);
+
+/**
+ * Turns each import of Node's own modules into a `require`. An import reads every export, which loads all
+ * that Node meant to load on demand: with `node:http` come fetch, HTTP/2 and TLS.
+ */
+const requireInstead: Plugin = {
+  name: 'require-instead',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
+      if (!isBuiltin(path)) return undefined;
+      return kind === 'require-call' ? { path, external: true } : { path, namespace: 'required', suffix: `?${kind}` };
+    });
+    bundler.onLoad({ filter: /./, namespace: 'required' }, ({ path, suffix }) => {
+      // The bundler drops the names that a static import leaves unused. It cannot for a dynamic one.
+      const names = Object.entries(Object.getOwnPropertyDescriptors(require(path)))
+        .filter(
+          ([name, { enumerable, get }]) => enumerable && name !== 'default' && !(get && suffix.includes('dynamic')),
+        )
+        .map(([name]) => `export const ${name} = /* @__PURE__ */ (() => all.${name})();`);
+      return { contents: `const all = require('${path}'); export default all; ${names.join('')}` };
+    });
+  },
+};
+
+/** lmdb finds its native binary from where its own files lie, so the bundled copy is told where they are installed. */
+const lmdbInPlace: Plugin = {
+  name: 'lmdb-in-place',
+  setup(bundler) {
+    bundler.onLoad({ filter: /node_modules.lmdb.[\w-]+\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, 'utf8').replaceAll('import.meta.url', "import.meta.resolve('lmdb')"),
+    }));
+  },
+};
 
 rmSync('dist', { recursive: true, force: true });
 const program = build({
-  entryPoints: { edgebridge: 'src/cli/main.ts', 'store-probe': 'src/store/probe-main.ts' },
+  entryPoints: {
+    edgebridge: 'src/cli/main.ts',
+    'config-reader': 'src/config/reader-main.ts',
+    'store-probe': 'src/store/probe-main.ts',
+  },
   outdir: 'dist',
   bundle: true,
   splitting: true,
   external: Object.keys(packageJson.dependencies).filter((name) => !BUNDLED.includes(name)),
-  // The same parser without its debugging switches, which read the environment for every token.
-  alias: { yaml: './node_modules/yaml/browser/index.js' },
+  alias: {
+    // The same parser without its debugging switches, which read the environment for every token.
+    yaml: './node_modules/yaml/browser/index.js',
+    // lmdb's encoder, which the store does not use, without its native add-on.
+    msgpackr: './node_modules/msgpackr/index.js',
+    // A copy of Node's streams, for browsers.
+    'readable-stream': 'node:stream',
+  },
+  plugins: [requireInstead, lmdbInPlace],
   platform: 'node',
   format: 'esm',
   target: 'node20',
@@ -21,7 +68,6 @@ const program = build({
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
-  // The bundled CommonJS packages require Node's own modules.
   banner: { js: "import{createRequire as requireFrom}from'node:module';const require=requireFrom(import.meta.url);" },
   logLevel: 'warning',
 });

@@ -1,25 +1,21 @@
 import { isUtf8 } from 'node:buffer';
-import { MAX_CONFIG_BYTES } from '../config/source.ts';
+import { MAX_CONFIG_BYTES } from '../config/limits.ts';
 import { OperatorError } from '../core/errors.ts';
 import { type Endpoint, HttpError, type Reply } from '../http/endpoint.ts';
 import { type ConfigUpdates, ConflictError, problemsOf } from '../operate/config-updates.ts';
 import { maskSecrets } from '../system/log.ts';
 import { ADMIN } from './paths.ts';
-import type { SecretMask } from './secret-mask.ts';
+import { SecretMask } from './secret-mask.ts';
 import type { ConfigReply, Validation } from './shapes.ts';
 
 export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
-  let mask: Promise<SecretMask> | undefined;
-  const loadMask = (): Promise<SecretMask> => {
-    mask ??= import('./secret-mask.ts').then(({ SecretMask }) => new SecretMask());
-    return mask;
-  };
+  const mask = new SecretMask((text) => updates.reader.secretSpans(text));
 
   /** Anything but UTF-8 goes on untouched, for the loader to refuse. */
   async function withSecrets(body: Buffer): Promise<Buffer> {
     if (!body.includes('__secret_') || !isUtf8(body)) return body;
-    const originals = [updates.running, updates.previous].flatMap((bytes) => bytes?.toString() ?? []);
-    return Buffer.from((await loadMask()).restore(body.toString(), originals));
+    const originals = [updates.running, updates.previous].filter((bytes) => bytes !== undefined);
+    return Buffer.from(await mask.restore(body.toString(), originals));
   }
 
   async function outcome(update: () => Promise<void>): Promise<Reply> {
@@ -40,11 +36,12 @@ export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
       access: 'admin',
       summary: 'The running config and the one before, with a placeholder for each secret.',
       async handle() {
-        const secrets = await loadMask();
-        const [text = '', previous_text] = [updates.running, updates.previous].map(
-          (bytes) => bytes && secrets.hide(bytes.toString()),
-        );
-        return { json: { ...updates.state(), text, previous_text } satisfies ConfigReply };
+        const { running, previous } = updates;
+        const state = updates.state();
+        const text = await mask.hide(running);
+        // It was read from the card at the start, and may be damaged.
+        const previous_text = previous && (await mask.hide(previous).catch(() => undefined));
+        return { json: { ...state, text, previous_text } satisfies ConfigReply };
       },
     },
     {

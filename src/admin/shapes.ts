@@ -153,8 +153,4 @@ export interface DeadLetterPage {
   has_more: boolean;
 }
 
-export interface RedriveResult {
-  redriven: number;
-  failed: number;
-  errors: { id: string; error: string }[];
-}
+export type { RedriveResult } from '../core/redrive-result.ts';

@@ -1,31 +1,30 @@
 import { createReadStream, existsSync } from 'node:fs';
-import { open, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { formatBytes } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { backupName, createBackup } from '../operate/backup.ts';
+import { backupName, createBackup, snapshotStore } from '../operate/backup.ts';
 import { unpackBackup } from '../operate/backup-format.ts';
 import { historyPath } from '../operate/config-history.ts';
 import { stageFile, tryReadFile } from '../operate/files.ts';
-import { InstanceLock } from '../operate/instance-lock.ts';
 import { lastStateDir, locateStopped } from '../operate/locations.ts';
 import { STORE_FILE } from '../store/store-files.ts';
 import { AdminClient, type GatewayOptions, NotRunningError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
-/** Holds the state folder until the command ends, so that no gateway starts writing to what is being copied. */
 async function backupOfStopped(options: GatewayOptions): Promise<Readable> {
   const location = locateStopped(options);
   const { configFile } = location;
   const stateDir = lastStateDir(location);
   const config = await tryReadFile(historyPath(stateDir, configFile, 'good'));
   if (!config) throw new OperatorError(`nothing to back up: ${configFile} has never run with the state in ${stateDir}`);
-  await new InstanceLock().acquireIfWritable(stateDir);
-  const store = join(stateDir, STORE_FILE);
-  return createBackup({ configFile, config, stateDir }, existsSync(store) ? await open(store) : undefined);
+  const { withStoppedStore } = await import('../operate/stopped-store.ts');
+  // The file alone would lack what a crash left in the journal.
+  const store = existsSync(join(stateDir, STORE_FILE)) ? await withStoppedStore(stateDir, snapshotStore) : undefined;
+  return createBackup({ configFile, config, stateDir }, store);
 }
 
 async function fetchBackup(options: GatewayOptions): Promise<Readable> {

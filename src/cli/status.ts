@@ -32,6 +32,11 @@ function render(status: Status): string {
   return [
     summary(status),
     health.causes.map(({ message }) => `! ${message.split('\n').map(printable).join('\n  ')}`).join('\n'),
+    parts
+      .flatMap(({ kind, id, state, cause }) =>
+        state === 'up' && cause ? printable(`note: ${kind} ${id}: ${cause}`) : [],
+      )
+      .join('\n'),
     section(
       ['PART', 'ID', 'TRANSPORT', 'STATE', 'MESSAGES', 'WAITING'],
       parts.map(({ kind, id, transport, state, counters, backlog }) => {

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { type Address, parseAddress } from '../core/address.ts';
 import { DURATION, parseDuration } from '../core/duration.ts';
+import { isPlaceholderKey, MIN_KEY_LENGTH } from './limits.ts';
 
 const SIZE = /^(\d+(?:\.\d+)?) ?(?:([kKmMgG])(i?))?[bB]$/;
 
 /** Node fires a longer timer at once. */
 const LONGEST_TIMER_MS = 24 * 8.64e7;
-export const MIN_KEY_LENGTH = 16;
 
 /** A span of time, in milliseconds once parsed. Give it a default with `.prefault('30s')`. */
 export function duration({ min = 1, max = LONGEST_TIMER_MS } = {}): z.ZodType<number, string> {
@@ -47,7 +47,17 @@ export function address(): z.ZodType<Address, string> {
 }
 
 export function apiKey(): z.ZodString {
-  return z.string().min(MIN_KEY_LENGTH, `a key needs at least ${MIN_KEY_LENGTH} characters`);
+  return z
+    .string()
+    .min(MIN_KEY_LENGTH, `a key needs at least ${MIN_KEY_LENGTH} characters`)
+    .refine(
+      (key) => !isPlaceholderKey(key),
+      'this is still a "change-me" placeholder; replace it with a random key, such as the output of `openssl rand -hex 16`',
+    )
+    .refine(
+      (key) => key === key.trim() && !/\p{Cc}/u.test(key),
+      'a key cannot hold a line break, or start or end with a space: no HTTP header could carry it',
+    );
 }
 
 /** One of a few words, in any letter case. It parses to the spelling given here. */

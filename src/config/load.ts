@@ -26,7 +26,7 @@ export interface LoadOptions {
 }
 
 /** Throws ConfigError with every problem in the file. */
-export async function loadConfig(content: string | Buffer, options: LoadOptions): Promise<Config> {
+export async function loadConfig(content: string | Uint8Array, options: LoadOptions): Promise<Config> {
   const directory = dirname(resolve(options.file));
   const source = new Source(content, options.file);
   const reader = new Reader(source, options.secrets === 'read' ? directory : undefined);

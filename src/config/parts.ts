@@ -2,6 +2,7 @@ import type { Path, TransportSpec } from '../connectors/spec.ts';
 import { TRANSPORTS } from '../connectors/specs.ts';
 import { isMapping, type Reader, suggestion } from './reader.ts';
 import { type PartKind, partSchema } from './schema.ts';
+import { Unquoted } from './unquoted.ts';
 
 /** An entry of one of the lists. It keeps its id when it is invalid, so that one mistake is reported once. */
 export interface Entry<T> {
@@ -25,7 +26,7 @@ export function peek(entry: unknown, key: string): unknown {
 
 export function peekText(entry: unknown, key: string): string | undefined {
   const value = peek(entry, key);
-  return typeof value === 'string' || typeof value === 'number' ? String(value) : undefined;
+  return typeof value === 'string' || value instanceof Unquoted ? String(value) : undefined;
 }
 
 /** Parses sessions, receivers or senders, each against the schema of its own transport. */

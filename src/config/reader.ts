@@ -5,6 +5,7 @@ import { describeError } from '../core/errors.ts';
 import { alternatives, elementOf, keysAt, shapeOf } from './schema-walk.ts';
 import { fillPlaceholders, hasPlaceholder } from './secrets.ts';
 import { formatPath, type Source } from './source.ts';
+import { Unquoted } from './unquoted.ts';
 
 const EXPECTED: Readonly<Record<string, string>> = {
   object: 'a mapping (key: value lines)',
@@ -27,7 +28,7 @@ const BOOLEANS: Readonly<Record<string, boolean>> = {
 };
 
 export const isMapping = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
+  typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof Unquoted);
 
 /** `; did you mean "x"?` for a near miss, or nothing. */
 export function suggestion(word: string, known: readonly string[]): string {
@@ -114,8 +115,8 @@ export class Reader {
       return accepts('number') && /^-?\d+(\.\d+)?$/.test(text) ? Number(text) : text;
     }
     if (value === null) return accepts('object') ? {} : accepts('array') ? [] : value;
-    const wantsText = value !== undefined && accepts('string') && !accepts(typeof value);
-    return wantsText ? (this.source.spelling(path) ?? String(value)) : value;
+    if (!(value instanceof Unquoted)) return value;
+    return accepts('string') && !accepts(typeof value.value) ? value.text : value.value;
   }
 
   #conformMapping(schemas: z.core.$ZodType[], mapping: Record<string, unknown>, path: Path): object {

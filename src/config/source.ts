@@ -3,20 +3,24 @@ import {
   isAlias,
   isMap,
   isNode,
+  isPair,
   isScalar,
   isSeq,
   LineCounter,
   type Node,
   type Pair,
   parseDocument,
-  visit,
 } from 'yaml';
 import type { Path } from '../connectors/spec.ts';
 import { describeError } from '../core/errors.ts';
+import { MAX_CONFIG_BYTES } from './limits.ts';
 import { ConfigError, type Problem } from './problems.ts';
+import { Unquoted } from './unquoted.ts';
 
-export const MAX_CONFIG_BYTES = 2 << 20;
 const MAX_ALIAS_EXPANSIONS = 20_000;
+/** Characters in all keys and values, with every alias written out. */
+const MAX_EXPANDED_SIZE = 4 * MAX_CONFIG_BYTES;
+const MAX_DEPTH = 100;
 const MAX_PROBLEMS = 200;
 
 /** What pasting leaves behind. The parser's own errors for these point at a symptom some lines away. */
@@ -26,20 +30,33 @@ const PASTE_ARTIFACTS: [RegExp, string][] = [
   [/^```/m, 'remove this Markdown fence'],
 ];
 
+/** The parser's own words for these mislead, or quote what may be a password. */
+const PLAINER_MESSAGES: Readonly<Record<string, string>> = {
+  MULTIPLE_DOCS: 'a second YAML document starts here; remove the --- line',
+  TAG_RESOLVE_FAILED: 'this YAML tag cannot be used; text that starts with ! needs quotes',
+  RESOURCE_EXHAUSTION: `this is nested more than ${MAX_DEPTH} deep`,
+};
+
 export function formatPath(path: Path): string {
   return path.map((step, index) => (typeof step === 'number' ? `[${step}]` : index ? `.${step}` : step)).join('');
 }
 
+/** The parser does not take a lone CR for a line end, though YAML does. Offsets stay as they are. */
+export const withLineFeeds = (text: string): string => text.replace(/\r(?!\n)/g, '\n');
+
 /** A YAML file as data, and the place of each value in it. It collects the problems found in it. */
 export class Source {
+  /** Its numbers and booleans are `Unquoted`. */
   readonly value: unknown;
   readonly problems: Problem[] = [];
   readonly #file: string;
   readonly #lines = new LineCounter();
   readonly #document: Document;
+  /** The written-out size of each anchor so far; undefined while it is still open. */
+  readonly #anchors = new Map<string, number | undefined>();
 
   /** Throws ConfigError if the file is not YAML at all. */
-  constructor(content: string | Buffer, file: string) {
+  constructor(content: string | Uint8Array, file: string) {
     this.#file = file;
     // The library's own check for repeated keys takes quadratic time.
     const options = {
@@ -49,24 +66,21 @@ export class Source {
       uniqueKeys: false,
       prettyErrors: false,
     };
-    // The parser does not take a lone CR for a line end, though YAML does.
-    const text = this.#decode(content).replace(/\r(?!\n)/g, '\n');
+    const text = withLineFeeds(this.#decode(content));
     this.#document = parseDocument(text, { ...options, logLevel: 'error' });
     for (const [artifact, message] of this.#document.errors.length > 0 ? PASTE_ARTIFACTS : []) {
       const offset = text.search(artifact);
       if (offset >= 0) this.#reportAt(offset, message);
     }
     for (const { code, message, pos } of [...this.#document.errors, ...this.#document.warnings]) {
-      this.#reportAt(
-        pos[0],
-        code === 'MULTIPLE_DOCS' ? 'a second YAML document starts here; remove the --- line' : message,
-      );
+      this.#reportAt(pos[0], PLAINER_MESSAGES[code] ?? message);
     }
     this.throwIfFaulty();
     try {
-      this.#tidy();
+      this.#tidy(this.#document.contents, 0);
       this.value = this.#document.toJS({ maxAliasCount: MAX_ALIAS_EXPANSIONS });
     } catch (error) {
+      if (error instanceof ConfigError) throw error;
       this.#fail(describeError(error));
     }
   }
@@ -78,17 +92,11 @@ export class Source {
     this.#reportAt(pointed?.range?.[0] ?? 0, path.length > 0 ? `${formatPath(path)}: ${message}` : message);
   }
 
-  /** A scalar as it was typed, such as `007`. */
-  spelling(path: Path): string | undefined {
-    const { node, exact } = this.#locate(path);
-    return exact && isScalar(node) ? node.source : undefined;
-  }
-
   throwIfFaulty(): void {
     if (this.problems.length > 0) throw new ConfigError(this.problems);
   }
 
-  #decode(content: string | Buffer): string {
+  #decode(content: string | Uint8Array): string {
     if (Buffer.byteLength(content) > MAX_CONFIG_BYTES) this.#fail(`the file is larger than ${MAX_CONFIG_BYTES} bytes`);
     try {
       return new TextDecoder('utf-8', { fatal: true }).decode(Buffer.from(content));
@@ -97,26 +105,47 @@ export class Source {
     }
   }
 
-  #tidy(): void {
-    visit(this.#document, {
-      Scalar: (_, scalar) => {
-        if (typeof scalar.value === 'bigint' && Number.isSafeInteger(Number(scalar.value)))
-          scalar.value = Number(scalar.value);
-      },
-      Map: (_, map) => {
-        const seen = new Set<string>();
-        for (const { key } of map.items) {
-          if (!isScalar(key) || typeof key.value === 'symbol') continue;
-          const name = String(key.value);
-          if (seen.has(name)) this.#reportAt(key.range?.[0] ?? 0, `the key "${name}" is repeated`);
-          seen.add(name);
-        }
-      },
-      Alias: (_, alias, ancestors) => {
-        const inside = ancestors.some((ancestor) => isNode(ancestor) && ancestor.anchor === alias.source);
-        if (inside) throw new Error(`the alias *${alias.source} refers to itself`);
-      },
-    });
+  /** Checks what the library does not, and keeps spellings. Returns the node's size with its aliases written out. */
+  #tidy(node: unknown, depth: number): number {
+    if (isPair(node)) {
+      // A key is text, however it looks.
+      if (isScalar(node.key) && typeof node.key.value !== 'symbol') node.key.value = node.key.source;
+      return this.#tidy(node.key, depth) + this.#tidy(node.value, depth);
+    }
+    if (!isNode(node)) return 0;
+    if (isAlias(node)) return this.#anchors.get(node.source) ?? this.#failAt(node, this.#aliasProblem(node.source));
+    if (depth > MAX_DEPTH) this.#failAt(node, `this is nested more than ${MAX_DEPTH} deep`);
+    if (node.anchor) this.#anchors.set(node.anchor, undefined);
+    let size = 1;
+    if (isScalar(node)) {
+      const { source = '', value } = node;
+      if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean')
+        node.value = new Unquoted(source, value);
+      size += source.length;
+    } else {
+      for (const item of node.items) size += this.#tidy(item, depth + 1);
+      if (isMap(node)) this.#refuseRepeats(node.items);
+    }
+    if (size > MAX_EXPANDED_SIZE)
+      this.#failAt(node, `with its aliases written out, this is larger than ${MAX_EXPANDED_SIZE} characters`);
+    if (node.anchor) this.#anchors.set(node.anchor, size);
+    return size;
+  }
+
+  /** The name is not quoted: it may be a password that starts with a star. */
+  #aliasProblem(name: string): string {
+    return this.#anchors.has(name)
+      ? 'this alias refers to itself'
+      : 'no anchor above has this name; text that starts with * needs quotes';
+  }
+
+  #refuseRepeats(pairs: readonly Pair[]): void {
+    const seen = new Set<unknown>();
+    for (const { key } of pairs) {
+      if (!isScalar(key)) continue;
+      if (seen.has(key.value)) this.#reportAt(key.range?.[0] ?? 0, `the key "${key.source}" is repeated`);
+      seen.add(key.value);
+    }
   }
 
   /** The node at a path or, if there is none, the nearest one above it. */
@@ -139,6 +168,11 @@ export class Source {
     const { line, col } = this.#lines.linePos(offset);
     if (this.problems.length === MAX_PROBLEMS) this.#fail(`stopped after ${MAX_PROBLEMS} problems`, line);
     this.problems.push({ file: this.#file, line: Math.max(line, 1), column: Math.max(col, 1), message });
+  }
+
+  #failAt(node: Node, message: string): never {
+    this.#reportAt(node.range?.[0] ?? 0, message);
+    throw new ConfigError(this.problems);
   }
 
   #fail(message: string, line = 1): never {

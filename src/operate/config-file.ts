@@ -1,14 +1,20 @@
 import { readFile } from 'node:fs/promises';
 import type { Config } from '../config/config.ts';
 import { failUnreadable } from '../config/problems.ts';
+import { ReaderProcess } from '../config/reader-process.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { type StagedFile, stageFile, tryReadFile } from './files.ts';
-import { refusePlaceholderKeys } from './keys.ts';
 import type { Location } from './locations.ts';
+import { isOpenForWriting } from './open-writers.ts';
 
 export interface Candidate {
   readonly bytes: Buffer;
   readonly config: Config;
+}
+
+/** Somebody is still writing the file. It may be whole once they close it, with no further change to show for it. */
+export class UnfinishedError extends OperatorError {
+  override readonly name = 'UnfinishedError';
 }
 
 const BLANK_OR_COMMENT = /^\s*(#|$)/;
@@ -26,6 +32,7 @@ export function isCutShort(bytes: Buffer, running: Buffer): boolean {
 /** bridge.yaml, as `run` reads and replaces it. */
 export class ConfigFile {
   readonly path: string;
+  readonly reader = new ReaderProcess();
   readonly #overrides: { stateDir?: string | undefined; listen?: string | undefined };
 
   constructor({ configFile, fixedStateDir }: Location, listen?: string) {
@@ -38,14 +45,16 @@ export class ConfigFile {
   }
 
   async parse(bytes: Buffer): Promise<Candidate> {
-    const { loadConfig } = await import('../config/load.ts');
-    const config = await loadConfig(bytes, { file: this.path, secrets: 'read', overrides: this.#overrides });
-    refusePlaceholderKeys(config);
+    const config = await this.reader.load(bytes, { file: this.path, secrets: 'read', overrides: this.#overrides });
     return { bytes, config };
   }
 
   /** For content that turned up in the file, with nobody to vouch that it is whole. */
   async parseFound(bytes: Buffer, running: Buffer | undefined): Promise<Candidate> {
+    // The second read catches a writer who finished after the first.
+    if (!running?.equals(bytes) && ((await isOpenForWriting(this.path)) || !bytes.equals(await this.read()))) {
+      throw new UnfinishedError(`${this.path} is still being written; it is applied once its writer closes it`);
+    }
     const candidate = await this.parse(bytes);
     if (!running || !isCutShort(bytes, running)) return candidate;
     throw new OperatorError(

@@ -2,10 +2,11 @@ import type { Logger } from 'pino';
 import type { ConfigSource, ConfigState, Problem } from '../admin/shapes.ts';
 import type { Config } from '../config/config.ts';
 import { ConfigError } from '../config/problems.ts';
+import type { ReaderProcess } from '../config/reader-process.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
 import { maskSecrets } from '../system/log.ts';
-import type { Candidate, ConfigFile } from './config-file.ts';
+import { type Candidate, type ConfigFile, UnfinishedError } from './config-file.ts';
 import { type ConfigHistory, hashConfig, shortHash } from './config-history.ts';
 
 const SAVE_RETRY_MS = 60_000;
@@ -29,6 +30,8 @@ interface Dependencies {
   activate(config: Config): Promise<void>;
   /** After every update, taken or refused. */
   onOutcome(): void;
+  /** The file is to be tried again, changed or not. */
+  onUnfinished(): void;
 }
 
 /** The one path by which a config takes effect, wherever it came from. Updates run one at a time. */
@@ -42,6 +45,10 @@ export class ConfigUpdates {
 
   constructor(dependencies: Dependencies) {
     this.#with = dependencies;
+  }
+
+  get reader(): ReaderProcess {
+    return this.#with.file.reader;
   }
 
   get running(): Buffer {
@@ -170,6 +177,10 @@ export class ConfigUpdates {
 
   #refuse(error: unknown, source: ConfigSource): void {
     const text = maskSecrets(describeError(error));
+    if (error instanceof UnfinishedError) {
+      this.#with.onUnfinished();
+      if (this.#refusal?.error === text) return;
+    }
     // The loader names bridge.yaml, which is not where these lines are.
     const foreign = error instanceof ConfigError && (source === 'api' || source === 'rollback');
     const cause = foreign ? text.replaceAll(`${this.#with.file.path}:`, `(${source}):`) : text;

@@ -10,6 +10,7 @@ import { ignore } from '../core/waiting.ts';
 const MAX_LINKS = 40;
 /** Whoever signals has finished writing, as a rule, and is waiting. */
 const SIGNAL_SETTLE_MS = 50;
+const REPORT_AGAIN_MS = 1000;
 
 type WatchSettings = Config['config_watch'];
 
@@ -79,6 +80,12 @@ export class ConfigWatcher {
     }
   }
 
+  /** Calls back in a while even if the file stays the same. */
+  reportAgain(): void {
+    this.#reported = '';
+    this.#settle(REPORT_AGAIN_MS);
+  }
+
   stop(): void {
     this.#settings = undefined;
     clearInterval(this.#poll);
@@ -90,19 +97,22 @@ export class ConfigWatcher {
     if (!this.#settling && fingerprint(this.#file) !== this.#reported) this.#settle();
   }
 
-  #settle(): void {
+  #settle(atLeastMs = 0): void {
     if (!this.#settings) return;
     const before = fingerprint(this.#file);
     clearTimeout(this.#settling);
-    this.#settling = setTimeout(() => {
-      this.#settling = undefined;
-      this.#rewatch();
-      const now = fingerprint(this.#file);
-      if (now !== before) return this.#settle();
-      if (now === this.#reported) return;
-      this.#reported = now;
-      this.#onSettled();
-    }, this.#settings.debounce).unref();
+    this.#settling = setTimeout(
+      () => {
+        this.#settling = undefined;
+        this.#rewatch();
+        const now = fingerprint(this.#file);
+        if (now !== before) return this.#settle();
+        if (now === this.#reported) return;
+        this.#reported = now;
+        this.#onSettled();
+      },
+      Math.max(atLeastMs, this.#settings.debounce),
+    ).unref();
   }
 
   #rewatch(): void {

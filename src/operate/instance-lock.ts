@@ -1,17 +1,24 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { accessSync, chmodSync, constants, mkdirSync, openSync, rmSync } from 'node:fs';
+import { accessSync, chmodSync, constants, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { connect, createServer, type Server } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
 import { errorCode, giveToFolderOwner, OWNER_ONLY } from './files.ts';
 
 const SOCKET_NAME = 'gateway.sock';
-/** The kernel's limit, past which Node silently cuts the path short. */
-const MAX_SOCKET_PATH_BYTES = 103;
+const CLAIM_PREFIX = 'claim-';
+/** With a socket's name, this stays within the kernel's limit, past which Node silently cuts a path short. */
+const MAX_FOLDER_BYTES = 80;
+const MAX_ATTEMPTS = 50;
+const MAX_BACKOFF_MS = 100;
 const RETRY_MS = 2000;
 const ANSWER_TIMEOUT_MS = 10_000;
+const NOBODY_LISTENS = new Set<unknown>(['ENOENT', 'ECONNREFUSED', 'ENOTDIR', 'ENOTSOCK']);
 
 /** What the holder of a state folder tells the commands that its owner runs. */
 export interface Holder {
@@ -20,20 +27,29 @@ export interface Holder {
   access?: { adminUrl: string; key: string; listeners: Record<string, string> } | undefined;
 }
 
-function socketPath(stateDir: string): string {
-  const path = join(stateDir, SOCKET_NAME);
-  if (Buffer.byteLength(path) <= MAX_SOCKET_PATH_BYTES) return path;
-  return `/proc/self/fd/${openSync(stateDir, 'r')}/${SOCKET_NAME}`;
+async function byShortPath<T>(stateDir: string, use: (folder: string) => Promise<T>): Promise<T> {
+  if (Buffer.byteLength(stateDir) <= MAX_FOLDER_BYTES) return use(stateDir);
+  const handle = await open(stateDir);
+  return use(`/proc/self/fd/${handle.fd}`).finally(() => handle.close());
+}
+
+async function isListening(path: string): Promise<boolean> {
+  const socket = connect(path);
+  const failure = await once(socket, 'connect').then(ignore, errorCode);
+  socket.destroy();
+  return !NOBODY_LISTENS.has(failure);
 }
 
 /** Undefined if nothing holds the folder. */
 export async function askHolder(stateDir: string): Promise<Holder | undefined> {
   try {
-    const socket = connect(socketPath(stateDir));
-    socket.setTimeout(ANSWER_TIMEOUT_MS, () =>
-      socket.destroy(new OperatorError(`the state folder ${stateDir} is in use by a process that does not answer`)),
-    );
-    return JSON.parse(await text(socket)) as Holder;
+    return await byShortPath(stateDir, async (folder) => {
+      const socket = connect(join(folder, SOCKET_NAME));
+      socket.setTimeout(ANSWER_TIMEOUT_MS, () =>
+        socket.destroy(new OperatorError(`the state folder ${stateDir} is in use by a process that does not answer`)),
+      );
+      return JSON.parse(await text(socket)) as Holder;
+    });
   } catch (error) {
     if (error instanceof OperatorError) throw error;
     if (errorCode(error) !== 'EACCES') return undefined;
@@ -47,18 +63,18 @@ export async function askHolder(stateDir: string): Promise<Holder | undefined> {
  */
 export class InstanceLock {
   access: () => Holder['access'] = () => undefined;
-  #server: Server | undefined;
+  #held: { server: Server; path: string } | undefined;
   #retry: NodeJS.Timeout | undefined;
 
   /** Throws an OperatorError if the folder is in use, and the system's error if it cannot hold a socket. */
   async acquire(stateDir: string): Promise<void> {
-    const path = socketPath(stateDir);
-    if (await this.#listen(path)) return;
-    const holder = await askHolder(stateDir);
-    if (!holder) {
-      rmSync(path, { force: true });
-      if (await this.#listen(path)) return;
+    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+      const outcome = await byShortPath(stateDir, (folder) => this.#claim(folder, stateDir));
+      if (outcome === 'won') return;
+      if (outcome === 'held') break;
+      await sleep(Math.random() * MAX_BACKOFF_MS);
     }
+    const holder = await askHolder(stateDir);
     throw new OperatorError(
       `the state folder ${stateDir} is in use by another edgebridge${holder ? ` (process ${holder.pid})` : ''}; ` +
         'stop that one, or give this one its own --state-dir',
@@ -81,23 +97,46 @@ export class InstanceLock {
 
   release(): void {
     clearTimeout(this.#retry);
-    this.#server?.close();
+    const held = this.#held;
+    this.#held = undefined;
+    try {
+      if (held) rmSync(held.path);
+    } catch {
+      // The disk has turned read-only. A socket that is left behind holds nothing.
+    }
+    held?.server.close();
   }
 
-  async #listen(path: string): Promise<boolean> {
+  /**
+   * Replacing a dead socket takes two steps, a test and a rename, so only one process may be at it. Each first listens
+   * under a name of its own and then looks for others: of any two, at least one sees the other and steps back.
+   */
+  async #claim(folder: string, stateDir: string): Promise<'won' | 'held' | 'contested'> {
+    const claim = join(folder, CLAIM_PREFIX + randomBytes(6).toString('hex'));
     const server = createServer((socket) => {
       socket.on('error', ignore);
       socket.end(JSON.stringify({ pid: process.pid, access: this.access() } satisfies Holder));
     });
+    await once(server.unref().listen(claim), 'listening');
     try {
-      await once(server.listen(path), 'listening');
+      chmodSync(claim, OWNER_ONLY);
+      await giveToFolderOwner(claim);
+      for (const name of readdirSync(folder)) {
+        const rival = join(folder, name);
+        if (!name.startsWith(CLAIM_PREFIX) || rival === claim) continue;
+        if (await isListening(rival)) return 'contested';
+        rmSync(rival, { force: true });
+      }
+      if (await isListening(join(folder, SOCKET_NAME))) return 'held';
+      renameSync(claim, join(folder, SOCKET_NAME));
+      this.#held = { server, path: join(stateDir, SOCKET_NAME) };
+      return 'won';
     } catch (error) {
-      if (errorCode(error) === 'EADDRINUSE') return false;
+      // A rival found this claim just before it listened, and cleared it away.
+      if (errorCode(error) === 'ENOENT') return 'contested';
       throw error;
+    } finally {
+      if (!this.#held) server.close();
     }
-    this.#server = server.unref();
-    chmodSync(path, OWNER_ONLY);
-    await giveToFolderOwner(path);
-    return true;
   }
 }

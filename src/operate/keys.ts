@@ -1,17 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
-import type { Config } from '../config/config.ts';
+import { isPlaceholderKey, MIN_KEY_LENGTH } from '../config/limits.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { replaceFile, tryReadFile } from './files.ts';
 
 export const ADMIN_KEY_FILE = 'admin.key';
 
-const PLACEHOLDER = /^change[-_ ]?me/i;
-/** Anything shorter is what a power cut or an edit left of a key. */
-const USABLE_KEY = /^[\x21-\x7e]{16,}$/;
-
-export const isUsableKey = (key: string): boolean => USABLE_KEY.test(key) && !PLACEHOLDER.test(key);
+/** A short key is what a power cut or an edit left of one. */
+export function isUsableKey(key: string): boolean {
+  return key.length >= MIN_KEY_LENGTH && /^[\x21-\x7e]+$/.test(key) && !isPlaceholderKey(key);
+}
 
 export async function readAdminKey(stateDir: string): Promise<string | undefined> {
   const key = (await tryReadFile(join(stateDir, ADMIN_KEY_FILE)))?.toString().trim() ?? '';
@@ -37,22 +36,4 @@ export async function fallbackAdminKey(stateDir: string, log: Logger): Promise<s
     log.warn({ file, cause: describeError(error) }, 'cannot save the generated admin key; set http.admin_api_key');
   }
   return key;
-}
-
-function placeholdersIn(section: unknown, name: string): string[] {
-  return Object.entries(section ?? {})
-    .filter(([key, value]) => key.endsWith('api_key') && typeof value === 'string' && PLACEHOLDER.test(value))
-    .map(([key]) => `${name}.${key}`);
-}
-
-/** A key copied from an example is known to everyone who has read that example. */
-export function refusePlaceholderKeys({ http, receivers, senders }: Config): void {
-  const names = [
-    ...placeholdersIn(http, 'http'),
-    ...[...receivers, ...senders].flatMap(({ id, options }) => placeholdersIn(options, `${id}: options`)),
-  ];
-  if (names.length === 0) return;
-  const advice = 'replace it with a random key, such as the output of `openssl rand -hex 16`';
-  const lines = names.map((name) => `${name} is still a "change-me" placeholder; ${advice}`);
-  throw new OperatorError(lines.join('\n'), { exitCode: 2 });
 }

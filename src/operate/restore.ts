@@ -4,7 +4,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { loadConfig } from '../config/load.ts';
 import { OperatorError } from '../core/errors.ts';
-import { STORE_FILE } from '../store/store-files.ts';
+import { JOURNAL_FILE, STORE_FILE } from '../store/store-files.ts';
 import { isInside } from './backup.ts';
 import { type BackupHeader, unpackBackup } from './backup-format.ts';
 import { ConfigHistory } from './config-history.ts';
@@ -50,7 +50,9 @@ async function setAside(stateDir: string, files: readonly string[]): Promise<str
     const copy = join(folder, basename(file));
     await copyFile(file, existsSync(copy) ? `${copy}.${existing.indexOf(file)}` : copy);
   }
-  if (existsSync(store)) await rename(store, join(folder, STORE_FILE));
+  for (const name of [STORE_FILE, JOURNAL_FILE]) {
+    if (existsSync(join(stateDir, name))) await rename(join(stateDir, name), join(folder, name));
+  }
   await rm(`${store}-lock`, { force: true });
   return folder;
 }

@@ -64,6 +64,7 @@ export class Service implements Operation {
     await rememberStateDir(location, stateDir).catch((error: unknown) =>
       log.debug({ cause: describeError(error) }, 'cannot note the state folder beside the config'),
     );
+    file.reader.dismiss();
     service.#announce();
     return service;
   }
@@ -85,6 +86,7 @@ export class Service implements Operation {
       log: gateway.log,
       activate: (config) => this.#activate(config),
       onOutcome: () => this.#systemd.report(),
+      onUnfinished: () => watcher.reportAgain(),
     });
     gateway.mount([...monitorEndpoints(this), ...adminEndpoints(this)]);
     this.#console = mountConsole(gateway);

@@ -62,7 +62,12 @@ test.each([
   ['bridge: { id: a }\nbridge: { id: b }\n', /^2:1 the key "bridge" is repeated/],
   ['bridge: {}\n---\nhttp: {}\n', /^2:1 a second YAML document/],
   ['bridge: &a { id: *a }\n', /refers to itself/],
-  ['bridge: *nothing\n', /nothing/],
+  ['bridge: *nothing\n', /^1:9 no anchor above has this name; text that starts with \* needs quotes$/],
+  ['http: { admin_api_key: !hunter2 }', /^1:24 this YAML tag cannot be used; text that starts with ! needs quotes$/],
+  [`x-a: &a ${'a'.repeat(1 << 20)}\nx-b: [${'*a,'.repeat(8)}]`, /^2:6 with its aliases written out, this is larger/],
+  [`x-a: ${'['.repeat(101)}${']'.repeat(101)}`, /nested more than 100 deep/],
+  ['http: { admin_api_key: change-me-to-a-real-key }', /^1:24 http.admin_api_key: this is still a "change-me"/],
+  ['http: { admin_api_key: "0123456789abcdef " }', /start or end with a space/],
   [`bridge: ${'['.repeat(20_000)}`, /./],
   [`# ${'x'.repeat(3 << 20)}`, /larger than 2097152 bytes/],
   [Buffer.from(`\ufeff${shipped}`, 'utf16le'), /not UTF-8 text/],
@@ -106,6 +111,18 @@ test('a value is read as it was meant', async () => {
     stores: { dlq: { options: { max_bytes: 2 << 20 } } },
   });
   expect((await load('broker: { allow_anonymous: no }')).broker.allow_anonymous).toBe(false);
+});
+
+test('what looks like a number keeps its spelling as an id, as a key and through an anchor', async () => {
+  const config = await load(`x-key: &key { api_key: 0012345678901234.50 }
+receivers: [{ id: 01, transport: http }]
+senders: [{ id: 007, transport: http, options: { <<: *key } }]
+bindings: [{ id: 1.10, sender_id: 007 }]
+routes:
+  - { id: r, receiver_id: "01", bindings: [1.10], resolver: { type: header_map, header_key: v, header_map: { 1.10: 1.10 } } }
+`);
+  expect(config.senders).toMatchObject([{ id: '007', options: { api_key: '0012345678901234.50' } }]);
+  expect(config.routes[0].resolver.header_map).toEqual({ '1.10': '1.10' });
 });
 
 describe('secrets', () => {

@@ -45,10 +45,11 @@ test('a backup of a running gateway moves config, keys, logins and messages to a
   expect((await openStream(`${fresh.url}/events/a?token=a-key-in-a-file-beside-it`)).status).toBe(200);
 });
 
-test('a stopped gateway can be backed up, and a backup that is not whole changes nothing', async () => {
+test('a killed gateway can be backed up, and a backup that is not whole changes nothing', async () => {
   const gateway = await startGateway(streamsConfig(['a']));
-  await publish(gateway, 'sensors/lost', ...numbers(5));
-  await gateway.stop();
+  await publish(gateway, 'sensors/lost', ...numbers(3));
+  await publish(gateway, 'sensors/lost', ...numbers(2));
+  await gateway.kill();
   const file = join(scratchDir(), 'shed.backup');
   expect((await gateway.cli(['backup', file])).code).toBe(0);
 

@@ -5,6 +5,7 @@ import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { SecretMask } from '../../src/admin/secret-mask.ts';
+import { secretSpans } from '../../src/config/secret-spans.ts';
 import { isCutShort } from '../../src/operate/config-file.ts';
 import { ConfigWatcher } from '../../src/operate/config-watcher.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
@@ -41,10 +42,15 @@ test('a file that is still being written is not reported until it has settled', 
   expect(reports).toEqual(['abcdef']);
 });
 
-const mask = new SecretMask();
+const secrets = new SecretMask(secretSpans);
+const mask = {
+  hide: (text: string) => secrets.hide(Buffer.from(text)),
+  restore: (edited: string, original: string) => secrets.restore(edited, [Buffer.from(original)]),
+};
 
 test.each([
   'password: hunter2\n',
+  'id: a\rpassword: hunter2\r',
   'Password: "hunter2" # the old one\r\n',
   '\uFEFFhttp: { admin_api_key: hunter2, listen: ":80" }\n',
   'x-login: &login hunter2\nsession: { password: *login }\n',
@@ -55,36 +61,36 @@ test.each([
   'password: amqp://pi:hunter2@central\n',
   'password: "$&hunter2$1"\n',
   `password: hunter2-\${SUFFIX}\n`,
-])('masks and restores %j', (text) => {
-  const hidden = mask.hide(text);
+])('masks and restores %j', async (text) => {
+  const hidden = await mask.hide(text);
   expect(hidden).not.toContain('hunter2');
-  expect(() => parse(hidden)).not.toThrow();
-  expect(mask.restore(hidden, [text])).toBe(text);
+  expect(() => parse(hidden.replace(/\r\n?/g, '\n'))).not.toThrow();
+  expect(await mask.restore(hidden, text)).toBe(text);
 });
 
-test('leaves references, paths and ordinary values readable', () => {
+test('leaves references, paths and ordinary values readable', async () => {
   const text = `password: \${PASSWORD}\npassword_file: pw.txt\nmax_login_failures: 3\nurl: http://host:80/a@b\n`;
-  expect(mask.hide(text)).toBe(text);
+  expect(await mask.hide(text)).toBe(text);
 });
 
-test('a placeholder may be moved or quoted', () => {
+test('a placeholder may be moved or quoted', async () => {
   const original = 'password: "a: b"\ntoken: plain\n';
-  const { password, token } = parse(mask.hide(original));
+  const { password, token } = parse(await mask.hide(original));
   const edited = `other: { secret: '${password}', token: "${token}" }`;
-  expect(parse(mask.restore(edited, [original]))).toEqual({ other: { secret: 'a: b', token: 'plain' } });
+  expect(parse(await mask.restore(edited, original))).toEqual({ other: { secret: 'a: b', token: 'plain' } });
 });
 
-test('any secret in any YAML style is hidden, and comes back as the same value', () => {
+test('any secret in any YAML style is hidden, and comes back as the same value', async () => {
   const styles = fc.constantFrom('PLAIN', 'QUOTE_DOUBLE', 'QUOTE_SINGLE', 'BLOCK_LITERAL', 'BLOCK_FOLDED' as const);
   const text = fc.string({ unit: fc.constantFrom(...'ab :#"\'\n\\,{}$é-') });
-  fc.assert(
-    fc.property(text, text, styles, (before, after, defaultStringType) => {
+  await fc.assert(
+    fc.asyncProperty(text, text, styles, async (before, after, defaultStringType) => {
       const value = { session: { password: `${before}S3CRET${after}`, port: 1 }, next: 'x' };
       const file = stringify(value, { defaultStringType, defaultKeyType: 'PLAIN' });
       fc.pre(!/^\$\{[^}]+\}$/.test(value.session.password));
-      const hidden = mask.hide(file);
+      const hidden = await mask.hide(file);
       expect(hidden).not.toContain('S3CRET');
-      expect(parse(mask.restore(hidden, [file]))).toEqual(parse(file));
+      expect(parse(await mask.restore(hidden, file))).toEqual(parse(file));
     }),
     { seed: 5, numRuns: 500 },
   );

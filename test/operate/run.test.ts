@@ -1,8 +1,10 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { InstanceLock } from '../../src/operate/instance-lock.ts';
 import { prepareGateway, runCli, shippedConfig, startGateway } from '../support/gateway.ts';
-import { scratchDir } from '../support/scratch.ts';
+import { cleanUp, scratchDir } from '../support/scratch.ts';
 import { freePort } from '../support/server-process.ts';
 import { openStream } from '../support/sse.ts';
 import { fromMqtt, pipeline, toStream } from '../support/uplink-configs.ts';
@@ -61,13 +63,32 @@ test("GoBridge's variable gives the admin key", async () => {
   expect((await gateway.admin('/status')).status).toBe(200);
 });
 
-test('change-me keys are refused by name', async () => {
+test('of many starts at once after a crash, one gets the state folder', async () => {
+  const gateway = await startGateway(streamsConfig(['a']));
+  await gateway.kill();
+  const locks = Array.from({ length: 8 }, () => new InstanceLock());
+  const outcomes = await Promise.allSettled(locks.map((lock) => lock.acquire(gateway.stateDir)));
+  for (const lock of locks) lock.release();
+  expect(outcomes.filter(({ status }) => status === 'fulfilled')).toHaveLength(1);
+  expect(readdirSync(gateway.stateDir).join()).not.toMatch(/claim|sock/);
+});
+
+test('a holder that hangs up without an answer, as when it is out of descriptors, keeps the state folder', async () => {
+  const stateDir = scratchDir();
+  const holder = createServer((socket) => socket.destroy()).listen(join(stateDir, 'gateway.sock'));
+  cleanUp(() => holder.close());
+  await expect(new InstanceLock().acquire(stateDir)).rejects.toThrow('in use by another edgebridge');
+});
+
+test('check and run refuse change-me keys in the same words', async () => {
   const config = streamsConfig(['a']);
   config.http.admin_api_key = 'change-me-before-you-deploy';
   config.senders[0].options.api_key = 'CHANGEME-0123456789';
-  const { code, stderr } = await prepareGateway(config).cli(['run']);
-  expect(code).toBe(2);
-  expect(stderr).toMatch(/http.admin_api_key is still a "change-me" placeholder.*\na: options.api_key is still/);
+  const gateway = prepareGateway(config);
+  const run = await gateway.cli(['run']);
+  expect(run.code).toBe(2);
+  expect(run.stderr).toMatch(/http.admin_api_key: this is still a "change-me".*\n.*options.api_key: this is still/);
+  expect(await runCli(['check', gateway.configFile])).toEqual(run);
 });
 
 test('a missing or bad file with no last good one exits with 2', async () => {

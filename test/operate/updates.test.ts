@@ -157,6 +157,31 @@ test('a valid start of the running file needs an explicit apply', async () => {
   expect(await runningHash(gateway)).toBe(sha256(half));
 });
 
+test('a copy that stalls at a valid point is not applied until its writer closes the file', async () => {
+  const gateway = await startGateway(A);
+  const half = ABC.indexOf('        - binding_id: to-c');
+  const copy = fs.openSync(gateway.configFile, 'w');
+  const waiting = { msg: 'config refused', cause: expect.stringContaining('still being written') };
+  expect(await verdict(gateway, () => fs.writeSync(copy, ABC.slice(0, half)))).toMatchObject(waiting);
+  await gateway.stop();
+  await gateway.start();
+  expect(await runningHash(gateway)).toBe(sha256(A));
+  fs.writeSync(copy, ABC.slice(half));
+  expect(await verdict(gateway, () => fs.closeSync(copy))).toMatchObject({ msg: 'config applied' });
+  expect(await runningHash(gateway)).toBe(sha256(ABC));
+});
+
+test('the process that reads configs is there only while it is needed, and its death harms nothing', async () => {
+  const gateway = await startGateway(A);
+  const children = () => fs.readFileSync(`/proc/${gateway.pid}/task/${gateway.pid}/children`, 'utf8').trim();
+  await waitFor(() => children() === '', 'the reader to leave');
+  await gateway.reload(AB);
+  if (children()) process.kill(Number(children()), 'SIGKILL');
+  await waitFor(() => children() === '', 'the reader to be reaped');
+  await gateway.reload(ABC);
+  expect(await runningHash(gateway)).toBe(sha256(ABC));
+});
+
 test('apply names the lines of the file that it sent, and leaves bridge.yaml alone', async () => {
   const gateway = await startGateway(A);
   const file = join(gateway.directory, 'next.yaml');

@@ -1,0 +1,21 @@
+// The program that reads configs for a gateway; see reader-process.ts.
+import { describeError, OperatorError } from '../core/errors.ts';
+import { loadConfig } from './load.ts';
+import { ConfigError } from './problems.ts';
+import type { Answer, Question } from './reader-process.ts';
+import { secretSpans } from './secret-spans.ts';
+
+async function answer(question: Question): Promise<Answer> {
+  try {
+    if ('text' in question) return { value: secretSpans(question.text) };
+    return { value: await loadConfig(question.content, question.options) };
+  } catch (error) {
+    if (error instanceof ConfigError) return { problems: error.problems };
+    if (error instanceof OperatorError) return { error: error.message, exitCode: error.exitCode };
+    return { error: `cannot read the config: ${describeError(error)}`, exitCode: 1 };
+  }
+}
+
+// Signals to every process of the service are meant for the gateway. This program ends when the channel closes.
+for (const signal of ['SIGHUP', 'SIGINT', 'SIGTERM']) process.on(signal, () => {});
+process.on('message', async (question: Question) => process.send?.(await answer(question)));

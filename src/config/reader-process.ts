@@ -1,0 +1,83 @@
+import { type ChildProcess, fork } from 'node:child_process';
+import { createRequire } from 'node:module';
+import { describeError, OperatorError } from '../core/errors.ts';
+import { ignore } from '../core/waiting.ts';
+import type { Config } from './config.ts';
+import type { LoadOptions } from './load.ts';
+import { ConfigError, type Problem } from './problems.ts';
+import type { Span } from './secret-spans.ts';
+
+/** Edits come in bursts, and a start takes a Pi about a second. */
+const LINGER_MS = 5000;
+
+export type Question = { content: Uint8Array; options: LoadOptions } | { text: string };
+export type Answer = { value: unknown } | { problems: readonly Problem[] } | { error: string; exitCode: 1 | 2 };
+
+/**
+ * Reads configs in a child process, one at a time. Streams keep flowing meanwhile, and the parser, the schemas and all
+ * their garbage leave memory with it.
+ */
+export class ReaderProcess {
+  #child: ChildProcess | undefined;
+  #queue: Promise<unknown> = Promise.resolve();
+  #linger: NodeJS.Timeout | undefined;
+
+  /** As `loadConfig`. */
+  load(content: Uint8Array, options: LoadOptions): Promise<Config> {
+    return this.#ask({ content, options }) as Promise<Config>;
+  }
+
+  /** As `secretSpans`. */
+  secretSpans(text: string): Promise<Span[]> {
+    return this.#ask({ text }) as Promise<Span[]>;
+  }
+
+  /** Ends the process once it has answered. The next question starts another. */
+  dismiss(): void {
+    this.#queue = this.#queue.then(() => {
+      if (this.#child?.connected) this.#child.disconnect();
+    });
+  }
+
+  async #ask(question: Question): Promise<unknown> {
+    const asked = this.#queue.then(() => this.#exchange(question));
+    this.#queue = asked.catch(ignore);
+    const answer = await asked.catch((error: unknown) => {
+      throw new OperatorError(`cannot run the process that reads the config: ${describeError(error)}`);
+    });
+    if ('problems' in answer) throw new ConfigError(answer.problems);
+    if ('error' in answer) throw new OperatorError(answer.error, answer);
+    return answer.value;
+  }
+
+  async #exchange(question: Question): Promise<Answer> {
+    clearTimeout(this.#linger);
+    const child = this.#child?.connected ? this.#child : this.#start();
+    child.ref();
+    try {
+      return await new Promise((resolve, reject) => {
+        child.once('message', resolve).once('error', reject);
+        child.once('exit', (code, signal) => reject(new Error(`it ended with ${signal ?? code}`)));
+        child.send?.(question, ignore);
+      });
+    } finally {
+      // With no listener and no reference, it does not keep a command from ending.
+      child.removeAllListeners('message').removeAllListeners('exit').removeAllListeners('error').on('error', ignore);
+      child.unref();
+      child.channel?.unref();
+      this.#linger = setTimeout(() => this.dismiss(), LINGER_MS).unref();
+    }
+  }
+
+  #start(): ChildProcess {
+    this.#child = fork(createRequire(import.meta.url).resolve('#config-reader'), {
+      // Nearly all that it allocates lives until it answers, so early collections are wasted.
+      execArgv: ['--min-semi-space-size=8'],
+      serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+      // Out of reach of a terminal's Ctrl-C.
+      detached: true,
+    });
+    return this.#child;
+  }
+}

@@ -1,0 +1,63 @@
+import { isAlias, isScalar, parseDocument, type Scalar, visit } from 'yaml';
+import { SECRET_KEY } from './secrets.ts';
+import { withLineFeeds } from './source.ts';
+
+const REFERENCE = /^\$\{[^}]+\}$/;
+const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,256}:)[^\s/]+(?=@)/g;
+const SETTING_NAME = /\b([\w-]{1,64}): +/g;
+
+const isSecretName = (name: string): boolean =>
+  (SECRET_KEY.test(name) && !/_file$/i.test(name)) || /authorization$/i.test(name);
+
+/** A secret in the text of a config. */
+export interface Span {
+  start: number;
+  end: number;
+  /** What goes back into the file. */
+  source: string;
+}
+
+function wholeScalar(text: string, { range, value }: Scalar): Span {
+  const [start = 0, end = 0] = range ?? [];
+  const source = text.slice(start, end).trimEnd();
+  // Put back on one line, so that errors are reported on the lines that the editor shows.
+  return { start, end: start + source.length, source: source.includes('\n') ? JSON.stringify(value) : source };
+}
+
+function scalarSecrets(text: string): Span[] {
+  const document = parseDocument(text, { uniqueKeys: false, prettyErrors: false });
+  if (document.errors.length > 0) throw new Error('it is not YAML');
+  const secrets: Span[] = [];
+  visit(document, {
+    Pair(_, { key, value }) {
+      if (!isSecretName(String(isScalar(key) ? key.value : ''))) return;
+      const scalar = isAlias(value) ? value.resolve(document) : value;
+      if (isScalar(scalar) && scalar.source && !REFERENCE.test(scalar.source)) secrets.push(wholeScalar(text, scalar));
+    },
+  });
+  return secrets;
+}
+
+/** Passwords in URLs, and settings that someone has commented out. */
+function* textSecrets(text: string): Generator<Span> {
+  for (const { 0: source, index } of text.matchAll(URL_PASSWORD)) {
+    if (!REFERENCE.test(source)) yield { start: index, end: index + source.length, source };
+  }
+  for (const { 0: comment, index } of text.matchAll(/(?<=^|\s)#.*/g)) {
+    const setting = [...comment.matchAll(SETTING_NAME)].find(([, name = '']) => isSecretName(name));
+    const offset = setting ? setting.index + setting[0].length : comment.length;
+    const source = comment.slice(offset);
+    if (source && !REFERENCE.test(source)) yield { start: index + offset, end: index + comment.length, source };
+  }
+}
+
+/** In order, with none inside another. The text must be YAML. */
+export function secretSpans(text: string): Span[] {
+  const all = [...scalarSecrets(withLineFeeds(text)), ...textSecrets(text)].sort((a, b) => a.start - b.start);
+  let position = 0;
+  return all.filter(({ start, end }) => {
+    if (start < position) return false;
+    position = end;
+    return true;
+  });
+}

@@ -1,0 +1,24 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import pino from 'pino';
+import { OperatorError } from '../core/errors.ts';
+import { Metrics } from '../core/metrics.ts';
+import { Store } from '../store/store.ts';
+import { giveToFolderOwner } from './files.ts';
+import { InstanceLock } from './instance-lock.ts';
+
+/** Works on the store of a gateway that is not running, and keeps one from starting meanwhile. */
+export async function withStoppedStore<T>(stateDir: string, use: (store: Store) => Promise<T>): Promise<T> {
+  const lock = new InstanceLock();
+  const unusable = await lock.acquireIfWritable(stateDir);
+  const store = await Store.open(stateDir, { log: pino({ level: 'warn' }, process.stderr), metrics: new Metrics() });
+  try {
+    const { state, cause } = store.status();
+    if (state === 'unavailable') throw new OperatorError(`cannot open the store in ${stateDir}: ${unusable ?? cause}`);
+    return await use(store);
+  } finally {
+    await store.close();
+    lock.release();
+    for (const name of unusable ? [] : readdirSync(stateDir)) await giveToFolderOwner(join(stateDir, name));
+  }
+}
