@@ -43,7 +43,7 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
       intake: new Intake(() => broker.#config.max_receive_buffer),
       config: () => broker.#config,
       hurry: () => store.hurry(),
-      storeWritable: () => store.status().state === 'ok',
+      storeWritable: () => store.writable,
     };
     broker.#server = await MqttServer.create(parts, log);
     broker.#listeners = new MqttListeners(broker.gate, broker.#server);

@@ -94,6 +94,29 @@ test('a stored QoS 2 message that its publisher repeats after a restart is not s
   expect(second.broker.exchange.sessions.get('s').backlog.count).toBe(1);
 });
 
+test('a QoS 2 message that a route had not taken is delivered again when its publisher repeats it', async () => {
+  const first = await startBroker();
+  await leave(first, 's', 't', { qos: 2 });
+  first.tap('t', () => new Promise(() => {}));
+  const client = await first.connect(persistent('p'));
+  client.send(client.publishPacket('t', 'x', { qos: 2, messageId: 7 }));
+  await client.sync();
+  const second = await first.restart();
+  const routed = second.tap('t', () => Promise.resolve());
+  const repeat = async (running) =>
+    (await running.connect(persistent('p', { acknowledges: false }))).publish('t', 'x', {
+      qos: 2,
+      messageId: 7,
+      dup: true,
+    });
+  await repeat(second);
+  expect(routed).toHaveLength(1);
+  const third = await second.restart();
+  const again = third.tap('t');
+  await repeat(third);
+  expect(again).toEqual([]);
+});
+
 test('sessions and messages expire by running time, whatever the wall clock does', async () => {
   const running = await startBroker();
   await leave(running, 'stays', 't');
@@ -186,7 +209,7 @@ test('while the disk refuses writes, nothing that needs it is acknowledged and t
   await leave(running, 'absent', 'stored');
   const routed = running.tap('#');
   const full = vi.spyOn(LmdbDisk.prototype, 'refusal').mockReturnValue('the disk is full');
-  const state = vi.spyOn(running.store, 'status').mockReturnValue({ state: 'full' });
+  const state = vi.spyOn(running.store, 'writable', 'get').mockReturnValue(false);
   onTestFinished(() => void vi.restoreAllMocks());
   const client = await running.connect(persistent('new'));
   expect(await client.subscribe('commands')).toEqual([0x97]);

@@ -149,8 +149,7 @@ export class Session {
       return undefined;
     }
     const saved = this.persistent;
-    const mark = saved ? this.#context.records.putHandshake(this.id, 'received', packetId) : undefined;
-    const receipt = { saved, delivered: mark ? Promise.all([delivered, mark]).then(() => {}) : delivered };
+    const receipt = { saved, delivered: saved ? this.#markReceived(packetId, delivered) : delivered };
     this.receipts.set(packetId, receipt);
     receipt.delivered.catch(() => {
       if (this.receipts.get(packetId) === receipt) void this.forgetReceipt(packetId);
@@ -188,6 +187,16 @@ export class Session {
     this.backlog.destroy();
     if (this.stored) void records.sessions.remove(this.id);
     this.stored = false;
+  }
+
+  /** A mark that reached the disk before its message was safe would make a crash lose the message. */
+  #markReceived(packetId: number, delivered: Promise<void>): Promise<void> {
+    const { records } = this.#context;
+    const mark = (): Promise<void> => records.putHandshake(this.id, 'received', packetId);
+    // A commit has one promise, so the message is in this same commit, and a crash cannot repeat it either.
+    if (mark() === delivered) return delivered;
+    void records.removeHandshake(this.id, 'received', packetId);
+    return delivered.then(() => (this.stored && this.receipts.has(packetId) ? mark() : undefined));
   }
 
   #openBacklog(): void {
