@@ -11,8 +11,8 @@ export interface Settler<Token> {
   accept(token: Token): void;
   /** Gives the message back, to be sent again. */
   refuse(token: Token): void;
-  /** Told how much is waiting for room in the routes, each time that grows. */
-  backedUp?(messages: number, bytes: number): void;
+  /** Told of each message, and how much is now waiting for room in the routes. */
+  arrived?(message: Message, waiting: number, waitingBytes: number): void;
 }
 
 /**
@@ -46,7 +46,7 @@ export class Feed<Token> {
     this.#waiting.push({ token, message });
     this.#waitingBytes += message.payload.length;
     this.#pump();
-    if (this.#blocked) this.#settler.backedUp?.(this.#waiting.length, this.#waitingBytes);
+    this.#settler.arrived?.(message, this.#waiting.length, this.#waitingBytes);
   }
 
   /** Takes no more, and returns what the routes never saw. */

@@ -4,39 +4,57 @@ import type { Attempt } from './redialer.ts';
 
 /** Brokers count what they send ahead in messages, and a thousand large ones would not fit a small box. */
 const MAX_WAITING_BYTES = 32 << 20;
+/** This many small messages in a row undo a reduction, which would otherwise slow a distant link for good. */
+const SMALL_RUN = 1000;
 
 /** How many messages a broker may send ahead to one subscription, from one connection to the next. */
 export class Prefetch {
   readonly #inlet: Inlet;
   readonly #store: { hurry(): void };
   readonly #wanted: () => number;
-  #reduced: number | undefined;
+  readonly #maxBytes: number;
+  #next: number | undefined;
 
-  /** Without a configured count, it follows the routes' window up to the protocol's limit. */
-  constructor(inlet: Inlet, store: { hurry(): void }, configured: number | undefined, limit: number) {
+  /**
+   * Without a configured count, it follows the routes' window up to the protocol's limit. `subscriptions` is how many
+   * the receiver has, which share its memory.
+   */
+  constructor(
+    inlet: Inlet,
+    store: { hurry(): void },
+    configured: number | undefined,
+    limit: number,
+    subscriptions = 1,
+  ) {
     this.#inlet = inlet;
     this.#store = store;
     this.#wanted = () => configured || Math.min(inlet.window, limit);
+    this.#maxBytes = MAX_WAITING_BYTES / subscriptions;
   }
 
   /** The count to ask for on a new connection, and the feed for what arrives on it. */
   open<Token>(attempt: Attempt, settler: Settler<Token>): { count: number; feed: Feed<Token> } {
-    const count = this.#reduced ?? this.#wanted();
-    this.#reduced = undefined;
+    const wanted = this.#wanted();
+    const count = this.#next ?? wanted;
+    this.#next = undefined;
+    let small = 0;
+    /** Closing the subscription gives back what was waiting. What the routes have is settled first, or it would repeat. */
+    const reopen = async (size: string, next: number): Promise<void> => {
+      this.#next = next;
+      feed.close();
+      await feed.idle();
+      attempt.fail(`the messages are ${size}: subscribing again, for ${next} at a time`);
+    };
     const feed: Feed<Token> = new Feed(this.#inlet, this.#store, {
       accept: (token) => attempt.over || settler.accept(token),
       refuse: (token) => attempt.over || settler.refuse(token),
-      backedUp: (messages, bytes) => messages > 1 && bytes > MAX_WAITING_BYTES && void this.#reduce(feed, attempt),
+      arrived: ({ payload }, waiting, bytes) => {
+        small = payload.length * wanted * 2 <= this.#maxBytes ? small + 1 : 0;
+        if (waiting > 1 && bytes > this.#maxBytes) void reopen('large', Math.ceil(waiting / 2));
+        else if (small === SMALL_RUN && count < wanted) void reopen('small now', wanted);
+      },
     });
     attempt.onEnd(() => feed.close());
     return { count, feed };
-  }
-
-  /** Closing the subscription gives back what was waiting. What the routes have is settled first, or it would repeat. */
-  async #reduce(feed: Pick<Feed<unknown>, 'close' | 'idle'>, attempt: Attempt): Promise<void> {
-    const count = Math.ceil(feed.close().length / 2);
-    this.#reduced = count;
-    await feed.idle();
-    attempt.fail(`the messages are large: subscribing again, for ${count} at a time`);
   }
 }

@@ -22,6 +22,7 @@ const OPENED_PACKAGES = [
 export interface Pulsar {
   /** The web port, which serves the WebSocket and admin APIs. */
   port: number;
+  pid: number;
   /** Listens only if `tls` was given. */
   tlsPort: number;
   /** A token for a role. `admin` may do everything, and other roles what they are granted. */
@@ -144,5 +145,5 @@ export async function startPulsar(tls?: { certFile: string; keyFile: string }): 
   };
 
   const stop = (): Promise<void> => broker.kill().then(() => rm(home, { recursive: true, force: true }));
-  return { port, tlsPort, token, admin, produce, consume, stop };
+  return { port, pid: broker.pid, tlsPort, token, admin, produce, consume, stop };
 }

@@ -30,29 +30,37 @@ const WORKLOADS: Workload[] = [
   { what: '120 B, 50 ms away', bytes: 120, share: 1 / 2, roundTrip: 50 },
 ];
 
-/** Runs the work, waits until a counter of the gateway reaches `count`, and reports the rate and the gateway's share. */
+interface Server {
+  port: number;
+  /** Absent if its CPU time cannot be told. */
+  pid?: number;
+}
+
+/** Runs the work, waits until a counter of the gateway reaches `count`, and reports the rate and each side's CPU time. */
 async function time(
   bench: Bench,
   what: string,
-  gateway: GatewayProcess,
+  [gateway, server]: [GatewayProcess, Server],
   counter: string,
   count: number,
   work: () => unknown,
 ): Promise<void> {
-  const [start, cpuBefore] = [performance.now(), cpuSeconds(gateway.pid)];
+  const counted = async (): Promise<number> =>
+    Math.max(...(await gateway.adminJson('/status')).parts.map(({ counters }: Loose) => counters[counter] ?? 0));
+  const timed = count - (await counted());
+  const [start, ours, theirs] = [performance.now(), cpuSeconds(gateway.pid), server.pid ? cpuSeconds(server.pid) : 0];
   await work();
-  const done = async (): Promise<boolean> =>
-    (await gateway.adminJson('/status')).parts.some(({ counters }: Loose) => counters[counter] >= count);
-  await waitFor(done, `${counter} to reach ${count}`, 120_000);
-  bench.report(what, (count * 1000) / (performance.now() - start), 'msg/s');
-  bench.report("    the gateway's CPU time for each", ((cpuSeconds(gateway.pid) - cpuBefore) * 1e6) / count, 'µs');
+  await waitFor(async () => (await counted()) >= count, `${counter} to reach ${count}`, 120_000);
+  bench.report(what, (timed * 1000) / (performance.now() - start), 'msg/s');
+  bench.report("    the gateway's CPU time for each", ((cpuSeconds(gateway.pid) - ours) * 1e6) / timed, 'µs');
+  if (server.pid) bench.report("    the server's", ((cpuSeconds(server.pid) - theirs) * 1e6) / timed, 'µs');
 }
 
 /** The server shares the load's core, so it is the limit wherever the gateway's CPU time leaves room. */
-async function bothWays(bench: Bench, serverPort: number, perSecond: number, ends: Ends): Promise<void> {
+async function bothWays(bench: Bench, server: Server, perSecond: number, ends: Ends): Promise<void> {
   for (const [index, { what, bytes, share, roundTrip }] of WORKLOADS.entries()) {
     const count = Math.ceil(perSecond * bench.seconds * share);
-    const proxy = await TcpProxy.start(serverPort);
+    const proxy = await TcpProxy.start(server.port);
     bench.defer(() => proxy.close());
     proxy.delay = roundTrip / 2;
     const {
@@ -60,7 +68,7 @@ async function bothWays(bench: Bench, serverPort: number, perSecond: number, end
       receiving,
       address = '',
       exists,
-    } = await ends(roundTrip > 0 ? proxy.port : serverPort, `bench-${index}`);
+    } = await ends(roundTrip > 0 ? proxy.port : server.port, `bench-${index}`);
 
     const startReader = (): Promise<GatewayProcess> => bench.startGateway(pipeline([receiving, toStream()]));
     if (!exists) {
@@ -74,14 +82,15 @@ async function bothWays(bench: Bench, serverPort: number, perSecond: number, end
     await waitFor(async () => (await writer.adminJson('/status')).parts.every(({ state }: Loose) => state === 'up'));
     if (index === 0) bench.report('idle memory with the connector loaded', megabytes(writer.pid), 'MB');
     const publisher = await Publisher.mqtt({ port: writer.mqttPort }, roomSamples(10, bytes));
-    await time(bench, `out through the outbox, ${what}`, writer, 'sender_messages_total', count, () =>
+    await time(bench, `out through the outbox, ${what}`, [writer, server], 'sender_messages_total', count, () =>
       publisher.flood(120, count),
     );
     publisher.close();
     await writer.stop();
 
     const reader = await startReader();
-    await time(bench, `in to a stream, with connecting, ${what}`, reader, 'receiver_messages_total', count, () => {});
+    await reader.waitUntilSubscribed();
+    await time(bench, `in to a stream, ${what}`, [reader, server], 'receiver_messages_total', count, () => {});
     await reader.stop();
   }
 }
@@ -104,7 +113,7 @@ function parts(
 async function withRabbitMq(bench: Bench, perSecond: number, ends: Ends): Promise<void> {
   const rabbit = await startRabbitMq();
   bench.defer(() => rabbit.stop());
-  await bothWays(bench, rabbit.port, perSecond, ends);
+  await bothWays(bench, rabbit, perSecond, ends);
 }
 
 export const scenarios: Scenario[] = [
@@ -137,7 +146,7 @@ export const scenarios: Scenario[] = [
       execFileSync('test/system/sqs/install.sh', { stdio: 'inherit' });
       const moto = await startMoto();
       bench.defer(() => moto.stop());
-      await bothWays(bench, moto.port, 200, async (port, QueueName) => {
+      await bothWays(bench, moto, 200, async (port, QueueName) => {
         const { QueueUrl } = await moto.sqs.createQueue({ QueueName });
         const options = { ...DUMMY_LOGIN, queue_url: QueueUrl, endpoint: `http://127.0.0.1:${port}` };
         return { ...parts('sqs', { options }, { options }), exists: true };
@@ -150,7 +159,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       const pulsar = await startPulsar();
       bench.defer(() => pulsar.stop());
-      await bothWays(bench, pulsar.port, 5000, async (port, topic) => {
+      await bothWays(bench, pulsar, 5000, async (port, topic) => {
         const options = { server: `ws://127.0.0.1:${port}`, auth_token: pulsar.token('admin') };
         return { ...parts('pulsar', { options }, { options, topics: [{ topic }] }), address: topic };
       });

@@ -4,7 +4,6 @@ import { connector } from '../../../src/connectors/amqp091/index.ts';
 import { spec } from '../../../src/connectors/amqp091/spec.ts';
 import { steadyNow } from '../../../src/core/clock.ts';
 import { OutageError } from '../../../src/core/errors.ts';
-import { deferred } from '../../../src/core/waiting.ts';
 import { READING, runExample } from '../../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
@@ -13,6 +12,7 @@ import { openStream } from '../../support/sse.ts';
 import { numbers, pipeline, proxyTo, toStream, waitUntilDrained } from '../../support/uplink.ts';
 import { waitFor } from '../../support/wait.ts';
 import { GUEST, MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
+import { testPrefetch } from './prefetch.ts';
 
 const rabbit = useRabbitMq();
 
@@ -130,35 +130,9 @@ describe('receiver', () => {
     await waitFor(() => channel.publish(exchange, 'orders.again', Buffer.from('2')) && inlet.messages.length > 1);
   });
 
-  test('keeps to its prefetch, acknowledges in any order, and gives back the rest when it stops', async () => {
-    const queue = await rabbit.queue();
-    await queue.publish(['a', 'b', 'c', 'd']);
-    const receiver = { receiver: { queue_name: queue.name, prefetch_count: 2 } };
-    const { inlet, stop } = await running({ receiver, holding: true });
-    await inlet.waitForMessages(2);
-    expect(await queue.count()).toBe(2);
-    inlet.held[1].resolve();
-    await inlet.waitForMessages(3);
-    const stopped = stop();
-    inlet.held[0].resolve();
-    inlet.held[2].reject(new OutageError('stopping'));
-    await stopped;
-    expect(inlet.payloads()).toEqual(['a', 'b', 'c']);
-    await waitFor(async () => (await queue.count()) === 2);
-    expect([await queue.take(), await queue.take()].map(({ content }) => String(content)).sort()).toEqual(['c', 'd']);
-  });
-
-  test('gives back large messages that the routes have no room for, and later delivers each once', async () => {
-    const queue = await rabbit.queue();
-    const { inlet } = await running({ receiver: { receiver: { queue_name: queue.name } } });
-    const full = deferred();
-    inlet.full = full;
-    await queue.publish(Array.from({ length: 20 }, (_, index) => Buffer.alloc(MAX_MESSAGE_BYTES, index)));
-    await waitFor(async () => (await queue.count()) === 20 - 9);
-    inlet.full = undefined;
-    full.resolve();
-    expect((await inlet.waitForMessages(20)).map(({ payload }) => payload[0])).toEqual([...Array(20).keys()]);
-  });
+  testPrefetch(rabbit, (queue_name, prefetch_count) =>
+    running({ receiver: { receiver: { queue_name, prefetch_count } }, holding: prefetch_count > 0 }),
+  );
 
   test('gets a message again after its delivery failed', async () => {
     const queue = await rabbit.queue();

@@ -6,13 +6,13 @@ import { describe, expect, test } from 'vitest';
 import { connector } from '../../../src/connectors/amqp10/index.ts';
 import { spec } from '../../../src/connectors/amqp10/spec.ts';
 import { OutageError } from '../../../src/core/errors.ts';
-import { deferred } from '../../../src/core/waiting.ts';
 import { READING, runExample } from '../../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
 import { cleanUp } from '../../support/scratch.ts';
 import { waitFor } from '../../support/wait.ts';
 import { GUEST, MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
+import { testPrefetch } from './prefetch.ts';
 
 const rabbit = useRabbitMq();
 
@@ -74,33 +74,9 @@ describe('messages', () => {
 });
 
 describe('receiver', () => {
-  test('keeps to its credit, settles in any order, and gives back the rest when it stops', async () => {
-    const queue = await rabbit.queue();
-    await queue.publish(['a', 'b', 'c', 'd']);
-    const { inlet, stop } = await running({ receiver: receiver(queue.name, { link_credit: 2 }), holding: true });
-    await inlet.waitForMessages(2);
-    expect(await queue.count()).toBe(2);
-    inlet.held[1].resolve();
-    await inlet.waitForMessages(3);
-    const stopped = stop();
-    inlet.held[0].resolve();
-    inlet.held[2].reject(new OutageError('stopping'));
-    await stopped;
-    await waitFor(async () => (await queue.count()) === 2);
-    expect([await queue.take(), await queue.take()].map(({ content }) => String(content)).sort()).toEqual(['c', 'd']);
-  });
-
-  test('gives back large messages that the routes have no room for, and later delivers each once', async () => {
-    const queue = await rabbit.queue();
-    const { inlet } = await running({ receiver: receiver(queue.name) });
-    const full = deferred();
-    inlet.full = full;
-    await queue.publish(Array.from({ length: 20 }, (_, index) => Buffer.alloc(MAX_MESSAGE_BYTES, index)));
-    await waitFor(async () => (await queue.count()) === 20 - 9);
-    inlet.full = undefined;
-    full.resolve();
-    expect((await inlet.waitForMessages(20)).map(({ payload }) => payload[0])).toEqual([...Array(20).keys()]);
-  });
+  testPrefetch(rabbit, (name, link_credit) =>
+    running({ receiver: receiver(name, { link_credit }), holding: link_credit > 0 }),
+  );
 
   test('waits for a missing queue, while a sender on the same connection works', async () => {
     const [name, other] = [randomUUID(), await rabbit.queue()];
