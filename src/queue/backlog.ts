@@ -1,13 +1,12 @@
 import { Fifo } from '../core/fifo.ts';
 import { PARTITION_KEY } from '../core/identity.ts';
+import { decodeMessage } from '../store/message-codec.ts';
 import type { DurableLog, LogEntry } from '../store/store.ts';
 import type { Lease } from './lease.ts';
-import { decodeStored, type Position, type Stored } from './stored.ts';
+import type { Note, Position, Stored } from './stored.ts';
 
 /** How many messages a group has in hand at once: delivered, backing off, or behind another with their key. */
 export const MAX_OPEN = 10_000;
-const READ_COUNT = 128;
-const READ_BYTES = 128 * 1024;
 
 /** A message that a group has read and not settled. The message itself stays on disk. */
 export class Entry {
@@ -36,24 +35,26 @@ export interface Offer {
 
 /** What one group has left to do, and in which order. */
 export class Backlog {
+  bytesRead = 0;
   readonly #log: DurableLog;
   #cursor: number;
   /** In rising order. */
   readonly #open = new Map<number, Entry>();
   readonly #due = new Fifo<Entry>();
   readonly #lastWithKey = new Map<string, Entry>();
-  #readAhead: LogEntry[] = [];
-  #keysUnread: boolean;
+  /** Open since before the start. Their keys are read only when someone consumes. */
+  readonly #restored = new Fifo<Entry>();
 
   constructor(log: DurableLog, { cursor, open }: Position) {
     this.#log = log;
     this.#cursor = Math.min(cursor, log.end);
     for (const [first, count, deliveries, failures] of open) {
       for (let sequence = first; sequence < Math.min(first + count, this.#cursor); sequence++) {
-        this.#open.set(sequence, Object.assign(new Entry(sequence), { deliveries, failures }));
+        const entry = Object.assign(new Entry(sequence), { deliveries, failures });
+        this.#open.set(sequence, entry);
+        this.#restored.push(entry);
       }
     }
-    this.#keysUnread = this.#open.size > 0;
   }
 
   /** Everything before this is settled. */
@@ -67,27 +68,26 @@ export class Backlog {
 
   /** The next message to deliver. `'passed'` says that one was looked at and cannot go yet, so there may be more. */
   next(): Offer | 'passed' | undefined {
-    if (this.#keysUnread) this.#readKeys();
     const due = this.#due.shift();
-    if (due) {
-      if (due.settled || due.withdrawn) return 'passed';
-      const stored = this.load(due);
-      if (stored) return { entry: due, stored };
-      this.settle(due);
-      return 'passed';
+    const again = due ?? this.#restored.shift();
+    if (again) {
+      if (again.settled || again.withdrawn) return 'passed';
+      const stored = this.load(again);
+      if (!stored) this.settle(again);
+      return stored && (due || this.#isFirstOfKey(again, stored)) ? { entry: again, stored } : 'passed';
     }
     const read = this.#open.size < MAX_OPEN ? this.#read() : undefined;
     if (!read) return undefined;
     const entry = new Entry(read.sequence);
-    const stored = decodeStored(read.record);
+    const stored = this.#decode(read.record);
     this.#open.set(entry.sequence, entry);
     return this.#isFirstOfKey(entry, stored) ? { entry, stored } : 'passed';
   }
 
-  /** Undefined if the record is damaged. */
+  /** Undefined if the record is damaged or dropped. */
   load(entry: Entry): Stored | undefined {
     const record = this.#log.get(entry.sequence);
-    return record && decodeStored(record);
+    return record && this.#decode(record);
   }
 
   offerAgain(entry: Entry): void {
@@ -111,14 +111,7 @@ export class Backlog {
       if (entry.sequence >= sequence) break;
       this.settle(entry);
     }
-    if (sequence <= this.#cursor) return;
-    this.#cursor = sequence;
-    this.rest();
-  }
-
-  /** Frees what was read ahead. */
-  rest(): void {
-    this.#readAhead = [];
+    this.#cursor = Math.max(this.#cursor, sequence);
   }
 
   position(): Position {
@@ -135,12 +128,16 @@ export class Backlog {
     for (const entry of this.#open.values()) clearTimeout(entry.timer);
   }
 
+  #decode(record: Buffer): Stored {
+    this.bytesRead += record.length;
+    return decodeMessage<Note | undefined>(record);
+  }
+
   #read(): LogEntry | undefined {
-    if (this.#readAhead.length === 0) {
-      if (this.#cursor >= this.#log.flushedEnd) return undefined;
-      this.#readAhead = this.#log.read(this.#cursor, READ_COUNT, READ_BYTES).reverse();
-    }
-    const read = this.#readAhead.pop();
+    const sequence = this.#cursor;
+    if (sequence >= this.#log.flushedEnd) return undefined;
+    const record = this.#log.get(sequence);
+    const read = record ? { sequence, record } : this.#log.read(sequence + 1, 1)[0];
     this.#cursor = read ? read.sequence + 1 : this.#log.flushedEnd;
     return read;
   }
@@ -153,14 +150,5 @@ export class Backlog {
     this.#lastWithKey.set(key, entry);
     if (before) before.successor = entry;
     return !before;
-  }
-
-  /** Put off until someone consumes, so that a restart reads no messages. */
-  #readKeys(): void {
-    this.#keysUnread = false;
-    for (const entry of this.#open.values()) {
-      const stored = this.load(entry);
-      if (!stored || this.#isFirstOfKey(entry, stored)) this.#due.push(entry);
-    }
   }
 }

@@ -1,15 +1,16 @@
 import { backoffDelay } from '../core/backoff.ts';
-import { describeError, RejectedError } from '../core/errors.ts';
+import { RejectedError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { Backlog, type Entry, type Offer } from './backlog.ts';
+import { Burials } from './burials.ts';
 import { type Consumer, Member } from './member.ts';
 import type { Policy, Queue } from './queue.ts';
 import type { GroupRecord, Position } from './stored.ts';
 
 const MAX_MEMBERS = 1000;
-/** Messages handled before other work gets a turn. */
+/** How much is handled before other work gets a turn. */
 const TURN = 512;
-const BURY_AGAIN_MS = 5000;
+const TURN_BYTES = 4 << 20;
 
 /** A named group stays until it is removed. One named by an MQTT client id ends with its session or connection. */
 export type Lifetime = 'named' | 'session' | 'connection';
@@ -27,6 +28,10 @@ export class Group {
   unsaved = false;
   readonly #metrics: Metrics;
   readonly #counters: Record<'acknowledged' | 'retried' | 'dead' | 'expired', Counter>;
+  readonly #burials = new Burials(this, (entry, buried) => {
+    if (buried) this.#counters.dead.value++;
+    this.#settle(entry);
+  });
   #turn = 0;
   #waking = false;
   #closed = false;
@@ -77,7 +82,6 @@ export class Group {
   remove(member: Member): void {
     const index = this.members.indexOf(member);
     if (index >= 0) this.members.splice(index, 1);
-    if (this.members.length === 0) this.backlog.rest();
     this.wake();
   }
 
@@ -127,44 +131,11 @@ export class Group {
     this.wake();
   }
 
-  /** The message stays in the queue until its dead letter is on disk. */
   bury(entry: Entry, code: string, reason: string): void {
     if (this.#closed || entry.settled) return;
     clearTimeout(entry.timer);
     entry.withdrawn = true;
-    const stored = this.backlog.load(entry);
-    if (!stored) {
-      this.#settle(entry);
-      return;
-    }
-    const queue = this.queue.name;
-    const { deadLetters, warnings } = this.queue.context;
-    const details = {
-      route_id: '',
-      binding_id: '',
-      sender_id: '',
-      source_id: this.queue.topic,
-      address: this.queue.topic,
-      category: 'queue',
-      error_code: code,
-      reason,
-      attempts: entry.deliveries,
-      extra_info: { queue, group: this.name },
-    };
-    deadLetters.add(stored.message, details).then(
-      () => {
-        this.#counters.dead.value++;
-        this.#settle(entry);
-      },
-      (error: unknown) => {
-        warnings.warn(
-          'bury',
-          { queue, group: this.name, cause: describeError(error) },
-          'a dead letter waits in its queue',
-        );
-        entry.timer = setTimeout(() => this.bury(entry, code, reason), BURY_AGAIN_MS).unref();
-      },
-    );
+    this.#burials.add({ entry, code, reason });
   }
 
   skipTo(sequence: number): void {
@@ -187,6 +158,7 @@ export class Group {
   close(): void {
     this.#closed = true;
     this.backlog.close();
+    this.#burials.close();
     this.#metrics.dispose();
   }
 
@@ -217,7 +189,8 @@ export class Group {
     const responsive = this.members.filter((member) => member.stalledUntil <= now);
     const members = responsive.length > 0 ? responsive : [...this.members];
     let full = 0;
-    for (let handled = 0; handled < TURN; ) {
+    const readUntil = this.backlog.bytesRead + TURN_BYTES;
+    for (let handled = 0; handled < TURN && this.backlog.bytesRead < readUntil; ) {
       const member = members[this.#turn % members.length];
       if (!member || full === members.length) return;
       if (!member.consumer.hasRoom(member.held)) {

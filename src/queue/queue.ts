@@ -48,6 +48,7 @@ export class Queue {
   readonly #stopWatching: () => void;
   /** Everything before this is gone, even if the store has yet to flush that. */
   #head = 0;
+  #lastCommit: Promise<void> | undefined;
   #checkpointTimer: NodeJS.Timeout | undefined;
 
   constructor(name: string, policy: Policy, context: QueueContext) {
@@ -84,6 +85,9 @@ export class Queue {
     const { end } = this.log;
     const stored = this.#cap.append(this.log, record, this.policy);
     this.#published.value += this.log.end - end;
+    // Freeing rides on a commit that is due anyway, so that a message which is settled promptly never leaves the journal.
+    if (stored !== this.#lastCommit) this.#trimSettled();
+    this.#lastCommit = stored;
     return stored;
   }
 
@@ -152,7 +156,7 @@ export class Queue {
     clearTimeout(this.#checkpointTimer);
     this.#checkpointTimer = undefined;
     for (const group of this.groups.values()) if (group.unsaved) this.#save(group);
-    if (this.groups.size > 0) this.#trim(this.#floor());
+    this.#trimSettled();
   }
 
   close(): void {
@@ -191,6 +195,10 @@ export class Queue {
       this.context.warnings.warn('save', fields, 'cannot save the position of a group');
       group.changed();
     });
+  }
+
+  #trimSettled(): void {
+    if (this.groups.size > 0) this.#trim(this.#floor());
   }
 
   #trim(before: number): void {

@@ -1,5 +1,4 @@
 import type { Message } from '../core/message.ts';
-import { decodeMessage } from '../store/message-codec.ts';
 
 /** What a queue stores beside a message. */
 export interface Note {
@@ -14,10 +13,6 @@ export interface Note {
 export interface Stored {
   readonly message: Message;
   readonly note: Note | undefined;
-}
-
-export function decodeStored(record: Buffer): Stored {
-  return decodeMessage<Note | undefined>(record);
 }
 
 /** A group's place in its queue: everything before `cursor` is settled, except what is `open`. */

@@ -196,12 +196,10 @@ export class DeadLetters {
 
   async #empty(logs: readonly DurableLog[]): Promise<number> {
     const ends = logs.map((log) => ({ log, end: log.end, count: log.count }));
-    for (const { log, end, count } of ends.filter((lane) => lane.count > 0)) {
+    for (const { log, end } of ends.filter((lane) => lane.count > 0)) {
       // Trimming goes in steps. Wait for the last, so that the count and the cap are true on return.
-      for (let before = count + 1; log.count < before; ) {
-        before = log.count;
-        await this.#flushOrKeep(log, log.trim(end));
-      }
+      do await this.#flushOrKeep(log, log.trim(end));
+      while (log.sweeping);
     }
     return ends.reduce((total, { count }) => total + count, 0);
   }

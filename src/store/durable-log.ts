@@ -1,9 +1,8 @@
 import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
-import { type Head, type LogEntry, LogRecords, sequenceOf } from './log-records.ts';
-import type { Key } from './overlay.ts';
+import { type Head, type LogEntry, LogRecords } from './log-records.ts';
 import type { Records } from './records.ts';
 
-/** Keeps each commit short, and within the ballast's room on a full disk. */
+/** Beyond as much as it appends. Keeps each commit short, and within the ballast's room on a full disk. */
 const MAX_TRIMMED_PER_COMMIT = 1000;
 const MAX_TRIMMED_BYTES_PER_COMMIT = 8 << 20;
 const RETRY_MS = 1000;
@@ -36,7 +35,7 @@ export class DurableLog implements Participant {
     this.#start = this.#stored.start;
     this.#end = this.#stored.end;
     this.#sweptTo = this.#records.sequenceAt(0, this.#start, 0) ?? this.#start;
-    if (this.#sweptTo < this.#start) committer.enlist(this, 0);
+    if (this.sweeping) committer.enlist(this, 0);
   }
 
   /** The next append's sequence number. */
@@ -57,6 +56,11 @@ export class DurableLog implements Participant {
     return this.#stored.bytes + this.#unflushedBytes;
   }
 
+  /** Trimmed entries are still on disk, and in `count` and `bytes`. */
+  get sweeping(): boolean {
+    return this.#sweptTo < this.#start;
+  }
+
   get destroyed(): boolean {
     return this.#destroyed;
   }
@@ -74,7 +78,8 @@ export class DurableLog implements Participant {
   }
 
   get(sequence: number): Buffer | undefined {
-    return this.#isGone(sequence) ? undefined : this.#records.get(sequence);
+    if (this.#isGone(sequence)) return undefined;
+    return this.#fresh[this.#freshIndex(sequence)]?.record ?? this.#records.get(sequence);
   }
 
   /** Gives at least one entry, whatever its size, if there is one. */
@@ -185,38 +190,45 @@ export class DurableLog implements Participant {
     });
   }
 
+  /** Past the end if it is not there. */
+  #freshIndex(sequence: number): number {
+    const index = sequence - (this.#fresh[0]?.sequence ?? 0);
+    return index >= 0 && this.#fresh[index]?.sequence === sequence ? index : this.#fresh.length;
+  }
+
   #entriesFrom(from: number, maxCount: number): Iterable<LogEntry> {
-    const index = from - (this.#fresh[0]?.sequence ?? 0);
-    if (this.#fresh[index]?.sequence !== from) return this.#records.entries(from, this.#stored.end);
+    const index = this.#freshIndex(from);
+    if (index === this.#fresh.length) return this.#records.entries(from, this.#stored.end);
     return this.#fresh.slice(index, index + maxCount + this.#removals.size);
   }
 
   #retryRemovals(): void {
     clearTimeout(this.#retry);
     this.#retry = setTimeout(() => {
-      if (this.#removals.size > 0 || this.#sweptTo < this.#start) this.#committer.enlist(this, 0);
+      if (this.#removals.size > 0 || this.sweeping) this.#committer.enlist(this, 0);
     }, RETRY_MS).unref();
   }
 
   /** Returns how far it has swept. */
   #stageRemovals(writes: Writes, head: Head, removals: readonly number[]): number {
-    const { count, bytes } = head;
-    const remove = (key: Key, size: number): void => {
-      writes.remove(key, size);
+    const leastCount = head.count - this.#unflushedCount - MAX_TRIMMED_PER_COMMIT;
+    const leastBytes = head.bytes - this.#unflushedBytes - MAX_TRIMMED_BYTES_PER_COMMIT;
+    const remove = (sequence: number, size: number): void => {
+      writes.remove(this.#records.key(sequence), size);
       head.count--;
       head.bytes -= size;
     };
     let sweptTo = head.start;
-    for (const { key, size } of this.#sweptTo < head.start ? this.#records.sizes(this.#sweptTo, head.start) : []) {
-      if (count - head.count >= MAX_TRIMMED_PER_COMMIT || bytes - head.bytes >= MAX_TRIMMED_BYTES_PER_COMMIT) {
-        sweptTo = sequenceOf(key);
+    for (const { sequence, size } of this.#records.sizes(this.#sweptTo, head.start)) {
+      if (head.count <= leastCount || head.bytes <= leastBytes) {
+        sweptTo = sequence;
         break;
       }
-      remove(key, size);
+      remove(sequence, size);
     }
     for (const sequence of removals) {
       const size = sequence >= head.start ? this.#records.size(sequence) : undefined;
-      if (size !== undefined) remove(this.#records.key(sequence), size);
+      if (size !== undefined) remove(sequence, size);
     }
     // A damaged journal may have lost entries that the head had counted.
     if (sweptTo >= this.#stored.end) head.count = head.bytes = 0;

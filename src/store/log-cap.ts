@@ -1,6 +1,5 @@
 import type { Logger } from 'pino';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { ignore } from '../core/waiting.ts';
 import { type ThrottledLog, throttled } from '../system/log.ts';
 import { refuse } from './committer.ts';
 import type { DurableLog } from './durable-log.ts';
@@ -8,6 +7,8 @@ import { mergeLogs } from './log-merge.ts';
 
 /** `drop_oldest` frees a little more than it must, so that it runs once a commit and not once a message. */
 const DROP_SHARE = 0.01;
+/** At a time, so that a cap which was lowered by far does not hold the thread. */
+const MAX_DROPPED_BYTES = 16 << 20;
 
 export interface Cap {
   max_bytes: number;
@@ -42,7 +43,6 @@ export class LogCap {
   readonly #dropped: Counter;
   /** The latest refusal, until an append succeeds. */
   #unmet: { bytes: number; cap: Cap } | undefined;
-  #dropping = false;
 
   constructor(what: string, store: string, log: Logger, metrics: Metrics) {
     this.#what = what;
@@ -89,21 +89,17 @@ export class LogCap {
   }
 
   #dropOldest(bytes: number, count: number): void {
-    if (this.#dropping) return;
+    // The excess still counts what was dropped last time.
+    if (this.#logs.some((log) => log.sweeping)) return;
     let before = 0;
     let droppedBytes = 0;
     let dropped = 0;
     for (const { sequence, record } of mergeLogs(this.#logs, 0)) {
       before = sequence + 1;
       droppedBytes += record.length;
-      if (++dropped >= count && droppedBytes >= bytes) break;
+      if (++dropped >= count && droppedBytes >= Math.min(bytes, MAX_DROPPED_BYTES)) break;
     }
     this.#dropped.value += dropped;
-    this.#dropping = true;
-    Promise.all(this.#logs.map((log) => log.trim(before)))
-      .catch(ignore)
-      .finally(() => {
-        this.#dropping = false;
-      });
+    for (const log of this.#logs) log.trim(before);
   }
 }

@@ -21,13 +21,13 @@ export interface Head {
 }
 
 export function storedLogNames(records: Records): string[] {
-  return [...records.range(startingWith(HEAD_PREFIX))].map(({ value }) => (JSON.parse(value.toString()) as Head).name);
+  return [...records.values(startingWith(HEAD_PREFIX))].map((value) => (JSON.parse(value.toString()) as Head).name);
 }
 
 const sequenceBytes = new DataView(new ArrayBuffer(8));
 const byte = (index: number): number => sequenceBytes.getUint8(index);
 
-export function sequenceOf(key: Key): number {
+function sequenceOf(key: Key): number {
   for (let index = 0; index < 8; index++) sequenceBytes.setUint8(index, key.charCodeAt(key.length - 8 + index));
   return sequenceBytes.getFloat64(0);
 }
@@ -52,8 +52,8 @@ export class LogRecords {
     const stored = this.#records.get(this.headKey);
     if (stored) return JSON.parse(stored.toString());
     const head: Head = { name: this.#name, start: 0, end: 0, count: 0, bytes: 0 };
-    for (const { key, size } of this.sizes(0, Number.POSITIVE_INFINITY)) {
-      head.end = sequenceOf(key) + 1;
+    for (const { sequence, size } of this.sizes(0, Number.POSITIVE_INFINITY)) {
+      head.end = sequence + 1;
       head.count++;
       head.bytes += size;
     }
@@ -74,14 +74,19 @@ export class LogRecords {
     return this.#records.size(this.key(sequence));
   }
 
-  sizes(from: number, before: number): Iterable<{ key: Key; size: number }> {
-    return this.#records.sizes(this.#between(from, before));
+  sizes(from: number, before: number): Generator<{ sequence: number; size: number }> {
+    return this.#walk(from, before, (sequence) => {
+      const size = this.size(sequence);
+      return size === undefined ? undefined : { sequence, size };
+    });
   }
 
-  *entries(from: number, before: number): Generator<LogEntry> {
-    for (const { key, value } of this.#records.range(this.#between(from, before))) {
-      yield { sequence: sequenceOf(key), record: value };
-    }
+  /** Skips a record whose checksum fails. */
+  entries(from: number, before: number): Generator<LogEntry> {
+    return this.#walk(from, before, (sequence) => {
+      const record = this.get(sequence);
+      return record && { sequence, record };
+    });
   }
 
   count(from: number, before: number): number {
@@ -92,6 +97,20 @@ export class LogRecords {
   sequenceAt(from: number, before: number, index: number): number | undefined {
     const key = from < before ? this.#records.keyAt(this.#between(from, before), index) : undefined;
     return key === undefined ? undefined : sequenceOf(key);
+  }
+
+  /** Most logs have no gaps, and a look-up costs less than opening a cursor. */
+  *#walk<T>(from: number, before: number, read: (sequence: number) => T | undefined): Generator<T> {
+    let next = from;
+    while (next < before) {
+      const found = read(next++);
+      if (!found) break;
+      yield found;
+    }
+    for (const key of next < before ? this.#records.keys(this.#between(next, before)) : []) {
+      const found = read(sequenceOf(key));
+      if (found) yield found;
+    }
   }
 
   #between(from: number, before: number): KeyRange {

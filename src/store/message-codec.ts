@@ -1,4 +1,5 @@
 import { type Headers, Message, NO_HEADERS, type QoS, RUN_ID } from '../core/message.ts';
+import { allocateRecord } from './records.ts';
 
 interface Extras {
   headers?: Headers | undefined;
@@ -28,7 +29,7 @@ export function encodeMessage(message: Message, note?: unknown): Buffer {
   const envelope: Envelope = [id, subject, receivedAt, RUN_ID, sequence, qos ?? null, retained ? 1 : 0, extras, note];
   const json = JSON.stringify(envelope);
   const jsonBytes = Buffer.byteLength(json);
-  const record = Buffer.allocUnsafe(LENGTH_BYTES + jsonBytes + payload.length);
+  const record = allocateRecord(LENGTH_BYTES + jsonBytes + payload.length);
   record.writeUInt32BE(jsonBytes);
   record.write(json, LENGTH_BYTES);
   record.set(payload, LENGTH_BYTES + jsonBytes);

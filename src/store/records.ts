@@ -1,15 +1,31 @@
 import { crc32 } from 'node:zlib';
 import type { Transaction } from 'lmdb';
 import type { Database } from './lmdb.ts';
-import { type Change, type Key, Overlay } from './overlay.ts';
+import { type Key, Overlay } from './overlay.ts';
 
 const CHECKSUM_BYTES = 4;
 
+/** From this size on, a copy of a record costs more than keeping track of it. */
+const LARGE_RECORD_BYTES = 16 << 10;
+const withRoomToSeal = new WeakMap<Buffer, Buffer>();
+
+/** Memory for a record that is to be stored, which `seal` then need not copy. */
+export function allocateRecord(bytes: number): Buffer {
+  if (bytes < LARGE_RECORD_BYTES) return Buffer.allocUnsafe(bytes);
+  const sealed = Buffer.allocUnsafe(CHECKSUM_BYTES + bytes);
+  const record = sealed.subarray(CHECKSUM_BYTES);
+  withRoomToSeal.set(record, sealed);
+  return record;
+}
+
 /** LMDB itself would not notice a flipped byte. */
 export function seal(value: Buffer): Buffer {
-  const sealed = Buffer.allocUnsafe(CHECKSUM_BYTES + value.length);
+  let sealed = value.length >= LARGE_RECORD_BYTES ? withRoomToSeal.get(value) : undefined;
+  if (!sealed) {
+    sealed = Buffer.allocUnsafe(CHECKSUM_BYTES + value.length);
+    sealed.set(value, CHECKSUM_BYTES);
+  }
   sealed.writeUInt32BE(crc32(value));
-  sealed.set(value, CHECKSUM_BYTES);
   return sealed;
 }
 
@@ -65,7 +81,9 @@ export class Records {
     const change = this.overlay.find(key);
     if (change) return change.value?.subarray(CHECKSUM_BYTES);
     const sealed = this.#database?.get(key, this.#snapshot);
-    return sealed && this.#unseal(sealed);
+    const value = sealed && unseal(sealed);
+    if (sealed && !value) this.onCorrupt();
+    return value;
   }
 
   /** The size of what `put` was given, whether or not it is still sound. */
@@ -76,16 +94,23 @@ export class Records {
   }
 
   /** Skips a record whose checksum fails. */
-  *range(range: KeyRange): Generator<{ key: Key; value: Buffer }> {
-    for (const { key, value: sealed } of this.#merged(range)) {
-      const value = sealed && this.#unseal(sealed);
-      if (value) yield { key, value };
+  *values(range: KeyRange): Generator<Buffer> {
+    for (const key of this.keys(range)) {
+      const value = this.get(key);
+      if (value) yield value;
     }
   }
 
-  /** Each record's key and size, sound or not. */
-  *sizes(range: KeyRange): Generator<{ key: Key; size: number }> {
-    for (const { key, value } of this.#merged(range)) if (value) yield { key, size: value.length - CHECKSUM_BYTES };
+  *keys(range: KeyRange): Generator<Key> {
+    const changes = this.overlay.between(range.start, range.end).reverse();
+    for (const stored of this.#database?.getKeys({ ...range, ...this.#snapshot }) ?? []) {
+      for (let change = changes.at(-1); change && change.key < stored; change = changes.at(-1)) {
+        changes.pop();
+        if (change.value) yield change.key;
+      }
+      if (changes.at(-1)?.key !== stored) yield stored;
+    }
+    for (const { key, value } of changes.reverse()) if (value) yield key;
   }
 
   count(range: KeyRange): number {
@@ -113,16 +138,6 @@ export class Records {
     return this.#storedKeyAt({ start, end }, offset, reverse);
   }
 
-  *#merged(range: KeyRange): Generator<Change> {
-    const changes = this.overlay.between(range.start, range.end);
-    let next = 0;
-    for (const stored of this.#database?.getRange({ ...range, ...this.#snapshot }) ?? []) {
-      while (next < changes.length && (changes[next] as Change).key < stored.key) yield changes[next++] as Change;
-      if (changes[next]?.key !== stored.key) yield stored;
-    }
-    while (next < changes.length) yield changes[next++] as Change;
-  }
-
   #storedCount(range: KeyRange): number {
     return this.#database?.getKeysCount({ ...range, ...this.#snapshot }) ?? 0;
   }
@@ -133,11 +148,5 @@ export class Records {
       : { start, end };
     const [key] = this.#database?.getKeys({ ...range, offset, limit: 1, ...this.#snapshot }) ?? [];
     return key;
-  }
-
-  #unseal(sealed: Buffer): Buffer | undefined {
-    const value = unseal(sealed);
-    if (!value) this.onCorrupt();
-    return value;
   }
 }

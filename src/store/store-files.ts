@@ -38,9 +38,9 @@ function orElse<T>(ask: () => T, fallback: T): T {
 }
 
 /** Resolves to the damage, if there is any. Rejects if the store cannot be opened for another reason. */
-function probe(path: string, readOnly: boolean): Promise<string | undefined> {
+function probe(path: string, readOnly: boolean, thorough: boolean): Promise<string | undefined> {
   const program = createRequire(import.meta.url).resolve('#store-probe');
-  const args = [program, path, readOnly ? 'read-only' : 'read-write'];
+  const args = [program, path, readOnly ? 'read-only' : 'read-write', thorough ? 'thorough' : 'quick'];
   return new Promise((resolve, reject) => {
     execFile(process.execPath, args, { env: {} }, (error, stdout, stderr) => {
       if (!error) resolve(undefined);
@@ -57,12 +57,15 @@ export class StoreFiles {
   readonly path: string;
   readonly #directory: string;
   readonly #ballast: string;
+  /** The service leaves this after a crash, which a large value on an unreadable page would cause at every start. */
+  readonly #suspect: string;
   readonly #log: Logger;
 
   constructor(directory: string, log: Logger) {
     this.#directory = directory;
     this.path = join(directory, STORE_FILE);
     this.#ballast = join(directory, 'store.ballast');
+    this.#suspect = join(directory, 'store.suspect');
     this.#log = log;
   }
 
@@ -99,12 +102,13 @@ export class StoreFiles {
       this.exists && this.bytes === 0
         ? 'the file is empty'
         : this.exists
-          ? await probe(this.path, readOnly)
+          ? await probe(this.path, readOnly, existsSync(this.#suspect))
           : undefined;
     if (damage !== undefined) {
       this.#putAside(damage);
       return this.open();
     }
+    orElse(() => rmSync(this.#suspect), undefined);
     return { database: openDatabase(this.path, readOnly), readOnly };
   }
 

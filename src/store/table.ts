@@ -37,8 +37,7 @@ export class Table<T> implements Participant {
 
   /** In key order. A prefix is at most 500 characters. */
   *values(keyPrefix = ''): Generator<T> {
-    for (const { value } of this.#records.range(startingWith(this.#prefix + keyPrefix)))
-      yield this.#codec.decode(value);
+    for (const value of this.#records.values(startingWith(this.#prefix + keyPrefix))) yield this.#codec.decode(value);
   }
 
   put(key: string, value: T): Promise<void> {

@@ -76,6 +76,7 @@ test.each([
     'more values than it holds',
     [Buffer.concat([Buffer.from('0000001202000000', 'hex'), ENDLESS_ARRAY])],
   ],
+  ['a second protocol header', 'must have from 8 to 65536', [OPENING[0]]],
   ['a transfer on no link', 'no credit', [transfer(0, Buffer.of(0x40))]],
   [
     'too many half-sent messages',

@@ -181,6 +181,28 @@ test('a rejected message stays in its queue while the dead letters are full', as
   expect([group.backlog.size, (await core.dead()).length]).toEqual([0, 1]);
 });
 
+test('large messages that are rejected together pass through memory a few at a time', async () => {
+  const { group, queue } = await start(Array(12).fill('x'.repeat(1 << 20)));
+  const { leases } = consume(group);
+  while (leases.length < 12) await core.rest();
+  for (const lease of leases) lease.reject('bad');
+  expect(core.deadLetters.count).toBe(2);
+  while (queue.depth > 0) await core.rest();
+  expect(core.deadLetters.count).toBe(12);
+});
+
+test('room comes back as fast as a flood takes it', async () => {
+  const { group, queue } = await start([]);
+  const { leases } = consume(group, 5000);
+  for (let round = 0; round < 6; round++) {
+    for (let n = 0; n < 3000; n++) core.publish('jobs', 'x');
+    await core.store.settle();
+    expect(queue.log.count).toBe(3000);
+    while (leases.length < 3000) await new Promise(setImmediate);
+    for (const lease of leases.splice(0)) lease.ack();
+  }
+});
+
 test('space comes back when the slowest group has settled, or is removed', async () => {
   const { queue, group } = await start(['a', 'b']);
   const abandoned = queue.group('abandoned');
@@ -223,6 +245,15 @@ test('drop_oldest moves the groups on', async () => {
   const { texts } = consume(group);
   await core.rest();
   expect(texts.map((text) => text[0])).toEqual(['d', 'e']);
+});
+
+test('drop_oldest under a cap that was lowered by far still keeps the newest', async () => {
+  const { queue } = await start(Array(9000).fill('old'));
+  await core.restart({ max_bytes: 100_000, on_full: 'drop_oldest' });
+  for (let n = 0; n < 12; n++) await Promise.all([core.publish('jobs', 'new'), core.store.settle()]);
+  await core.rest();
+  expect(queue.log.bytes).toBeGreaterThan(90_000);
+  expect(queue.log.bytes).toBeLessThan(101_000);
 });
 
 test('the queues have one cap together', async () => {

@@ -25,7 +25,7 @@ async function start({ store, journal } = {}) {
     store: readFileSync(path),
     journal: existsSync(`${path}-journal`) ? readFileSync(`${path}-journal`) : undefined,
   });
-  const contents = () => [...records.range(KEYS)].map(({ key, value }) => [key, value.toString()]);
+  const contents = () => [...records.keys(KEYS)].map((key) => [key, records.get(key).toString()]);
   return { path, records, database, damage, files, contents };
 }
 
@@ -94,7 +94,7 @@ test('reads through the overlay agree with a sorted list', async () => {
     await database.write(changes);
     const keys = expected.map(([key]) => key).filter((key) => key >= start && key < end);
     if (start < end) {
-      expect([...records.range({ start, end })].map(({ key }) => key)).toEqual(keys);
+      expect([...records.keys({ start, end })]).toEqual(keys);
       expect(records.count({ start, end })).toBe(keys.length);
       for (let index = -keys.length - 1; index <= keys.length; index++) {
         expect(records.keyAt({ start, end }, index)).toBe(keys.at(index));

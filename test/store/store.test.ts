@@ -150,6 +150,20 @@ describe('damage', () => {
     expect(texts((await reopen()).store.log('outbox'))).toEqual(['new']);
   });
 
+  test('after a crash the large values are read too, so that a lost one cannot crash every start', async () => {
+    const { directory, file } = await filledStore();
+    const bytes = readFileSync(file);
+    // A size of 20,004 and the flag of a large value. Run past the end of the file, it faults as a bad sector does.
+    const node = Buffer.from('244e00000100', 'hex');
+    for (let at = bytes.indexOf(node); at >= 0; at = bytes.indexOf(node)) bytes.writeUInt32LE(15 << 20, at);
+    writeFileSync(file, bytes);
+    const quick = await openStore(directory);
+    expect(quick.store.status().setAside).toBeUndefined();
+    writeFileSync(join(directory, 'store.suspect'), '');
+    expect((await quick.reopen()).store.status().setAside).toBe(`${file}.damaged-1`);
+    expect(readdirSync(directory)).not.toContain('store.suspect');
+  });
+
   test('a flipped byte costs one record, and is counted', async () => {
     const { directory, file } = await filledStore();
     const bytes = readFileSync(file);

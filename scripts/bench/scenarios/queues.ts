@@ -1,47 +1,72 @@
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { startRabbitMq } from '../../../test/support/rabbitmq.ts';
 import { waitFor } from '../../../test/support/wait.ts';
-import { type AmqpServer, consume, endToEnd, type Load, publish, type Rate } from '../harness/amqp-load.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
-import { megabytes, ON_SERVER_CORE } from '../harness/processes.ts';
+import { diskBytesWritten, megabytes, ON_SERVER_CORE } from '../harness/processes.ts';
+import { consume, endToEnd, type Load, publish, type QueueServer, type Rate } from '../harness/queue-load.ts';
 
-const CONFIG = { broker: { amqp091_listen: '127.0.0.1:0' } };
-const ROUNDS = 3;
+const CONFIG = {
+  broker: { amqp091_listen: '127.0.0.1:0', amqp10_listen: '127.0.0.1:0' },
+  queues: { retry_delay: '0s', max_deliveries: 1000 },
+};
 const MILLION = 1_000_000;
+const LARGE = { bytes: 256_000, window: 20, prefetch: 20 };
 
-const LOADS: (Load & { name: string; atLeast: number })[] = [
-  { name: 'one publisher, 1,000 confirms outstanding', publishers: 1, window: 1000, atLeast: 2 },
-  { name: '64 publishers, one confirm each', publishers: 64, window: 1, atLeast: 2 },
-  { name: 'one publisher, one confirm', publishers: 1, window: 1, atLeast: 1 },
+/** The loads with a target run three times each. */
+const COMPARED: [name: string, Load, atLeast?: number][] = [
+  ['1,000 confirms outstanding', {}, 2],
+  ['64 publishers, one confirm each', { publishers: 64, window: 1 }, 2],
+  ['one publisher, one confirm', { window: 1 }, 1],
+  ['20 B', { bytes: 20 }],
+  ['16 kB', { bytes: 16_000, window: 100, prefetch: 100 }],
+  ['256 kB', LARGE],
+  ['100 queues', { queues: 100, window: 10 }],
+  ['200 consumers, prefetch 1', { consumers: 200, prefetch: 1, window: 200 }],
+  ['every second delivery nacked', { nacks: true, window: 100 }],
+  ['AMQP 1.0', { protocol: 'amqp10' }],
+  ['AMQP 1.0, one confirm', { protocol: 'amqp10', window: 1 }],
+  ['AMQP 1.0, 256 kB', { protocol: 'amqp10', ...LARGE }],
 ];
 
-const serverOf = (gateway: GatewayProcess): AmqpServer => ({
+const OVER_MQTT: [name: string, Load][] = [
+  ['1,000 outstanding', {}],
+  ['one outstanding', { window: 1 }],
+  ['the default prefetch of 32', { prefetch: 32 }],
+  ['256 kB', LARGE],
+  ['50 groups, counting each delivery', { groups: 50, window: 100 }],
+  ['one partition key', { headers: { 'partition-key': 'press-1' }, window: 1 }],
+];
+
+const serverOf = (gateway: GatewayProcess): QueueServer => ({
   name: 'edgebridge',
-  port: gateway.port('amqp091'),
+  port: (protocol) => gateway.port(protocol),
   pid: gateway.pid,
 });
 
-async function rabbitMq(bench: Bench): Promise<AmqpServer> {
+async function rabbitMq(bench: Bench): Promise<QueueServer> {
   const env = { RABBITMQ_MNESIA_BASE: bench.scratchDir() };
-  const { port, pid, stop } = await startRabbitMq({ prefix: ON_SERVER_CORE, plugins: false, env });
+  const { port, pid, stop } = await startRabbitMq({ prefix: ON_SERVER_CORE, env });
   bench.defer(stop);
-  return { name: 'RabbitMQ', port, pid };
+  return { name: 'RabbitMQ', port: () => port, pid };
 }
 
 /** The servers take turns, and each one's middle round counts: flush times drift from second to second. */
-async function compare(bench: Bench, servers: AmqpServer[], load: (typeof LOADS)[number]): Promise<void> {
+async function compare(
+  bench: Bench,
+  servers: QueueServer[],
+  [name, load, atLeast]: (typeof COMPARED)[number],
+): Promise<void> {
   const rounds = servers.map((): Rate[] => []);
-  for (let round = 0; round < ROUNDS; round++) {
+  for (let round = 0; round < (atLeast ? 3 : 1); round++) {
     for (const [index, server] of servers.entries())
-      rounds[index]?.push(await endToEnd(server, load, bench.seconds / 2));
+      rounds[index]?.push(await endToEnd(server, load, bench.seconds / 3));
   }
   const [ours = 0, peer = 0] = rounds.map((rates, index) => {
-    const { perSecond, cpu } = rates.sort((a, b) => a.perSecond - b.perSecond)[ROUNDS >> 1] as Rate;
-    bench.report(`${servers[index]?.name}, ${load.name}`, perSecond, 'msg/s');
-    bench.report('  share of its core', cpu, '');
+    const { perSecond } = rates.sort((a, b) => a.perSecond - b.perSecond)[rates.length >> 1] as Rate;
+    bench.report(`${servers[index]?.name}, ${name}`, perSecond, 'msg/s');
     return perSecond;
   });
-  bench.report('edgebridge over RabbitMQ', ours / peer, 'x', { atLeast: load.atLeast });
+  bench.report('  edgebridge over RabbitMQ', ours / peer, 'x', atLeast ? { atLeast } : undefined);
 }
 
 async function timed(work: () => Promise<unknown>): Promise<number> {
@@ -50,40 +75,87 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
   return (performance.now() - start) / 1000;
 }
 
+function fill(gateway: GatewayProcess, queue: string, count: number, load: Load = {}): Promise<number> {
+  let left = count;
+  return publish(serverOf(gateway), queue, { protocol: 'mqtt', ...load }, () => left-- > 0);
+}
+
+async function drain(gateway: GatewayProcess, queue: string, count: number, load: Load): Promise<number> {
+  const seconds = await timed(async () => {
+    const consumer = await consume(serverOf(gateway), [queue], load);
+    await waitFor(() => consumer.count() >= count, 'the messages', 120_000);
+    await consumer.close();
+  });
+  return count / seconds;
+}
+
+async function command(bench: Bench, gateway: GatewayProcess, ...args: string[]): Promise<void> {
+  const seconds = await timed(async () => {
+    const { code, stderr } = await gateway.cli(['queue', ...args]);
+    if (code !== 0) throw new Error(stderr);
+  });
+  bench.report(`edgebridge queue ${args[0]}`, seconds, 's');
+}
+
 export const scenarios: Scenario[] = [
   {
     name: 'queues/rabbitmq',
-    about: 'AMQP 0.9.1 end to end: a durable queue, 256 persistent bytes, confirms, and a consumer that acks each',
+    about: 'end to end on durable queues, with confirms and acks; AMQP 0.9.1 and 256 bytes unless it says otherwise',
     packages: ['rabbitmq-server'],
     async run(bench) {
       const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench)];
-      for (const load of LOADS) await compare(bench, servers, load);
+      for (const row of COMPARED) await compare(bench, servers, row);
+    },
+  },
+  {
+    name: 'queues/mqtt',
+    about: 'the same over MQTT 5, which has no durable peer here',
+    async run(bench) {
+      const gateway = await bench.startGateway(CONFIG);
+      for (const [name, load] of OVER_MQTT) {
+        const { perSecond } = await endToEnd(serverOf(gateway), { protocol: 'mqtt', ...load }, bench.seconds / 3);
+        bench.report(name, perSecond, 'msg/s');
+      }
+      const before = diskBytesWritten(gateway.pid);
+      const count = await fill(gateway, 'wear', 3000, { window: 1 });
+      bench.report(
+        'flash written for each lone commit',
+        (diskBytesWritten(gateway.pid) - before) / count / 1024,
+        'KiB',
+      );
     },
   },
   {
     name: 'queues/million',
-    about: 'a million waiting messages of 256 bytes, a kill, and their delivery, in a heap of 64 MB',
+    about:
+      'a million waiting messages of 256 bytes among 1,000 queues, a kill, delivery and a purge, in a heap of 64 MB',
     async run(bench) {
       // Some 50 bytes of heap for each waiting message would be enough to end this process.
       const gateway = await bench.startGateway(CONFIG, { nodeArgs: ['--max-old-space-size=64'] });
-      let sent = 0;
-      for (const total of [MILLION / 5, MILLION]) {
-        await publish(serverOf(gateway), 'waiting', 5000, () => sent < total && ++sent > 0);
-        bench.report(
-          `anonymous memory with ${total.toLocaleString('en')} waiting`,
-          megabytes(gateway.pid, 'RssAnon'),
-          'MB',
-        );
+      const memory = (when: string): void =>
+        bench.report(`anonymous memory ${when}`, megabytes(gateway.pid, 'RssAnon'), 'MB');
+      for (let first = 0; first < 999; first += 111) {
+        await Promise.all(Array.from({ length: 111 }, (_, n) => fill(gateway, `other-${first + n}`, 1)));
       }
+      await fill(gateway, 'waiting', MILLION / 5);
+      memory('with 200,000 waiting');
+      await fill(gateway, 'waiting', MILLION - MILLION / 5);
+      memory('with a million waiting');
       await gateway.kill();
       bench.report('start after kill -9', await timed(() => gateway.start()), 's', { atMost: 2 });
-      bench.report('anonymous memory after the start', megabytes(gateway.pid, 'RssAnon'), 'MB');
-      const seconds = await timed(async () => {
-        const consumer = await consume(serverOf(gateway), 'waiting');
-        await waitFor(() => consumer.count() === MILLION, 'every message', 120_000);
-        await consumer.close();
-      });
-      bench.report('delivery of the backlog', MILLION / seconds, 'msg/s');
+      memory('after the start');
+      await command(bench, gateway, 'list');
+      await command(bench, gateway, 'show', 'waiting');
+      for (const load of [
+        { protocol: 'mqtt', prefetch: 32 },
+        { protocol: 'amqp091' },
+        { protocol: 'amqp10' },
+      ] as const) {
+        bench.report(`delivery over ${load.protocol}`, await drain(gateway, 'waiting', MILLION / 10, load), 'msg/s');
+      }
+      await command(bench, gateway, 'purge', 'waiting');
+      const emptied = async (): Promise<boolean> => (await gateway.adminJson('/queues/waiting')).bytes === 0;
+      bench.report('until the purged room is back', await timed(() => waitFor(emptied)), 's');
     },
   },
 ];

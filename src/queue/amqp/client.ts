@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Pass } from '../../broker/gate.ts';
+import type { Intake } from '../../broker/mqtt/intake.ts';
 import type { Catalog } from '../catalog.ts';
 
 /** How many messages of the largest size one connection may have half sent, on different channels or links. */
@@ -10,6 +11,7 @@ export interface Admission {
   readonly socket: Socket;
   readonly pass: Pass;
   readonly catalog: Catalog;
+  readonly intake: Intake;
   readonly maxMessageBytes: number;
 }
 

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
 import { streamListener } from '../../broker/listeners.ts';
+import { Intake } from '../../broker/mqtt/intake.ts';
 import type { Address } from '../../core/address.ts';
 import type { Change, Service } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
@@ -30,6 +31,8 @@ export class AmqpListeners implements Service<QueuesSetup> {
   readonly #catalog: () => Catalog;
   readonly #listeners = new Listeners();
   readonly #clients = new Map<Socket, { kind: Kind; connection: AmqpConnection }>();
+  readonly #intake = new Intake(() => this.#intakeBytes);
+  #intakeBytes = 0;
   #broker: EmbeddedBroker | undefined;
 
   constructor(catalog: () => Catalog) {
@@ -58,6 +61,7 @@ export class AmqpListeners implements Service<QueuesSetup> {
     const change = await this.#listeners.prepare(wanted);
     const commit = (): void => {
       this.#broker = broker;
+      this.#intakeBytes = brokerConfig?.max_receive_buffer ?? this.#intakeBytes;
       change.commit();
       for (const { kind, connection } of this.#clients.values()) {
         if (!this.#listeners.get(keyOf(kind))) connection.close('the listener was removed');
@@ -82,7 +86,8 @@ export class AmqpListeners implements Service<QueuesSetup> {
       socket.destroy();
       return;
     }
-    const connection = frontEnd.serve({ socket, pass, catalog: this.#catalog(), maxMessageBytes: gate.maxPacketBytes });
+    const limits = { intake: this.#intake, maxMessageBytes: gate.maxPacketBytes };
+    const connection = frontEnd.serve({ socket, pass, catalog: this.#catalog(), ...limits });
     this.#clients.set(socket, { kind, connection });
     socket.once('close', () => this.#clients.delete(socket));
   }

@@ -1,5 +1,8 @@
 import type { Socket } from 'node:net';
+import type { Claimant, Intake } from '../../broker/mqtt/intake.ts';
 import { ignore } from '../../core/waiting.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
+import { idleDescriptor, readInto, writeNow } from '../../mqtt/socket-internals.ts';
 import type { Store } from '../../store/store.ts';
 import type { Admission } from './client.ts';
 
@@ -9,47 +12,62 @@ const CONGESTED_BYTES = 256 * 1024;
 const UNFLUSHED_BYTES = 2 * 1024 * 1024;
 /** So that a flood of empty messages counts too. */
 const BYTES_PER_MESSAGE = 200;
+/** Node follows a full read with up to 31 more from the same socket before it serves any other. */
+const MESSAGES_PER_TURN = 128;
+const READ_BYTES = 64 * 1024;
+/** Pieces of this mean size are written where they lie, and smaller ones are joined. */
+const LARGE_PIECE_BYTES = 2048;
 const LINGER_MS = 2000;
 const KEEPALIVE_MS = 60_000;
 
 export interface PeerEvents {
-  /** Called again with no bytes when reading may go on after `blocked`. */
+  /** The bytes are good only until it returns. Called again with none when reading may go on after `blocked`. */
   read(bytes: Buffer): void;
   /** No longer congested. */
   drained(): void;
+  /** It holds memory for a half-sent message that others wait for, and is not filling it. */
+  stalled(refusal: Refusal): void;
   closed(): void;
 }
 
 const NO_BYTES = Buffer.alloc(0);
+const sharedInput = Buffer.allocUnsafeSlow(READ_BYTES);
 
 /** An AMQP client's socket: one write for each turn's frames, and bounded memory in both directions. */
-export class Peer {
-  bytesRead = 0;
+export class Peer implements Claimant {
+  received = 0;
   ended = false;
   readonly #socket: Socket;
   readonly #events: PeerEvents;
   readonly #store: Store;
+  readonly #intake: Intake;
   readonly #maxUnsent: number;
   #output: Buffer[] = [];
   #outputBytes = 0;
   #unflushedBytes = 0;
   #commit: { done: Promise<void>; bytes: number } | undefined;
+  #messagesThisTurn = 0;
+  #wantsRoom = false;
   #paused = false;
 
-  constructor({ socket, maxMessageBytes, catalog }: Admission, events: PeerEvents) {
+  constructor({ socket, maxMessageBytes, catalog, intake }: Admission, events: PeerEvents) {
     this.#socket = socket;
     this.#events = events;
     this.#store = catalog.context.store;
+    this.#intake = intake;
     // Well above what deliveries can cause, since a client may read nothing until it has finished writing.
     this.#maxUnsent = 4 * CONGESTED_BYTES + 2 * maxMessageBytes;
     socket.setNoDelay(true).setKeepAlive(true, KEEPALIVE_MS);
     socket.on('error', ignore);
-    socket.on('data', (bytes: Buffer) => {
-      this.bytesRead += bytes.length;
-      this.#read(bytes);
-    });
+    readInto(
+      socket,
+      () => sharedInput,
+      (length) => this.#read(sharedInput.subarray(0, length)),
+    );
+    socket.on('data', (bytes: Buffer) => this.#read(bytes));
     socket.on('close', () => {
       this.ended = true;
+      this.release();
       events.closed();
     });
   }
@@ -60,11 +78,12 @@ export class Peer {
 
   /** The reader should stop between frames, and keep the rest for later. */
   get blocked(): boolean {
-    return this.waitingForDisk || this.#unsent >= this.#maxUnsent;
+    return this.waiting || this.#unsent >= this.#maxUnsent;
   }
 
-  get waitingForDisk(): boolean {
-    return this.#unflushedBytes >= UNFLUSHED_BYTES;
+  /** For the disk, or for memory. */
+  get waiting(): boolean {
+    return this.#wantsRoom || this.#unflushedBytes >= (this.#intake.full ? 1 : UNFLUSHED_BYTES);
   }
 
   get #unsent(): number {
@@ -77,12 +96,33 @@ export class Peer {
     this.#outputBytes += bytes.length;
   }
 
+  /** Asks the listeners' total for the memory of a large message that has begun. Reading is blocked until it is had. */
+  reserve(bytes: number): void {
+    this.#wantsRoom = !this.#intake.reserve(this, bytes);
+  }
+
+  release(): void {
+    this.#wantsRoom = false;
+    this.#intake.release(this);
+  }
+
+  granted(): void {
+    this.#wantsRoom = false;
+    this.#resume();
+  }
+
+  stalled(): void {
+    const cause = 'it left a message half sent while others waited (broker.max_receive_buffer)';
+    if (!this.waiting) this.#events.stalled(new Refusal('slow_client', cause));
+  }
+
   /** Counts a published message against this connection until its commit ends. */
   storing(bytes: number, done: Promise<void>): void {
     if (this.#commit?.done !== done) {
       const commit = { done, bytes: 0 };
       const release = (): void => {
         this.#unflushedBytes -= commit.bytes;
+        this.#intake.remove(commit.bytes);
         this.#resume();
       };
       done.then(release, release);
@@ -90,7 +130,9 @@ export class Peer {
     }
     this.#commit.bytes += bytes + BYTES_PER_MESSAGE;
     this.#unflushedBytes += bytes + BYTES_PER_MESSAGE;
-    if (this.#unflushedBytes >= UNFLUSHED_BYTES / 2) this.#store.hurry();
+    this.#intake.add(bytes + BYTES_PER_MESSAGE);
+    this.#messagesThisTurn++;
+    if (this.#unflushedBytes >= UNFLUSHED_BYTES / 2 || this.#intake.full) this.#store.hurry();
   }
 
   /** Sends what was written, reads no more, and closes even if the client never does. */
@@ -104,10 +146,14 @@ export class Peer {
 
   #read(bytes: Buffer): void {
     if (this.ended) return;
+    this.received += bytes.length;
     this.#events.read(bytes);
-    if (!this.blocked || this.ended) return;
+    const yielding = bytes.length === READ_BYTES && this.#messagesThisTurn >= MESSAGES_PER_TURN;
+    if (this.ended || !(yielding || this.blocked)) return;
+    this.#messagesThisTurn = 0;
     this.#paused = true;
     this.#socket.pause();
+    if (yielding) setImmediate(() => this.#resume());
   }
 
   #resume(): void {
@@ -120,11 +166,20 @@ export class Peer {
   #send(): void {
     if (this.#output.length === 0 || this.ended) return;
     const { congested } = this;
-    // Even one small frame is copied into the pool: written as it is, it would get native memory of its own.
-    const bytes = Buffer.concat(this.#output, this.#outputBytes);
+    const [pieces, length] = [this.#output, this.#outputBytes];
+    const socket = this.#socket;
     this.#output = [];
     this.#outputBytes = 0;
-    this.#socket.write(bytes, congested ? () => this.#sent() : undefined);
+    // Even one small frame is copied into the pool: written as it is, it would get native memory of its own.
+    const parts = length >= pieces.length * LARGE_PIECE_BYTES ? pieces : [Buffer.concat(pieces, length)];
+    const descriptor = congested || parts.length > 1 ? -1 : idleDescriptor(socket);
+    const written = descriptor < 0 ? 0 : writeNow(descriptor, parts[0] as Buffer, length);
+    if (written === length) return;
+    const last = (parts.pop() as Buffer).subarray(written);
+    socket.cork();
+    for (const part of parts) socket.write(part);
+    socket.write(last, congested ? () => this.#sent() : undefined);
+    socket.uncork();
   }
 
   #sent(): void {

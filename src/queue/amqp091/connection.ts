@@ -35,6 +35,7 @@ class Connection implements AmqpConnection {
       drained: () => {
         for (const channel of this.#channels.values()) channel.consuming.wake();
       },
+      stalled: ({ message }) => this.#fail(new Fault('RESOURCE_ERROR', message), 0, 0),
       closed: () => void this.#stop(),
     });
   }
@@ -91,7 +92,7 @@ class Connection implements AmqpConnection {
     const channel = this.#channels.get(id);
     if (channel && method !== defs.ChannelOpen) channel.handle(frame, method);
     else if (type !== FRAME_METHOD) throw new Fault('UNEXPECTED_FRAME', `content on channel ${id}, which is not open`);
-    else if (id === 0) this.#call(method, defs.decode(method, frame.payload.subarray(4)));
+    else if (id === 0) this.#call(method, defs.decode(method, Buffer.from(frame.payload.subarray(4))));
     else this.#openChannel(id, method);
   }
 
@@ -144,10 +145,12 @@ class Connection implements AmqpConnection {
       frameMax: this.#tuning.frameMax,
       maxMessageBytes,
       assembling: (change) => {
-        this.#assembling += change;
-        if (change > 0 && this.#assembling > MAX_INTERLEAVED * maxMessageBytes) {
+        if (this.#assembling + change > MAX_INTERLEAVED * maxMessageBytes) {
           throw new Fault('RESOURCE_ERROR', 'too many large messages are half sent on this connection');
         }
+        this.#assembling += change;
+        if (change > 0) this.#peer.reserve(change);
+        else if (this.#assembling === 0) this.#peer.release();
       },
       forget: (channel) => {
         if (this.#channels.get(channel.id) === channel) this.#channels.delete(channel.id);
@@ -174,11 +177,11 @@ class Connection implements AmqpConnection {
   #beat(seconds: number): void {
     if (seconds === 0) return;
     const peer = this.#peer;
-    let { bytesRead } = peer;
+    let { received } = peer;
     let silentTicks = 0;
     this.#heartbeat = setInterval(() => {
-      silentTicks = peer.bytesRead === bytesRead && !peer.waitingForDisk ? silentTicks + 1 : 0;
-      bytesRead = peer.bytesRead;
+      silentTicks = peer.received === received && !peer.waiting ? silentTicks + 1 : 0;
+      received = peer.received;
       if (silentTicks < 4) peer.write(framing.HEARTBEAT_BUF);
       else this.#fail(new Fault('CONNECTION_FORCED', `no heartbeat for ${2 * seconds} s`), 0, 0);
     }, seconds * 500).unref();

@@ -7,7 +7,7 @@ import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import type { Stored } from '../stored.ts';
 import type { Channel } from './channel.ts';
 import { defs, type Fields } from './codec.ts';
-import { deliverEncoder, encodeDelivery, type MethodEncoder } from './content.ts';
+import { deliverEncoder, type MethodEncoder, writeDelivery } from './content.ts';
 import { Fault } from './fault.ts';
 
 const MAX_CONSUMERS = 256;
@@ -140,10 +140,9 @@ export class Consuming {
   }
 
   #send(lease: Lease, stored: Stored, needsAck: boolean, encode: MethodEncoder): void {
-    const { peer, frameMax } = this.#channel.session;
     const deliveryTag = this.#lastTag + 1;
     try {
-      peer.write(encodeDelivery(encode(deliveryTag, lease), stored, lease.count - 1, frameMax));
+      writeDelivery(this.#channel.session, encode(deliveryTag, lease), stored, lease.count - 1);
     } catch (error) {
       lease.reject(`cannot be sent over AMQP 0.9.1: ${describeError(error)}`);
       return;

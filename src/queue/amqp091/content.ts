@@ -2,6 +2,7 @@ import { type BasicProperties, fromAmqp091, isShortString, toAmqp091Properties }
 import { NO_HEADERS } from '../../core/message.ts';
 import type { Lease } from '../lease.ts';
 import type { Note, Stored } from '../stored.ts';
+import type { Session } from './channel.ts';
 import { defs } from './codec.ts';
 import { checkLengths, plainProperties, withDeliveryCount } from './encoded-properties.ts';
 
@@ -10,6 +11,7 @@ const { FRAME_HEADER, FRAME_BODY, FRAME_END } = defs.constants;
 /** A frame's type, channel and size, and its end byte. */
 export const FRAME_OVERHEAD = 8;
 const PAYLOAD_AT = 7;
+const END_OF_FRAME = Buffer.of(FRAME_END);
 const METHOD_ID_BYTES = 4;
 /** In a content header, the properties follow the class, the weight and the size of the body. */
 const PROPERTIES_AT = 12;
@@ -65,17 +67,22 @@ export function deliverEncoder(channel: number, consumerTag: string, routingKey:
   };
 }
 
-/** Writes what surrounds a frame's payload, and returns where the payload goes. */
-function frameAround(frames: Buffer, at: number, type: number, channel: number, size: number): number {
-  frames[at] = type;
-  frames.writeUInt16BE(channel, at + 1);
-  frames.writeUInt32BE(size, at + 3);
-  frames[at + PAYLOAD_AT + size] = FRAME_END;
-  return at + PAYLOAD_AT;
+/** Writes a frame's type, channel and size, and returns where its payload goes. */
+function startFrame(bytes: Buffer, at: number, type: number, channel: number, size: number): number {
+  bytes[at] = type;
+  return bytes.writeUInt32BE(size, bytes.writeUInt16BE(channel, at + 1));
 }
 
-/** A method with its content header and body frames. Throws if the properties do not fit one frame, as they must. */
-export function encodeDelivery(method: Buffer, stored: Stored, earlierDeliveries: number, frameMax: number): Buffer {
+/**
+ * Writes a method with its content header and body frames, with no copy of the body. It writes nothing and throws if
+ * the properties do not fit one frame, as they must.
+ */
+export function writeDelivery(
+  { peer, frameMax }: Pick<Session, 'peer' | 'frameMax'>,
+  method: Buffer,
+  stored: Stored,
+  earlierDeliveries: number,
+): void {
   const { payload } = stored.message;
   const channel = method.readUInt16BE(1);
   const original = propertiesOf(stored);
@@ -84,20 +91,22 @@ export function encodeDelivery(method: Buffer, stored: Stored, earlierDeliveries
   const step = frameMax - FRAME_OVERHEAD;
   if (headerSize > step) throw new Error(`its properties do not fit the consumer's frames of ${frameMax} bytes`);
 
-  const frames = Buffer.allocUnsafe(
-    method.length + headerSize + payload.length + FRAME_OVERHEAD * (1 + Math.ceil(payload.length / step)),
-  );
-  frames.set(method);
-  let at = frameAround(frames, method.length, FRAME_HEADER, channel, headerSize);
-  frames.writeUInt32BE(defs.BasicProperties << 16, at);
-  frames.writeUInt32BE(0, at + 4);
-  frames.writeUInt32BE(payload.length, at + 8);
-  frames.set(properties, at + PROPERTIES_AT);
-  at += headerSize + 1;
+  // What goes ahead of each part of the body ends one frame and starts the next.
+  let ahead = Buffer.allocUnsafe(method.length + PAYLOAD_AT + headerSize + (payload.length > 0 ? FRAME_OVERHEAD : 0));
+  ahead.set(method);
+  const at = startFrame(ahead, method.length, FRAME_HEADER, channel, headerSize);
+  ahead.writeUInt32BE(defs.BasicProperties << 16, at);
+  ahead.writeUInt32BE(0, at + 4);
+  ahead.writeUInt32BE(payload.length, at + 8);
+  ahead.set(properties, at + PROPERTIES_AT);
+  if (payload.length === 0) peer.write(ahead);
   for (let sent = 0; sent < payload.length; sent += step) {
     const part = payload.length <= step ? payload : payload.subarray(sent, sent + step);
-    frames.set(part, frameAround(frames, at, FRAME_BODY, channel, part.length));
-    at += part.length + FRAME_OVERHEAD;
+    if (sent > 0) ahead = Buffer.allocUnsafe(FRAME_OVERHEAD);
+    ahead[ahead.length - FRAME_OVERHEAD] = FRAME_END;
+    startFrame(ahead, ahead.length - PAYLOAD_AT, FRAME_BODY, channel, part.length);
+    peer.write(ahead);
+    peer.write(part);
   }
-  return frames;
+  peer.write(END_OF_FRAME);
 }

@@ -63,7 +63,7 @@ export class Publishing {
   header(payload: Buffer): void {
     if (this.#expected !== 'header') throw new Fault('UNEXPECTED_FRAME', 'a content header must follow basic.publish');
     const { maxMessageBytes, login } = this.#channel.session;
-    const header = readContentHeader(payload);
+    const header = readContentHeader(Buffer.from(payload));
     const { userId } = header.properties;
     if (header.bodySize > maxMessageBytes) {
       const limit = `${maxMessageBytes} (broker.max_packet_size)`;

@@ -13,14 +13,14 @@ import { Refusal } from '../../mqtt/refusal.ts';
 import { type Admission, type AmqpConnection, type Credentials, readPlainCredentials } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { ConsumerLink } from './consumer-link.ts';
+import { HEADER_BYTES, MAX_FRAME_BYTES, soundFrames } from './frames.ts';
 import { type LinkContext, toAmqpError } from './link-context.ts';
 import { PublisherLink } from './publisher-link.ts';
-import { acceptGuarded, type GuardedInput, MAX_SESSIONS, SESSION_WINDOW, TooLargeError } from './rhea-internals.ts';
+import { acceptGuarded, type GuardedInput, MAX_SESSIONS, SESSION_WINDOW } from './rhea-internals.ts';
 
-const MAX_FRAME_BYTES = 65_536;
 /** The least that the specification lets a client ask for. */
 const MIN_FRAME_BYTES = 512;
-const HEADER_BYTES = 8;
+const NO_BYTES = Buffer.alloc(0);
 const SASL_HEADER = Buffer.from('AMQP\x03\x01\x00\x00');
 const PLAIN_HEADER = Buffer.from('AMQP\x00\x01\x00\x00');
 const IDLE_TIMEOUT_MS = 60_000;
@@ -34,9 +34,11 @@ class Connection implements AmqpConnection {
   readonly #connection: RheaConnection;
   readonly #input: GuardedInput;
   readonly #links = new Map<Link, ConsumerLink | PublisherLink>();
-  #unread: Buffer = Buffer.alloc(0);
+  #unread: Buffer = NO_BYTES;
   #login: Login | undefined;
   #greeted = false;
+  /** A protocol header comes first, and again after SASL. */
+  #headerDue = true;
   #loggingIn = false;
   #closing = false;
 
@@ -47,6 +49,7 @@ class Connection implements AmqpConnection {
       drained: () => {
         for (const link of this.#links.values()) if (link instanceof ConsumerLink) link.member.wake();
       },
+      stalled: (refusal) => this.#fail(refusal),
       closed: () => {
         this.#closing = true;
         void this.#stopLinks(() => true);
@@ -60,6 +63,8 @@ class Connection implements AmqpConnection {
       write: (bytes) => this.#peer.write(bytes),
       // Later, so that a close frame which says why goes first.
       end: () => setImmediate(() => this.#closing || this.#peer.end()),
+      // A message does not say how large it will be.
+      assembling: (any) => (any ? this.#peer.reserve(admission.maxMessageBytes) : this.#peer.release()),
       processed: () => {
         for (const link of this.#links.values()) if (link instanceof ConsumerLink) link.processed();
       },
@@ -129,23 +134,20 @@ class Connection implements AmqpConnection {
     }
   }
 
-  /** Hands rhea one whole frame at a time, since it would itself buffer a frame of any size. */
+  /** Hands rhea only whole frames that have been checked, since it would itself buffer a frame of any size. */
   #read(bytes: Buffer): void {
     if (this.#closing) return;
-    let unread = this.#unread.length > 0 ? Buffer.concat([this.#unread, bytes]) : bytes;
+    let unread = bytes.length > 0 ? Buffer.concat([this.#unread, bytes]) : this.#unread;
     while (unread.length >= HEADER_BYTES && !this.#loggingIn && !this.#closing && !this.#peer.blocked) {
       if (!this.#greeted && !this.#greet(unread.subarray(0, HEADER_BYTES))) break;
-      const first = unread.readUInt32BE();
-      const size = first === SASL_HEADER.readUInt32BE() ? HEADER_BYTES : first;
-      if (size < HEADER_BYTES || size > MAX_FRAME_BYTES) {
-        this.#fail(new Error(`a frame has ${size} bytes, and must have from ${HEADER_BYTES} to ${MAX_FRAME_BYTES}`));
-        break;
-      }
-      if (unread.length < size) break;
-      this.#input.feed(unread.subarray(0, size));
-      unread = unread.subarray(size);
+      const { length, fault } = this.#headerDue ? { length: HEADER_BYTES } : soundFrames(unread, !this.#login);
+      this.#headerDue = false;
+      if (length > 0) this.#input.feed(unread.subarray(0, length));
+      if (fault) this.#fail(fault);
+      if (length === 0) break;
+      unread = unread.subarray(length);
     }
-    this.#unread = unread;
+    this.#unread = unread.length > 0 ? unread : NO_BYTES;
     if (this.#loggingIn && unread.length > MAX_FRAME_BYTES) this.#fail(new Error('too much came ahead of the login'));
   }
 
@@ -172,7 +174,8 @@ class Connection implements AmqpConnection {
     // By then rhea has sent the outcome.
     setImmediate(() => {
       this.#loggingIn = !this.#login;
-      if (this.#login) this.#read(Buffer.alloc(0));
+      this.#headerDue = true;
+      if (this.#login) this.#read(NO_BYTES);
       else this.#peer.end();
     });
     return this.#login !== undefined;
@@ -199,11 +202,7 @@ class Connection implements AmqpConnection {
 
   #fail(error: unknown): void {
     if (this.#closing) return;
-    const limit = `${this.#admission.maxMessageBytes} bytes (broker.max_packet_size)`;
-    const refusal =
-      error instanceof TooLargeError
-        ? new Refusal('packet_too_large', `a message has at most ${limit}`)
-        : new Refusal('protocol_error', describeError(error));
+    const refusal = error instanceof Refusal ? error : new Refusal('protocol_error', describeError(error));
     this.#end(toAmqpError(this.#admission.pass.refuse(refusal)));
   }
 

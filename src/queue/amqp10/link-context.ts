@@ -21,6 +21,7 @@ const CONDITIONS: Readonly<Record<string, string>> = {
   packet_too_large: 'amqp:link:message-size-exceeded',
   protocol_error: 'amqp:connection:framing-error',
   invalid_request: 'amqp:not-implemented',
+  slow_client: 'amqp:resource-limit-exceeded',
   limit: 'amqp:resource-limit-exceeded',
 };
 

@@ -2,6 +2,7 @@
 // round a fault, is in this file. The version is pinned, and the tests in test/queue/amqp10*.test.ts cover each point.
 import rhea, { type Connection, type Delivery, type Sender, type Session } from 'rhea';
 import { ignore } from '../../core/waiting.ts';
+import { Refusal } from '../../mqtt/refusal.ts';
 import { MAX_INTERLEAVED } from '../amqp/client.ts';
 
 /** Both are for one connection. */
@@ -9,22 +10,11 @@ export const MAX_SESSIONS = 64;
 const MAX_LINKS = 512;
 /** How many deliveries a session keeps track of, from the oldest that is unsettled. */
 export const SESSION_WINDOW = 8192;
-const SPARE_VALUES = 64;
 const TARGET: readonly unknown[] = [0x29, 'amqp:target:list'];
 const UNDECODED = 0xffff_ffff;
 
-export interface TypedValue {
+interface TypedValue {
   descriptor?: { value: unknown };
-}
-
-interface Reader {
-  buffer: Buffer;
-  position: number;
-  promised?: number;
-  read(): TypedValue;
-  read_size_count(width: number): { count: number };
-  read_compound(type: { width: number }): unknown;
-  read_array(type: { width: number }): unknown;
 }
 
 interface Writer {
@@ -78,7 +68,7 @@ interface InnerConnection extends Record<Handler, (frame: Frame) => void> {
 }
 
 const types = rhea.types as unknown as {
-  Reader: (new (bytes: Buffer) => Reader) & { prototype: Reader };
+  Reader: new (bytes: Buffer) => { read_constructor(): TypedValue };
   Writer: new () => Writer;
 };
 const composites = rhea.message as unknown as Record<
@@ -93,15 +83,6 @@ const inner = {
 
 const foreignTargets = new WeakSet<object>();
 
-// Ten bytes can announce an array of four billion nulls, which rhea would build.
-const { read_size_count } = types.Reader.prototype;
-types.Reader.prototype.read_size_count = function (this: Reader, width: number) {
-  const limits = read_size_count.call(this, width);
-  this.promised = (this.promised ?? 0) + limits.count;
-  if (this.promised > this.buffer.length + SPARE_VALUES) throw new Error('it announces more values than it holds');
-  return limits;
-};
-
 /** rhea reports some of a peer's mistakes on the console, where a client could flood the journal. */
 function quietly(work: () => void): void {
   const { warn, error } = console;
@@ -113,18 +94,9 @@ function quietly(work: () => void): void {
   }
 }
 
-/** Unlike rhea's own, it checks the sizes of lists, maps and arrays, which a consumer's library may rely on. */
-export function createStrictReader(bytes: Buffer): Pick<Reader, 'position' | 'read'> {
-  const reader = new types.Reader(bytes);
-  for (const method of ['read_compound', 'read_array'] as const) {
-    reader[method] = (type) => {
-      const end = reader.position + type.width + bytes.readUIntBE(reader.position, type.width);
-      const value = types.Reader.prototype[method].call(reader, type);
-      if (reader.position !== end) throw new Error('a list, map or array is not of the size that it gives');
-      return value;
-    };
-  }
-  return reader;
+/** The descriptor of the value that the bytes start with, if it has one. The value must have been checked. */
+export function readDescriptor(bytes: Buffer): unknown {
+  return new types.Reader(bytes).read_constructor().descriptor?.value;
 }
 
 export function encodeHeaderSection(fields: object): Buffer {
@@ -137,17 +109,17 @@ export interface Guards {
   readonly maxMessageBytes: number;
   write(bytes: Buffer): void;
   end(): void;
+  /** Whether any link now has a message half received. */
+  assembling(any: boolean): void;
   /** rhea has written what it could. */
   processed(): void;
   failed(error: unknown): void;
 }
 
 export interface GuardedInput {
-  feed(frame: Buffer): void;
+  feed(frames: Buffer): void;
   closed(): void;
 }
-
-export class TooLargeError extends Error {}
 
 /** Serves a connection whose frames the caller feeds in. Its `message` events carry the bytes, not yet decoded. */
 export function acceptGuarded(connection: Connection, guards: Guards): GuardedInput {
@@ -162,7 +134,9 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
   };
   const links = (): InnerLink[] =>
     Object.values(target.local_channel_map).flatMap((session) => Object.values(session.links));
+  const incomplete = (): InnerLink[] => links().filter(({ _incomplete }) => _incomplete);
   let attached = 0;
+  let assembling = false;
 
   around('on_begin', (_frame, _session, proceed) => {
     if (Object.keys(target.local_channel_map).length >= MAX_SESSIONS)
@@ -190,11 +164,17 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
     if (!link || link.credit <= 0) throw new Error('a transfer came with no credit');
     frame.payload ??= Buffer.alloc(0);
     link.partBytes = (link._incomplete ? (link.partBytes ?? 0) : 0) + Math.max(1, frame.payload.length);
-    if (link.partBytes > guards.maxMessageBytes) throw new TooLargeError();
+    if (link.partBytes > guards.maxMessageBytes) {
+      throw new Refusal(
+        'packet_too_large',
+        `a message has at most ${guards.maxMessageBytes} bytes (broker.max_packet_size)`,
+      );
+    }
     const { aborted, more } = frame.performative;
-    if (more && !link._incomplete && links().filter(({ _incomplete }) => _incomplete).length >= MAX_INTERLEAVED) {
+    if (more && !link._incomplete && incomplete().length >= MAX_INTERLEAVED) {
       throw new Error(`at most ${MAX_INTERLEAVED} messages may be half sent at once`);
     }
+    assembling ||= Boolean(more);
     // A part would keep the whole of the read that it came in.
     if (more) frame.payload = Buffer.from(frame.payload);
     // rhea would hand on what it had of an aborted delivery as if it were whole.
@@ -227,7 +207,13 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
   };
 
   target.accept({ on: () => {}, write: guards.write, end: guards.end });
-  return { feed: (frame) => quietly(() => target.input(frame)), closed: () => target.eof() };
+  const feed = (frames: Buffer): void => {
+    quietly(() => target.input(frames));
+    if (!assembling) return;
+    assembling = incomplete().length > 0;
+    guards.assembling(assembling);
+  };
+  return { feed, closed: () => target.eof() };
 }
 
 /** rhea would merge this outcome with its neighbour's, and report a refused message as accepted. */

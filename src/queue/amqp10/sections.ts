@@ -2,7 +2,8 @@ import rhea, { type Message as Amqp10Message } from 'rhea';
 import { fromAmqp10, toAmqp10 } from '../../amqp/amqp10.ts';
 import { HEADER, isPriority, timeToLive } from '../../amqp/headers.ts';
 import type { Stored } from '../stored.ts';
-import { createStrictReader, encodeHeaderSection } from './rhea-internals.ts';
+import { encodeHeaderSection, readDescriptor } from './rhea-internals.ts';
+import { ValueChecker } from './values.ts';
 
 const SECTIONS = [
   'amqp:header:list',
@@ -21,17 +22,16 @@ const HOP_SECTIONS = 2;
 
 /** Where the part that is passed on unchanged begins. Throws if the bytes are not a message. */
 function lastingPartAt(bytes: Buffer): number {
-  const reader = createStrictReader(bytes);
-  let at = 0;
-  while (reader.position < bytes.length) {
-    const start = reader.position;
-    const descriptor = reader.read().descriptor?.value;
+  const checker = new ValueChecker(bytes);
+  let lastingAt = 0;
+  for (let start = 0, end = 0; start < bytes.length; start = end) {
+    end = checker.skip(start);
+    const descriptor = readDescriptor(bytes.subarray(start));
     const index = typeof descriptor === 'number' ? descriptor - FIRST_CODE : SECTIONS.indexOf(String(descriptor));
     if (SECTIONS[index] === undefined) throw new Error('it holds something that is no message section');
-    if (index < HOP_SECTIONS && start === at) at = reader.position;
+    if (index < HOP_SECTIONS && start === lastingAt) lastingAt = end;
   }
-  if (reader.position > bytes.length) throw new Error('its last section is cut short');
-  return at;
+  return lastingAt;
 }
 
 export interface Incoming {
