@@ -97,7 +97,7 @@ export class RunningParts {
 
   swapReceivers(next: RunningParts, deadline: AbortSignal, inletOf: (id: string) => Inlet): Promise<void> {
     const stopped = stopAll(missingFrom(this.receivers, next.receivers), deadline, (receiver) =>
-      receiver.stop(deadline),
+      receiver.stop(deadline, true),
     );
     for (const { part, config } of missingFrom(next.receivers, this.receivers)) part.start(inletOf(config.id));
     return stopped;

@@ -25,8 +25,11 @@ export interface Receiver {
   start(inlet: Inlet): void;
   /** Gives `inlet.recall` its retained messages again, since a reload has changed where they go. */
   refill?(inlet: Inlet): void;
-  /** Takes nothing new from the moment of the call, then waits for its outstanding acknowledgements. */
-  stop(deadline: AbortSignal): Promise<void>;
+  /**
+   * Takes nothing new from the moment of the call, then waits for the acknowledgements that would be lost with it.
+   * `retired`: a reload removed or changed it, and the gateway goes on.
+   */
+  stop(deadline: AbortSignal, retired?: boolean): Promise<void>;
 }
 
 export interface Sender {
