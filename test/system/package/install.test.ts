@@ -1,5 +1,5 @@
-import { execFileSync, spawn } from 'node:child_process';
-import { cpSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect, test } from 'vitest';
@@ -61,4 +61,16 @@ test.each([
   expect(
     run(cwd, 'node', '-e', "import('edgebridge/client').then((client) => console.log(Object.keys(client).length > 0))"),
   ).toBe('true\n');
+});
+
+test('on 32-bit ARM, npm refuses the package and changes nothing', () => {
+  const [cwd, folder] = [scratchDir(), scratchDir()];
+  cpSync('package.json', join(folder, 'package/package.json'));
+  run(folder, 'tar', '-czf', 'edgebridge.tgz', 'package');
+  writeFileSync(join(folder, 'arm.cjs'), "Object.defineProperty(process, 'arch', { value: 'arm' });");
+  writeFileSync(join(cwd, 'package.json'), '{}');
+  const env = { ...process.env, NODE_OPTIONS: `--require ${join(folder, 'arm.cjs')}` };
+  const { stderr } = spawnSync('npm', ['install', '--prefer-offline', join(folder, 'edgebridge.tgz')], { cwd, env });
+  expect(String(stderr)).toMatch(/Unsupported platform for edgebridge.*arm64/);
+  expect([readdirSync(cwd), readFileSync(join(cwd, 'package.json'), 'utf8')]).toEqual([['package.json'], '{}']);
 });

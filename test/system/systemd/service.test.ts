@@ -63,6 +63,14 @@ test.each([
   expect(files.filter((file) => /node_modules\/(vitest|typescript|esbuild)$/.test(file))).toEqual([]);
 });
 
+test('a package of another architecture, as every one is to 32-bit Raspberry Pi OS, is refused and changes nothing', async () => {
+  const foreign = readFileSync(buildPackage(HOST_ARCH === 'arm64' ? 'amd64' : 'arm64'));
+  await expect(sh('cat >/root/foreign.deb; dpkg --install /root/foreign.deb', foreign)).rejects.toThrow(
+    /package architecture .* does not match system/,
+  );
+  expect(await sh('find /etc /usr /var -name "*edgebridge*"; grep edgebridge /etc/passwd || true')).toBe('');
+});
+
 test('installing starts the gateway for the LAN, as its own user, with keys of its own', async () => {
   await install(1);
   expect(await sh('systemctl is-enabled edgebridge; systemctl is-active edgebridge')).toBe('enabled\nactive');
