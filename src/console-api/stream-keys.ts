@@ -9,7 +9,7 @@ export function streamKeyEndpoint(gateway: Gateway): Endpoint {
     method: 'GET',
     path: `${ADMIN}/streams/{id}/key`,
     access: 'admin',
-    summary: 'The key that opens a stream, for a page that reads it.',
+    summary: "A stream's api_key, for a page that reads it.",
     handle({ params: { id } }) {
       const sender = gateway.config?.senders.find((one) => one.id === id && one.transport === 'http');
       if (!sender) throw new HttpError(404, 'there is no such stream');

@@ -23,6 +23,8 @@ const MAX_SHOWN = 200;
 /** Beyond this it is a device's code for a fault, and no axis could be drawn for it. */
 const LARGEST_PLOTTED = 1e30;
 const PADDED_NUMBER = /^\s*[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?\s*$/i;
+const HOUSEKEEPING = /(^|\.)(battery|linkquality|rssi|id|ts|time|timestamp)$/i;
+const SUMMARY_FIELDS = 4;
 export const LONG_INTEGER = /[:,[\s]-?\d{16}|^-?\d{16}/;
 
 function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {
@@ -62,13 +64,13 @@ export function showValue(value: unknown): string {
 }
 
 /** The payload's leaves, in order. */
-export function fieldsOf(payload: unknown, limit = MAX_FIELDS): Field[] {
+export function fieldsOf(payload: unknown): Field[] {
   const fields: Field[] = [];
   const visit = (value: unknown, path: Path): void => {
     const nested = typeof value === 'object' && value !== null && !(value instanceof Opaque) && path.length < MAX_DEPTH;
-    const steps = nested ? (Array.isArray(value) ? [...value.slice(0, limit).keys()] : Object.keys(value)) : [];
+    const steps = nested ? (Array.isArray(value) ? [...value.slice(0, MAX_FIELDS).keys()] : Object.keys(value)) : [];
     for (const step of steps)
-      if (fields.length < limit) visit((value as Record<string, unknown>)[step], [...path, step]);
+      if (fields.length < MAX_FIELDS) visit((value as Record<string, unknown>)[step], [...path, step]);
     if (steps.length > 0) return;
     const text = formatPath(path);
     fields.push({ path: text, name: printable(text.replace(/^\$\.?/, '').slice(0, MAX_SHOWN)) || 'payload', value });
@@ -82,12 +84,18 @@ export function unitOf(payload: unknown, field: string): string {
   return field === '$.value' && isRecord(payload) && typeof payload.unit === 'string' ? payload.unit.slice(0, 16) : '';
 }
 
-/** One line for a list. */
+export function isMeasurement({ name, value }: Field): boolean {
+  return plotValue(value) !== undefined && !HOUSEKEEPING.test(name);
+}
+
+/** One line for a list. Measurements come first, since devices tend to lead with their clock or battery. */
 export function summarize(payload: unknown): string {
   if (isRecord(payload) && 'value' in payload)
     return `${showValue(payload.value)} ${unitOf(payload, '$.value')}`.trim();
-  return fieldsOf(payload, 4)
-    .map(({ path, name, value }) => (path === '$' ? showValue(value) : `${name} ${showValue(value)}`))
+  const fields = fieldsOf(payload);
+  return [...new Set([...fields.filter(isMeasurement), ...fields])]
+    .slice(0, SUMMARY_FIELDS)
+    .map(({ path, name, value }) => (path === '$' ? showValue(value) : `${name.split('.').at(-1)} ${showValue(value)}`))
     .join(' · ');
 }
 

@@ -2,10 +2,10 @@ import { matchesTopic, topicFilterProblem } from '../../match/topic.ts';
 
 export interface Branch {
   /** The subject up to and including this level. */
-  readonly path: string;
-  readonly name: string;
-  readonly depth: number;
-  readonly parent: Branch | undefined;
+  path: string;
+  name: string;
+  depth: number;
+  parent: Branch | undefined;
   children?: Map<string, Branch>;
   sorted?: Branch[];
   /** The number of topics at or below it. */
@@ -34,7 +34,26 @@ export function buildTree(subjects: Iterable<string>): Branch {
       parent = branch;
     }
   }
+  joinLoneLevels(root);
   return root;
+}
+
+/** Levels that offer no choice share a row, so that application/ID/device/ID/event/up takes two and not six. */
+function joinLoneLevels(parent: Branch): void {
+  for (const branch of parent.children?.values() ?? []) {
+    branch.parent = parent;
+    branch.depth = parent.depth + 1;
+    while (branch.children?.size === 1) {
+      const [only] = branch.children.values();
+      if (!only?.children || only.topics < branch.topics || isTopic(only)) break;
+      [branch.path, branch.name, branch.children] = [only.path, `${branch.name}/${only.name}`, only.children];
+    }
+    joinLoneLevels(branch);
+  }
+}
+
+function isTopic({ topics, children = new Map() }: Branch): boolean {
+  return topics > [...children.values()].reduce((sum, child) => sum + child.topics, 0);
 }
 
 /** The rows on show, top to bottom. Only open branches are ever sorted. */

@@ -67,7 +67,7 @@ export function AddLoginDialog({ refresh, onClose }: Props): VNode {
     refresh();
   }
 
-  const hint = 'One MQTT filter a line, such as tele/pump/#. A lone # allows every topic.';
+  const hint = 'One MQTT filter a line, such as tele/pump/#. A lone # allows all but queues, which need $queue/NAME.';
   const next = (): void => (added.current ? showSettings(added.current) : onClose());
   return (
     <Dialog title="Add a login" action={{ label: 'Add', run }} onClose={next}>

@@ -46,8 +46,9 @@ export function LoginPage({ code, onLogin }: LoginProps): VNode {
         {error && <Notice tone="bad">{error}</Notice>}
         <Button kind="primary">Log in</Button>
         <p class="muted">
-          The key is <code>http.admin_api_key</code> in bridge.yaml, or else in <code>admin.key</code> in the state
-          folder: <code>/var/lib/edgebridge</code> on an installed box.
+          On the SD-card image, the code is in <code>edgebridge-report.txt</code> on the card, which also says how to
+          reset a lost key. Elsewhere the key is <code>http.admin_api_key</code> in bridge.yaml, or else in{' '}
+          <code>admin.key</code> in <code>./state</code> or <code>/var/lib/edgebridge</code>.
         </p>
       </form>
     </main>

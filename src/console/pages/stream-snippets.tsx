@@ -50,7 +50,9 @@ function StreamSnippet({ stream, style }: { stream: StreamState; style: Style })
   return (
     data && (
       <>
-        <Snippet text={SNIPPETS[style](stream, data.key)} />
+        <Snippet
+          text={SNIPPETS[style](stream, stream.open ? undefined : (data.key ?? 'THE_KEY_IN_ITS_CREDENTIALS_FILE'))}
+        />
         {data.key && <p class="muted">It holds the stream's key, so whoever can see it can read the stream.</p>}
       </>
     )

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { Tile } from '../../console-api/shapes.ts';
-import { type Field, fieldsOf, payloadSource, plotValue, showValue, unitOf } from '../data/payload.ts';
+import { type Field, fieldsOf, isMeasurement, payloadSource, plotValue, showValue, unitOf } from '../data/payload.ts';
 import { useSeries } from '../data/series.ts';
 import type { Topic, TopicStore } from '../data/topic-store.ts';
 import { formatAge, formatSpan } from '../format.ts';
@@ -14,7 +14,6 @@ import { PinDialog } from './tile-dialogs.tsx';
 
 const MAX_SOURCE_LENGTH = 20_000;
 const GENERIC_LEVEL = /^(sensors?|state|status|tele|stat|result)$/i;
-const HOUSEKEEPING = /(^|\.)(battery|linkquality|rssi|id|ts)$/i;
 const SPANS = [
   [300_000, '5 min'],
   [3_600_000, '1 h'],
@@ -23,7 +22,6 @@ const SPANS = [
 
 const isPlottable = ({ value }: Field): boolean => plotValue(value) !== undefined;
 const isWholeValue = ({ path }: Field): boolean => path === '$' || path === '$.value';
-const isMeasurement = (field: Field): boolean => isPlottable(field) && !HOUSEKEEPING.test(field.name);
 
 function suggestedLabel(subject: string, field: Field): string {
   const levels = subject.split('/').filter((level) => !GENERIC_LEVEL.test(level));

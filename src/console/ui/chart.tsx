@@ -47,7 +47,7 @@ function plotOptions(host: HTMLElement, onHover: (text: string) => void): uPlot.
   return {
     width: 0,
     height: 0,
-    padding: [10, 22, 0, 0],
+    padding: [10, 28, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false } },
     scales: { y: { range: valueRange } },
