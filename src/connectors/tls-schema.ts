@@ -1,5 +1,4 @@
 import * as z from 'zod';
-import type { Credentials } from './credentials.ts';
 
 const text = (description: string): z.ZodOptional<z.ZodString> => z.string().min(1).optional().describe(description);
 
@@ -30,8 +29,3 @@ export const tlsSchema = fields
   })
   .prefault({})
   .describe('TLS for this connection. Files are relative to the folder of bridge.yaml.');
-
-/** Whether the block, or a credentials file, expects TLS, so that connecting without it would be a silent downgrade. */
-export function expectsTls(tls: TlsConfig, stored: Credentials = {}): boolean {
-  return [...Object.values(tls), stored.ca, stored.cert].some(Boolean);
-}

@@ -49,3 +49,8 @@ function attempt(problem: string, use: () => unknown): void {
 export function serverName(host: string): string | undefined {
   return isIP(host) ? undefined : host;
 }
+
+/** Whether the block, or a credentials file, expects TLS, so that connecting without it would be a silent downgrade. */
+export function expectsTls(tls: TlsConfig, stored: Credentials = {}): boolean {
+  return [...Object.values(tls), stored.ca, stored.cert].some(Boolean);
+}

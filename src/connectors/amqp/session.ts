@@ -5,8 +5,7 @@ import type { PartContext } from '../connector.ts';
 import { readCredentials } from '../credentials.ts';
 import { backoffOf } from '../reconnect.ts';
 import { type Attempt, type Dialer, Redialer, type Timing } from '../redialer.ts';
-import { loadTls, type TlsOptions } from '../tls.ts';
-import { expectsTls } from '../tls-schema.ts';
+import { expectsTls, loadTls, type TlsOptions } from '../tls.ts';
 import { type BrokerUrl, parseBrokerUrl } from './broker-url.ts';
 import type { SessionFields } from './session-schema.ts';
 

@@ -4,7 +4,7 @@ import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, SessionConfig, TransportSpec } from '../spec.ts';
-import { expectsTls } from '../tls-schema.ts';
+import { expectsTls } from '../tls.ts';
 import { loginProblem } from './login.ts';
 
 const sessionOptions = z.strictObject({

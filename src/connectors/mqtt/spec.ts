@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Config } from '../../config/config.ts';
 import type { Report, TransportSpec } from '../spec.ts';
-import { expectsTls } from '../tls-schema.ts';
+import { expectsTls } from '../tls.ts';
 import { brokerUrls, exposesLogin, PLAINTEXT_LOGIN } from './broker-url.ts';
 import {
   type MqttReceiverConfig,

@@ -3,7 +3,8 @@ import { byteSize, checked, choice, duration, needless, refused } from '../../co
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
-import { expectsTls, tlsSchema } from '../tls-schema.ts';
+import { expectsTls } from '../tls.ts';
+import { tlsSchema } from '../tls-schema.ts';
 import { parseTopic, TOPIC_HINT } from './topic.ts';
 
 function serverProblem(text: string): string | undefined {

@@ -3,8 +3,7 @@ import type { Address } from '../../core/address.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import { readCredentials } from '../credentials.ts';
 import type { Attempt } from '../redialer.ts';
-import { loadTls, serverName, type TlsOptions } from '../tls.ts';
-import { expectsTls } from '../tls-schema.ts';
+import { expectsTls, loadTls, serverName, type TlsOptions } from '../tls.ts';
 import { parseRedisAddress } from './address.ts';
 import type { RedisOptions } from './config.ts';
 

@@ -3,7 +3,8 @@ import { byteSize, duration, needless } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
-import { expectsTls, tlsSchema } from '../tls-schema.ts';
+import { expectsTls } from '../tls.ts';
+import { tlsSchema } from '../tls-schema.ts';
 import {
   GROUP_ID,
   MAX_BATCH_ENTRIES,
