@@ -152,6 +152,10 @@ describe('damage', () => {
 
   test('after a crash the large values are read too, so that a lost one cannot crash every start', async () => {
     const { directory, file } = await filledStore();
+    writeFileSync(join(directory, 'store.suspect'), '');
+    const sound = (await openStore(directory)).store;
+    expect(sound.status()).toMatchObject({ state: 'ok', setAside: undefined });
+    await sound.close();
     const bytes = readFileSync(file);
     // A size of 20,004 and the flag of a large value. Run past the end of the file, it faults as a bad sector does.
     const node = Buffer.from('244e00000100', 'hex');
