@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { ConfigError } from '../config/problems.ts';
+import { OperatorError } from '../core/errors.ts';
 import { loadWithoutSecrets } from './config-file.ts';
 import { JSON_FLAG, print } from './output.ts';
 
@@ -18,8 +19,9 @@ export function register(program: Command): void {
         const summary = [count(receivers, 'receiver'), count(routes, 'route'), count(senders, 'sender')].join(', ');
         print(options, { valid: true, problems: [] }, () => `${file} is valid: ${summary}`);
       } catch (error) {
-        if (!options.json || !(error instanceof ConfigError)) throw error;
-        print(options, { valid: false, problems: error.problems }, () => '');
+        if (!options.json || !(error instanceof OperatorError)) throw error;
+        const problems = error instanceof ConfigError ? error.problems : [{ file, message: error.message }];
+        print(options, { valid: false, problems }, () => '');
         process.exitCode = error.exitCode;
       }
     });

@@ -2,6 +2,7 @@ import { isatty } from 'node:tty';
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { deferred } from '../core/waiting.ts';
+import { ConfigFile } from '../operate/config-file.ts';
 import { type LocationOptions, locate } from '../operate/locations.ts';
 import type { Service } from '../operate/service.ts';
 
@@ -27,14 +28,18 @@ async function run(options: Options): Promise<void> {
   });
   for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stopSignal.resolve);
 
+  const location = locate(options);
+  const file = new ConfigFile(location, options.listen);
+  // It starts on another core while this process loads its own code.
+  file.reader.warmUp();
   const log = (await import('../system/log.ts')).createLog();
   if (options.seedManagedSubscriptions) {
     const { seedSessions } = await import('../operate/seed.ts');
-    return seedSessions(locate(options), options.seedManagedSubscriptions, log);
+    return seedSessions(file, options.seedManagedSubscriptions, log);
   }
 
   const { Service } = await import('../operate/service.ts');
-  const service = await Service.start(locate(options), options.listen, log);
+  const service = await Service.start(location, file, log);
   started.resolve(service);
   if (onTerminal) console.log(`\nOpen the console with this link, which works once:\n${service.loginLink()}\n`);
 

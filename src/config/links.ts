@@ -50,9 +50,11 @@ export function checkLinks(lists: Lists, report: Report): void {
 
   for (const { path, value: route, receiverId } of lists.routes) {
     refer([...path, 'receiver_id'], 'receiver', receiverId);
+    const listed = new Set<string>();
     route?.bindings.forEach((id, index) => {
       refer([...path, 'bindings', index], 'binding', id);
-      if (route.bindings.indexOf(id) < index) report([...path, 'bindings', index], `"${id}" is listed twice`);
+      if (listed.has(id)) report([...path, 'bindings', index], `"${id}" is listed twice`);
+      listed.add(id);
     });
     if (route) checkRoute(route, (below, message) => report([...path, ...below], message));
   }

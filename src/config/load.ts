@@ -1,11 +1,12 @@
 import { dirname, resolve } from 'node:path';
 import type * as z from 'zod';
-import type { Check, ReceiverConfig, SenderConfig, SessionConfig } from '../connectors/spec.ts';
+import type { Check, ReceiverConfig, Report, SenderConfig, SessionConfig } from '../connectors/spec.ts';
 import { type Address, parseAddress } from '../core/address.ts';
 import { OperatorError } from '../core/errors.ts';
 import type { Config, ResolvedReceiver, ResolvedSender } from './config.ts';
 import { checkLinks } from './links.ts';
 import { type Entry, type PartEntry, peek, peekText, readParts } from './parts.ts';
+import { checkPorts } from './ports.ts';
 import { isMapping, Reader, suggestion } from './reader.ts';
 import { bindingSchema, policySchema, routeSchema } from './route-schema.ts';
 import { type PartKind, type Sections, sectionSchemas } from './schema.ts';
@@ -38,7 +39,8 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
   const senders = readParts<SenderConfig>(reader, 'sender', list(source, 'senders'), sessions);
   const bindings = readEntries(reader, 'bindings', bindingSchema);
   const routes = readEntries(reader, 'routes', routeSchema);
-  checkLinks({ sessions, receivers, senders, bindings, routes }, (path, message) => source.report(path, message));
+  const report: Report = (path, message) => source.report(path, message);
+  checkLinks({ sessions, receivers, senders, bindings, routes }, report);
 
   completeSessions(sessions, receivers, senders);
   const config: Config = {
@@ -54,6 +56,8 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
     secrets: [],
   };
   if (options.overrides?.listen !== undefined) config.http.listen = listenOverride(options.overrides.listen);
+  // A section that is wrong or unread stands in with default ports, which may clash where its own would not.
+  if (source.problems.length === 0 && !reader.hasUnreadPort) checkPorts(config, report);
   checkParts(reader, 'session', sessions, config);
   checkParts(reader, 'receiver', receivers, config);
   checkParts(reader, 'sender', senders, config);
@@ -121,9 +125,10 @@ function completeSessions(
   receivers: PartEntry<ReceiverConfig>[],
   senders: PartEntry<SenderConfig>[],
 ): void {
+  const receiving = new Set(receivers.map(({ sessionId }) => sessionId));
   for (const { value: session } of sessions) {
     if (!session) continue;
-    session.receives = receivers.some(({ sessionId }) => sessionId === session.id);
+    session.receives = receiving.has(session.id);
     session.session_mode ??= session.receives ? 'persistent' : 'ephemeral';
   }
   for (const { value: receiver } of receivers) if (receiver) receiver.topics ??= [];
@@ -163,8 +168,7 @@ function checkParts(reader: Reader, kind: PartKind, entries: readonly PartEntry<
 }
 
 function stateDirectory({ bridge, stores }: Sections, directory: string, { overrides }: LoadOptions): string {
-  const imposed = overrides?.stateDir ?? process.env.STATE_DIRECTORY?.split(':')[0];
-  if (imposed) return resolve(imposed);
+  if (overrides?.stateDir) return resolve(overrides.stateDir);
   const storePath = [stores.dlq, stores.outbox, stores.managed_subscriptions].find(({ options }) => options.path)
     ?.options.path;
   return resolve(directory, bridge.state_dir ?? (storePath ? dirname(storePath) : 'state'));

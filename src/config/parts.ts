@@ -38,12 +38,13 @@ export function readParts<T>(
 ): PartEntry<T>[] {
   const schemas = new Map([...TRANSPORTS].map(([name, spec]) => [name, partSchema(kind, name, spec)]));
   const usable = [...schemas.keys()].filter((name) => schemas.get(name));
+  const sessionsById = new Map(sessions.map((session) => [session.id, session]));
 
   return items.map((item, index) => {
     const path = [`${kind}s`, index];
     const report = (key: string, message: string): void => reader.source.report([...path, key], message);
     const sessionId = kind === 'session' ? undefined : peekText(item, 'session_id');
-    const session = sessions.find(({ id }) => id === sessionId && id !== undefined);
+    const session = sessionId === undefined ? undefined : sessionsById.get(sessionId);
     const transport = peekText(item, 'transport')?.toLowerCase() ?? session?.transport;
     const spec = TRANSPORTS.get(transport ?? '');
     const schema = schemas.get(transport ?? '');

@@ -9,6 +9,12 @@ import type { Span } from './secret-spans.ts';
 
 /** Edits come in bursts, and a start takes a Pi about a second. */
 const LINGER_MS = 5000;
+/** 10,000 rules need about 150. A file of nothing but commas would take a small box's whole memory. */
+const MAX_HEAP_MB = 224;
+const OUT_OF_MEMORY: Answer = {
+  error: `the config has too many values: reading it takes more than ${MAX_HEAP_MB} MB of memory`,
+  exitCode: 2,
+};
 
 export type Question = { content: Uint8Array; options: LoadOptions } | { text: string };
 export type Answer = { value: unknown } | { problems: readonly Problem[] } | { error: string; exitCode: 1 | 2 };
@@ -30,6 +36,11 @@ export class ReaderProcess {
   /** As `secretSpans`. */
   secretSpans(text: string): Promise<Span[]> {
     return this.#ask({ text }) as Promise<Span[]>;
+  }
+
+  /** Starts the process ahead of a question. Whatever fails here fails that question too. */
+  warmUp(): void {
+    this.secretSpans('').catch(ignore);
   }
 
   /** Ends the process once it has answered. The next question starts another. */
@@ -57,7 +68,9 @@ export class ReaderProcess {
     try {
       return await new Promise((resolve, reject) => {
         child.once('message', resolve).once('error', reject);
-        child.once('exit', (code, signal) => reject(new Error(`it ended with ${signal ?? code}`)));
+        child.once('exit', (code, signal) =>
+          signal === 'SIGABRT' ? resolve(OUT_OF_MEMORY) : reject(new Error(`it ended with ${signal ?? code}`)),
+        );
         child.send?.(question, ignore);
       });
     } finally {
@@ -71,10 +84,9 @@ export class ReaderProcess {
 
   #start(): ChildProcess {
     this.#child = fork(createRequire(import.meta.url).resolve('#config-reader'), {
-      // Nearly all that it allocates lives until it answers, so early collections are wasted.
-      execArgv: ['--min-semi-space-size=8'],
+      execArgv: [`--max-old-space-size=${MAX_HEAP_MB}`],
       serialization: 'advanced',
-      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
       // Out of reach of a terminal's Ctrl-C.
       detached: true,
     });

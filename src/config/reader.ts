@@ -74,6 +74,10 @@ export class Reader {
     return [...this.#unread].some((place) => place === prefix || place.startsWith(`${prefix}.`));
   }
 
+  get hasUnreadPort(): boolean {
+    return [...this.#unread].some((place) => /^(http|broker)\.\w*(listen|addr)$/.test(place));
+  }
+
   /** Undefined if the value is wrong, or cannot be made whole without a secret. */
   parse<T>(schema: z.ZodType<T>, value: unknown, path: Path): T | undefined {
     const input = this.#conform(schema, value, path);

@@ -1,10 +1,21 @@
-import { readFileSync } from 'node:fs';
+import { isUtf8 } from 'node:buffer';
+import { readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { describeError } from '../core/errors.ts';
 
 const PLACEHOLDER = /\$(\$?)\{(?:file:([^}]+)|([A-Za-z_]\w*))\}/g;
 export const SECRET_KEY = /password|secret|token$|api_key$|key_pem$/i;
 const URL_PASSWORD = /^\w[\w+.-]*:\/\/[^/@:]*:([^/]+)@/;
+const MAX_SECRET_BYTES = 1 << 20;
+
+function readSecret(path: string): string {
+  const stats = statSync(path);
+  if (!stats.isFile() || stats.size > MAX_SECRET_BYTES) throw new Error(`${path} is not a file of at most 1 MiB`);
+  const bytes = readFileSync(path);
+  if (!isUtf8(bytes) || bytes.includes(0))
+    throw new Error(`${path} is not UTF-8 text; save it with the encoding UTF-8`);
+  return new TextDecoder().decode(bytes).replace(/[\r\n]+$/, '');
+}
 
 export function hasPlaceholder(text: string): boolean {
   return [...text.matchAll(PLACEHOLDER)].some(([, escaped]) => !escaped);
@@ -20,7 +31,7 @@ export function fillPlaceholders(text: string, directory: string): string {
       return value;
     }
     try {
-      return new TextDecoder().decode(readFileSync(resolve(directory, file))).replace(/[\r\n]+$/, '');
+      return readSecret(resolve(directory, file));
     } catch (error) {
       throw new Error(`cannot read the secret: ${describeError(error)}`);
     }

@@ -48,6 +48,7 @@ function entriesLeadingTo(file: string, linksLeft = MAX_LINKS): string[] {
 export class ConfigWatcher {
   readonly #file: string;
   readonly #log: Logger;
+  readonly #onFirstSign: () => void;
   #onSettled = ignore;
   #settings: WatchSettings | undefined;
   #reported: string;
@@ -56,7 +57,8 @@ export class ConfigWatcher {
   #settling: NodeJS.Timeout | undefined;
 
   /** Create it before the file is first read, so that no change falls between the read and the watch. */
-  constructor(file: string, log: Logger) {
+  constructor(file: string, log: Logger, onFirstSign = ignore) {
+    this.#onFirstSign = onFirstSign;
     this.#file = file;
     this.#log = log;
     this.#reported = fingerprint(file);
@@ -100,6 +102,7 @@ export class ConfigWatcher {
   #settle(atLeastMs = 0): void {
     if (!this.#settings) return;
     const before = fingerprint(this.#file);
+    if (!this.#settling && before !== this.#reported && atLeastMs === 0) this.#onFirstSign();
     clearTimeout(this.#settling);
     this.#settling = setTimeout(
       () => {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
-import { loadConfig } from '../config/load.ts';
+import { ReaderProcess } from '../config/reader-process.ts';
 import { OperatorError } from '../core/errors.ts';
 import { JOURNAL_FILE, STORE_FILE } from '../store/store-files.ts';
 import { isInside } from './backup.ts';
@@ -65,7 +65,8 @@ export async function restoreBackup(backup: Readable, location: Location): Promi
   }
   const { header, store } = await unpackBackup(backup);
   const config = Buffer.from(header.config, 'base64');
-  const stateDir = fixedStateDir ?? (await loadConfig(config, { file, secrets: 'skip' })).bridge.state_dir;
+  const stateDir =
+    fixedStateDir ?? (await new ReaderProcess().load(config, { file, secrets: 'skip' })).bridge.state_dir;
   const files = smallFiles(header, file, stateDir);
 
   await makeFolder(stateDir);

@@ -1,13 +1,11 @@
 import type { Logger } from 'pino';
 import { seedManagedSubscriptions } from '../connectors/mqtt/managed-subscriptions.ts';
 import { OperatorError, StoreFullError } from '../core/errors.ts';
-import { ConfigFile } from './config-file.ts';
-import type { Location } from './locations.ts';
+import type { ConfigFile } from './config-file.ts';
 import { withStoppedStore } from './stopped-store.ts';
 
 /** Each seed is `ID` or `ID=FILTER,FILTER`: what a session already holds at its broker. */
-export async function seedSessions(location: Location, seeds: readonly string[], log: Logger): Promise<void> {
-  const file = new ConfigFile(location);
+export async function seedSessions(file: ConfigFile, seeds: readonly string[], log: Logger): Promise<void> {
   const { bridge, sessions } = (await file.parse(await file.read())).config;
   await withStoppedStore(bridge.state_dir, async (store) => {
     for (const seed of seeds) {

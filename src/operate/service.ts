@@ -7,7 +7,7 @@ import { type MountedConsole, mountConsole } from '../console-api/index.ts';
 import type { Address } from '../core/address.ts';
 import { describeError } from '../core/errors.ts';
 import { Gateway } from '../gateway.ts';
-import { type Candidate, ConfigFile } from './config-file.ts';
+import type { Candidate, ConfigFile } from './config-file.ts';
 import { ConfigHistory, shortHash } from './config-history.ts';
 import { ConfigUpdates } from './config-updates.ts';
 import { ConfigWatcher } from './config-watcher.ts';
@@ -43,9 +43,8 @@ export class Service implements Operation {
   readonly #systemd: Systemd;
   readonly #console: MountedConsole;
 
-  static async start(location: Location, listen: string | undefined, log: Logger): Promise<Service> {
-    const file = new ConfigFile(location, listen);
-    const watcher = new ConfigWatcher(file.path, log);
+  static async start(location: Location, file: ConfigFile, log: Logger): Promise<Service> {
+    const watcher = new ConfigWatcher(file.path, log, () => file.reader.warmUp());
     const { candidate, refused } = await chooseConfig(file, location);
     const { state_dir: stateDir, log_level } = candidate.config.bridge;
     log.level = log_level;

@@ -71,6 +71,15 @@ test.each([
   [`bridge: ${'['.repeat(20_000)}`, /./],
   [`# ${'x'.repeat(3 << 20)}`, /larger than 2097152 bytes/],
   [Buffer.from(`\ufeff${shipped}`, 'utf16le'), /not UTF-8 text/],
+  [`bindings: [${'a,'.repeat(10_001)}]`, /at most 10000 entries/],
+  [`bindings: [${'a,'.repeat(201)}]`, /stopped after 200 problems/],
+  [`bridge: { id: ${'a'.repeat(129)} }`, /1 to 128 characters/],
+  [
+    `routes: [{ resolver: { rules: [{ match: [${'{ field: subject, operator: exists },'.repeat(101)}] }] } }]`,
+    /at most 100/,
+  ],
+  [`routes: [{ resolver: { rules: [${'{ binding_id: a },'.repeat(10_001)}] } }]`, /at most 10000/],
+  ['http: { listen: "0.0.0.0:1883" }\nbroker: {}', /^2:1 broker.listen: http.listen already has the port 1883/],
   ['bridge: { cluster: { members: [a] } }', /bridge.cluster: not supported: there are no clusters/],
   ['stores: { dlq: { type: dynamodb } }', /DynamoDB is not supported/],
   ['senders: { id: a }', /senders: expected a list/],
@@ -140,6 +149,17 @@ describe('secrets', () => {
     expect(config.secrets.sort()).toEqual(['a-key-from-a-file', 'sixteen: "characters" # }']);
   });
 
+  test.each([
+    [Buffer.from('\ufeffa-key-from-PowerShell', 'utf16le'), 'key.txt is not UTF-8 text'],
+    ['a-key-from-cmd-echo \r\n', 'start or end with a space'],
+    ['x'.repeat((1 << 20) + 1), 'at most 1 MiB'],
+  ])('in a file that cannot be what was meant are refused (%#)', async (content, cause) => {
+    const directory = scratchDir();
+    writeFileSync(join(directory, 'key.txt'), content);
+    vi.stubEnv('ADMIN', 'a-key-from-the-environment');
+    expect(await problems(text, { file: join(directory, 'bridge.yaml') })).toEqual([expect.stringContaining(cause)]);
+  });
+
   test('that are missing are named, and check reads none', async () => {
     expect(await problems(text)).toEqual([
       expect.stringContaining('ADMIN is not set'),
@@ -157,14 +177,12 @@ describe('secrets', () => {
   });
 });
 
-test('the state folder is the flag, then the environment, then the file, then the folder of a store', async () => {
+test('the state folder is the one imposed, then that of the file, then the folder of a store', async () => {
   const stores = 'stores: { dlq: { type: sqlite, options: { path: /var/lib/old/dlq.db } } }\n';
   const stateDir = async (text, overrides = {}) => (await load(text, { overrides })).bridge.state_dir;
   expect(await stateDir('bridge: {}')).toBe('/etc/edgebridge/state');
   expect(await stateDir(stores)).toBe('/var/lib/old');
   expect(await stateDir(`${stores}bridge: { state_dir: ../data }`)).toBe('/etc/data');
-  vi.stubEnv('STATE_DIRECTORY', '/var/lib/edgebridge');
-  expect(await stateDir(`${stores}bridge: { state_dir: ../data }`)).toBe('/var/lib/edgebridge');
   expect(await stateDir(stores, { stateDir: '/flag' })).toBe('/flag');
 });
 
