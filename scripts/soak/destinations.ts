@@ -1,6 +1,7 @@
 import type { ConsumeMessage } from 'amqplib';
 import { Redis } from 'ioredis';
 import type { MqttClient } from 'mqtt';
+import { ignore } from '../../src/core/waiting.ts';
 import { connectMqtt, forever, withAmqp10, withAmqp091 } from './clients.ts';
 import type { Ledger, Reading } from './ledger.ts';
 import type { Site } from './site.ts';
@@ -60,7 +61,7 @@ export async function startDestinations(
   );
 
   const seeRedis = ledger.destination('Redis, by direct_hold', ROUTED);
-  const store = new Redis(redis.port, '127.0.0.1');
+  const store = new Redis(redis.port, '127.0.0.1').on('error', ignore);
   forever(async () => {
     for (const key of await store.keys('mqtt:*')) {
       for (const member of await store.zpopmin(key, 100_000)) {

@@ -77,11 +77,11 @@ try {
   const processFaults = inflict({ ...restarts(site), ...reload }, 0.4, 1).then(() => inflict(reload, 1, 1));
   await Promise.all([processFaults, inflict(surroundings(site, destinations, sources, ledger), 1, 0.4)]);
   await sleep(3000);
-  for (const source of Object.values(sources)) source.paused = true;
-  await waitFor(() => ledger.accounts.every(({ missing }) => missing.size === 0), '', 60_000).catch(ignore);
 } catch (error) {
   failures.push(String(error));
 }
+for (const source of Object.values(sources)) source.paused = true;
+await waitFor(() => ledger.accounts.every(({ missing }) => missing.size === 0), '', 60_000).catch(ignore);
 clearInterval(sampler);
 
 const peak = Math.max(...samples.map(({ memory }) => memory || 0));
