@@ -1,8 +1,9 @@
 import type { Message } from '../core/message.ts';
 import { type Condition, compileCondition, compileField, type FieldReader, readerFor } from './conditions.ts';
-import { anchoredPrefix } from './regex.ts';
+import { type Interval, Intervals } from './intervals.ts';
+import { type RuleKey, rarestKeys } from './rule-keys.ts';
 import { TopicTree } from './topic.ts';
-import { asText, equalityKey, type Scalar } from './values.ts';
+import { asNumber, asText, equalityKey, type Scalar } from './values.ts';
 
 export interface Rule {
   readonly match: readonly Condition[];
@@ -15,28 +16,31 @@ const FEW_RULES = 8;
 const MAX_REMEMBERED_SUBJECTS = 4096;
 const LONGEST_REMEMBERED_SUBJECT = 256;
 
-/** Files rules under one of their conditions on one field, and finds the lists of those whose condition holds. */
+/** Files rules under their keys on one field, and finds the lists of those whose key holds. */
 class FieldIndex {
   readonly #read: FieldReader;
   /** By how the field is read for the comparison, then by the result. A prefix is the text cut to its length. */
   readonly #lookups = new Map<unknown, { keyOf: (field: unknown) => unknown; rules: Map<unknown, number[]> }>();
   readonly #filters = new Map<string, number[]>();
   readonly #topics = new TopicTree<number[]>();
+  readonly #ranges: [Interval, number][] = [];
+  /** Built at the first look-up, when every rule has been added. */
+  #intervals: Intervals<number> | undefined;
 
   constructor(field: string) {
     this.#read = compileField(field);
   }
 
-  add({ operator, value }: Condition, rule: number): void {
-    if (operator === 'topic') {
-      this.#topics.add(value as string, append(this.#filters, value as string, rule));
-    } else if (operator === 'prefix' || operator === 'regex') {
-      const prefix = operator === 'regex' ? anchoredPrefix(value as string) : (value as string);
-      this.#file(prefix.length, (field) => asText(field)?.slice(0, prefix.length), prefix, rule);
-    } else {
-      for (const option of [value].flat() as Scalar[]) {
+  add({ operator, value }: RuleKey, rule: number): void {
+    if (operator === 'between') {
+      this.#ranges.push([value, rule]);
+    } else if (operator === 'in') {
+      for (const option of value as Scalar[])
         this.#file(readerFor(option), readerFor(option), equalityKey(option), rule);
-      }
+    } else if (operator === 'topic') {
+      this.#topics.add(value, append(this.#filters, value, rule));
+    } else {
+      this.#file(value.length, (field) => asText(field)?.slice(0, value.length), value, rule);
     }
   }
 
@@ -55,6 +59,10 @@ class FieldIndex {
     }
     const topic = this.#topics.empty ? undefined : asText(field);
     if (topic !== undefined) this.#topics.forEachMatch(topic, visit);
+    const number = this.#ranges.length > 0 ? asNumber(field) : undefined;
+    if (number === undefined) return;
+    this.#intervals ??= new Intervals(this.#ranges);
+    this.#intervals.forEachList(Number(number), visit);
   }
 }
 
@@ -65,36 +73,18 @@ function append<Key>(lists: Map<Key, number[]>, key: Key, rule: number): number[
   return list;
 }
 
-function isIndexable({ operator, value }: Condition): boolean {
-  if (operator === 'regex') return anchoredPrefix(value as string) !== '';
-  return operator === 'eq' || operator === 'in' || operator === 'prefix' || operator === 'topic';
-}
-
-function signature({ field, operator, value }: Condition): string {
-  return `${operator} ${field} ${String(value)}`;
-}
-
-/** For each rule, the condition that the fewest other rules share, if it has one that can be indexed. */
-function rarestConditions(rules: readonly Rule[]): (Condition | undefined)[] {
-  const candidates = rules.map((rule) => rule.match.filter(isIndexable));
-  const uses = new Map<string, number>();
-  const usesOf = (condition: Condition): number => uses.get(signature(condition)) ?? 0;
-  for (const condition of candidates.flat()) uses.set(signature(condition), usesOf(condition) + 1);
-  return candidates.map((conditions) => conditions.sort((a, b) => usesOf(a) - usesOf(b))[0]);
-}
-
 /** Visits ascending lists of rules, which between them hold every rule that can match the message. */
 function indexRules(rules: readonly Rule[]): (message: Message, visit: (rules: number[]) => void) => void {
   const fields = new Map<string, FieldIndex>();
   const unindexed: number[] = [];
-  for (const [rule, condition] of rarestConditions(rules).entries()) {
-    if (!condition || rules.length <= FEW_RULES) {
+  for (const [rule, key] of rarestKeys(rules.map(({ match }) => match)).entries()) {
+    if (!key || rules.length <= FEW_RULES) {
       unindexed.push(rule);
       continue;
     }
-    const index = fields.get(condition.field) ?? new FieldIndex(condition.field);
-    fields.set(condition.field, index);
-    index.add(condition, rule);
+    const index = fields.get(key.field) ?? new FieldIndex(key.field);
+    fields.set(key.field, index);
+    index.add(key, rule);
   }
   return (message, visit) => {
     for (const index of fields.values()) index.forEachList(message, visit);

@@ -26,11 +26,15 @@ export function asNumber(value: unknown): Numeric | undefined {
   return isNumeric(number) ? number : undefined;
 }
 
-export function asText(value: unknown): string | undefined {
-  if (typeof value === 'string' || value === undefined) return value;
-  // GoBridge's spelling, which also keeps null apart from the string "null".
-  if (value === null) return '<nil>';
-  if (typeof value !== 'object') return String(value);
+/** Each of a thousand rules or patterns may ask for the same text. */
+const texts = new WeakMap<object, string | undefined>();
+
+function textOf<T extends object>(source: T, make: (source: T) => string | undefined): string | undefined {
+  if (!texts.has(source)) texts.set(source, make(source));
+  return texts.get(source);
+}
+
+function jsonText(value: object): string | undefined {
   try {
     return stringifyJson(value);
   } catch {
@@ -39,8 +43,17 @@ export function asText(value: unknown): string | undefined {
   }
 }
 
+export function asText(value: unknown): string | undefined {
+  if (typeof value === 'string' || value === undefined) return value;
+  // GoBridge's spelling, which also keeps null apart from the string "null".
+  if (value === null) return '<nil>';
+  return typeof value === 'object' ? textOf(value, jsonText) : String(value);
+}
+
+const decoded = ({ payload }: Message): string | undefined => payloadText(payload);
+
 /** The payload as a stream's reader gets it: its JSON value, or else its text. Undefined for binary. */
 export function payloadValue(message: Message): unknown {
   const json = message.json();
-  return json === undefined ? payloadText(message.payload) : json;
+  return json === undefined ? textOf(message, decoded) : json;
 }

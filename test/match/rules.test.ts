@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { conditionSchema } from '../../src/match/condition-schema.ts';
 import { type Condition, compileCondition, type Operator } from '../../src/match/conditions.ts';
 import { compileAllRules, compileRules } from '../../src/match/rules.ts';
@@ -107,6 +107,16 @@ test('the index picks the same rule as trying each in turn', () => {
   const field = fc.constantFrom('subject', '$.x', '$.y');
   const withValue = (operator: Operator, value: fc.Arbitrary<unknown>) =>
     fc.record<Condition>({ field, operator: fc.constant(operator), value });
+  const pattern = fc.oneof(
+    scalar,
+    fc.tuple(fc.constantFrom('greater-than', 'less-than', 'not'), fc.nat(2)).map((parts) => matcher(...parts)),
+    fc.constantFrom(
+      matcher('any-of', [1, 'a']),
+      matcher('any-of', [[], matcher('exists')]),
+      matcher('regex', '^a/b'),
+      {},
+    ),
+  );
   const condition = fc.oneof(
     withValue('eq', scalar),
     withValue('ne', scalar),
@@ -114,7 +124,11 @@ test('the index picks the same rule as trying each in turn', () => {
     withValue('prefix', fc.constantFrom('a', 'a/', 'ab', '1', '')),
     withValue('topic', fc.constantFrom('a/#', '+', '+/b', '1')),
     withValue('regex', fc.constantFrom('^a/b', '^ab$', '^a/?', '^a/b|1', 'b', '^1\\.0')),
-    withValue('gt', fc.constant(1)),
+    ...(['gt', 'gte', 'lt', 'lte'] as const).map((operator) => withValue(operator, fc.constantFrom(0, 1, 1.5, 2))),
+    withValue('pattern', pattern),
+    fc
+      .record({ x: pattern, y: pattern }, { requiredKeys: [] })
+      .map((value) => ({ field: '$', operator: 'pattern' as const, value })),
   );
   const rules = fc.array(fc.record({ match: fc.array(condition, { minLength: 1, maxLength: 3 }) }), {
     maxLength: 30,
@@ -130,6 +144,27 @@ test('the index picks the same rule as trying each in turn', () => {
     }),
     { ...SEED, numRuns: 1000 },
   );
+});
+
+test.each<[string, (n: number) => Condition[]]>([
+  ['thresholds', (n) => [{ field: '$.n', operator: 'lte', value: n }]],
+  [
+    'ranges',
+    (n) => [
+      { field: '$.n', operator: 'gte', value: n },
+      { field: '$.n', operator: 'lt', value: n + 1 },
+    ],
+  ],
+  ['patterns', (n) => [{ field: '$', operator: 'pattern', value: { kind: 't', n } }]],
+  ['pattern thresholds', (n) => [{ field: '$', operator: 'pattern', value: { n: matcher('less-than', n + 1) } }]],
+])('of 1,000 rules with %s, few are tried', (_, match) => {
+  const choose = compileRules(Array.from({ length: 1000 }, (_, n) => ({ match: match(n) })));
+  for (const n of [0, 511, 999]) {
+    const sample = message({ kind: 't', n });
+    const reads = vi.spyOn(sample, 'json');
+    expect(choose(sample)).toBe(n);
+    expect(reads.mock.calls.length).toBeLessThan(20);
+  }
 });
 
 test('a regex matches what the native one does, whatever its literal prefix is taken to be', () => {
