@@ -1,32 +1,25 @@
-// Checks JSON (RFC 8259) in place. JSON.parse would build a value for every message only to throw it away.
-// Each `…End` function returns the offset just past its token, or INVALID.
+// Checks JSON in place. JSON.parse would build a value for every message only to throw it away, and a scanner that
+// branches on each byte spends most of its time on wrong guesses.
+import {
+  buildGrammar,
+  CLOSE,
+  ENDED,
+  FIRST_ACTION,
+  type Grammar,
+  INVALID,
+  KIND_BITS,
+  KIND_MASK,
+  LINE_BREAK,
+  NON_ASCII,
+  OPEN_ARRAY,
+} from './json-grammar.ts';
 
-const INVALID = -1;
-
+const NOT_JSON = -1;
 const QUOTE = 0x22;
-const PLUS = 0x2b;
-const COMMA = 0x2c;
-const MINUS = 0x2d;
-const DOT = 0x2e;
-const ZERO = 0x30;
-const COLON = 0x3a;
-const OPEN_ARRAY = 0x5b;
-const BACKSLASH = 0x5c;
-const OPEN_OBJECT = 0x7b;
-const CLOSE_OBJECT = 0x7d;
-/** A closing bracket's code is this far above its opening one's. */
-const TO_CLOSING = 2;
-const LOWER_CASE = 0x20;
-/** After this many plain characters, a string is probably long enough to be worth reading by words. */
-const LONG_RUN = 64;
+/** After each stretch of this many bytes with no bracket, a string is tried for being a long one. */
+const STRETCH = 128;
 
-function byteSet(test: (character: string) => boolean): Uint8Array {
-  return Uint8Array.from({ length: 256 }, (_, code) => Number(test(String.fromCharCode(code))));
-}
-
-const PLAIN = byteSet((character) => character >= ' ' && character <= '\x7f' && !'"\\'.includes(character));
-const SIMPLE_ESCAPE = byteSet((character) => '"\\/bfnrt'.includes(character));
-const HEX = byteSet((character) => /[\da-f]/i.test(character));
+let grammar: Grammar | undefined;
 
 /** What the latest `documentIsJson` came across. */
 export const seen = { lineBreak: false, nonAscii: false };
@@ -37,125 +30,74 @@ const byteAt = (bytes: Uint8Array, at: number): number => (at < bytes.length ? (
 function spaceEnd(bytes: Uint8Array, from: number): number {
   for (let at = from; ; at++) {
     const byte = byteAt(bytes, at);
-    if (byte > 0x20) return at;
     if (byte === 0x0a || byte === 0x0d) seen.lineBreak = true;
     else if (byte !== 0x20 && byte !== 0x09) return at;
   }
 }
 
-function escapeEnd(bytes: Uint8Array, at: number): number {
-  if (SIMPLE_ESCAPE[byteAt(bytes, at)]) return at + 1;
-  if (byteAt(bytes, at) !== 0x75) return INVALID;
-  for (let digit = 1; digit <= 4; digit++) if (!HEX[byteAt(bytes, at + digit)]) return INVALID;
-  return at + 5;
-}
+/** A byte's top bit ends up set if it is beyond ASCII, below a space, a quote or a backslash. */
+const special = (word: number): number =>
+  ((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101) | word;
 
-/** Skips plain characters four at a time, and stops short of any word that may hold another. */
-function plainWordsEnd(bytes: Uint8Array, from: number): number {
-  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+/** Skips a string's plain characters 16 at a time, and stops short of any 16 that may hold another. */
+function plainEnd(words: DataView, from: number, length: number): number {
   let at = from;
-  for (const last = bytes.length - 4; at <= last; at += 4) {
-    const word = words.getInt32(at, true);
-    // A byte's top bit ends up set if it is beyond ASCII, below a space, a quote or a backslash.
-    const special =
-      word | (word - 0x20202020) | ((word ^ 0x22222222) - 0x01010101) | ((word ^ 0x5c5c5c5c) - 0x01010101);
-    if ((special & 0x80808080) !== 0) break;
+  for (; at <= length - 16; at += 16) {
+    const found =
+      special(words.getInt32(at, true)) |
+      special(words.getInt32(at + 4, true)) |
+      special(words.getInt32(at + 8, true)) |
+      special(words.getInt32(at + 12, true));
+    if ((found & 0x80808080) !== 0) break;
   }
   return at;
 }
 
-function stringEnd(bytes: Uint8Array, from: number): number {
-  const { length } = bytes;
-  let at = from + 1;
-  let longAt = at + LONG_RUN;
-  while (at < length) {
-    const byte = bytes[at++] as number;
-    if (PLAIN[byte] === 1) {
-      if (at === longAt) at = plainWordsEnd(bytes, at);
-      continue;
-    }
-    if (byte === QUOTE) return at;
-    if (byte > 0x7f) seen.nonAscii = true;
-    else at = byte === BACKSLASH ? escapeEnd(bytes, at) : INVALID;
-    if (at === INVALID) break;
-    longAt = at + LONG_RUN;
-  }
-  return INVALID;
-}
+const SHALLOW_STACK = new Uint8Array(64);
 
-function digitsEnd(bytes: Uint8Array, from: number): number {
-  let at = from;
-  while ((byteAt(bytes, at) - ZERO) >>> 0 <= 9) at++;
-  return at === from ? INVALID : at;
-}
-
-function numberEnd(bytes: Uint8Array, from: number): number {
-  let at = byteAt(bytes, from) === MINUS ? from + 1 : from;
-  at = byteAt(bytes, at) === ZERO ? at + 1 : digitsEnd(bytes, at);
-  if (at !== INVALID && byteAt(bytes, at) === DOT) at = digitsEnd(bytes, at + 1);
-  if (at === INVALID || (byteAt(bytes, at) | LOWER_CASE) !== 0x65) return at;
-  const sign = byteAt(bytes, at + 1);
-  return digitsEnd(bytes, sign === PLUS || sign === MINUS ? at + 2 : at + 1);
-}
-
-function wordEnd(bytes: Uint8Array, at: number, word: string): number {
-  for (let index = 1; index < word.length; index++) {
-    if (byteAt(bytes, at + index) !== word.charCodeAt(index)) return INVALID;
-  }
-  return at + word.length;
-}
-
-function scalarEnd(bytes: Uint8Array, at: number): number {
-  switch (byteAt(bytes, at)) {
-    case QUOTE:
-      return stringEnd(bytes, at);
-    case 0x74:
-      return wordEnd(bytes, at, 'true');
-    case 0x66:
-      return wordEnd(bytes, at, 'false');
-    case 0x6e:
-      return wordEnd(bytes, at, 'null');
-    default:
-      return numberEnd(bytes, at);
-  }
-}
-
-/** A member's name, with its colon. */
-function nameEnd(bytes: Uint8Array, from: number): number {
-  const end = byteAt(bytes, from) === QUOTE ? stringEnd(bytes, from) : INVALID;
-  if (end === INVALID) return INVALID;
-  const colon = spaceEnd(bytes, end);
-  return byteAt(bytes, colon) === COLON ? colon + 1 : INVALID;
-}
-
-/** The brackets that are still to be closed. A loop with this stack takes any depth. */
-let closers = new Uint8Array(64);
-
+/** The offset just past the value that begins here, perhaps after spaces. */
 function valueEnd(bytes: Uint8Array, from: number): number {
-  let at = from;
+  grammar ??= buildGrammar();
+  const { kinds, steps, doubleSteps, inString, afterValue, start, arrayStart, objectStart } = grammar;
+  const { length } = bytes;
+  // For each open container, the state to go on from once it closes. A loop with this stack takes any depth.
+  let stack = SHALLOW_STACK;
+  let words: DataView | undefined;
   let depth = 0;
+  let state = start;
+  let flags = 0;
+  let at = from;
   for (;;) {
-    at = spaceEnd(bytes, at);
-    const first = byteAt(bytes, at);
-    let entered = false;
-    if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
-      if (depth === closers.length) closers = new Uint8Array(Buffer.concat([closers], depth * 2));
-      closers[depth++] = first + TO_CLOSING;
-      at = spaceEnd(bytes, at + 1);
-      entered = byteAt(bytes, at) !== first + TO_CLOSING;
+    const stretchEnd = at + STRETCH;
+    for (const stop = Math.min(stretchEnd, length - 1); at < stop; at += 2) {
+      const first = kinds[bytes[at] as number] as number;
+      const second = kinds[bytes[at + 1] as number] as number;
+      const pair = ((first & KIND_MASK) << KIND_BITS) | (second & KIND_MASK);
+      const next = doubleSteps[(state << (2 * KIND_BITS)) | pair] as number;
+      if (next >= FIRST_ACTION) break;
+      flags |= first | second;
+      state = next;
+    }
+    if (at === stretchEnd && inString[state] === 1) {
+      words ??= new DataView(bytes.buffer, bytes.byteOffset, length);
+      at = plainEnd(words, at, length);
+    }
+    const kind = kinds[byteAt(bytes, at++)] as number;
+    const next = steps[(state << KIND_BITS) | (kind & KIND_MASK)] as number;
+    if (next < FIRST_ACTION) {
+      flags |= kind;
+      state = next;
+    } else if (next === CLOSE) {
+      state = stack[--depth] as number;
+    } else if (next === ENDED || next === INVALID) {
+      seen.lineBreak = (flags & LINE_BREAK) !== 0;
+      seen.nonAscii = (flags & NON_ASCII) !== 0;
+      return next === ENDED ? at - 1 : NOT_JSON;
     } else {
-      at = scalarEnd(bytes, at);
-      if (at === INVALID) return INVALID;
+      if (depth === stack.length) stack = new Uint8Array(Buffer.concat([stack], depth * 2));
+      stack[depth++] = afterValue[state] as number;
+      state = next === OPEN_ARRAY ? arrayStart : objectStart;
     }
-    while (!entered) {
-      if (depth === 0) return at;
-      at = spaceEnd(bytes, at);
-      const next = byteAt(bytes, at++);
-      if (next === COMMA) entered = true;
-      else if (next !== closers[--depth]) return INVALID;
-    }
-    if (closers[depth - 1] === CLOSE_OBJECT) at = nameEnd(bytes, spaceEnd(bytes, at));
-    if (at === INVALID) return INVALID;
   }
 }
 
@@ -166,22 +108,33 @@ export function textStart(bytes: Uint8Array): number {
 
 /** Whether the bytes are one JSON value. If `seen.nonAscii`, the caller still has to check that they are UTF-8. */
 export function documentIsJson(bytes: Uint8Array): boolean {
-  seen.lineBreak = seen.nonAscii = false;
   const end = valueEnd(bytes, textStart(bytes));
-  return end !== INVALID && spaceEnd(bytes, end) === bytes.length;
+  return end !== NOT_JSON && spaceEnd(bytes, end) === bytes.length;
 }
 
-/** The members of a document that is JSON, each value as it was written. Undefined if it is not an object. */
+/** The members of a JSON object, each value as it was written. Undefined for any other bytes, UTF-8 aside. */
 export function rawMembers(document: Buffer): Map<string, Buffer> | undefined {
-  let at = spaceEnd(document, textStart(document));
-  if (byteAt(document, at) !== OPEN_OBJECT) return undefined;
+  let at = textStart(document);
+  const skip = (character: string): boolean => {
+    at = spaceEnd(document, at);
+    if (byteAt(document, at) !== character.charCodeAt(0)) return false;
+    at++;
+    return true;
+  };
+  const value = (): Buffer | undefined => {
+    const begin = spaceEnd(document, at);
+    const end = valueEnd(document, begin);
+    if (end === NOT_JSON) return undefined;
+    at = end;
+    return document.subarray(begin, end);
+  };
   const members = new Map<string, Buffer>();
-  for (at = spaceEnd(document, at + 1); byteAt(document, at) === QUOTE; at = spaceEnd(document, at + 1)) {
-    const name: string = JSON.parse(document.toString('utf8', at, stringEnd(document, at)));
-    const start = spaceEnd(document, nameEnd(document, at));
-    const end = valueEnd(document, start);
-    members.set(name, document.subarray(start, end));
-    at = spaceEnd(document, end);
+  if (!skip('{')) return undefined;
+  while (!skip('}')) {
+    const name = members.size === 0 || skip(',') ? value() : undefined;
+    const written = name?.[0] === QUOTE && skip(':') ? value() : undefined;
+    if (!written) return undefined;
+    members.set(JSON.parse(String(name)), written);
   }
-  return members;
+  return spaceEnd(document, at) === document.length ? members : undefined;
 }

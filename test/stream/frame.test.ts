@@ -60,17 +60,29 @@ const nearlyJson = fc.oneof(
 );
 
 test('the syntax check agrees with JSON.parse', () => {
-  const agrees = (text: string) => documentIsJson(Buffer.from(text)) === parses(text);
+  const agrees = (text: string) =>
+    documentIsJson(Buffer.from(text)) === parses(text) &&
+    (rawMembers(Buffer.from(text)) !== undefined) === (parses(text) && text.trim().startsWith('{'));
   fc.assert(fc.property(nearlyJson, agrees), { ...SEEDED, numRuns: 20_000 });
   const deep = '[{"a":'.repeat(100_000);
   expect(documentIsJson(Buffer.from(`${deep}0${'}]'.repeat(100_000)}`))).toBe(true);
   expect(documentIsJson(Buffer.from(`${deep}0${']}'.repeat(100_000)}`))).toBe(false);
 });
 
+test('any byte at any place in a document is judged as JSON.parse judges it', () => {
+  const document = ' {"a" : [-0.5e+10, 12E3,true,false ,null,{ },[]],"\\u00eF\\n":0}';
+  for (let byte = 0; byte < 128; byte++) {
+    for (let at = 0; at < document.length; at++) {
+      const bytes = Buffer.from(document).fill(byte, at, at + 1);
+      if (documentIsJson(bytes) !== parses(bytes.toString())) expect.fail(bytes.toString());
+    }
+  }
+});
+
 test('any byte at any place in a long string is judged as JSON.parse judges it', () => {
   for (let byte = 0; byte < 256; byte++) {
-    for (let at = 60; at < 79; at++) {
-      const bytes = Buffer.from(`"${'x'.repeat(78)}"`).fill(byte, at, at + 1);
+    for (let at = 126; at < 166; at++) {
+      const bytes = Buffer.from(`"${'x'.repeat(165)}"`).fill(byte, at, at + 1);
       const verdict = [documentIsJson(bytes), seen.nonAscii];
       if (verdict.join() !== [parses(bytes.toString('latin1')), byte > 127].join()) expect.fail(`${byte} at ${at}`);
     }
