@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
 import type { HttpConfig } from './config.ts';
 import { type Access, type Caller, HttpError } from './endpoint.ts';
 import type { RequestHead } from './engine.ts';
@@ -18,13 +18,15 @@ export interface Credentials {
 /** A further way in. It is asked only when the configured keys do not give this access. */
 export type Authenticator = (credentials: Credentials, access: Access) => boolean;
 
-const digest = (key: string): Buffer => createHash('sha256').update(key).digest();
-
-/** Compares digests, so that the time taken tells neither a key's length nor how much of it was right. */
+/** Always compares the key's whole length, so that the time taken does not tell how much of a guess was right. */
 export function includesKey(offered: readonly string[], key: string | undefined): boolean {
   if (key === undefined || offered.length === 0) return false;
-  const wanted = digest(key);
-  return offered.some((candidate) => timingSafeEqual(digest(candidate), wanted));
+  const wanted = Buffer.from(key);
+  return offered.some((candidate) => {
+    const bytes = Buffer.from(candidate);
+    const sameLength = bytes.length === wanted.length;
+    return timingSafeEqual(sameLength ? bytes : wanted, wanted) && sameLength;
+  });
 }
 
 /** Decides who may call what. It lives through reloads, so that open streams can be judged again. */
@@ -32,6 +34,8 @@ export class Gate {
   http: HttpConfig | undefined;
   adminKeyFallback: string | undefined;
   readonly authenticators = new Set<Authenticator>();
+  /** Nearly every request names the same host. */
+  #lastAllowed: { http: HttpConfig; host: string | undefined } | undefined;
 
   identify({ headers }: RequestHead, query: URLSearchParams): Caller {
     const { host, origin, 'sec-fetch-site': site = 'none' } = headers;
@@ -53,10 +57,17 @@ export class Gate {
     }
     if (access === 'own') return undefined;
     const keyless = access === 'open' || (typeof access === 'object' && access.key === undefined);
-    if ((keyless && isHostAllowed(http, host)) || this.#holdsKey(http, access, credentials)) return undefined;
+    if ((keyless && this.#allowsHost(http, host)) || this.#holdsKey(http, access, credentials)) return undefined;
     return keyless
       ? new HttpError(403, `the host name ${host} needs a key; add it to http.allowed_hosts`)
       : new HttpError(401, 'invalid or missing API key', { 'WWW-Authenticate': 'Bearer realm="edgebridge"' });
+  }
+
+  #allowsHost(http: HttpConfig, host: string | undefined): boolean {
+    if (http === this.#lastAllowed?.http && host === this.#lastAllowed.host) return true;
+    const allowed = isHostAllowed(http, host);
+    if (allowed) this.#lastAllowed = { http, host };
+    return allowed;
   }
 
   #holdsKey(http: HttpConfig, access: Access, credentials: Credentials): boolean {

@@ -1,49 +1,112 @@
-import { ignore } from '../core/waiting.ts';
 import { HttpError } from './endpoint.ts';
-import type { Exchange, RequestHead } from './engine.ts';
+import type { Exchange, ExchangeWatcher, RequestHead } from './engine.ts';
 
 const MAX_BYTES_IN_PROGRESS = 32 * 1024 * 1024;
 const SILENCE_MS = 10_000;
+const CHECK_MS = 1000;
+const NO_BYTES = Buffer.alloc(0);
+
+type Done = (body: Buffer | HttpError) => void;
 
 const tooLarge = (limit: number): HttpError =>
   new HttpError(413, `the body is larger than the limit of ${limit} bytes`);
 
+/** What the bodies that are still arriving share. */
+interface Progress {
+  readonly bodies: Set<Body>;
+  bytes: number;
+}
+
+class Body implements ExchangeWatcher {
+  silentMs = 0;
+  readonly #progress: Progress;
+  /** NaN if the request does not say. */
+  readonly #declared: number;
+  readonly #limit: number;
+  #done: Done | undefined;
+  #memory: Buffer = NO_BYTES;
+  #length = 0;
+
+  constructor(progress: Progress, declared: number, limit: number, done: Done) {
+    this.#progress = progress;
+    this.#declared = declared;
+    this.#limit = limit;
+    this.#done = done;
+    progress.bodies.add(this);
+  }
+
+  take(chunk: Buffer, last: boolean): void {
+    if (!this.#done) return;
+    const length = this.#length + chunk.length;
+    if (length > this.#limit) {
+      this.finish(tooLarge(this.#limit));
+      return;
+    }
+    if (length > this.#memory.length) {
+      const size = last ? length : Math.max(length, this.#declared || Math.min(2 * length, this.#limit));
+      const whole = last || length === this.#declared;
+      if (!whole && this.#progress.bytes + size > MAX_BYTES_IN_PROGRESS + this.#limit) {
+        this.finish(new HttpError(503, 'too many bodies are arriving at once', { 'Retry-After': '1' }));
+        return;
+      }
+      this.#grow(size);
+    }
+    this.#memory.set(chunk, this.#length);
+    this.#length = length;
+    this.silentMs = 0;
+    if (last) this.finish(length === this.#memory.length ? this.#memory : this.#memory.subarray(0, length));
+  }
+
+  writable(): void {}
+
+  closed(): void {
+    this.finish(undefined);
+  }
+
+  finish(result: Buffer | HttpError | undefined): void {
+    const done = this.#done;
+    this.#progress.bodies.delete(this);
+    this.#progress.bytes -= this.#memory.length;
+    this.#memory = NO_BYTES;
+    this.#done = undefined;
+    if (result) done?.(result);
+  }
+
+  #grow(size: number): void {
+    const memory = Buffer.allocUnsafe(size);
+    if (this.#length > 0) this.#memory.copy(memory, 0, 0, this.#length);
+    this.#progress.bytes += size - this.#memory.length;
+    this.#memory = memory;
+  }
+}
+
 /** Reads request bodies, within a limit for each and one for all that are arriving at once. */
 export class Bodies {
-  #bytesInProgress = 0;
+  readonly #progress: Progress = { bodies: new Set(), bytes: 0 };
+  /** One for all, since most bodies arrive with their heads and a timer each would cost more than reading them. */
+  #timer: NodeJS.Timeout | undefined;
 
   /** Calls `done` once, unless the peer leaves first. */
-  read(head: RequestHead, exchange: Exchange, limit: number, done: (body: Buffer | HttpError) => void): void {
-    if (Number(head.headers['content-length']) > limit) {
+  read(head: RequestHead, exchange: Exchange, limit: number, done: Done): void {
+    const declared = Number(head.headers['content-length']);
+    if (declared > limit) {
       done(tooLarge(limit));
       return;
     }
-    let chunks: Buffer[] | undefined = [];
-    let bytes = 0;
-    let silence: NodeJS.Timeout | undefined;
-    const finish = (result?: Buffer | HttpError): void => {
-      if (!chunks) return;
-      chunks = undefined;
-      clearTimeout(silence);
-      this.#bytesInProgress -= bytes;
-      if (result) done(result);
-    };
-    silence = setTimeout(() => finish(new HttpError(408, 'the body stopped arriving')), SILENCE_MS).unref();
-    exchange.watcher = { writable: ignore, closed: () => finish() };
-    exchange.readBody((chunk, last) => {
-      if (!chunks) return;
-      bytes += chunk.length;
-      this.#bytesInProgress += chunk.length;
-      if (bytes > limit) {
-        finish(tooLarge(limit));
-      } else if (last) {
-        finish(Buffer.concat([...chunks, chunk]));
-      } else if (this.#bytesInProgress > MAX_BYTES_IN_PROGRESS + limit) {
-        finish(new HttpError(503, 'too many bodies are arriving at once', { 'Retry-After': '1' }));
-      } else {
-        chunks.push(Buffer.from(chunk));
-        silence?.refresh();
-      }
-    });
+    const body = new Body(this.#progress, declared, limit, done);
+    this.#timer ??= setInterval(() => this.#endSilent(), CHECK_MS).unref();
+    exchange.watcher = body;
+    exchange.readBody((chunk, last) => body.take(chunk, last));
+  }
+
+  #endSilent(): void {
+    const { bodies } = this.#progress;
+    for (const body of bodies) {
+      body.silentMs += CHECK_MS;
+      if (body.silentMs > SILENCE_MS) body.finish(new HttpError(408, 'the body stopped arriving'));
+    }
+    if (bodies.size > 0) return;
+    clearInterval(this.#timer);
+    this.#timer = undefined;
   }
 }

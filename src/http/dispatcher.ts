@@ -4,7 +4,7 @@ import type { Counter, Metrics } from '../core/metrics.ts';
 import { throttled } from '../system/log.ts';
 import type { Gate } from './access.ts';
 import { Bodies } from './bodies.ts';
-import { type Endpoint, HttpError, type Reply, type Request } from './endpoint.ts';
+import { type Caller, type Endpoint, HttpError, type Reply, type Request } from './endpoint.ts';
 import type { Exchange, HeaderValues, RequestHead } from './engine.ts';
 import type { Outlet } from './outlet.ts';
 import { type Destination, errorReply, sendReply } from './replies.ts';
@@ -22,6 +22,41 @@ const PREFLIGHT_HEADERS = {
 
 const methodsOf = (matches: readonly Match[]): string =>
   [...new Set(matches.map(({ endpoint }) => endpoint.method))].join(', ');
+
+class IncomingRequest implements Request {
+  readonly method: string;
+  readonly path: string;
+  readonly params: Match['params'];
+  readonly query: URLSearchParams;
+  readonly secure: boolean;
+  readonly caller: Caller;
+  readonly body: Buffer;
+  readonly header: Request['header'];
+  readonly #exchange: Exchange;
+
+  constructor(
+    head: RequestHead,
+    exchange: Exchange,
+    match: Match,
+    query: URLSearchParams,
+    caller: Caller,
+    body: Buffer,
+  ) {
+    this.method = match.endpoint.method;
+    this.path = head.path;
+    this.params = match.params;
+    this.query = query;
+    this.secure = head.secure;
+    this.caller = caller;
+    this.body = body;
+    this.header = (name) => head.headers[name];
+    this.#exchange = exchange;
+  }
+
+  get remoteAddress(): string {
+    return this.#exchange.remoteAddress;
+  }
+}
 
 /** Takes a request from an engine through the access rules to its endpoint, and the reply back. */
 export class Dispatcher {
@@ -42,7 +77,7 @@ export class Dispatcher {
     this.#denied = metrics.counter('http_denied_total', 'HTTP requests refused for their key, Origin or Host.');
   }
 
-  dispatch(head: RequestHead, exchange: Exchange, find: (path: string) => Match[]): void {
+  dispatch(head: RequestHead, exchange: Exchange, find: (path: string) => readonly Match[]): void {
     this.#requests.value++;
     const to: Destination = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head) };
     try {
@@ -78,16 +113,13 @@ export class Dispatcher {
       const allowed = methodsOf(matches);
       throw caller.refusal('open') ?? new HttpError(405, `this path takes ${allowed}`, { Allow: allowed });
     }
-    const { endpoint, params } = match;
+    const { endpoint } = match;
     const refusal = caller.refusal(endpoint.access);
     if (refusal) throw refusal;
 
-    const { path, remoteAddress, secure, headers } = head;
-    const header = (name: string): string | undefined => headers[name];
     const answer = (body: Buffer | HttpError): void => {
       if (body instanceof HttpError) this.#fail(body, head, to);
-      else
-        this.#answer(endpoint, { method, path, params, query, remoteAddress, secure, caller, body, header }, head, to);
+      else this.#answer(endpoint, new IncomingRequest(head, to.exchange, match, query, caller, body), head, to);
     };
     if (method === 'GET') answer(NO_BYTES);
     else this.#bodies.read(head, to.exchange, endpoint.maxBodyBytes ?? DEFAULT_MAX_BODY_BYTES, answer);
@@ -111,12 +143,13 @@ export class Dispatcher {
   }
 
   /** Logs the path and never the query, which may hold a key. */
-  #fail(error: unknown, { method, path, remoteAddress: from }: RequestHead, to: Destination): void {
+  #fail(error: unknown, { method, path }: RequestHead, to: Destination): void {
     let reply: Reply;
     if (error instanceof HttpError) {
       reply = errorReply(error);
       if (error.status === 401 || error.status === 403) {
         this.#denied.value++;
+        const from = to.exchange.remoteAddress;
         this.#log.warn(`denied ${error.status}`, { method, path, from, cause: error.message }, 'HTTP request denied');
       }
     } else if (error instanceof StoreFullError) {

@@ -1,6 +1,9 @@
 import type { Address } from '../core/address.ts';
 import type { Listener } from '../system/listeners.ts';
 
+/** A request's line and headers together. */
+export const MAX_HEAD_BYTES = 64 * 1024;
+
 export type HeaderValues = Readonly<Record<string, string>>;
 
 export interface RequestHead {
@@ -12,7 +15,6 @@ export interface RequestHead {
   readonly query: string;
   /** Names are in lower case. */
   readonly headers: Readonly<Record<string, string | undefined>>;
-  readonly remoteAddress: string;
   readonly secure: boolean;
 }
 
@@ -27,6 +29,8 @@ export interface ExchangeWatcher {
 export interface Exchange {
   readonly over: boolean;
   watcher: ExchangeWatcher | undefined;
+  /** Looked up when first read, and empty if the exchange is over by then. */
+  readonly remoteAddress: string;
   /** Call it before the handler returns. A chunk is valid only during the callback. */
   readBody(take: (chunk: Buffer, last: boolean) => void): void;
   /** The whole response. With no body, it has no Content-Length either. */

@@ -15,28 +15,51 @@ import type {
   HttpListener,
   RequestHead,
 } from './engine.ts';
+import { MAX_HEAD_BYTES } from './engine.ts';
 
 type NodeRequest = IncomingMessage | Http2ServerRequest;
 type NodeResponse = ServerResponse | Http2ServerResponse;
 
 const NO_BYTES = Buffer.alloc(0);
-const MAX_HEADER_BYTES = 64 * 1024;
+/** Small devices leave out Host even under HTTP/1.1. */
+const HTTP1_OPTIONS = { maxHeaderSize: MAX_HEAD_BYTES, requireHostHeader: false };
 const MAX_HTTP2_STREAMS = 256;
 const HANDSHAKE_MS = 10_000;
 const IDLE_SESSION_MS = 120_000;
 
-const CRLF = Buffer.from('\r\n');
+const CRLF = '\r\n';
 
-// Node keeps a chunk until it is sent, so it needs a copy. One copy serves every reader of the same chunk.
-let last: Record<'chunk' | 'framed' | 'copy', Buffer> = { chunk: NO_BYTES, framed: NO_BYTES, copy: NO_BYTES };
+/** Node keeps a chunk until it is sent, so it needs a copy. One copy serves every reader of the same chunk. */
+class ChunkCopy {
+  /** With HTTP/1.1's framing, and without. */
+  framed: Buffer = NO_BYTES;
+  bare: Buffer = NO_BYTES;
+  #chunk: Buffer = NO_BYTES;
+  #memory: Buffer = NO_BYTES;
 
-function copyOf(chunk: Buffer): typeof last {
-  if (chunk === last.chunk) return last;
-  const size = Buffer.from(`${chunk.length.toString(16)}\r\n`);
-  const framed = Buffer.concat([size, chunk, CRLF]);
-  last = { chunk, framed, copy: framed.subarray(size.length, -CRLF.length) };
-  return last;
+  of(chunk: Buffer): this {
+    if (chunk === this.#chunk) return this;
+    const size = chunk.length.toString(16) + CRLF;
+    const end = size.length + chunk.length;
+    // A small chunk that a slow peer holds must not keep a large buffer alive.
+    if (this.#memory.length < end + CRLF.length || this.#memory.length > 4 * end)
+      this.#memory = Buffer.allocUnsafe(end + CRLF.length);
+    this.#memory.write(size, 'latin1');
+    this.#memory.set(chunk, size.length);
+    this.#memory.write(CRLF, end, 'latin1');
+    this.#chunk = chunk;
+    this.framed = this.#memory.subarray(0, end + CRLF.length);
+    this.bare = this.#memory.subarray(size.length, end);
+    return this;
+  }
+
+  /** Node still holds this copy, so the next needs other memory. */
+  held(): void {
+    this.#memory = NO_BYTES;
+  }
 }
+
+const copy = new ChunkCopy();
 
 class NodeExchange implements Exchange {
   over = false;
@@ -46,12 +69,18 @@ class NodeExchange implements Exchange {
   readonly #drained = (): void => this.watcher?.writable();
   /** Set while a chunked HTTP/1.1 body is being written. */
   #socket: Socket | undefined;
+  #remoteAddress: string | undefined;
 
   constructor(request: NodeRequest, response: NodeResponse) {
     this.#request = request;
     this.#response = response;
     response.on('error', ignore);
     response.on('close', () => this.#closed());
+  }
+
+  get remoteAddress(): string {
+    this.#remoteAddress ??= this.over ? '' : this.#request.socket.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, '');
+    return this.#remoteAddress ?? '';
   }
 
   readBody(take: (chunk: Buffer, last: boolean) => void): void {
@@ -82,9 +111,11 @@ class NodeExchange implements Exchange {
   write(chunk: Buffer): boolean {
     if (this.over) return false;
     const socket = this.#socket;
-    if (!socket) return (this.#response as Writable).write(copyOf(chunk).copy);
     // The response's own `write` makes four pieces of each chunk and holds them until the next tick.
-    return socket.write(copyOf(chunk).framed) || socket.writableLength === 0;
+    const room = socket ? socket.write(copy.of(chunk).framed) : (this.#response as Writable).write(copy.of(chunk).bare);
+    if (socket?.writableLength === 0) return true;
+    copy.held();
+    return room;
   }
 
   end(): void {
@@ -117,7 +148,6 @@ function readHead(request: NodeRequest, secure: boolean): RequestHead {
     path: target.slice(0, mark),
     query: target.slice(mark + 1),
     headers,
-    remoteAddress: request.socket.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, '') ?? '',
     secure,
   };
 }
@@ -125,7 +155,7 @@ function readHead(request: NodeRequest, secure: boolean): RequestHead {
 async function createServer(handler: Handler, certificate: Certificate | undefined): Promise<Server> {
   const serve = (request: NodeRequest, response: NodeResponse): void =>
     handler(readHead(request, certificate !== undefined), new NodeExchange(request, response));
-  if (!certificate) return (await import('node:http')).createServer({ maxHeaderSize: MAX_HEADER_BYTES }, serve);
+  if (!certificate) return (await import('node:http')).createServer(HTTP1_OPTIONS, serve);
 
   const { createSecureServer } = await import('node:http2');
   const settings = { maxConcurrentStreams: MAX_HTTP2_STREAMS };

@@ -1,19 +1,20 @@
 import type { Exchange, ExchangeWatcher } from './engine.ts';
 
 /** Anything larger is handed to the engine in slices, since the engine keeps a copy for each frozen peer. */
-export const WRITE_BYTES = 64 * 1024;
+export const WRITE_BYTES = 512 * 1024;
 
-const CROWD = 32;
+const CROWDED_AT_BYTES = 8 * 1024 * 1024;
 const CROWDED_WRITE_BYTES = 16 * 1024;
 const DEFAULT_STALL_MS = 30_000;
 /** uWS closes a socket 8 to 12 s after its last failed write, so a longer patience needs writes in between. */
 const NUDGE_MS = 4000;
 
-let blockedOutlets = 0;
+/** At most this much is in the engines' buffers. */
+let heldBytes = 0;
 
 /** Large writes are cheapest, but each peer that freezes leaves one in memory. So once many have, writes are small. */
-export function writeLimit(wanted: number): number {
-  return blockedOutlets < CROWD ? wanted : CROWDED_WRITE_BYTES;
+export function writeLimit(): number {
+  return heldBytes < CROWDED_AT_BYTES ? WRITE_BYTES : CROWDED_WRITE_BYTES;
 }
 
 export interface OutletUser {
@@ -37,6 +38,8 @@ export class Outlet implements ExchangeWatcher {
   #rest: Buffer | undefined;
   #stall: NodeJS.Timeout | undefined;
   #movedAt = 0;
+  /** Its part of `heldBytes`. */
+  #held = 0;
 
   /** It is a member of `open` until it is over. */
   constructor(exchange: Exchange, open: Set<Outlet>) {
@@ -52,13 +55,12 @@ export class Outlet implements ExchangeWatcher {
 
   /**
    * `chunk` is written whole and its memory is free again at once. `large` follows in slices as the peer takes them,
-   * and must not change. After false, write nothing until `drained`.
+   * and after false it must not change. Then write nothing until `drained`.
    */
   write(chunk: Buffer, large?: Buffer): boolean {
     this.#rest = large;
-    const taken = (chunk.length === 0 || this.#exchange.write(chunk)) && this.#writeRest();
+    const taken = (chunk.length === 0 || this.#send(chunk)) && this.#writeRest();
     if (!taken && !this.#exchange.over && !this.#stall) {
-      blockedOutlets++;
       this.#movedAt = performance.now();
       this.#stall = setInterval(() => this.#checkStall(), Math.min(NUDGE_MS, this.stallMs / 4)).unref();
     }
@@ -107,13 +109,24 @@ export class Outlet implements ExchangeWatcher {
   }
 
   #unblock(): void {
-    if (this.#stall) blockedOutlets--;
+    this.#hold(0);
     clearInterval(this.#stall);
     this.#stall = undefined;
   }
 
+  #send(chunk: Buffer): boolean {
+    const taken = this.#exchange.write(chunk);
+    if (!taken && !this.#exchange.over) this.#hold(chunk.length);
+    return taken;
+  }
+
+  #hold(bytes: number): void {
+    heldBytes += bytes - this.#held;
+    this.#held = bytes;
+  }
+
   #writeRest(): boolean {
-    while (this.#rest) if (!this.#exchange.write(this.#takeRest(writeLimit(WRITE_BYTES)) as Buffer)) return false;
+    while (this.#rest) if (!this.#send(this.#takeRest(writeLimit()) as Buffer)) return false;
     return true;
   }
 

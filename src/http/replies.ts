@@ -11,7 +11,7 @@ export function errorReply({ status, headers, message }: HttpError): Reply {
 }
 
 /** Later names win whatever their letter case. uWS checks nothing, so a line break here would forge a header. */
-function mergeHeaders(...layers: (HeaderValues | undefined)[]): HeaderValues {
+function mergeHeaders(layers: (HeaderValues | undefined)[]): HeaderValues {
   const merged = new Map<string, [string, string]>();
   for (const layer of layers) {
     for (const name in layer) {
@@ -22,6 +22,14 @@ function mergeHeaders(...layers: (HeaderValues | undefined)[]): HeaderValues {
   }
   merged.delete('content-length');
   return Object.fromEntries(merged.values());
+}
+
+let last: { layers: (HeaderValues | undefined)[]; merged: HeaderValues } = { layers: [], merged: {} };
+
+/** A flood of requests gets the same reply, so the last merge is kept. */
+function headersOf(...layers: (HeaderValues | undefined)[]): HeaderValues {
+  if (layers.some((layer, index) => layer !== last.layers[index])) last = { layers, merged: mergeHeaders(layers) };
+  return last.merged;
 }
 
 function pipe(body: Readable, outlet: Outlet): void {
@@ -48,7 +56,7 @@ export function sendReply(reply: Reply, to: Destination, outlets: Set<Outlet>): 
   const { exchange } = to;
   const { status = 200, json, open } = reply;
   const body = json === undefined ? reply.body : `${JSON.stringify(json)}\n`;
-  const headers = mergeHeaders(to.headers, json === undefined ? undefined : JSON_HEADERS, reply.headers);
+  const headers = headersOf(to.headers, json === undefined ? undefined : JSON_HEADERS, reply.headers);
   const readable = typeof body === 'object' && !Buffer.isBuffer(body) ? body : undefined;
   if (to.headOnly || exchange.over || status === 204 || status === 304) {
     readable?.destroy();

@@ -28,13 +28,20 @@ function decode(segment: string): string {
 
 export class Router {
   readonly #root = new Branch();
+  /** What the endpoints' own paths find, since most requests use one just as it is written. */
+  readonly #known = new Map<string, readonly Match[]>();
 
   constructor(endpoints: readonly Endpoint[]) {
     for (const endpoint of endpoints) this.#add(endpoint);
+    for (const { path } of endpoints) this.#known.set(path, this.#search(path));
   }
 
   /** The endpoints at a path, one for each method, with literal segments preferred. */
-  find(path: string): Match[] {
+  find(path: string): readonly Match[] {
+    return this.#known.get(path) ?? this.#search(path);
+  }
+
+  #search(path: string): Match[] {
     const segments = segmentsOf(path).map(decode);
     let branches = [this.#root];
     for (const segment of segments) {

@@ -17,6 +17,7 @@ import { type Endpoint, HttpError, wantsEventStream } from './endpoint.ts';
 import type { Certificate, Engine, Handler, HttpListener } from './engine.ts';
 import { nodeEngine } from './node-engine.ts';
 import { type Match, Router } from './router.ts';
+import { limitUnsentBytes } from './unsent-limit.ts';
 import { loadUws } from './uws-binary.ts';
 import { uwsEngine } from './uws-engine.ts';
 
@@ -105,18 +106,13 @@ export class HttpServer implements Service<HttpSetup> {
     const router = new Router(setup.endpoints);
     const certificate = await readCertificate(setup);
     const engine = chooseEngine(http);
-    const variant = certificate ? createHash('sha256').update(certificate.cert).digest('hex') : engine.name;
     const listeners = await this.#listeners.prepare(
-      [...listenerAddresses(http)].map(([name, address]) => ({
-        name,
-        address,
-        variant,
-        open: async () => {
-          const listener = await engine.listen(address, this.#handlerFor(name), certificate);
-          this.#opened.set(listener, name);
-          return listener;
-        },
-      })),
+      [...listenerAddresses(http)].map(([name, address]) => {
+        // Probes and proxies often speak HTTP/1.0, which uWS does not. It serves the listener that is for streams.
+        const own = name === 'http.listen' ? engine : nodeEngine;
+        const variant = certificate ? createHash('sha256').update(certificate.cert).digest('hex') : own.name;
+        return { name, address, variant, open: () => this.#open(name, address, own, certificate) };
+      }),
     );
     const commit = (): void => {
       listeners.commit();
@@ -137,6 +133,17 @@ export class HttpServer implements Service<HttpSetup> {
   stop(deadline: AbortSignal): Promise<void> {
     this.#listeners.close();
     return this.#disconnect([...this.#opened.keys()], deadline);
+  }
+
+  async #open(name: ListenerName, address: Address, engine: Engine, certificate?: Certificate): Promise<HttpListener> {
+    const listener = await engine.listen(address, this.#handlerFor(name), certificate);
+    this.#opened.set(listener, name);
+    if (name === 'http.monitor_addr') return listener;
+    await limitUnsentBytes(listener.address.port).catch((error: unknown) => {
+      const text = 'many frozen readers could slow the others; install perl, or set net.ipv4.tcp_notsent_lowat';
+      this.#log.warn({ cause: describeError(error) }, text);
+    });
+    return listener;
   }
 
   async #disconnect(listeners: readonly HttpListener[], deadline: AbortSignal): Promise<void> {

@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import type * as uws from '@trufflesuite/uws-js-unofficial';
+import { MAX_HEAD_BYTES } from './engine.ts';
 
 export type Uws = typeof uws;
 
@@ -10,6 +11,8 @@ const require = createRequire(import.meta.url);
  * point is never loaded: with no binary it swaps in a JavaScript imitation that cannot stream.
  */
 export function loadUws(): Uws | undefined {
+  // Upstream's build reads this as it loads. Its default of 4 KiB is less than a browser's cookies may be.
+  process.env.UWS_HTTP_MAX_HEADERS_SIZE ??= String(MAX_HEAD_BYTES);
   const binary = `uws_${process.platform}_${process.arch}_${process.versions.modules}.node`;
   for (const name of ['uWebSockets.js', `@trufflesuite/uws-js-unofficial/binaries/${binary}`]) {
     try {

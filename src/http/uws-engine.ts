@@ -28,6 +28,7 @@ class UwsExchange implements Exchange {
   over = false;
   watcher: ExchangeWatcher | undefined;
   readonly #response: HttpResponse;
+  #remoteAddress: string | undefined;
 
   constructor(response: HttpResponse) {
     this.#response = response;
@@ -35,6 +36,11 @@ class UwsExchange implements Exchange {
       this.over = true;
       this.watcher?.closed();
     });
+  }
+
+  get remoteAddress(): string {
+    this.#remoteAddress ??= this.over ? '' : remoteAddress(this.#response);
+    return this.#remoteAddress;
   }
 
   readBody(take: (chunk: Buffer, last: boolean) => void): void {
@@ -100,7 +106,7 @@ function remoteAddress(response: HttpResponse): string {
 
 const shortIpv6 = (text: string): string => text && new URL(`http://[${text}]`).hostname.slice(1, -1);
 
-function readHead(request: HttpRequest, response: HttpResponse): RequestHead {
+function readHead(request: HttpRequest): RequestHead {
   const headers: Record<string, string> = Object.create(null);
   request.forEach((name, value) => {
     headers[name] = name in headers ? `${headers[name]}${name === 'cookie' ? ';' : ','} ${value}` : value;
@@ -110,7 +116,6 @@ function readHead(request: HttpRequest, response: HttpResponse): RequestHead {
     path: request.getUrl(),
     query: request.getQuery() ?? '',
     headers,
-    remoteAddress: remoteAddress(response),
     secure: false,
   };
 }
@@ -130,7 +135,7 @@ async function whyNot(address: Address): Promise<unknown> {
 async function listen(uws: Uws, { host, port }: Address, handler: Handler): Promise<HttpListener> {
   const { address: ip } = await lookup(host);
   const app = uws.App() as App;
-  app.any('/*', (response, request) => handler(readHead(request, response), new UwsExchange(response)));
+  app.any('/*', (response, request) => handler(readHead(request), new UwsExchange(response)));
   const bind = (wanted: number): Promise<us_listen_socket | false> =>
     new Promise((resolve) => (app.listen as unknown as Listen).call(app, ip, wanted, LISTEN_EXCLUSIVE_PORT, resolve));
   let socket = await bind(port);

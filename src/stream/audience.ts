@@ -1,5 +1,6 @@
 import type { Message } from '../core/message.ts';
 import { batch } from './batch.ts';
+import type { Slice } from './catch-up.ts';
 import { type Frame, noticeFrame } from './frame.ts';
 import type { Matcher } from './matching-time.ts';
 import { Newest } from './newest.ts';
@@ -10,7 +11,17 @@ import { indexAfter } from './ring.ts';
 import type { Selection } from './selection.ts';
 import type { Stream } from './stream.ts';
 
-/** The readers of the same streams with the same filters. A message is matched once and copied once for all of them. */
+/** A batch is copied, and the clock read, once for this many readers. */
+const READERS_PER_TURN = 64;
+
+/** One pass over the live readers, after which all have had the frames up to `through`. */
+interface Lap {
+  readonly readers: Iterator<Reader, undefined>;
+  readonly through: number;
+  next: Reader | undefined;
+}
+
+/** The readers of the same streams with the same filters. A message is matched once for all of them. */
 export class Audience implements Matcher {
   readonly streams: readonly Stream[];
   readonly selection: Selection;
@@ -18,12 +29,11 @@ export class Audience implements Matcher {
   /** The last event that was offered, since an index may name an audience twice. */
   offered = 0;
   lastSteps = 0;
-  /** Those who have had everything up to the pending frames. The rest read from the rings until they have. */
+  /** Those who have had everything but some pending frames. The rest read from the rings until they have. */
   readonly #live = new Set<Reader>();
-  /** Those who caught up while frames were pending, and so have had some of them. */
-  readonly #joining = new Set<Reader>();
   readonly #throttle: { held: Newest; pacer: Pacer } | undefined;
   #pending: Frame[] = [];
+  #lap: Lap | undefined;
 
   constructor(streams: readonly Stream[], selection: Selection, multiplexed: boolean) {
     this.streams = streams;
@@ -36,7 +46,7 @@ export class Audience implements Matcher {
   }
 
   get listening(): boolean {
-    return this.#live.size + this.#joining.size > 0;
+    return this.#live.size > 0;
   }
 
   /** Whether live readers have been given every match so far. */
@@ -45,12 +55,11 @@ export class Audience implements Matcher {
   }
 
   join(reader: Reader): void {
-    (this.#pending.length > 0 ? this.#joining : this.#live).add(reader);
+    this.#live.add(reader);
   }
 
   leave(reader: Reader): void {
     this.#live.delete(reader);
-    this.#joining.delete(reader);
     if (this.listening) return;
     this.#throttle?.pacer.cancel();
     this.#throttle?.held.take();
@@ -76,29 +85,32 @@ export class Audience implements Matcher {
 
   /** Leaves this event and later ones for each reader to match as it catches up, when there is time. */
   defer(sequence: number): void {
-    this.flush();
+    this.flush(sequence, undefined);
     const after = (this.#throttle?.held.take()[0]?.sequence ?? sequence) - 1;
     for (const reader of this.#live) reader.fallBehind(after);
   }
 
-  flush(): void {
-    const frames = this.#pending;
-    if (frames.length === 0) return;
-    this.#pending = [];
-    this.#write(frames, 0, this.#live);
-    if (this.#joining.size === 0) return;
-    for (const reader of this.#joining) {
-      this.#joining.delete(reader);
-      this.#live.add(reader);
-      this.#write(frames, indexAfter(frames, reader.position), [reader]);
+  /** Gives every live reader the pending frames, at least up to `through`. False if the slice ended first. */
+  flush(through: number, slice: Slice | undefined): boolean {
+    while (this.#pending.length > 0 && (this.#pending[0] as Frame).sequence <= through) {
+      if (slice?.over) return false;
+      const last = (this.#pending.at(-1) as Frame).sequence;
+      this.#lap ??= { readers: this.#live.values(), through: last, next: undefined };
+      this.#write(nextTurn(this.#lap), last);
+      slice?.readClock();
+      if (this.#lap.next) continue;
+      this.#pending = this.#pending.slice(indexAfter(this.#pending, this.#lap.through));
+      this.#lap = undefined;
     }
+    return true;
   }
 
-  #write(frames: readonly Frame[], from: number, readers: Iterable<Reader>): void {
-    for (let next = from; next < frames.length; ) {
+  #write(readers: readonly Reader[], last: number): void {
+    const frames = this.#pending;
+    for (let next = indexAfter(frames, readers[0]?.position ?? last); next < frames.length; ) {
       batch.reset(this.multiplexed);
       while (next < frames.length && batch.add(frames[next] as Frame)) next++;
-      for (const reader of readers) reader.offer(batch);
+      for (const reader of readers) if (this.#live.has(reader)) reader.offer(batch);
     }
   }
 
@@ -106,4 +118,17 @@ export class Audience implements Matcher {
     const frames = this.#throttle?.held.take() ?? [];
     if (frames.length > 0) for (const reader of this.#live) reader.offerThrottled(frames);
   }
+}
+
+/** The lap's next few readers, who have all got equally far. */
+function nextTurn(lap: Lap): Reader[] {
+  const turn: Reader[] = [];
+  let reader = lap.next ?? lap.readers.next().value;
+  const position = reader?.position;
+  while (reader && reader.position === position && turn.length < READERS_PER_TURN) {
+    turn.push(reader);
+    reader = lap.readers.next().value;
+  }
+  lap.next = reader;
+  return turn;
 }

@@ -1,18 +1,17 @@
-import { writeLimit } from '../http/outlet.ts';
+import { WRITE_BYTES, writeLimit } from '../http/outlet.ts';
 import { copyBytes, type Frame } from './frame.ts';
 
 /** A snapshot event has no id: a reader that loses the connection half way must not resume from there. */
 const SNAPSHOT_HEAD = Buffer.from('event: snapshot\ndata: {');
-const BATCH_BYTES = 128 * 1024;
 
 /** Frames joined for one write. It is filled, sent to any number of readers and filled again, all in one turn. */
 export class Batch {
   readonly frames: Frame[] = [];
   multiplexed = false;
-  /** The rest of a large last frame, which is not copied. */
+  /** A large last frame, or the rest of it, which is not copied. */
   large: Buffer | undefined;
-  #scratch = Buffer.allocUnsafeSlow(BATCH_BYTES);
-  #limit = BATCH_BYTES;
+  #scratch = Buffer.allocUnsafeSlow(WRITE_BYTES);
+  #limit = WRITE_BYTES;
   #size = 0;
   #bytes: Buffer | undefined;
   // Neighbours in a ring are copied together.
@@ -20,7 +19,7 @@ export class Batch {
   #runStart = 0;
   #runLength = 0;
 
-  reset(multiplexed: boolean, limit = writeLimit(BATCH_BYTES)): void {
+  reset(multiplexed: boolean, limit = writeLimit()): void {
     this.#limit = limit;
     this.multiplexed = multiplexed;
     this.frames.length = this.#size = this.#runLength = 0;
@@ -34,17 +33,19 @@ export class Batch {
     if (this.frames.length > 0 && (size > this.#limit || this.large)) return false;
     this.frames.push(frame);
     const { buffer, start, length, bodyOffset } = frame;
+    const asItIs = !asSnapshot && !label;
     if (asSnapshot) this.#append(SNAPSHOT_HEAD, 0, SNAPSHOT_HEAD.length);
-    else this.#append(buffer, start, bodyOffset);
+    else if (label) this.#append(buffer, start, bodyOffset);
     if (label) this.#append(label, 0, label.length);
-    if (frame.large) this.large = buffer.subarray(start + bodyOffset, start + length);
-    else this.#append(buffer, start + bodyOffset, length - bodyOffset);
+    const skipped = asItIs ? 0 : bodyOffset;
+    if (frame.large) this.large = buffer.subarray(start + skipped, start + length);
+    else this.#append(buffer, start + skipped, length - skipped);
     return true;
   }
 
   /** Whether readers have frozen since it was filled, so that more of them should not be left holding this much. */
   get tooLarge(): boolean {
-    return this.frames.length > 1 && this.#size > writeLimit(BATCH_BYTES);
+    return this.frames.length > 1 && this.#size > writeLimit();
   }
 
   get bytes(): Buffer {

@@ -2,6 +2,7 @@ import type { Caller } from '../http/endpoint.ts';
 import type { Outlet, OutletUser } from '../http/outlet.ts';
 import type { Batch } from './batch.ts';
 import { lastSequence } from './event-ids.ts';
+import { pin } from './frame.ts';
 import { bookmark, FILLER, heartbeat, opening } from './notices.ts';
 import type { Reader, Target } from './reader.ts';
 import type { Stream } from './stream.ts';
@@ -41,6 +42,7 @@ export class Connection implements Target, OutletUser {
 
   send({ bytes, large }: Batch): void {
     if (this.#outlet.write(bytes, large)) this.#push();
+    else if (large) pin(large);
   }
 
   /** Writes something that a blocked reader can do without. */

@@ -60,33 +60,42 @@ function timeMember(time: number): Buffer {
   return lastTimeMember;
 }
 
+/** 0 for a line break. A look-up is quicker than a branch that the processor cannot foresee. */
+const STAYS = new Uint8Array(256).fill(1).fill(0, 0x0a, 0x0b).fill(0, 0x0d, 0x0e);
+
 /** Valid JSON has line breaks only between its tokens, where they mean nothing. */
 function putWithoutLineBreaks(target: Buffer, from: number, json: Uint8Array): number {
   let at = from;
   for (let index = 0; index < json.length; index++) {
     const byte = json[index] as number;
-    if (byte !== 0x0a && byte !== 0x0d) target[at++] = byte;
+    target[at] = byte;
+    at += STAYS[byte] as number;
   }
   return at;
 }
 
+function putJson(target: Buffer, at: number, payload: Buffer): number {
+  const json = textStart(payload) > 0 ? payload.subarray(textStart(payload)) : payload;
+  return seen.lineBreak ? putWithoutLineBreaks(target, at, json) : putBytes(target, at, json);
+}
+
 /** Writes a message's frame, with the payload last. No message can end the data line or start another. */
 export function encodeFrame(message: Message, sequence: number, space: FrameSpace): Frame {
-  const { id, subject, headers } = message;
-  let { payload } = message;
+  const { id, subject, headers, payload } = message;
   let extras = message.retained ? ',"retained":true' : '';
   if (headers !== NO_HEADERS && Object.keys(headers).length > 0) extras += `,"headers":${JSON.stringify(headers)}`;
 
-  const json = documentIsJson(payload) && (!seen.nonAscii || isUtf8(payload));
-  if (!json) {
+  // A JSON string, with one character for each byte.
+  let quoted: string | undefined;
+  if (!documentIsJson(payload) || (seen.nonAscii && !isUtf8(payload))) {
     const text = isUtf8(payload);
     extras += text ? ',"encoding":"text"' : ',"encoding":"base64"';
-    payload = Buffer.from(text ? JSON.stringify(payload.toString()) : `"${payload.toString('base64')}"`);
-  } else if (textStart(payload) > 0) {
-    payload = payload.subarray(textStart(payload));
+    // Only ASCII is ever escaped, so UTF-8 need not be decoded.
+    quoted = text ? JSON.stringify(payload.toString('latin1')) : `"${payload.toString('base64')}"`;
   }
 
-  const room = FIXED_BYTES + BYTES_PER_UNIT * (id.length + subject.length) + 3 * extras.length + payload.length;
+  const room =
+    FIXED_BYTES + BYTES_PER_UNIT * (id.length + subject.length) + 3 * extras.length + (quoted ?? payload).length;
   const frame = space.reserve(room, sequence);
   const { buffer, start } = frame;
   let at = putBytes(buffer, putCount(buffer, putBytes(buffer, start, ID_LINE), sequence), EVENT_LINE);
@@ -97,7 +106,7 @@ export function encodeFrame(message: Message, sequence: number, space: FrameSpac
   if (extras) at += buffer.write(extras, at);
   at = putAscii(buffer, at, ',"payload":');
   frame.payloadOffset = at - start;
-  at = json && seen.lineBreak ? putWithoutLineBreaks(buffer, at, payload) : putBytes(buffer, at, payload);
+  at = quoted === undefined ? putJson(buffer, at, payload) : at + buffer.write(quoted, at, 'latin1');
   frame.length = putAscii(buffer, at, '}\n\n') - start;
   return frame;
 }

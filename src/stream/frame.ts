@@ -1,9 +1,9 @@
 import { Message } from '../core/message.ts';
-import { WRITE_BYTES } from '../http/outlet.ts';
 import { transient } from './transient.ts';
 
 /** Between the payload and the end of a frame: `}` and a blank line. */
 const TAIL_BYTES = 3;
+const LARGE_BYTES = 64 * 1024;
 
 /**
  * One event as it goes on the wire, somewhere in a buffer. A frame in a ring is valid only until the ring moves on;
@@ -31,9 +31,9 @@ export class Frame {
     this.sequence = sequence;
   }
 
-  /** A large frame has a buffer of its own that is never written again. */
+  /** A large frame is written from where it lies, and not copied into a batch. */
   get large(): boolean {
-    return this.length > WRITE_BYTES;
+    return this.length > LARGE_BYTES;
   }
 
   /** As much of its message as filters look at: the subject and payload. */
@@ -51,9 +51,8 @@ export class Frame {
 
   /** A copy in memory of its own, which is that of `old` if nobody else holds it. */
   copyOver(old: Frame | undefined): Frame {
-    if (this.large) return this;
     const { length } = this;
-    const fits = old && !old.shared && !old.large && length <= old.buffer.length && old.buffer.length <= 2 * length;
+    const fits = old && !old.shared && length <= old.buffer.length && old.buffer.length <= 2 * length;
     // Not from Node's pool, where one small survivor would pin a whole slab. The spare bytes let a value grow a digit.
     const copy = fits ? old : new Frame(this.label, Buffer.allocUnsafeSlow(length + 16), 0, 0);
     copyBytes(this.buffer, this.start, length, copy.buffer, 0);
@@ -65,6 +64,12 @@ export class Frame {
     return copy;
   }
 }
+
+const pinned = new WeakSet<ArrayBufferLike>();
+
+/** Keeps a ring from reusing the memory under these bytes, which a blocked reader has yet to be sent. */
+export const pin = (bytes: Buffer): void => void pinned.add(bytes.buffer);
+export const isPinned = (bytes: Buffer): boolean => pinned.has(bytes.buffer);
 
 /** Buffer's own `copy`, without its checks of the arguments. */
 export function copyBytes(source: Buffer, from: number, length: number, target: Buffer, at: number): void {

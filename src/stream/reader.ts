@@ -35,7 +35,7 @@ interface Run {
  */
 export class Reader implements Laggard {
   heavy = false;
-  /** The sequence number at which it last became live. */
+  /** While it is live, it has had all that it wants up to this sequence number. */
   position = 0;
   readonly audience: Audience;
   readonly #target: Target;
@@ -84,8 +84,12 @@ export class Reader implements Laggard {
 
   /** From the audience, while live. */
   offer(frames: Batch): void {
-    if (this.#target.blocked || frames.tooLarge) this.fallBehind((frames.frames[0] as Frame).sequence - 1);
-    else this.#target.send(frames);
+    if (this.#target.blocked || frames.tooLarge) {
+      this.fallBehind((frames.frames[0] as Frame).sequence - 1);
+      return;
+    }
+    this.position = (frames.frames.at(-1) as Frame).sequence;
+    this.#target.send(frames);
   }
 
   /** From a throttled audience, while live. */

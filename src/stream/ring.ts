@@ -1,12 +1,13 @@
 import { Fifo } from '../core/fifo.ts';
 import type { Message } from '../core/message.ts';
-import { WRITE_BYTES } from '../http/outlet.ts';
+import { firstAbove } from '../core/search.ts';
 import { encodeFrame, type FrameSpace } from './encode.ts';
-import { Frame } from './frame.ts';
+import { Frame, isPinned } from './frame.ts';
 import { transient } from './transient.ts';
 
 /** For each frame: its sequence number (8 bytes), length, payload offset (4 each) and body offset (1). */
 const SLOT_BYTES = 17;
+const SEGMENT_BYTES = 64 * 1024;
 const MIN_SEGMENTS = 8;
 
 /** Frames from the front of a buffer and their slots from the back, so that a held event costs no object. */
@@ -60,17 +61,6 @@ class Segment {
 
 const framesOf = transient((_: Segment): Frame[] => []);
 
-/** The first index whose sequence number is above `after`, or `count` if there is none. */
-function firstAbove(after: number, count: number, sequenceAt: (index: number) => number): number {
-  let [low, high] = [0, count];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (sequenceAt(middle) > after) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
-
 export const indexAfter = (frames: readonly Frame[], after: number): number =>
   firstAbove(after, frames.length, (index) => (frames[index] as Frame).sequence);
 
@@ -83,8 +73,8 @@ export class Ring implements FrameSpace {
   readonly #label: Buffer;
   readonly #segments = new Fifo<Segment>();
   #newest: Segment | undefined;
-  /** A busy stream writes into the buffer that it dropped last, and so leaves the garbage collector nothing. */
-  #spare: Buffer | undefined;
+  /** A busy stream writes into the buffers that it dropped last: each 64 MB of new ones costs a full collection. */
+  readonly #spares: Buffer[] = [];
 
   constructor(label: Buffer, capacity: number, createdAt: number) {
     this.#label = label;
@@ -100,19 +90,17 @@ export class Ring implements FrameSpace {
       const { buffer, lastSequence } = this.#segments.shift() as Segment;
       this.bytes -= buffer.length;
       this.lostThrough = lastSequence;
-      if (buffer.length === this.#segmentBytes) this.#spare = buffer;
+      if (!isPinned(buffer)) this.#keepSpare(buffer);
     }
     return frame;
   }
 
   reserve(bytes: number, sequence: number): Frame {
     if (!this.#newest || this.#newest.room < bytes) {
-      const size = Math.max(this.#segmentBytes, bytes + SLOT_BYTES);
-      const buffer = this.#spare?.length === size ? this.#spare : Buffer.allocUnsafeSlow(size);
-      this.#spare = undefined;
+      const buffer = this.#bufferOf(Math.max(this.#segmentBytes, bytes + SLOT_BYTES));
       this.#newest = new Segment(buffer, this.#label);
       this.#segments.push(this.#newest);
-      this.bytes += size;
+      this.bytes += buffer.length;
     }
     return new Frame(this.#label, this.#newest.buffer, this.#newest.used, sequence);
   }
@@ -124,7 +112,18 @@ export class Ring implements FrameSpace {
     return segment ? segment.complete(framesOf(segment)) : [];
   }
 
+  #keepSpare(buffer: Buffer): void {
+    const spares = this.#spares;
+    spares.push(buffer);
+    while (spares.reduce((bytes, { length }) => bytes + length, 0) > this.capacity / MIN_SEGMENTS) spares.shift();
+  }
+
+  #bufferOf(size: number): Buffer {
+    const index = this.#spares.findLastIndex(({ length }) => length >= size && length < 2 * size);
+    return index < 0 ? Buffer.allocUnsafeSlow(size) : (this.#spares.splice(index, 1)[0] as Buffer);
+  }
+
   get #segmentBytes(): number {
-    return Math.min(WRITE_BYTES, Math.floor(this.capacity / MIN_SEGMENTS));
+    return Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS));
   }
 }

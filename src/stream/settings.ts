@@ -25,5 +25,5 @@ export const DEFAULT_STREAM_SETTINGS = {
 
 /** Even a quiet stream fills its ring in time, so many streams share a total that a small Pi can spare. */
 export function defaultReplayBytes(streams: number): number {
-  return Math.max(MIB / 4, Math.min(8 * MIB, Math.floor((32 * MIB) / streams)));
+  return Math.max(MIB / 32, Math.min(8 * MIB, Math.floor((32 * MIB) / streams)));
 }

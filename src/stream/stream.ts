@@ -1,24 +1,20 @@
 import type { Logger } from 'pino';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
+import { countGarbage } from '../system/buffer-garbage.ts';
 import { type ThrottledLog, throttled } from '../system/log.ts';
 import type { Audience } from './audience.ts';
 import type { Connection } from './connection.ts';
 import { encodeFrame } from './encode.ts';
 import { nextSequence } from './event-ids.ts';
 import { FilterIndex } from './filter-index.ts';
+import { Flusher } from './flusher.ts';
 import { Frame } from './frame.ts';
 import { MatchingTime } from './matching-time.ts';
 import type { GapReason } from './notices.ts';
-import { Pacer } from './pacer.ts';
 import { Ring } from './ring.ts';
 import type { StreamSettings } from './settings.ts';
 import { Snapshot } from './snapshot.ts';
-
-/** A busy stream writes to each reader about once a display frame, since the cost of fan-out is in the writes. */
-const FLUSH_MS = 16;
-/** With this much waiting, writes are large enough that waiting longer would save nothing. */
-const FLUSH_BYTES = 256 * 1024;
 
 const GAP_WARNINGS: Partial<Record<GapReason, string>> = {
   slow_reader: 'a slow reader missed events',
@@ -40,10 +36,7 @@ export class Stream {
   readonly #label: Buffer;
   readonly #log: ThrottledLog;
   readonly #metrics: Metrics;
-  readonly #pacer = new Pacer(FLUSH_MS, () => this.#flush());
-  readonly #unflushed = new Set<Audience>();
-  #unflushedBytes = 0;
-  #firstUnflushed = 0;
+  readonly #flusher = new Flusher();
   #heartbeat: NodeJS.Timeout | undefined;
 
   constructor(id: string, settings: StreamSettings, log: Logger, parentMetrics: Metrics) {
@@ -92,16 +85,12 @@ export class Stream {
   }
 
   publish(message: Message): void {
+    countGarbage(message.payload.length);
     const frame = this.ring.append(message, nextSequence());
     this.counters.events.value++;
     this.snapshot.update(message, frame);
     if (this.connections.size > 0) this.#offer(message, frame);
-    if (this.#unflushed.size === 0) return;
-    this.#firstUnflushed ||= frame.sequence;
-    this.#unflushedBytes += frame.length;
-    const urgent = this.#unflushedBytes >= FLUSH_BYTES || this.#firstUnflushed <= this.ring.lostThrough;
-    if (urgent) this.#pacer.runNow();
-    else this.#pacer.request();
+    this.#flusher.offered(frame, this.ring.lostThrough);
   }
 
   /** Keeps a message for snapshots, with no live event. */
@@ -111,7 +100,7 @@ export class Stream {
   }
 
   flush(): void {
-    this.#pacer.runNow();
+    this.#flusher.flushAll();
   }
 
   addConnection(connection: Connection): void {
@@ -158,15 +147,9 @@ export class Stream {
       audience.offered = frame.sequence;
       if (wanted === false) continue;
       audience.take(wanted ? frame : audience.tooCostly(this, frame.sequence), message);
-      this.#unflushed.add(audience);
+      this.#flusher.add(audience);
     }
     matchingTime.messageDone();
-  }
-
-  #flush(): void {
-    for (const audience of this.#unflushed) audience.flush();
-    this.#unflushed.clear();
-    this.#unflushedBytes = this.#firstUnflushed = 0;
   }
 
   #timeHeartbeats(): void {

@@ -58,6 +58,8 @@ export class Streams {
   readonly #metrics: Metrics;
   readonly #streams = new Map<string, Stream>();
   readonly #subscriptions = new Subscriptions();
+  /** Those with no `replay_buffer_size`. */
+  readonly #sharing = new Set<Stream>();
   readonly #closedAt = new Map<string, number>();
 
   constructor({ log, metrics }: { log: Logger; metrics: Metrics }) {
@@ -70,7 +72,7 @@ export class Streams {
     const stream = this.#streams.get(id) ?? new Stream(id, settings, this.#log, this.#metrics);
     this.#streams.set(id, stream);
     stream.configure(settings);
-    this.#shareMemory();
+    this.#shareMemory(stream, settings.replay_buffer_size);
     return stream;
   }
 
@@ -87,7 +89,7 @@ export class Streams {
     this.#streams.delete(id);
     this.#closedAt.set(id, performance.now());
     stream.close();
-    this.#shareMemory();
+    this.#shareMemory(stream, stream.ring.capacity);
   }
 
   /** The endpoint at a stream's own path. */
@@ -132,10 +134,12 @@ export class Streams {
     return this.#subscriptions.subscribe(request, streams, multiplexed);
   }
 
-  #shareMemory(): void {
-    const sharing = [...this.#streams.values()].filter(({ settings }) => settings.replay_buffer_size === undefined);
-    for (const { ring, settings } of this.#streams.values()) {
-      ring.capacity = settings.replay_buffer_size ?? defaultReplayBytes(sharing.length);
-    }
+  #shareMemory(changed: Stream, ownBytes: number | undefined): void {
+    const before = defaultReplayBytes(this.#sharing.size);
+    if (ownBytes === undefined) this.#sharing.add(changed);
+    else this.#sharing.delete(changed);
+    const share = defaultReplayBytes(this.#sharing.size);
+    changed.ring.capacity = ownBytes ?? share;
+    if (share !== before) for (const { ring } of this.#sharing) ring.capacity = share;
   }
 }

@@ -47,11 +47,53 @@ test.each([
   ['{"subject":"a/#"}', /wildcard/],
   ['{"subject":"a","value":21}', /"value" would be lost/],
   ['{"subject":"a","headers":[]}', /headers must be an object/],
+  ['{"subject":"a",}', /JSON object/],
   ['{"subject":"a","expires_at":"tomorrow"}', /RFC 3339/],
 ])('the envelope %s is refused with its cause', async (body, cause) => {
   const { post, messages } = await receiving();
   const reply = await post(body);
   expect([reply.status, reply.json().error, messages]).toEqual([400, expect.stringMatching(cause), []]);
+});
+
+const envelope = (more: object) => JSON.stringify({ subject: 'a', payload: 1, ...more });
+const manyHeaders = (length: number) => Object.fromEntries(Array.from({ length }, (_, n) => [n, '']));
+
+test.each<[string, number, (size: number) => [string, object?]]>([
+  ['id is longer than 256', 256, (size) => [envelope({ id: 'i'.repeat(size) })]],
+  ['more than 128 headers', 128, (size) => [envelope({ headers: manyHeaders(size) })]],
+  ['limit of 65536 bytes', 65_536, (size) => [envelope({ headers: { a: 'x'.repeat(size - 8) } })]],
+  ['longer than 65535 bytes', 65_535, (size) => [envelope({ subject: 's'.repeat(size) })]],
+  ['Idempotency-Key is longer than 256', 256, (size) => [envelope({}), { 'Idempotency-Key': 'k'.repeat(size) }]],
+  ['limit of 1048576 bytes', 1 << 20, (size) => [envelope({}).padEnd(size), { Connection: 'keep-alive' }]],
+])('the limit "%s" is exact', async (cause, limit, request) => {
+  const { post, messages } = await receiving();
+  expect((await post(...request(limit))).status).toBe(200);
+  expect((await post(...request(limit + 1))).text).toContain(cause);
+  expect(messages).toHaveLength(1);
+});
+
+test('past 16 MiB of requests that wait for room, the next is refused, and those that waited go in order', async () => {
+  const { post, messages, routes } = await receiving({ format: 'raw', max_dispatch_duration: '1ms' });
+  const room = deferred();
+  routes.room = room.promise;
+  const statuses = [];
+  for (let n = 0; n <= 16; n++) statuses.push((await post(Buffer.alloc(1 << 20, n))).status);
+  expect(statuses).toEqual([...Array(16).fill(504), 503]);
+  routes.room = undefined;
+  room.resolve();
+  await waitFor(() => messages.length === 16);
+  expect(messages.map(({ payload }) => payload[0])).toEqual([...Array(16).keys()]);
+});
+
+test('a reload does not wait for a held request, which is still answered', async () => {
+  const { post, messages, routes, receiver } = await receiving({ format: 'raw' });
+  const delivery = deferred();
+  routes.delivery = delivery.promise;
+  const reply = post('1');
+  await waitFor(() => messages.length);
+  await receiver.stop(new AbortController().signal, true);
+  delivery.resolve();
+  expect((await reply).status).toBe(200);
 });
 
 test('a raw body is the payload, within its limit and behind its key', async () => {
@@ -97,7 +139,7 @@ test('a request waits for room, times out with 504, and is refused after a stop'
   const room = deferred();
   routes.room = room.promise;
   expect([(await post('1')).status, messages.length]).toEqual([504, 0]);
-  const stopped = receiver.stop(new AbortController().signal);
+  const stopped = receiver.stop(new AbortController().signal, false);
   expect((await post('2')).status).toBe(503);
   routes.room = undefined;
   room.resolve();
@@ -122,5 +164,6 @@ test('beyond loopback a receiver needs a key or public: true, and paths cannot c
   await load('0.0.0.0:80', { public: true }, { api_key: 'a-key-for-publishers' });
   await expect(load('0.0.0.0:80', {})).rejects.toThrow(/needs an api_key/);
   await expect(load('127.0.0.1:80', { path: '/in' }, { path: '/in/' })).rejects.toThrow(/"in0" already has the path/);
-  await expect(load('127.0.0.1:80', { path: '/api/v1/admin/x' })).rejects.toThrow(/own API/);
+  for (const path of ['/api/v1/admin/x', '/api/v1/openapi.json', '/api/v1/history/a'])
+    await expect(load('127.0.0.1:80', { path })).rejects.toThrow(/own API/);
 });

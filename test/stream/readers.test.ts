@@ -5,7 +5,7 @@ import { Message } from '../../src/core/message.ts';
 import { FilterIndex } from '../../src/stream/filter-index.ts';
 import type { Frame } from '../../src/stream/frame.ts';
 import { parseSelection } from '../../src/stream/selection.ts';
-import { rig, settle, useFakeTime } from './rig.ts';
+import { type Peer, rig, settle, useFakeTime } from './rig.ts';
 
 useFakeTime();
 
@@ -35,7 +35,7 @@ describe('fan-out', () => {
     for (const n of count(5)) publish('s', padded(n, 1_000_000));
     settle();
     expect(other.story).toEqual(['0', '1', '2', '3', '4']);
-    expect(frozen.held.length).toBeLessThanOrEqual(65_536);
+    expect(frozen.held.length).toBeLessThanOrEqual(512 * 1024);
     frozen.allow();
     settle();
     expect(frozen.story).toEqual(other.story);
@@ -47,10 +47,48 @@ describe('fan-out', () => {
     for (const peer of crowd) peer.allow(0);
     for (const n of count(40)) publish('s', padded(n, 5000));
     settle();
-    expect(crowd.filter(({ held }) => held.length > 16_384)).toHaveLength(32);
+    const large = crowd.map(({ held }) => held.length).filter((bytes) => bytes > 16_384);
+    expect(large.reduce((sum, bytes) => sum + bytes) / 2 ** 20).toBeCloseTo(8, 0);
     for (const peer of crowd) peer.allow();
     settle();
     for (const peer of crowd) expect(peer.story).toEqual(count(40).map(String));
+  });
+
+  test('a reader that blocks within a large event gets the rest of it, though the ring has moved on', () => {
+    const { connect, publish } = rig();
+    const [frozen, other] = [connect('', undefined, 1000), connect()];
+    const event = (n: number) => ({ n, pad: String(n % 10).repeat(600_000 + (n % 3) * 100_000) });
+    for (const n of count(30)) publish('s', event(n));
+    frozen.allow();
+    settle();
+    expect(frozen.story).toEqual(['0', 'gap slow_reader']);
+    for (const peer of [frozen, other]) {
+      const whole = ({ data }: Peer['events'][0]) => data.reason || data.payload.pad === event(data.payload.n).pad;
+      expect(peer.events.every(whole)).toBe(true);
+    }
+  });
+
+  test('a long sweep lets messages in, and each reader gets all that has come by its turn in one write', () => {
+    const { connect, publish } = rig();
+    const crowd = count(300).map(() => connect());
+    const before = crowd[0]?.writes ?? 0;
+    const writes = () => crowd.reduce((sum, peer) => sum + peer.writes, 0);
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => writes() / 10);
+    publish('s', 0);
+    setImmediate(() => publish('s', 1));
+    settle(0);
+    clock.mockRestore();
+    settle(100);
+    for (const peer of crowd) expect(peer.story).toEqual(['0', '1']);
+    expect([crowd[0], crowd[299]].map((peer) => (peer?.writes ?? 0) - before)).toEqual([2, 1]);
+  });
+
+  test('many streams share the memory for replay, and get it back when others close', async () => {
+    const { streams, a } = rig();
+    const more = count(1022).map((n) => streams.open(`s${n}`, a.settings));
+    expect([a.ring.capacity, more[1021]?.ring.capacity]).toEqual([32 << 10, 32 << 10]);
+    await Promise.all(more.map(({ id, settings }) => streams.close(id, settings, AbortSignal.abort())));
+    expect(a.ring.capacity).toBe(8 << 20);
   });
 
   test('a slow reader gets one gap and then fresh events, and loses nothing of a quiet stream', () => {
@@ -239,6 +277,21 @@ describe('throttle', () => {
     expect(peer.story).toEqual(['0', '5', '6']);
   });
 
+  test.each([
+    ['20,000 subjects', 20_000, 0],
+    ['8 MiB', 9, 1_000_000],
+  ])('what it holds leaves early at %s', (_, subjects, bytes) => {
+    const { connect, publish } = rig();
+    const peer = connect('throttle=1h');
+    for (const n of count(subjects + 1)) {
+      if (n === 1 || n === subjects) settle();
+      if (n === subjects) expect(peer.story).toEqual(['0']);
+      publish(`s/${n}`, padded(n, bytes));
+    }
+    settle();
+    expect(peer.story).toHaveLength(subjects + 1);
+  });
+
   test('filters first, and thins a replay too', () => {
     const { connect, publish } = rig();
     const { lastId } = connect();
@@ -330,6 +383,36 @@ describe('filters', () => {
     for (const n of count(10)) publish('s', { n: n + 10 });
     clock.mockRestore();
     expect(streams.list()[0]?.lagging).toBe(0);
+  });
+
+  test.each<[string, number, (size: number) => string]>([
+    [
+      'topic: at most 128',
+      128,
+      (size) =>
+        count(size)
+          .map((n) => `topic=${n}`)
+          .join('&'),
+    ],
+    ['topic: .* more than 128 levels', 128, (size) => `topic=${'/'.repeat(size - 1)}`],
+    ['group: .* 128 characters', 128, (size) => `group=${'g'.repeat(size)}`],
+    ['throttle: .* 24h', 86_400, (size) => `throttle=${size}s`],
+    [
+      'stream: at most 64',
+      64,
+      (size) =>
+        count(size)
+          .map((n) => `stream=s${n}`)
+          .join('&'),
+    ],
+    ['q: .* 16384 bytes', 16_384, (size) => `q="${'x'.repeat(size - 2)}"`],
+    ['q: .* 32 deep', 32, (size) => `q=${'['.repeat(size)}1${']'.repeat(size)}`],
+    ['q: .* 512 values', 512, (size) => `q=[${count(size - 1)}]`],
+  ])('the limit "%s" is exact', (cause, limit, query) => {
+    const { connect, streams, a } = rig();
+    for (const n of count(65)) streams.open(`s${n}`, a.settings);
+    expect(connect(query(limit)).lastId).toBeDefined();
+    expect(() => connect(query(limit + 1))).toThrow(new RegExp(cause));
   });
 
   test.each([

@@ -12,6 +12,7 @@ import { Streams } from '../../src/stream/streams.ts';
 export class Peer implements Exchange {
   over = false;
   watcher: ExchangeWatcher | undefined;
+  remoteAddress = '';
   room = Number.POSITIVE_INFINITY;
   writes = 0;
   held = Buffer.alloc(0);

@@ -4,7 +4,7 @@ import { MAX_ID_LENGTH } from '../../core/identity.ts';
 import type { Headers, MessageInit } from '../../core/message.ts';
 import { HttpError } from '../../http/endpoint.ts';
 import { topicNameProblem } from '../../match/topic.ts';
-import { documentIsJson, rawMembers } from '../../stream/json-syntax.ts';
+import { rawMembers } from '../../stream/json-syntax.ts';
 
 const MAX_HEADERS = 128;
 const MAX_HEADER_BYTES = 64 * 1024;
@@ -51,7 +51,7 @@ function expiryOf(time: string | undefined): number | undefined {
 
 /** Reads GoBridge's envelope. The payload keeps the bytes that it was written with. */
 export function readEnvelope(body: Buffer): MessageInit {
-  const written = documentIsJson(body) && isUtf8(body) ? rawMembers(body) : undefined;
+  const written = isUtf8(body) ? rawMembers(body) : undefined;
   if (!written) throw bad('the body must be a JSON object, such as {"subject":"a/b","payload":1}');
   // Go, and so GoBridge, matches member names in any letter case.
   const members = new Map([...written].map(([name, value]) => [name.toLowerCase(), value]));

@@ -1,12 +1,10 @@
+import { isPlaceholderKey, MIN_KEY_LENGTH } from '../../config/limits.ts';
 import { OperatorError } from '../../core/errors.ts';
 import type { Connector, PartContext } from '../connector.ts';
 import { readCredentials } from '../credentials.ts';
 import { HttpReceiver } from './receiver.ts';
 import { SseSender } from './sender.ts';
 import type { HttpReceiverConfig, SseSenderConfig } from './spec.ts';
-
-/** The same as for `api_key`, whose schema this code does not load. */
-const MIN_KEY_LENGTH = 16;
 
 /** As in GoBridge, a credentials file gives the key as its password. */
 async function keyOf(
@@ -15,6 +13,8 @@ async function keyOf(
 ): Promise<string | undefined> {
   if (options.api_key !== undefined || options.credentials_uri === undefined) return options.api_key;
   const { password = '' } = await readCredentials(options.credentials_uri, configDir);
+  if (isPlaceholderKey(password))
+    throw new OperatorError('credentials_uri: its Password is a placeholder; choose a key');
   if (password.length >= MIN_KEY_LENGTH) return password;
   throw new OperatorError(
     `credentials_uri: its Password is the API key, and needs at least ${MIN_KEY_LENGTH} characters`,

@@ -58,9 +58,10 @@ export class HttpReceiver implements Receiver, Serving {
     this.#link.up();
   }
 
-  stop(deadline: AbortSignal): Promise<void> {
+  async stop(deadline: AbortSignal, retired: boolean): Promise<void> {
     this.#inlet = undefined;
-    return settledOrAborted(Promise.allSettled(this.#deliveries), deadline);
+    // After a reload the inlet lives on, and finishes what it was given.
+    if (!retired) await settledOrAborted(Promise.allSettled(this.#deliveries), deadline);
   }
 
   #handle({ body, query, header }: Request): Reply | Promise<Reply> {

@@ -8,7 +8,7 @@ import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spe
 import { receiverPath, senderPath } from './paths.ts';
 
 const MIB = 1024 * 1024;
-const RESERVED_PATH = /^\/(api\/v1\/(admin|monitor|console)(\/|$)|metrics\/?$)/;
+const RESERVED_PATH = /^\/(api\/v1\/(admin|monitor|console|history|openapi\.json)(\/|$)|metrics\/?$)/;
 
 const path = (): z.ZodOptional<z.ZodString> =>
   z
@@ -75,6 +75,9 @@ const senderOptions = z.strictObject({
 export type HttpReceiverConfig = ReceiverConfig<z.output<typeof receiverOptions>>;
 export type SseSenderConfig = SenderConfig<z.output<typeof senderOptions>>;
 
+/** For a config's receivers, or its senders: the id of the first at each path. */
+const owners = new WeakMap<object, Map<string, string>>();
+
 function checkPathIsFree<Part extends { id: string; transport: string }>(
   part: Part,
   siblings: readonly Part[],
@@ -82,8 +85,12 @@ function checkPathIsFree<Part extends { id: string; transport: string }>(
   report: Report,
 ): void {
   const place = (one: Part): string => pathOf(one).replace(/\/$/, '');
-  const first = siblings.find((other) => other.transport === 'http' && place(other) === place(part));
-  if (first && first.id !== part.id) report(['options', 'path'], `"${first.id}" already has the path ${pathOf(part)}`);
+  if (!owners.has(siblings)) {
+    const served = siblings.filter(({ transport }) => transport === 'http').reverse();
+    owners.set(siblings, new Map(served.map((one) => [place(one), one.id])));
+  }
+  const owner = owners.get(siblings)?.get(place(part)) ?? part.id;
+  if (owner !== part.id) report(['options', 'path'], `"${owner}" already has the path ${pathOf(part)}`);
 }
 
 function checkReceiver(receiver: HttpReceiverConfig, report: Report, config: Config): void {
