@@ -1,4 +1,8 @@
-import { connect, type Socket } from 'node:net';
+import { once } from 'node:events';
+import { connect as connectHttp2 } from 'node:http2';
+import { connect } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { connect as connectTls } from 'node:tls';
 import { generate } from 'mqtt-packet';
 import { Latencies } from './latencies.ts';
 import { connectPacket, type MqttLogin, packetSplitter } from './mqtt-wire.ts';
@@ -6,8 +10,12 @@ import { MARK, readStamp, STAMP_DIGITS } from './stamp.ts';
 
 const CONNECTS_AT_ONCE = 100;
 const DEFAULT_INSPECTED = 20;
+const HTTP2_WINDOW = 6 << 20;
 const NEWLINE = 10;
 const readBuffer = Buffer.allocUnsafe(1 << 20);
+
+const isInspected = (index: number, count: number, inspected: number): boolean =>
+  index % Math.ceil(count / Math.min(count, inspected)) === 0 || index === count - 1;
 
 export class Reader {
   /** Stamped messages; counted only if this reader is inspected. */
@@ -15,7 +23,7 @@ export class Reader {
   /** Bytes of the stream, without HTTP's framing. */
   bytes = 0;
   closed = false;
-  socket!: Socket;
+  socket!: Duplex;
   readonly inspected: boolean;
   readonly #readers: Readers;
   #tail: Buffer | undefined;
@@ -48,7 +56,7 @@ type Protocol = (
   reader: Reader,
   index: number,
   ready: (error?: Error) => void,
-) => { greeting: Buffer | string; onData(chunk: Buffer): void };
+) => { ca?: Buffer | undefined; greeting: Buffer | string; onData(chunk: Buffer): void };
 
 /**
  * Many connections on loopback. Reading every event of every one would make the load the bottleneck, so an evenly spread
@@ -63,12 +71,32 @@ export class Readers {
     port: number,
     count: number,
     path: string | ((index: number) => string),
-    { inspected = DEFAULT_INSPECTED, headers = '' } = {},
+    { inspected = DEFAULT_INSPECTED, headers = '', ca = undefined as Buffer | undefined } = {},
   ): Promise<Readers> {
     return new Readers().#open(port, count, inspected, (reader, index, ready) => ({
+      ca,
       greeting: `GET ${typeof path === 'string' ? path : path(index)} HTTP/1.1\r\nHost: 127.0.0.1\r\nAccept: text/event-stream\r\n${headers}\r\n`,
       onData: responseReader(reader, ready),
     }));
+  }
+
+  /** Each on a connection of its own, with a browser's window. */
+  static async http2(port: number, count: number, path: string, ca: Buffer): Promise<Readers> {
+    const readers = new Readers();
+    for (let index = 0; index < count; index++) {
+      const session = connectHttp2(`https://127.0.0.1:${port}`, { ca, settings: { initialWindowSize: HTTP2_WINDOW } });
+      await once(session, 'connect');
+      session.setLocalWindowSize(HTTP2_WINDOW);
+      const reader = new Reader(readers, isInspected(index, count, DEFAULT_INSPECTED));
+      reader.socket = session.request({ ':path': path }).on('data', (chunk) => reader.take(chunk, 0, chunk.length));
+      reader.socket.on('close', () => {
+        reader.closed = true;
+        session.destroy();
+      });
+      await once(reader.socket, 'data');
+      readers.all.push(reader);
+    }
+    return readers;
   }
 
   static mqtt(
@@ -120,16 +148,16 @@ export class Readers {
   }
 
   async #open(port: number, count: number, inspected: number, protocol: Protocol): Promise<this> {
-    const every = Math.ceil(count / Math.min(count, inspected));
     const openOne = (index: number): Promise<void> =>
       new Promise((resolve, reject) => {
-        const reader = new Reader(this, index % every === 0 || index === count - 1);
-        const { greeting, onData } = protocol(reader, index, (error) => (error ? reject(error) : resolve()));
+        const reader = new Reader(this, isInspected(index, count, inspected));
+        const { ca, greeting, onData } = protocol(reader, index, (error) => (error ? reject(error) : resolve()));
         const callback = (length: number): boolean => {
           onData(readBuffer.subarray(0, length));
           return true;
         };
-        reader.socket = connect({ port, host: '127.0.0.1', noDelay: true, onread: { buffer: readBuffer, callback } });
+        const options = { port, host: '127.0.0.1', noDelay: true, onread: { buffer: readBuffer, callback } };
+        reader.socket = ca ? connectTls({ ...options, ca }) : connect(options);
         reader.socket.on('error', reject).on('close', () => {
           reader.closed = true;
           reject(new Error('the server closed a reader'));

@@ -21,6 +21,8 @@ export interface Trial {
   p99: number;
   /** The server's share of one core. */
   cpu: number;
+  /** The load's, on the other core. */
+  loadCpu: number;
 }
 
 /** One run on fresh connections: at a fixed rate, or as fast as the server acknowledges. */
@@ -29,15 +31,17 @@ export async function trial(
   readerCount: number,
   rate: number | 'flood',
   seconds: number,
+  stragglerMs = STRAGGLER_MS,
 ): Promise<Trial> {
   const readers = await subject.readers(readerCount);
   const publisher = await subject.publisher();
   await sleep(100);
   readers.reset();
   const cpuBefore = cpuSeconds(subject.pid);
+  const loadBefore = cpuSeconds(process.pid);
   const start = performance.now();
   const due = await (rate === 'flood' ? publisher.flood(seconds) : publisher.paced(rate, seconds));
-  const patience = performance.now() + STRAGGLER_MS;
+  const patience = performance.now() + stragglerMs;
   while (!readers.have(due) && performance.now() < patience) await sleep(5);
   const elapsed = Math.max(seconds, (performance.now() - start) / 1000);
   const result = {
@@ -46,6 +50,7 @@ export async function trial(
     p50: readers.latencies.percentile(50),
     p99: readers.latencies.percentile(99),
     cpu: (cpuSeconds(subject.pid) - cpuBefore) / elapsed,
+    loadCpu: (cpuSeconds(process.pid) - loadBefore) / elapsed,
   };
   publisher.close();
   readers.close();

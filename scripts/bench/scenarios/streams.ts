@@ -1,16 +1,15 @@
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
+import { longestLiveDelay } from '../harness/live-delay.ts';
+import { SHAPES } from '../harness/payloads.ts';
 import { cpuSeconds, megabytes } from '../harness/processes.ts';
-import { roomSamples, type Sample } from '../harness/publisher.ts';
+import { Publisher, roomSamples, type Sample } from '../harness/publisher.ts';
 import { Readers } from '../harness/readers.ts';
 import { stampedPayload } from '../harness/stamp.ts';
-import { edgebridge, STREAM_PATH } from '../harness/subjects.ts';
-import { trial } from '../harness/trials.ts';
+import { edgebridge, mosquitto, STREAM_PATH } from '../harness/subjects.ts';
+import { type Subject, trial } from '../harness/trials.ts';
 
 const FILTERS = 1000;
 const ROOMS = 100;
@@ -25,7 +24,10 @@ const withQuery = (parameters: [string, string][]): string => `${STREAM_PATH}?${
 function roomMessages(): Sample[] {
   return Array.from({ length: ROOMS }, (_, room) => ({
     topic: `sensors/temperature/room-${room}`,
-    payload: stampedPayload(120, { value: 22.5, ...Object.fromEntries(TEN.map((field) => [`k${field}`, room])) }),
+    payload: stampedPayload(120, {
+      name: `room-${room}`,
+      ...Object.fromEntries(TEN.map((field) => [`k${field}`, room])),
+    }),
   }));
 }
 
@@ -76,18 +78,73 @@ async function filtered(bench: Bench, work: string, filter: Filter): Promise<voi
   readers.close();
 }
 
-/** The longest delay to a live reader for as long as some other work lasts. */
-async function longestLiveDelay(bench: Bench, gateway: GatewayProcess, work: () => Promise<void>): Promise<number> {
-  const ports = [gateway.port('http'), gateway.mqttPort].map(String);
-  const probe = fork(new URL('../harness/live-probe.ts', import.meta.url), ports);
-  bench.defer(() => probe.kill());
-  await once(probe, 'message');
-  await work();
-  probe.send('stop');
-  return (await once(probe, 'message'))[0];
+/** Messages a second that reach one reader, counted by the bytes that the first one took. */
+async function largeFlood(subject: Subject, bytes: number, seconds: number): Promise<number> {
+  const readers = await subject.readers(1);
+  const publisher = await subject.publisher();
+  const received = (): number => readers.all[0]?.bytes ?? 0;
+  await publisher.flood(1, 1);
+  await waitFor(() => received() > bytes / 2);
+  await sleep(20);
+  const [each, start] = [received(), performance.now()];
+  await publisher.flood(seconds);
+  const perSecond = ((received() / each - 1) * 1000) / (performance.now() - start);
+  publisher.close();
+  readers.close();
+  return perSecond;
 }
 
+const matcher = (name: string, value: unknown): object => ({ __match__: name, value });
+const withPattern = (pattern: object): string => withQuery([['q', JSON.stringify(pattern)]]);
+
+/** Readers whose filters no index can narrow, or who are not written to as the rest are. */
+const READER_KINDS: Record<string, [readers: number, path: (index: number) => string]> = {
+  '500 throttled to 100 ms': [500, () => withQuery([['throttle', '100ms']])],
+  '500 throttled, each differently': [500, (index) => withQuery([['throttle', `${100 + index}ms`]])],
+  '500 of three streams each': [500, () => '/events?stream=sse-temperature&stream=sse-humidity&stream=sse-other'],
+  '1,000 different thresholds': [1000, (index) => withPattern({ k0: matcher('greater-than', 98 + index / 1000) })],
+  '200 different regexes': [
+    200,
+    (index) => withPattern({ name: matcher('regex', `m-${index % ROOMS}(x{${index}})?$`) }),
+  ],
+};
+
 export const scenarios: Scenario[] = [
+  {
+    name: 'streams/payloads',
+    about: 'large payloads of each shape, from one publisher to one reader',
+    packages: ['mosquitto'],
+    async run(bench) {
+      const ours = await edgebridge(bench);
+      for (const bytes of [16_000, 256_000]) {
+        const options = { window: Math.ceil(1e6 / bytes) };
+        const samples = (payload: Buffer): Sample[] => [{ topic: 'sensors/temperature/a', payload }];
+        // Mosquitto never looks inside a payload.
+        const peer = await mosquitto(bench, samples(SHAPES.binary(bytes)), options);
+        const theirs = await largeFlood(peer, bytes, bench.seconds / 3);
+        bench.report(`${bytes} bytes: Mosquitto`, theirs, 'msg/s');
+        for (const [shape, make] of Object.entries(SHAPES)) {
+          const login = { port: ours.gateway.mqttPort };
+          const publisher = (): Promise<Publisher> => Publisher.mqtt(login, samples(make(bytes)), options);
+          const rate = await largeFlood({ ...ours, publisher }, bytes, bench.seconds / 5);
+          bench.report(`  ${shape}, ${(rate / theirs).toFixed(2)}x`, rate, 'msg/s');
+        }
+      }
+    },
+  },
+  {
+    name: 'streams/readers',
+    about: 'throttled, multiplexed and unindexed readers, at 2,000 messages/s on 100 subjects',
+    async run(bench) {
+      const subject = await edgebridge(bench, {}, roomMessages());
+      for (const [kind, [count, path]] of Object.entries(READER_KINDS)) {
+        const readers = (): Promise<Readers> => Readers.sse(subject.gateway.port('http'), count, path);
+        const { cpu, p99 } = await trial({ ...subject, readers }, count, 2000, bench.seconds / 3, 100);
+        bench.report(`${kind}, share of a core`, cpu, '');
+        bench.report(`${kind}, p99`, p99, 'ms');
+      }
+    },
+  },
   {
     name: 'streams/filters',
     about: '1,000 readers with 1,000 different filters, 1% matching, at 10,000 messages/s',
@@ -152,10 +209,7 @@ export const scenarios: Scenario[] = [
       for (const { socket } of frozen.all) socket.pause();
       const { complete, p99 } = await trial(subject, 20, 10_000, Math.max(8, bench.seconds));
       bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB', { atMost: 150 });
-      // Unbounded, 500 full sockets can exhaust the kernel's TCP memory, which slows every connection.
-      const bounded = Number(readFileSync('/proc/sys/net/ipv4/tcp_notsent_lowat', 'utf8')) < 2 ** 20;
-      const notes = `${bounded ? 'with' : 'without'} tcp_notsent_lowat${complete ? '' : ' (some were lost)'}`;
-      bench.report(`the other readers' p99, ${notes}`, p99, 'ms');
+      bench.report(`the other readers' p99${complete ? '' : ' (some were lost)'}`, p99, 'ms', { atMost: 50 });
       frozen.close();
     },
   },
