@@ -1,9 +1,12 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type GatewayProcess, type Loose, shippedConfig } from '../../../test/support/gateway-process.ts';
+import { stringify } from 'yaml';
+import { type GatewayProcess, type Loose, runCli, shippedConfig } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
-import type { Bench, Scenario } from '../harness/bench.ts';
+import type { Bench, Scenario, Target } from '../harness/bench.ts';
 import { diskBytesWritten, megabytes } from '../harness/processes.ts';
 import { Publisher } from '../harness/publisher.ts';
 import { stampedPayload } from '../harness/stamp.ts';
@@ -14,6 +17,8 @@ const RELOADS = 100;
 const RELOAD_EVERY_MS = 100;
 const RATE = 5000;
 const DEAD_LETTERS = 500_000;
+/** V8 first looks for memory to give back 8 s after a start, and the config reader leaves after 5 s. */
+const SETTLE_MS = 12_000;
 
 const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
 
@@ -21,6 +26,53 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
   await work();
   return performance.now() - start;
+}
+
+async function medianTime(runs: number, work: () => Promise<unknown>): Promise<number> {
+  const times: number[] = [];
+  while (times.length < runs) times.push(await timed(work));
+  return median(times);
+}
+
+async function succeeds(command: ReturnType<typeof runCli>): Promise<void> {
+  const { code, stdout, stderr } = await command;
+  if (code !== 0) throw new Error(stderr || stdout.slice(-200));
+}
+
+async function longestLiveDelay(bench: Bench, gateway: GatewayProcess, work: () => Promise<void>): Promise<number> {
+  const ports = [gateway.port('http'), gateway.mqttPort].map(String);
+  const probe = fork(new URL('../harness/live-probe.ts', import.meta.url), ports);
+  bench.defer(() => probe.kill());
+  await once(probe, 'message');
+  await work();
+  probe.send('stop');
+  return (await once(probe, 'message'))[0];
+}
+
+async function reportPause(bench: Bench, gateway: GatewayProcess, work: () => Promise<void>): Promise<void> {
+  bench.report('  the longest delay to a stream meanwhile', await longestLiveDelay(bench, gateway, work), 'ms');
+}
+
+function megabytesWithChildren(pid: number): number {
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [];
+  return children.reduce((total, child) => total + megabytesWithChildren(Number(child)), megabytes(pid));
+}
+
+async function idleMemory(bench: Bench): Promise<void> {
+  const subject = await edgebridge(bench);
+  const { gateway } = subject;
+  const restart = async (): Promise<number> => gateway.stop().then(() => timed(() => gateway.start()));
+  const starts = [await restart(), await restart(), await restart()];
+  bench.report('start to ready, with a store to check', median(starts), 'ms', { atMost: 500 });
+  const resident = async (what: string, wait: number, target?: Target): Promise<void> => {
+    await sleep(wait);
+    bench.report(what, megabytesWithChildren(gateway.pid), 'MB', target);
+  };
+  await resident('2 s later', 2000);
+  await resident('idle', SETTLE_MS - 2000, { atMost: 60 });
+  bench.report("  of which the process's own, not mapped files", megabytes(gateway.pid, 'RssAnon'), 'MB');
+  await gateway.reload(edited(0));
+  await resident('idle after a reload', SETTLE_MS);
 }
 
 /** The shipped config with `count` more rules, all of which differ from one `edition` to the next. */
@@ -80,17 +132,95 @@ async function reloadsUnderLoad(bench: Bench): Promise<void> {
   bench.report('growth over the next 100 reloads', (after / warm - 1) * 100, '%', { atMost: 10 });
 }
 
+/** A line for each rule, since 10,000 in YAML's block style would pass the limit on the file. */
+function manyRulesText(base: string, count: number, edition: number): string {
+  const { rules } = withRules(count - 2, edition).routes[0].resolver;
+  const lines = rules.map((rule: Loose) => `        - ${stringify(rule, { collectionStyle: 'flow', lineWidth: 0 })}`);
+  return base.replace(/(?<= {6}rules:\n)[\s\S]*/, () => lines.join(''));
+}
+
 async function reloadOfManyRules(bench: Bench): Promise<void> {
-  const gateway = await bench.startGateway(withRules(1000, 0));
-  const text = readFileSync(gateway.configFile, 'utf8');
-  const times: number[] = [];
-  for (let edition = 1; edition <= 9; edition++) {
-    const body = text.replaceAll('value: 0', `value: ${edition}`);
-    times.push(await timed(() => gateway.reload(body)));
-    await sleep(200);
+  for (const [count, repeats, target] of [
+    [1000, 7, { atMost: 250 }],
+    [10_000, 1],
+  ] as [number, number, Target?][]) {
+    const gateway = await bench.startGateway(shippedConfig());
+    const text = manyRulesText(readFileSync(gateway.configFile, 'utf8'), count, 0);
+    await gateway.restart(text);
+    let edition = 0;
+    const reload = (): Promise<void> => gateway.reload(text.replaceAll('value: 0', `value: ${++edition}`));
+    await reportPause(bench, gateway, async () => {
+      bench.report(`${count} rules, the first reload`, await timed(reload), 'ms', target);
+      bench.report(`${count} rules, those that follow at once`, await medianTime(repeats, reload), 'ms', target);
+    });
+    await gateway.stop();
   }
-  bench.report('the first reload', times[0] as number, 'ms', { atMost: 250 });
-  bench.report('the median of 9', median(times), 'ms', { atMost: 250 });
+}
+
+function withStreams(config: Loose, count: number): Loose {
+  for (let index = 0; index < count; index++) {
+    const id = `stream-${index}`;
+    config.senders.push({ id, transport: 'http' });
+    config.bindings.push({ id, sender_id: id });
+    config.routes[0].bindings.push(id);
+  }
+  return config;
+}
+
+async function pathsAndCommands(bench: Bench, config: Loose): Promise<void> {
+  const gateway = await bench.startGateway(config);
+  const message = { json: { subject: 'sensors/other/1', payload: '{"value":1}' } };
+  const paths = {
+    '/api/v1/monitor/health': {},
+    '/api/v1/monitor/topology': {},
+    '/api/v1/openapi.json': {},
+    '/metrics': {},
+    '/status': {},
+    '/config': {},
+    '/explain': message,
+    '/routes/sse-dispatch/inject': message,
+  };
+  await reportPause(bench, gateway, async () => {
+    for (const [path, init] of Object.entries(paths)) {
+      const ask = async (): Promise<void> => {
+        const response = await gateway.admin(path, init);
+        await response.arrayBuffer();
+        if (!response.ok) throw new Error(`${path} answered ${response.status}`);
+      };
+      bench.report(path, await medianTime(9, ask), 'ms');
+    }
+  });
+  const file = gateway.configFile;
+  const commands = {
+    '--help': () => runCli(['--help']),
+    check: () => runCli(['check', file]),
+    explain: () => runCli(['explain', '--config', file, '--topic', 'sensors/other/1']),
+    status: () => gateway.cli(['status']),
+    apply: () => gateway.cli(['apply', file]),
+    'dlq list': () => gateway.cli(['dlq', 'list']),
+  };
+  for (const [what, run] of Object.entries(commands)) {
+    bench.report(`edgebridge ${what}`, await medianTime(3, () => succeeds(run())), 'ms');
+  }
+}
+
+async function simulateAndTail(bench: Bench): Promise<void> {
+  const config = shippedConfig();
+  config.senders[0].options.replay_buffer_size = '128MiB';
+  const gateway = await bench.startGateway(config);
+  const count = 200_000;
+  const simulating = await timed(() => succeeds(gateway.cli(['simulate', '--rate', '1e9', '--count', String(count)])));
+  bench.report('edgebridge simulate', (count / simulating) * 1000, 'msg/s');
+  const publisher = await Publisher.mqtt({ port: gateway.mqttPort });
+  bench.defer(() => publisher.close());
+  for (const flags of [[], ['--json']]) {
+    const tail = succeeds(gateway.cli(['tail', 'sse-temperature', '--count', String(count), ...flags]));
+    const readers = async (): Promise<number> => (await gateway.adminJson('/status')).streams[0].clients;
+    await waitFor(async () => (await readers()) === 1, 'tail to connect');
+    const tailing = await timed(() => Promise.all([publisher.flood(60, count), tail]));
+    bench.report(`edgebridge tail ${flags}`, (count / tailing) * 1000, 'msg/s');
+    await waitFor(async () => (await readers()) === 0, 'tail to leave');
+  }
 }
 
 async function fillWithDeadLetters(gateway: GatewayProcess): Promise<void> {
@@ -104,7 +234,8 @@ async function fillWithDeadLetters(gateway: GatewayProcess): Promise<void> {
 async function deadLetterPages(bench: Bench): Promise<void> {
   const config = shippedConfig();
   Object.assign(config.routes[0], { policy: { max_in_flight: 5000 } }).resolver.default_binding = undefined;
-  const gateway = await bench.startGateway({ ...config, stores: { dlq: { options: { max_bytes: '1GiB' } } } });
+  const stores = { dlq: { options: { max_bytes: '1GiB' } } };
+  const gateway = await bench.startGateway({ ...config, stores });
   await fillWithDeadLetters(gateway);
   const [middle] = (await gateway.adminJson(`/dlq/messages?limit=1&offset=${DEAD_LETTERS / 2}`)).messages;
   const pages = {
@@ -117,24 +248,24 @@ async function deadLetterPages(bench: Bench): Promise<void> {
     'before a time that matches nothing': 'before=1d',
   };
   for (const [what, query] of Object.entries(pages)) {
-    const times: number[] = [];
-    while (times.length < 3) times.push(await timed(() => gateway.adminJson(`/dlq/messages?${query}`)));
-    bench.report(what, median(times), 'ms', { atMost: 50 });
+    bench.report(what, await medianTime(3, () => gateway.adminJson(`/dlq/messages?${query}`)), 'ms', { atMost: 50 });
   }
 
-  const commands = {
-    'dlq export': ['dlq', 'export', join(gateway.directory, 'letters.jsonl')],
-    backup: ['backup', join(gateway.directory, 'all.backup')],
-    'dlq purge --all': ['dlq', 'purge', '--all'],
+  const command = async (what: string, ...args: string[]): Promise<void> => {
+    const run = async (): Promise<void> =>
+      bench.report(`edgebridge ${what}`, (await timed(() => succeeds(gateway.cli(args)))) / 1000, 's');
+    await (gateway.running ? reportPause(bench, gateway, run) : run());
   };
-  for (const [what, args] of Object.entries(commands)) {
-    const milliseconds = await timed(async () => {
-      const { code, stderr } = await gateway.cli(args);
-      if (code !== 0) throw new Error(stderr);
-    });
-    bench.report(`edgebridge ${what}`, milliseconds / 1000, 's');
-    bench.report("  the gateway's own memory after it", megabytes(gateway.pid, 'RssAnon'), 'MB');
-  }
+  const backup = join(gateway.directory, 'all.backup');
+  await command('dlq export', 'dlq', 'export', join(gateway.directory, 'letters.jsonl'));
+  await command('backup', 'backup', backup);
+  await command('dlq purge --before, half of them', 'dlq', 'purge', '--before', middle.failed_at);
+  await command('dlq purge --all, the other half', 'dlq', 'purge', '--all');
+  await gateway.stop();
+  await command('restore', 'restore', backup);
+  await gateway.restart({ ...shippedConfig(), stores });
+  await command('dlq redrive --all', 'dlq', 'redrive', '--all');
+  bench.report("the gateway's own memory after it", megabytes(gateway.pid, 'RssAnon'), 'MB');
 }
 
 async function flashWrites(bench: Bench): Promise<void> {
@@ -153,6 +284,18 @@ async function flashWrites(bench: Bench): Promise<void> {
 }
 
 export const scenarios: Scenario[] = [
+  { name: 'operate/memory', about: 'the shipped config: its start, and the RSS of all its processes', run: idleMemory },
+  {
+    name: 'operate/commands-small',
+    about: 'paths (the median of 9) and commands (of 3) with the shipped config',
+    run: (bench) => pathsAndCommands(bench, shippedConfig()),
+  },
+  {
+    name: 'operate/commands-large',
+    about: 'the same with 1,000 rules and 1,000 streams',
+    run: (bench) => pathsAndCommands(bench, withStreams(withRules(1000, 0), 1000)),
+  },
+  { name: 'operate/tail', about: '200,000 messages from simulate, and as many to tail', run: simulateAndTail },
   {
     name: 'operate/reloads',
     about: '100 reloads to warm up and 100 more, ten a second, under 5,000 messages/s to 20 readers',
@@ -160,7 +303,7 @@ export const scenarios: Scenario[] = [
   },
   {
     name: 'operate/reload-rules',
-    about: 'a PUT that changes each of 1,000 two-condition rules, until it is applied and flushed',
+    about: 'a PUT that changes every two-condition rule, until it is applied and flushed',
     run: reloadOfManyRules,
   },
   {
