@@ -47,8 +47,18 @@ const fields = z.strictObject({
     .prefault('16MiB')
     .describe('Memory held for a client that is not keeping up. Past it, the client is disconnected.'),
   max_receive_buffer: byteSize({ min: 65_536 })
-    .prefault('16MiB')
-    .describe('Memory for all that MQTT clients have sent and that is not yet acknowledged. Past it, senders wait.'),
+    .prefault('8MiB')
+    .describe(
+      'Memory for all that MQTT clients have sent and that is not yet acknowledged. Past it, senders wait. AMQP clients have as much again.',
+    ),
+  max_send_buffer: byteSize({ min: 65_536 })
+    .prefault('24MiB')
+    .describe(
+      'Memory held for all MQTT subscribers together, and at least `max_client_buffer`. Past it, the furthest behind are disconnected.',
+    ),
+  max_session_memory: byteSize({ min: 1024 })
+    .prefault('48MiB')
+    .describe('Memory for all sessions, with their subscriptions and wills. Past it, new ones are refused.'),
   max_sessions: z.int().min(0).default(10_000).describe('Persistent sessions, connected or not.'),
   max_session_expiry: duration({ min: 1000, max: LONGEST_SESSION_MS })
     .prefault('30d')

@@ -1,6 +1,8 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Address } from '../core/address.ts';
 import type { Change, Pending, Service } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
+import { both } from '../core/waiting.ts';
 import type { HttpConfig } from '../http/config.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import { Refusal } from '../mqtt/refusal.ts';
@@ -9,6 +11,7 @@ import type { BrokerConfig } from './config.ts';
 import { brokerEndpoints } from './endpoints.ts';
 import { type BrokerContext, Exchange } from './exchange.ts';
 import { Gate } from './gate.ts';
+import { UserLogin } from './logins/login.ts';
 import { type User, Users } from './logins/users.ts';
 import { Intake } from './mqtt/intake.ts';
 import { MqttListeners, type MqttProtocol } from './mqtt/listeners.ts';
@@ -61,6 +64,11 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     for (const session of this.exchange.sessions.values()) {
       if (session.user !== undefined && !this.users.get(session.user)) this.exchange.sessions.end(session);
     }
+    for (const { client, user, topic } of this.exchange.wills.values()) {
+      const known = user === undefined ? undefined : this.users.get(user);
+      if (user !== undefined && !(known && new UserLogin(known).mayPublish(topic)))
+        this.exchange.wills.withdraw(client);
+    }
     this.users.onRevoke = (old, replacement): void => this.#revoke(old, replacement);
     metrics.gauge('broker_connections', 'Open connections to the broker.', () => this.gate.connections);
   }
@@ -81,6 +89,8 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
   async prepare(settings: BrokerSettings): Promise<Change> {
     const listeners = await this.#listeners.prepare(settings);
     const commit = (): void => {
+      // These are from before a crash. The routes start later in this tick, and no client is in before the next.
+      if (!this.#settings) queueMicrotask(() => this.#sendEarlierWills());
       this.#settings = settings;
       this.#server.applyLimits();
       listeners.commit();
@@ -95,20 +105,24 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     await this.#server.stop(deadline);
     this.#stopped = true;
     this.exchange.sessions.stop();
-    this.exchange.retained.flush();
+    this.exchange.wills.stop();
+    // A will that has just been sent is struck off once its writes are done.
+    await this.#store.settle();
+    await nextTurn();
+    await this.exchange.writeBehind.stop();
     await this.#store.settle();
   }
 
   /** Publishes from inside the gateway. Throws a Refusal for a bad topic. */
   publish(message: Message, properties: Buffer): Pending {
     const pending = this.exchange.publish(message, properties, this.exchange.audiences.of(message.subject), undefined);
-    // Routes drain after the broker has stopped, when nothing would come back to write these.
-    if (this.#stopped) this.exchange.retained.flush();
     const brake = this.exchange.takeBrake();
+    // Routes drain after the broker has stopped, when nothing would come back to write this.
+    if (this.#stopped && message.retained) return both(pending, this.exchange.writeBehind.now());
     return pending ?? brake;
   }
 
-  /** The listener sees every publish, routed or not. Returns a function that ends this. */
+  /** The listener sees every publish, routed or not, and must copy what it keeps. Returns a function that ends this. */
   observe(listener: (message: Message) => void): () => void {
     const { exchange } = this;
     exchange.observers = [...exchange.observers, listener];
@@ -118,7 +132,7 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
   }
 
   /** Oldest first. */
-  retained(): Message[] {
+  retained(): Iterable<Message> {
     return this.exchange.retained.messages(['#']);
   }
 
@@ -133,12 +147,18 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     return session !== undefined;
   }
 
+  #sendEarlierWills(): void {
+    for (const { client } of this.exchange.wills.values()) this.exchange.wills.due(client);
+  }
+
   async #end(session: Session, refusal: Refusal): Promise<void> {
     while (session.client) await session.client.yieldSession(refusal);
     this.exchange.sessions.end(session);
   }
 
   #revoke(old: User, replacement: User | undefined): void {
+    const { wills } = this.exchange;
+    for (const { client, user } of wills.values()) if (user === old.name) wills.withdraw(client);
     const refusal = this.gate.revoke(old);
     if (replacement) return;
     for (const session of this.exchange.sessions.values())

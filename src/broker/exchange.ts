@@ -1,25 +1,30 @@
 import type { Logger } from 'pino';
 import type { Pending } from '../core/contracts.ts';
+import { describeError } from '../core/errors.ts';
 import type { Message, QoS } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { both, ignore } from '../core/waiting.ts';
+import { fromMqtt } from '../mqtt/message.ts';
+import { PublishProperties } from '../mqtt/properties.ts';
+import { Refusal } from '../mqtt/refusal.ts';
 import type { Store } from '../store/store.ts';
 import { throttled } from '../system/log.ts';
 import type { BrokerConfig } from './config.ts';
-import type { QueueFrontEnd } from './queue-hook.ts';
+import { QUEUE_PREFIX, type QueueFrontEnd } from './queue-hook.ts';
 import { shorten } from './refusal-log.ts';
 import { type Audience, Audiences, type ShareGroup } from './state/audiences.ts';
 import type { DropCause } from './state/backlog.ts';
 import { Delivery } from './state/delivery.ts';
 import { Publication } from './state/publication.ts';
 import { RetainedMessages } from './state/retained.ts';
+import { SavePace } from './state/save-pace.ts';
+import { SendBudget } from './state/send-budget.ts';
 import type { Session } from './state/session.ts';
 import { SessionRecords } from './state/session-records.ts';
 import { Sessions } from './state/sessions.ts';
 import type { Subscription, Target } from './state/subscription.ts';
-
-/** A retained message is in memory anyway, so a subscriber that waits for it is charged only for its place in line. */
-const RETAINED_DELIVERY_BYTES = 128;
+import { type Will, Wills } from './state/wills.ts';
+import { WriteBehind } from './state/write-behind.ts';
 
 export interface BrokerContext {
   readonly store: Store;
@@ -36,11 +41,18 @@ export class Exchange {
   readonly audiences = new Audiences();
   readonly retained: RetainedMessages;
   readonly sessions: Sessions;
+  readonly wills: Wills;
+  readonly budget: SendBudget;
+  readonly pace = new SavePace();
+  readonly writeBehind = new WriteBehind(() => this.#flush());
   readonly sent: Counter;
   queues: QueueFrontEnd | undefined;
+  /** Each must copy what it keeps of a payload. */
   observers: readonly ((message: Message) => void)[] = [];
   #brake: Pending;
   readonly #published: Counter;
+  readonly #config: () => BrokerConfig;
+  readonly #memory = { bytes: 0 };
 
   constructor({ store, log, metrics }: BrokerContext, config: () => BrokerConfig) {
     const warnings = throttled(log);
@@ -49,10 +61,26 @@ export class Exchange {
       const fields = { client_id: shorten(session.id), cause, count };
       warnings.warn(`${cause} ${fields.client_id}`, fields, 'dropped messages for a subscriber');
     };
-    this.retained = new RetainedMessages(store, () => config().max_retained_size);
-    const records = new SessionRecords(store);
-    const context = { audiences: this.audiences, records, limits: config, hurry: () => store.hurry(), dropped };
-    this.sessions = new Sessions(context, (clientId) => this.queues?.sessionEnded(clientId));
+    const publish = (will: Will): Pending =>
+      this.#publishWill(will)?.catch((error: unknown) => {
+        warnings.warn(
+          'will',
+          { client_id: shorten(will.client), cause: describeError(error) },
+          'a will was not sent to all',
+        );
+      });
+    const flushLater = (milliseconds?: number): void => this.writeBehind.request(milliseconds);
+    this.#config = config;
+    this.budget = new SendBudget(() => Math.max(config().max_send_buffer, config().max_client_buffer));
+    this.retained = new RetainedMessages(store, () => config().max_retained_size, flushLater);
+    this.wills = new Wills(store, { publish, flushLater, hasSession: (id) => this.sessions.get(id) !== undefined });
+    const { audiences, budget, pace } = this;
+    const [records, memory] = [new SessionRecords(store), this.#memory];
+    const context = { audiences, records, budget, pace, memory, limits: config, hurry: () => store.hurry(), dropped };
+    this.sessions = new Sessions(context, (clientId) => {
+      this.wills.sessionEnded(clientId);
+      this.queues?.sessionEnded(clientId);
+    });
     this.#published = metrics.counter('broker_published_total', 'Messages published to the broker.');
     this.sent = metrics.counter('broker_sent_total', 'Messages sent to MQTT subscribers.');
     metrics.gauge('broker_sessions', 'Persistent sessions.', () => this.sessions.storedCount);
@@ -82,11 +110,43 @@ export class Exchange {
     return brake;
   }
 
-  sendRetained(subscription: Subscription): void {
-    for (const publication of this.retained.matching(subscription.filter)) {
-      const delivery = deliveryFor(publication, subscription, true);
-      delivery.weight = RETAINED_DELIVERY_BYTES;
-      subscription.session.backlog.add(delivery)?.catch(ignore);
+  /** Throws a Refusal unless sessions, subscriptions and wills have room to grow by this much. */
+  checkSessionMemory(growth: number): void {
+    const limit = this.#config().max_session_memory;
+    if (growth <= 0 || this.#memory.bytes + this.wills.bytes + growth <= limit) return;
+    throw new Refusal(
+      'quota',
+      `sessions, subscriptions and wills would pass ${limit} bytes (broker.max_session_memory)`,
+    );
+  }
+
+  sendRetained({ filter, session, qos, identifiers }: Subscription): void {
+    let last: Pending;
+    for (const retained of this.retained.matching(filter)) {
+      const safe = session.backlog.add(
+        new Delivery(retained.record, Math.min(qos, retained.qos) as QoS, true, identifiers),
+      );
+      if (safe !== last) safe?.catch(ignore);
+      last = safe;
+    }
+  }
+
+  /** A will reaches the store no later than its device's "online", and leaves it no sooner than its own "offline" is there. */
+  async #flush(): Promise<void> {
+    const removeSentWills = this.wills.saveAll();
+    await this.retained.flush();
+    removeSentWills();
+  }
+
+  #publishWill({ client, topic, payload, properties, qos, retain, expirySeconds }: Will): Pending {
+    try {
+      const { values, forwarded } = new PublishProperties(Buffer.from(properties, 'base64'));
+      values.messageExpiryInterval = expirySeconds;
+      const message = fromMqtt({ topic, payload: Buffer.from(payload, 'base64'), qos, retain, properties: values });
+      if (topic.startsWith(QUEUE_PREFIX)) return this.queues?.publish(undefined, message);
+      return this.publish(message, forwarded, this.audiences.of(topic), this.sessions.get(client));
+    } catch (error) {
+      return Promise.reject(error);
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { Frame } from './frame.ts';
+import { giveBack, keepLoan, reclaim } from './loans.ts';
 import { PUBREL } from './packet-types.ts';
 import { idleDescriptor, writeNow } from './socket-internals.ts';
 
@@ -10,17 +11,31 @@ const ACK_BYTES = 4;
 /** A write that goes straight to the kernel is assembled here. */
 const slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
 let due: Output[] = [];
+let flushing = false;
+
+function flushSoon(): void {
+  if (!flushing) setImmediate(flushAll);
+  flushing = true;
+}
 
 function flushAll(): void {
   const outputs = due;
   due = [];
+  flushing = false;
   for (const output of outputs) output.uncork();
+  reclaim();
+}
+
+/** Only outputs still need this payload, so its memory can serve again once they have written it. */
+export function recycleWhenSent(payload: Buffer): void {
+  if (giveBack(payload)) flushSoon();
 }
 
 /** What one connection has to send. It leaves in one write for each turn of the event loop. */
 export class Output {
   /** Waiting here, apart from what the socket holds. */
   bytes = 0;
+  queuedBytes = 0;
   readonly #stream: Duplex;
   readonly #written: () => void;
   /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
@@ -28,13 +43,14 @@ export class Output {
   #copiedBytes = 0;
   #corked = false;
   /** What the stream has been given and has not yet sent. */
-  #queued: readonly Buffer[] | undefined;
+  #queued: Buffer[] | undefined;
 
   /** `drained` is called when a socket that could not take a write has caught up. */
   constructor(stream: Duplex, drained: () => void) {
     this.#stream = stream;
     this.#written = (): void => {
       this.#queued = undefined;
+      this.queuedBytes = 0;
       this.flush();
       drained();
     };
@@ -55,6 +71,7 @@ export class Output {
   }
 
   frame(frame: Frame, packetId: number): void {
+    if (frame.payload && this.#queued) keepLoan(frame.payload);
     this.#pieces.push(frame, packetId);
     this.#added(frame.size, frame.head.length);
   }
@@ -90,7 +107,8 @@ export class Output {
     if (this.full) this.flush();
     else if (!this.#corked) {
       this.#corked = true;
-      if (due.push(this) === 1) setImmediate(flushAll);
+      due.push(this);
+      flushSoon();
     }
   }
 
@@ -104,13 +122,18 @@ export class Output {
     if (!stream.writable) return;
     let skip = descriptor < 0 ? 0 : writeNow(descriptor, parts ?? target, bytes);
     if (skip === bytes) return;
+    this.queuedBytes = bytes - skip;
     const queued: Buffer[] = [];
+    this.#queued = [];
     for (const part of parts ?? [target.subarray(0, bytes)]) {
-      const rest = part.subarray(skip);
-      if (rest.length > 0) queued.push(rest.buffer === slab.buffer ? Buffer.from(rest) : rest);
+      const owned = skip < part.length && part.buffer === slab.buffer ? Buffer.from(part) : part;
+      if (skip < part.length) {
+        keepLoan(owned);
+        this.#queued.push(owned);
+        queued.push(owned.subarray(skip));
+      }
       skip = Math.max(0, skip - part.length);
     }
-    this.#queued = queued;
     stream.cork();
     for (const part of queued) stream.write(part, part === queued.at(-1) ? this.#written : undefined);
     stream.uncork();

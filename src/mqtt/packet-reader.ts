@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream';
+import { borrow } from './loans.ts';
 import { Refusal } from './refusal.ts';
 import { readInto } from './socket-internals.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
@@ -35,7 +36,7 @@ export interface ReadListener {
 /** Part of what a sink was given, which stays valid after the call. */
 export function ownBytes(buffer: Buffer, start: number, end: number): Buffer {
   if (buffer !== SHARED) return buffer.subarray(start, end);
-  const copy = Buffer.allocUnsafe(end - start);
+  const copy = borrow(end - start);
   SHARED.copy(copy, 0, start, end);
   return copy;
 }
@@ -143,11 +144,12 @@ export class PacketReader {
       const kept = Math.min(size, limit);
       const here = start + kept <= to;
       if (length === INCOMPLETE || (!here && kept > SMALL_READ_BYTES && sink.reserve?.(kept) === false)) {
-        this.#unread = ownBytes(buffer, start, to);
+        // Never a loan, which one packet of several could give back.
+        this.#unread = Buffer.from(buffer.subarray(start, to));
         return;
       }
       if (!here) {
-        this.#partial = Buffer.allocUnsafe(kept);
+        this.#partial = borrow(kept);
         this.#partialBody = body - start;
         this.filled = buffer.copy(this.#partial, 0, start, to);
         this.#excess = size - kept;

@@ -3,6 +3,9 @@ import { generate } from 'mqtt-packet';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Delivery } from '../../src/broker/state/delivery.ts';
 import { InFlight } from '../../src/broker/state/in-flight.ts';
+import { TopicIndex } from '../../src/broker/state/topic-index.ts';
+import { deferred } from '../../src/core/waiting.ts';
+import { matchesTopic } from '../../src/match/topic.ts';
 import { persistent, RawClient, startBroker, until } from './support.ts';
 
 test.each([
@@ -98,6 +101,122 @@ test('subscriptions, sessions and retained bytes have limits', async () => {
   ]);
   expect(routed).toHaveLength(4);
   expect(logs).toContainEqual(expect.objectContaining({ client_id: 'two', cause: 'quota' }));
+});
+
+const properties = (count) => ({ userProperties: { k: Array(count).fill('v') } });
+/** The PUBACK's code, or that of the DISCONNECT that came in its place. */
+const published = async ({ connect }, payload, options = {}) => {
+  const client = await connect();
+  return client.publish('t', payload, options).catch(() => client.packets.at(-1).reasonCode);
+};
+const admitted = ({ connect }, options) =>
+  connect(options).then(
+    ({ code }) => code,
+    () => 'closed',
+  );
+const added = ({ broker }, user) =>
+  broker.users.add({ name: 'u', replace: true, ...user }).then(
+    () => 0,
+    ({ message }) => message,
+  );
+const lines = (count) => Array.from({ length: count }, (_, n) => `u${n}:$6$AAAA$${'A'.repeat(86)}==`).join('\n');
+
+test.each([
+  ['packet bytes', 1088 * 1024, 0x95, (running, n) => published(running, Buffer.alloc(n - 10))],
+  ['user properties', 1000, 0x97, (running, n) => published(running, 'x', { properties: properties(n) })],
+  ['topic aliases', 32, 0x94, (running, n) => published(running, 'x', { properties: { topicAlias: n } })],
+  [
+    'CONNECT bytes',
+    128 * 1024,
+    'closed',
+    (running, n) =>
+      admitted(running, { clientId: 'c'.repeat(n - 65_558), will: { topic: 'w', payload: Buffer.alloc(65_535) } }),
+  ],
+  [
+    'filter levels',
+    100,
+    0x8f,
+    async ({ connect }, n) => (await (await connect()).subscribe(`${'/'.repeat(n - 1)}x`, { qos: 0 }))[0],
+  ],
+  [
+    'subscriptions',
+    10_000,
+    0x97,
+    async ({ connect }, n) => (await (await connect()).subscribe([...Array(n).keys()].map(String), { qos: 0 })).at(-1),
+  ],
+  ['name bytes', 256, 'the name is longer than 256 bytes', (running, n) => added(running, { name: 'n'.repeat(n) })],
+  [
+    'password bytes',
+    256,
+    'the password is longer than 256 bytes',
+    (running, n) => added(running, { password: 'p'.repeat(n) }),
+  ],
+  [
+    'filters of a right',
+    100,
+    'publish must be a list of at most 100 topic filters',
+    (running, n) => added(running, { publish: Array(n).fill('a') }),
+  ],
+  [
+    'users',
+    20_000,
+    'there can be at most 20000 users',
+    ({ broker }, n) =>
+      broker.users.import(lines(n), {}).then(
+        () => 0,
+        ({ message }) => message,
+      ),
+  ],
+])('%s: %i are taken, and one more is refused', async (_what, limit, refusal, attempt) => {
+  const running = await startBroker();
+  expect([await attempt(running, limit), await attempt(running, limit + 1)]).toEqual([0, refusal]);
+  expect(await published(running, 'still well')).toBe(0);
+});
+
+test('sessions, subscriptions and wills share one total, and give their room back', async () => {
+  const { connect, logs } = await startBroker({ max_session_memory: '16KiB' });
+  const client = await connect();
+  expect(await client.subscribe(['a'.repeat(4000), 'b'.repeat(4000), 'c'])).toEqual([1, 0x97, 1]);
+  const heavy = { will: { topic: 'w', payload: Buffer.alloc(6000) } };
+  expect((await connect(heavy)).code).toBe(0x97);
+  expect(logs[0].detail).toContain('broker.max_session_memory');
+  await client.disconnect();
+  expect((await connect(heavy)).code).toBe(0);
+});
+
+test('at 8,192 unacknowledged messages a publisher waits', async () => {
+  const { connect, tap } = await startBroker();
+  const hold = deferred();
+  const routed = tap('#', () => hold.promise);
+  const client = await connect();
+  client.send(...Array.from({ length: 8200 }, () => client.publishPacket('t', '')), { cmd: 'pingreq' });
+  await client.next('pingresp');
+  expect(routed).toHaveLength(8192);
+  hold.resolve();
+  await until(() => expect(routed).toHaveLength(8200));
+});
+
+test('retained topics are found by any filter, however they were added and cleared', () => {
+  const topic = fc
+    .array(fc.constantFrom('a', 'ab', ''), { minLength: 1, maxLength: 3 })
+    .map((levels) => levels.join('/'));
+  const property = fc.property(
+    fc.array(fc.tuple(topic, fc.boolean()), { maxLength: 60 }),
+    fc.nat(60),
+    (steps, sortAt) => {
+      const [index, model] = [new TopicIndex(), new Set()];
+      for (const [at, [name, present]] of steps.entries()) {
+        if (at === sortAt % steps.length) for (let n = 0; n <= 1000; n++) index.add({ topic: `$${n}` });
+        if (!present && model.delete(name)) index.delete(name);
+        if (present && model.size < model.add(name).size) index.add({ topic: name });
+        for (const filter of ['#', 'a/#', '+/ab', 'ab/+/#', 'a/a']) {
+          const found = index.matching(filter).map((entry) => entry.topic);
+          expect(found.sort()).toEqual([...model].filter((one) => matchesTopic(filter, one)).sort());
+        }
+      }
+    },
+  );
+  fc.assert(property, { seed: 4, numRuns: 30 });
 });
 
 test('a reload changes the limits and keeps the connections', async () => {

@@ -57,7 +57,7 @@ test('a user is kept to its topics, wills included', async () => {
   expect((await running.connect({ ...login, will: { topic: 'tele/fan', payload: 'x' } })).code).toBe(0x87);
   expect(await (await running.connect()).publish('$SYS/x', 'x')).toBe(0x87);
   expect(routed.map(({ subject }) => subject)).toEqual(['tele/pump/a']);
-  expect(running.broker.retained()).toEqual([]);
+  expect([...running.broker.retained()]).toEqual([]);
   const [{ subscriptions }] = (await running.restart()).broker.exchange.sessions.list();
   expect(subscriptions.sort()).toEqual(['$share/g/cmnd/+/power', 'cmnd/a/power']);
 });

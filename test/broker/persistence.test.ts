@@ -16,7 +16,7 @@ import { startBroker } from './support.ts';
  */
 class WholePersistence extends Persistence {
   /** The suite picks packet ids, and even repeats one. A backlog picks its own. */
-  #suiteIds = new WeakMap();
+  #suiteIds = new Map();
   #incoming = new Map();
 
   constructor({ broker, store }) {
@@ -48,7 +48,7 @@ class WholePersistence extends Persistence {
       qos,
       retain: true,
     });
-    return Readable.from(this.exchange.retained.messages(filters).map(packetOf));
+    return Readable.from([...this.exchange.retained.messages(filters)].map(packetOf));
   }
 
   createRetainedStream(filter) {
@@ -89,6 +89,7 @@ class WholePersistence extends Persistence {
       new Message({ id, subject: topic, payload: Buffer.from(payload), qos }),
       NO_PROPERTIES,
     );
+    this.session(clientId).backlog.detach();
     const saved = this.session(clientId).backlog.add(new Delivery(publication, qos, retain));
     this.store.hurry();
     await saved;
@@ -98,17 +99,18 @@ class WholePersistence extends Persistence {
     await Promise.all(subscriptions.map((subscription) => this.outgoingEnqueue(subscription, packet)));
   }
 
-  /** Connects for a moment, and is sent the whole backlog. */
+  /** Connects afresh, and is sent the whole backlog. */
   deliveries(id) {
     const { backlog } = this.session(id);
+    backlog.detach();
     backlog.attach({ window: 1000, writable: true, transmit: () => true, caughtUp() {}, overflow() {} });
     backlog.pump();
-    backlog.detach();
-    return [...backlog.inFlight.values()];
+    const sent = [...backlog.inFlight.values()].map((delivery) => Object.assign(delivery, { owner: id }));
+    return sent;
   }
 
   packetOf(delivery) {
-    const messageId = this.#suiteIds.get(delivery);
+    const messageId = this.#suiteIds.get(`${delivery.owner} ${delivery.packetId}`);
     if (delivery.released) return { cmd: 'pubrel', messageId };
     const { id, subject, payload } = delivery.publication.message;
     const { text, ...origin } = JSON.parse(id);
@@ -135,7 +137,7 @@ class WholePersistence extends Persistence {
 
   async outgoingUpdate({ id }, { cmd, messageId, brokerCounter }) {
     if (cmd === 'pubrel') await this.session(id).released(this.sent(id, 'messageId', messageId).packetId);
-    else this.#suiteIds.set(this.sent(id, 'brokerCounter', brokerCounter), messageId);
+    else this.#suiteIds.set(`${id} ${this.sent(id, 'brokerCounter', brokerCounter).packetId}`, messageId);
   }
 
   async outgoingClearMessageId({ id }, { messageId }) {
@@ -165,8 +167,36 @@ class WholePersistence extends Persistence {
     this.exchange.sessions.end(this.session(id));
   }
 
+  async putWill({ id }, packet) {
+    const { payload, ...will } = packet;
+    const fields = { client: id, payload: payload.toString('base64'), properties: '', brokerId: this.broker.id };
+    this.exchange.wills.set({ ...will, ...fields });
+    Object.assign(packet, { brokerId: this.broker.id, clientId: id });
+    const saved = this.exchange.wills.save(id);
+    this.store.hurry();
+    await saved;
+  }
+
+  streamWill(living = {}) {
+    const packetOf = ({ client, payload, properties: _, ...will }) => ({
+      ...will,
+      clientId: client,
+      payload: Buffer.from(payload, 'base64'),
+    });
+    return Readable.from(
+      [...this.store.table('broker-wills').values()].filter(({ brokerId }) => !living[brokerId]).map(packetOf),
+    );
+  }
+
   async getWill({ id }) {
     return (await this.streamWill().toArray()).find(({ clientId }) => clientId === id);
+  }
+
+  async delWill({ id }) {
+    const will = await this.getWill({ id });
+    this.exchange.wills.withdraw(id);
+    await this.store.settle();
+    return will;
   }
 
   async destroy() {}

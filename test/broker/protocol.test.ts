@@ -40,7 +40,7 @@ describe.each([3, 4, 5])('protocol level %i', (version) => {
     await (await connect(will('polite'))).disconnect();
     (await connect(will('abrupt'))).socket.destroy();
     await until(() => expect(routed.map(({ subject }) => subject)).toEqual(['gone/abrupt']));
-    expect(broker.retained().map(({ subject }) => subject)).toEqual(['gone/abrupt']);
+    expect([...broker.retained()].map(({ subject }) => subject)).toEqual(['gone/abrupt']);
   });
 
   test('a second connection takes over the client id', async () => {

@@ -127,14 +127,14 @@ test('sessions and messages expire by running time, whatever the wall clock does
   await publisher.publish('t', 'short', expiring(30));
   vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 30 * 8.64e7 });
   onTestFinished(() => void vi.useRealTimers());
-  expect(running.broker.retained()).toHaveLength(1);
+  expect([...running.broker.retained()]).toHaveLength(1);
   await until(() => expect(running.broker.hasSession('goes')).toBe(false));
   resumeSteadyClock(steadyNow() + 100_000);
   const back = await running.connect(persistent('stays'));
   await back.sync();
   expect(back.payloads).toEqual(['long']);
   expect(back.messages[0].properties.messageExpiryInterval).toBeLessThanOrEqual(500);
-  expect(running.broker.retained()).toEqual([]);
+  expect([...running.broker.retained()]).toEqual([]);
   expect(running.metric('broker_dropped_total', 'expired')).toBe(1);
 });
 
@@ -184,7 +184,7 @@ test('flash is spared: reconnects, prompt subscribers, QoS 0 retained readings a
   }
   await running.store.settle();
   expect(running.store.status().flushes).toBe(flushes);
-  vi.advanceTimersByTime(30_000);
+  await vi.advanceTimersByTimeAsync(30_000);
   vi.useRealTimers();
   await running.store.settle();
   expect(running.store.status().flushes).toBe(flushes + 1);

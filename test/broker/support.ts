@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -58,6 +58,15 @@ export async function openBroker(
       broker.exchange.audiences.tap([filter], { deliver: keep, room });
       return messages;
     },
+    /** Starts another broker on what a kill would leave. `change` may first take away what a power cut would. */
+    async afterCrash(change = (_copy) => {}) {
+      await store.settle();
+      const copy = mkdtempSync(join(tmpdir(), 'edgebridge-broker-'));
+      cpSync(directory, copy, { recursive: true });
+      change(copy);
+      return startBroker(config, http, copy);
+    },
+    retained: () => Object.fromEntries([...broker.retained()].map(({ subject, payload }) => [subject, `${payload}`])),
     restart: async () => {
       await stop();
       return startBroker(config, http, directory);

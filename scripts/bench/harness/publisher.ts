@@ -31,6 +31,8 @@ interface Template {
   packetIdAt: number | undefined;
 }
 
+const markIn = (packet: Buffer, payload: Buffer): number => (payload.includes(MARK) ? packet.lastIndexOf(MARK) : -1);
+
 /** One connection that sends its samples in rotation, each stamped with the time at which it was due. */
 export class Publisher {
   sent = 0;
@@ -54,7 +56,7 @@ export class Publisher {
       );
       const topicAt = bytes.findIndex((byte, at) => at > 0 && byte < 0x80) + 3;
       const packetIdAt = topicAt + Buffer.byteLength(topic);
-      return { bytes, markAt: bytes.lastIndexOf(MARK), packetIdAt: qos > 0 ? packetIdAt : undefined };
+      return { bytes, markAt: markIn(bytes, payload), packetIdAt: qos > 0 ? packetIdAt : undefined };
     });
     const socket = await openMqtt(login);
     const publisher = new Publisher(socket, templates, window, qos > 0 || echo !== undefined);
@@ -76,7 +78,7 @@ export class Publisher {
     const templates = samples.map(({ payload }) => {
       const head = `POST ${path} HTTP/1.1\r\nHost: 127.0.0.1\r\n${headers}Content-Length: ${payload.length}\r\n\r\n`;
       const bytes = Buffer.concat([Buffer.from(head), payload]);
-      return { bytes, markAt: bytes.lastIndexOf(MARK), packetIdAt: undefined };
+      return { bytes, markAt: markIn(bytes, payload), packetIdAt: undefined };
     });
     const socket = connect(port, '127.0.0.1').setNoDelay(true);
     await once(socket, 'connect');

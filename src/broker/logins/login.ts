@@ -50,7 +50,7 @@ export class UserLogin implements Login {
     return this.#subscribe.some((granted) => covers(granted, filter));
   }
 
-  /** Reaches what outlives the connection too, such as a delayed will. */
+  /** Takes effect at once, though the connections take a moment to close. */
   revoke(): void {
     this.#publish = [];
     this.#subscribe = [];

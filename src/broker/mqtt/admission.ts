@@ -4,22 +4,34 @@ import { describeError } from '../../core/errors.ts';
 import { encodeProperties, malformed } from '../../mqtt/properties.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import type { Login } from '../logins/login.ts';
-import type { Session } from '../state/session.ts';
+import { type Session, sessionBytes } from '../state/session.ts';
+import { type Will, willBytes } from '../state/wills.ts';
+import { hideWillAndKeepalive } from './aedes-internals.ts';
 import { type BrokerParts, Client } from './client.ts';
 import type { Connection } from './connection.ts';
-import { checkMayPublish, type Will } from './publisher.ts';
+import { checkMayPublish } from './publisher.ts';
 import { joinQueue } from './subscribing.ts';
 
 const VERSIONS: Readonly<Record<number, string>> = { 3: '3.1', 4: '3.1.1', 5: '5' };
 
 /** A will that could never be published is refused now, while there is still someone to tell. */
-function checkWill({ exchange }: BrokerParts, login: Login, { topic, qos = 0, properties }: Will): void {
+function willOf(
+  { exchange }: BrokerParts,
+  client: string,
+  login: Login,
+  asked: NonNullable<ConnectPacket['will']>,
+): Will {
+  const { topic, payload, qos = 0, retain = false, properties } = asked;
+  const { messageExpiryInterval: expirySeconds, willDelayInterval: delaySeconds = 0 } = properties ?? {};
   try {
     if (qos > 2) throw malformed('its QoS is 3');
-    if (!Number.isInteger(properties?.messageExpiryInterval ?? 0)) throw malformed('its expiry is not one number');
+    if (![expirySeconds ?? 0, delaySeconds].every(Number.isInteger))
+      throw malformed('its expiry or delay is not one number');
     exchange.audiences.of(topic);
-    encodeProperties(properties);
+    const block = encodeProperties(properties);
     checkMayPublish(login, topic);
+    const encoded = { payload: Buffer.from(payload).toString('base64'), properties: block.toString('base64') };
+    return { client, user: login.name, topic, ...encoded, qos, retain, expirySeconds, delaySeconds };
   } catch (error) {
     throw new Refusal(error instanceof Refusal ? error.code : 'malformed_packet', `its will: ${describeError(error)}`);
   }
@@ -36,23 +48,30 @@ function mayResume({ user, subscriptions }: Session, login: Login): boolean {
   return user === login.name && [...subscriptions.values()].every(({ filter }) => login.maySubscribe(filter));
 }
 
-function openSession(broker: BrokerParts, wire: Connection, login: Login, connect: ConnectPacket): void {
-  const { sessions } = broker.exchange;
+function openSession(
+  broker: BrokerParts,
+  wire: Connection,
+  login: Login,
+  connect: ConnectPacket,
+  will: Will | undefined,
+): void {
+  const { sessions, wills } = broker.exchange;
   const { id, sessionExpiryInterval } = wire.aedesClient;
   const expirySeconds = Math.max(0, Number(sessionExpiryInterval) || 0);
   const previous = sessions.get(id);
   const limit = broker.config().max_sessions;
-  if (expirySeconds > 0 && !previous && sessions.storedCount >= limit) {
+  if (expirySeconds > 0 && !previous?.stored && sessions.storedCount >= limit) {
     throw new Refusal('quota', `there are ${limit} persistent sessions (broker.max_sessions)`);
   }
+  broker.exchange.checkSessionMemory((previous ? 0 : sessionBytes(id)) + willBytes(will) - willBytes(wills.get(id)));
   if (previous && (connect.clean || !mayResume(previous, login))) sessions.end(previous);
   const session = sessions.open(id, login.name, expirySeconds);
   const client = new Client(broker, wire, login, session, connect);
   sessions.attach(session, client);
+  if (will) wills.set(will);
+  else if (wills.get(id)) wills.withdraw(id);
   // MQTT 3.1 has no such flag.
   wire.adopt(client, session === previous && client.version > 3, connect.keepalive ?? 0);
-  // Aedes sees too few of the packets to judge silence.
-  connect.keepalive = 0;
   for (const subscription of session.subscriptions.values()) {
     try {
       if (subscription.isQueue) joinQueue(client, subscription);
@@ -68,7 +87,7 @@ export async function admit(broker: BrokerParts, wire: Connection, connect: Conn
   pass.version = VERSIONS[aedesClient.version];
   const login = await pass.logIn(connect.username, connect.password, aedesClient.id);
   try {
-    if (connect.will) checkWill(broker, login, connect.will);
+    const will = connect.will && willOf(broker, aedesClient.id, login, connect.will);
     for (;;) {
       // Aedes takes several steps to register a client or to let one go. They end within a turn of the event loop.
       await nextTurn();
@@ -78,7 +97,8 @@ export async function admit(broker: BrokerParts, wire: Connection, connect: Conn
       if (!session?.client) break;
       await session.client.yieldSession();
     }
-    openSession(broker, wire, login, connect);
+    openSession(broker, wire, login, connect, will);
+    hideWillAndKeepalive(aedesClient, connect);
   } catch (error) {
     throw pass.refuse(error);
   }

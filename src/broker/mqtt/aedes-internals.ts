@@ -1,6 +1,6 @@
 // Everything that leans on the insides of aedes 2.0.0-beta.1. test/broker/protocol.test.ts fails if any of it moves.
 import type { EventEmitter } from 'node:events';
-import type { Aedes, Client, SubscribePacket, Subscription } from 'aedes';
+import type { Aedes, Client, ConnectPacket, SubscribePacket, Subscription } from 'aedes';
 import { writeToStream } from 'mqtt-packet';
 import { CONNACK, FAILURE, SUBACK } from '../../mqtt/packet-types.ts';
 import { readVarint, varintSize } from '../../mqtt/varint.ts';
@@ -11,45 +11,24 @@ const STAND_IN = '\0';
 
 interface AedesInsides {
   clients: object;
-  brokers: Record<string, number>;
   maximumPacketSize: number;
   sessionExpiryIntervalLimit: number;
   scheduleSessionExpiry(): void;
-  delayedWills: Map<string, unknown>;
-  scheduleWill(client: Client, will: object, delaySeconds: number): void;
-  publishWill(client: Client, will: object): void;
-  _finishRegisterClient(client: Client & { _cleanStart?: boolean }): void;
 }
 
 interface ClientInsides {
-  subscriptions: object;
+  subscriptions: Record<string, object>;
+  _will: unknown;
+  _disconnected: boolean;
   _parser: EventEmitter & { parse(bytes: Buffer): void };
-}
-
-/** Aedes cancels a delayed will on any return. A clean start ends the session, which sends it (MQTT 5, 3.1.2.5). */
-function sendDelayedWillsOnCleanStart(insides: AedesInsides): void {
-  const senders = new WeakMap<object, () => void>();
-  const { scheduleWill, _finishRegisterClient: register } = insides;
-  insides.scheduleWill = (client, will, delaySeconds): void => {
-    scheduleWill.call(insides, client, will, delaySeconds);
-    const timer = insides.delayedWills.get(client.id);
-    if (timer) senders.set(timer, () => insides.publishWill(client, will));
-  };
-  insides._finishRegisterClient = (client): void => {
-    if (client._cleanStart) senders.get(insides.delayedWills.get(client.id) as object)?.();
-    register.call(insides, client);
-  };
 }
 
 export function prepareAedes(aedes: Aedes): void {
   const insides = aedes as unknown as AedesInsides;
   // A client may call itself `constructor`.
   insides.clients = Object.create(null);
-  // Otherwise it takes itself for a dead member of a cluster when the wall clock steps, and publishes every will.
-  insides.brokers[aedes.id] = Number.POSITIVE_INFINITY;
   // Its expiry timers end with the process, and it has none for MQTT 3. See Sessions.
   insides.scheduleSessionExpiry = (): void => {};
-  sendDelayedWillsOnCleanStart(insides);
   // The cache is 65,536 buffers, made at the first write.
   writeToStream.cacheNumbers = false;
 }
@@ -59,13 +38,21 @@ export function setAedesLimits(aedes: Aedes, maximumPacketSize: number, sessionE
   Object.assign(aedes, { maximumPacketSize, sessionExpiryIntervalLimit } satisfies Partial<AedesInsides>);
 }
 
-/** `subscribing` sees each SUBSCRIBE before aedes does. */
-export function prepareClient(client: Client, subscribing: (packet: SubscribePacket) => void): void {
+/** `subscribing` sees each SUBSCRIBE before aedes does. `holds` tells it which filters of an UNSUBSCRIBE exist. */
+export function prepareClient(
+  client: Client,
+  subscribing: (packet: SubscribePacket) => void,
+  holds: (filter: string) => boolean,
+): void {
   const insides = client as unknown as ClientInsides;
   const parser = insides._parser;
   const parse = parser.parse.bind(parser);
-  insides.subscriptions = Object.create(null);
-  parser.prependListener('packet', (packet) => packet.cmd === 'subscribe' && subscribing(packet));
+  parser.prependListener('packet', (packet) => {
+    if (packet.cmd === 'subscribe') subscribing(packet);
+    if (packet.cmd === 'unsubscribe')
+      for (const filter of packet.unsubscriptions.filter(holds)) insides.subscriptions[filter] = {};
+  });
+  forgetSubscriptions(client);
   parser.parse = (bytes): void => {
     try {
       parse(bytes);
@@ -73,6 +60,22 @@ export function prepareClient(client: Client, subscribing: (packet: SubscribePac
       client.emit('error', error);
     }
   };
+}
+
+/** Its own copies would double their memory. */
+export function forgetSubscriptions(client: Client): void {
+  (client as unknown as ClientInsides).subscriptions = Object.create(null);
+}
+
+/** Aedes would lose a will in a crash, and sees too few of the packets to judge silence. */
+export function hideWillAndKeepalive(client: Client, connect: ConnectPacket): void {
+  (client as unknown as ClientInsides)._will = undefined;
+  connect.keepalive = 0;
+}
+
+/** Whether the client sent a DISCONNECT that withdraws its will. */
+export function saidGoodbye(client: Client): boolean {
+  return (client as unknown as ClientInsides)._disconnected;
 }
 
 /**

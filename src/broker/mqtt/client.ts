@@ -11,6 +11,7 @@ import type { Login } from '../logins/login.ts';
 import type { QueueClient, QueueFrontEnd } from '../queue-hook.ts';
 import { Delivery } from '../state/delivery.ts';
 import { Publication } from '../state/publication.ts';
+import type { Holder } from '../state/send-budget.ts';
 import type { Session, SessionClient } from '../state/session.ts';
 import type { Connection } from './connection.ts';
 import type { Intake } from './intake.ts';
@@ -18,6 +19,9 @@ import { Publisher } from './publisher.ts';
 
 /** Unacknowledged messages to one client, unless it asks for fewer. */
 const LARGEST_WINDOW = 8192;
+const RECEIPT_BYTES = 40;
+/** What a buffer takes beside its bytes. */
+const BUFFER_BYTES = 150;
 
 /** What the MQTT side needs of the broker. */
 export interface BrokerParts {
@@ -29,7 +33,7 @@ export interface BrokerParts {
 }
 
 /** A connection that has logged in and holds a session. */
-export class Client implements SessionClient, QueueClient {
+export class Client implements SessionClient, QueueClient, Holder {
   readonly broker: BrokerParts;
   readonly wire: Connection;
   readonly pass: Pass;
@@ -52,6 +56,7 @@ export class Client implements SessionClient, QueueClient {
     this.window = Math.min(Number(receiveMaximum) || LARGEST_WINDOW, LARGEST_WINDOW);
     this.#maxPacketSize = Number(maximumPacketSize) || Number.POSITIVE_INFINITY;
     this.publisher = new Publisher(this);
+    broker.exchange.budget.holders.add(this);
   }
 
   get id(): string {
@@ -68,6 +73,30 @@ export class Client implements SessionClient, QueueClient {
 
   get hasRoom(): boolean {
     return this.session.client === this && this.session.backlog.hasRoom;
+  }
+
+  get heldAtMost(): number {
+    const { output } = this.wire;
+    return this.#ownBytes + this.session.backlog.heldAtMost + output.bytes + output.queuedBytes;
+  }
+
+  get stalled(): boolean {
+    return this.session.backlog.stalled;
+  }
+
+  get #ownBytes(): number {
+    return this.publisher.aliasBytes + this.session.receipts.size * RECEIPT_BYTES;
+  }
+
+  measure(seen: Set<object>): number {
+    let bytes = this.#ownBytes + this.session.backlog.measure(seen);
+    for (const buffer of this.wire.output.buffers())
+      if (seen.size < seen.add(buffer).size) bytes += BUFFER_BYTES + buffer.length;
+    return bytes;
+  }
+
+  evict(): void {
+    this.overflow('broker.max_send_buffer');
   }
 
   /** Throws a Refusal if there are no queues. */
@@ -108,9 +137,9 @@ export class Client implements SessionClient, QueueClient {
     if (this.#usesQueues) this.queues().ready(this);
   }
 
-  overflow(): void {
+  overflow(limit = 'broker.max_client_buffer'): void {
     if (this.wire.closing) return;
-    this.pass.expel(new Refusal('slow_client', 'it is not keeping up with its messages (broker.max_client_buffer)'));
+    this.pass.expel(new Refusal('slow_client', `it is not keeping up with its messages (${limit})`));
   }
 
   yieldSession(refusal?: Refusal): Promise<void> {
@@ -119,8 +148,12 @@ export class Client implements SessionClient, QueueClient {
   }
 
   /** The connection has closed. */
-  leave(expirySeconds: number): void {
+  leave(expirySeconds: number, withdrawsWill: boolean): void {
+    const { budget, sessions, wills } = this.broker.exchange;
+    budget.holders.delete(this);
     if (this.#usesQueues) this.queues().disconnected(this);
-    this.broker.exchange.sessions.detach(this.session, expirySeconds);
+    sessions.detach(this.session, expirySeconds);
+    if (!withdrawsWill) wills.due(this.id);
+    else if (wills.get(this.id)) wills.withdraw(this.id);
   }
 }

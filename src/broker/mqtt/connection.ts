@@ -21,7 +21,14 @@ import { malformed } from '../../mqtt/properties.ts';
 import { readUint16 } from '../../mqtt/publish-packet.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
-import { amendConnack, amendSuback, prepareClient, standIn } from './aedes-internals.ts';
+import {
+  amendConnack,
+  amendSuback,
+  forgetSubscriptions,
+  prepareClient,
+  saidGoodbye,
+  standIn,
+} from './aedes-internals.ts';
 import { AedesPort, type PortOwner } from './aedes-port.ts';
 import type { BrokerParts, Client } from './client.ts';
 import { Input, type InputOwner } from './input.ts';
@@ -33,6 +40,8 @@ const UNACCEPTABLE_VERSION = 1;
 const SESSION_TAKEN_OVER = 0x8e;
 /** How long a client has to read the broker's last words. */
 const LINGER_MS = 1000;
+/** A read may leave unsent answers, receipts and topic aliases behind. */
+const SPENT_PER_READ = 4096;
 const PONG = rawFrame(Buffer.of(PINGRESP << 4, 0));
 
 /** One MQTT connection. It handles messages, their acknowledgements and pings, and gives the other packets to aedes. */
@@ -55,6 +64,7 @@ export class Connection implements InputOwner, PortOwner {
   readonly #port = new AedesPort(this);
   readonly #gone = deferred();
   #greeted = false;
+  #deaf = false;
   #sessionPresent = false;
   #subackCodes: number[] = [];
   #keepalive: NodeJS.Timeout | undefined;
@@ -69,7 +79,11 @@ export class Connection implements InputOwner, PortOwner {
     this.aedesClient.on('connected', () => {
       this.#port.connecting = false;
     });
-    prepareClient(this.aedesClient, (packet) => this.#subscribing(packet));
+    prepareClient(
+      this.aedesClient,
+      (packet) => this.#subscribing(packet),
+      (filter) => this.client?.session.subscriptions.has(filter) === true,
+    );
     // What a client sent just before it closed its side is still answered.
     stream.allowHalfOpen = true;
     this.#input = new Input(stream, this, broker.intake);
@@ -98,6 +112,7 @@ export class Connection implements InputOwner, PortOwner {
   close(refusal?: Refusal): Promise<void> {
     if (this.closing) return this.gone;
     this.closing = true;
+    this.#deaf = refusal?.code === 'slow_client' && this.output.queuedBytes > 0;
     this.#input.stop();
     const reasonCode = refusal?.reasonCode ?? SESSION_TAKEN_OVER;
     // The caller may be in the middle of a delivery, which the will must not interrupt.
@@ -141,6 +156,7 @@ export class Connection implements InputOwner, PortOwner {
   taken(): void {
     if (this.#acknowledged) this.#pump();
     this.output.uncork();
+    this.#broker.exchange.budget.spend(SPENT_PER_READ);
     // Deliveries stop long before this, so these are answers that it never reads.
     if (this.output.bytes > this.#broker.config().max_client_buffer) this.client?.overflow();
   }
@@ -163,6 +179,7 @@ export class Connection implements InputOwner, PortOwner {
 
   progress(): void {
     this.grants = undefined;
+    forgetSubscriptions(this.aedesClient);
     // What is waiting goes first: a run of SUBSCRIBE packets could otherwise hold it back for long.
     this.#pump();
     // Aedes may be done within the call that gave it the packet.
@@ -174,10 +191,11 @@ export class Connection implements InputOwner, PortOwner {
     this.closing = true;
     this.#input.stop();
     clearTimeout(this.#keepalive);
-    this.client?.leave(Number(this.aedesClient.sessionExpiryInterval) || 0);
+    this.client?.leave(Number(this.aedesClient.sessionExpiryInterval) || 0, saidGoodbye(this.aedesClient));
     this.pass.release();
     this.output.end();
-    const linger = setTimeout(() => stream.destroy(), LINGER_MS).unref();
+    // A client that is not reading would only hold on to its memory.
+    const linger = setTimeout(() => stream.destroy(), this.#deaf ? 0 : LINGER_MS).unref();
     stream.once('close', () => clearTimeout(linger));
     this.#gone.resolve();
   }

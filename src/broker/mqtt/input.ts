@@ -108,9 +108,9 @@ export class Input implements PacketSink, ReadListener, Claimant {
   }
 
   afterRead(full: boolean): boolean {
-    if (this.#stopped) return true;
     this.#heardAt = performance.now();
     this.#owner.taken();
+    if (this.#stopped) return true;
     if (this.#congested) {
       this.#paused = true;
       this.#stream.pause();

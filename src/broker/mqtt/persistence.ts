@@ -9,19 +9,10 @@ interface ClientId {
   readonly conn?: { readonly destroyed: boolean };
 }
 
-interface Packet {
-  messageId?: number | undefined;
-  brokerId?: string | undefined;
-}
-
-/**
- * The part of the aedes-persistence interface that aedes calls here, over the broker's sessions. Wills are kept in
- * memory alone, so that a connection costs the flash nothing.
- */
+/** The part of the aedes-persistence interface that aedes calls here, over the broker's sessions. */
 export class Persistence {
   broker: { id: string } | undefined;
   readonly #exchange: Exchange;
-  readonly #wills = new Map<string, Packet>();
   /** Aedes adds the whole list of a SUBSCRIBE once for each filter in it. */
   readonly #adding = new WeakMap<object, Promise<void>>();
 
@@ -59,18 +50,11 @@ export class Persistence {
     return Readable.from([]);
   }
 
-  async putWill({ id }: ClientId, will: Packet): Promise<void> {
-    this.#wills.set(id, Object.assign(will, { brokerId: this.broker?.id, clientId: id }));
-  }
+  /** Aedes is given no wills. See Wills. */
+  async delWill(): Promise<void> {}
 
-  async delWill({ id }: ClientId): Promise<Packet | undefined> {
-    const will = this.#wills.get(id);
-    this.#wills.delete(id);
-    return will;
-  }
-
-  streamWill(living: Record<string, number> = {}): Readable {
-    return Readable.from([...this.#wills.values()].filter(({ brokerId = '' }) => !living[brokerId]));
+  streamWill(): Readable {
+    return Readable.from([]);
   }
 
   async #add({ id, conn }: ClientId, subscriptions: SubscriptionOptions[]): Promise<void> {

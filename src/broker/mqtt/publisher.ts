@@ -1,18 +1,19 @@
-import type { ConnectPacket } from 'aedes';
 import { generate } from 'mqtt-packet';
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
+import { both } from '../../core/waiting.ts';
 import { rawFrame } from '../../mqtt/frame.ts';
 import { fromMqtt } from '../../mqtt/message.ts';
+import { recycleWhenSent } from '../../mqtt/output.ts';
 import { PUBACK, PUBREC } from '../../mqtt/packet-types.ts';
-import { encodeProperties, malformed, NO_PROPERTIES, PublishProperties } from '../../mqtt/properties.ts';
+import { malformed, NO_PROPERTIES, PublishProperties } from '../../mqtt/properties.ts';
 import { readPublish } from '../../mqtt/publish-packet.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import type { Login } from '../logins/login.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
-import type { Audience } from '../state/audiences.ts';
+import type { Audience, Tap } from '../state/audiences.ts';
 import type { Client } from './client.ts';
 
 /** Unacknowledged messages from one client. At this many the broker stops reading it. */
@@ -23,7 +24,7 @@ const UNBRAKED_BYTES_PER_SECOND = 8192;
 export const TOPIC_ALIAS_MAXIMUM = 32;
 const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
 
-export type Will = NonNullable<ConnectPacket['will']>;
+const forgetsPayloads = (tap: Tap): boolean => tap.forgetsPayloads === true;
 
 /** Settling a delivery is a consumer's right, not a publisher's. */
 export function checkMayPublish(login: Login, topic: string): void {
@@ -36,6 +37,7 @@ export function checkMayPublish(login: Login, topic: string): void {
 export class Publisher {
   /** Set while the client's further publishes must wait. */
   blocked: Pending;
+  aliasBytes = 0;
   readonly #client: Client;
   /** A token is the acknowledgement's packet type, then its 16-bit packet id. */
   readonly #acknowledger: Acknowledger<number>;
@@ -77,7 +79,7 @@ export class Publisher {
     if (!repeated) {
       pass.published++;
       const message = fromMqtt({ topic: audience.topic, payload, qos, retain, properties: properties?.values });
-      pending = this.#deliver(message, properties?.forwarded ?? NO_PROPERTIES, audience, false);
+      pending = this.#deliver(message, properties?.forwarded ?? NO_PROPERTIES, audience);
       if (qos === 2) pending = session.received(packetId, pending);
     }
     const token = qos === 0 ? 0 : ((qos === 1 ? PUBACK : PUBREC) << 16) | packetId;
@@ -87,21 +89,21 @@ export class Publisher {
     if (brake && this.#isHeavy(end - start)) this.#block(brake);
   }
 
-  publishWill({ topic, payload, qos = 0, retain = false, properties = {} }: Will): void {
-    const { broker, pass } = this.#client;
-    const message = fromMqtt({ topic, payload: Buffer.from(payload), qos, retain, properties });
-    const audience = broker.exchange.audiences.of(topic);
-    this.#deliver(message, encodeProperties(properties), audience, true)?.catch((error) => pass.refuse(error));
-  }
-
-  #deliver(message: Message, properties: Buffer, audience: Audience, will: boolean): Pending {
+  #deliver(message: Message, properties: Buffer, audience: Audience): Pending {
     const client = this.#client;
     const { exchange } = client.broker;
+    const { subject, payload, retained, qos } = message;
     try {
-      checkMayPublish(client.login, message.subject);
-      if (!message.subject.startsWith(QUEUE_PREFIX))
-        return exchange.publish(message, properties, audience, client.session);
-      return client.queues().publish(will ? undefined : client, message);
+      checkMayPublish(client.login, subject);
+      if (subject.startsWith(QUEUE_PREFIX)) return client.queues().publish(client, message);
+      // An "online" must not outlive a crash without the will that undoes it.
+      const will =
+        retained && qos && exchange.wills.get(client.id)?.topic === subject
+          ? exchange.wills.save(client.id)
+          : undefined;
+      const pending = both(will, exchange.publish(message, properties, audience, client.session));
+      if (!pending && audience.taps.every(forgetsPayloads)) recycleWhenSent(payload);
+      return pending;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -128,7 +130,7 @@ export class Publisher {
     }
     let room: Pending;
     for (const tap of taps) room ??= tap.room();
-    if (this.#acknowledger.size >= RECEIVE_MAXIMUM || broker.intake.full) {
+    if (this.#acknowledger.size >= RECEIVE_MAXIMUM || broker.intake.full || broker.exchange.pace.full) {
       broker.hurry();
       room ??= done ?? this.#acknowledger.idle();
     }
@@ -162,7 +164,10 @@ export class Publisher {
 
   #resolveAlias(alias: number, topic: string): string {
     this.#aliases ??= new Map();
-    if (topic !== '' && alias >= 1 && alias <= TOPIC_ALIAS_MAXIMUM) this.#aliases.set(alias, topic);
+    if (topic !== '' && alias >= 1 && alias <= TOPIC_ALIAS_MAXIMUM) {
+      this.aliasBytes += topic.length - (this.#aliases.get(alias)?.length ?? 0);
+      this.#aliases.set(alias, topic);
+    }
     const resolved = this.#aliases.get(alias);
     if (resolved !== undefined) return resolved;
     throw new Refusal('bad_topic_alias', `topic alias ${alias} is unknown, or not from 1 to ${TOPIC_ALIAS_MAXIMUM}`);

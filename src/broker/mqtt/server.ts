@@ -10,12 +10,10 @@ import { prepareAedes, setAedesLimits, standInIndex } from './aedes-internals.ts
 import type { BrokerParts } from './client.ts';
 import { Connection } from './connection.ts';
 import { Persistence } from './persistence.ts';
-import { RECEIVE_MAXIMUM, TOPIC_ALIAS_MAXIMUM, type Will } from './publisher.ts';
+import { RECEIVE_MAXIMUM, TOPIC_ALIAS_MAXIMUM } from './publisher.ts';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const HOUR_MS = 3_600_000;
-/** Tells aedes to go no further with a will, which the exchange has published. */
-const TAKEN = new Error('published');
 
 /** The exchange does the delivering, so aedes's emitter has nothing to do. */
 const NO_EMITTER = {
@@ -112,16 +110,11 @@ export class MqttServer {
           done(null, all[index]?.options ? Object.assign(subscription, all[index].options) : null),
         );
       },
-      authorizePublish: (client, will, done) => {
-        const publisher = client && this.#connectionOf(client).client?.publisher;
-        publisher?.publishWill(will as Will);
-        done(TAKEN);
-      },
     };
   }
 
   #unsubscribed({ client, closing, aedesClient }: Connection, filters: string[]): void {
-    // Aedes also reports this for every filter of a client that has gone.
+    // Aedes also reports this for a client that has gone in the middle of a SUBSCRIBE.
     if (!client || closing || aedesClient.closed) return;
     for (const filter of filters) {
       void client.session.unsubscribe(filter);

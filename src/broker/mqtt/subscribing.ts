@@ -1,13 +1,16 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { SubscribePacket } from 'aedes';
 import type { QoS } from '../../core/message.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
+import { DELIVERY_BYTES } from '../state/delivery.ts';
 import { parseFilter, Subscription, type SubscriptionOptions } from '../state/subscription.ts';
 import type { Client } from './client.ts';
 
 /** One SUBSCRIBE may hold thousands of filters, each with a search of the retained messages. */
 const SLICE_MS = 10;
+const ROOM_POLL_MS = 50;
+const ROOM_POLLS = 200;
 const LARGEST_IDENTIFIER = 268_435_455;
 
 /** The SUBACK code of one filter, and what the session holds for it if it was accepted. */
@@ -50,9 +53,10 @@ function subscribe(client: Client, options: SubscriptionOptions): void {
   const held = session.subscriptions.get(topic);
   const limit = broker.config().max_subscriptions;
   if (!login.maySubscribe(subscription.filter)) throw new Refusal('not_authorized', `it may not subscribe to ${topic}`);
-  if (session.units - (held?.units ?? 0) + subscription.units > limit) {
+  if (!held && session.subscriptions.size >= limit) {
     throw new Refusal('quota', `${topic}: it has ${limit} subscriptions (broker.max_subscriptions)`);
   }
+  broker.exchange.checkSessionMemory(subscription.bytes - (held?.bytes ?? 0));
   if (session.persistent && !session.holds(subscription) && !broker.storeWritable()) {
     throw new Refusal('store_full', `${topic}: the store cannot keep a persistent session's subscription`);
   }
@@ -61,6 +65,14 @@ function subscribe(client: Client, options: SubscriptionOptions): void {
   const wantsRetained = rh === 0 || (rh === 1 && !held);
   if (wantsRetained && !subscription.isQueue && subscription.group === undefined)
     broker.exchange.sendRetained(subscription);
+}
+
+/** Many clients that each ask for a great many retained messages take turns, rather than push each other out. */
+function mustWait({ broker: { exchange } }: Client, { topic }: SubscriptionOptions): boolean {
+  const { budget, retained } = exchange;
+  if (budget.fits(retained.count * DELIVERY_BYTES)) return false;
+  const bytes = retained.matching(topic).length * DELIVERY_BYTES;
+  return bytes > budget.fairShare && !budget.fits(bytes);
 }
 
 /** Judges each filter of a SUBSCRIBE, and adds those that pass to the session in memory. */
@@ -72,6 +84,9 @@ export async function grantAll(client: Client, packet: SubscribePacket): Promise
       await nextTurn();
       sliceEnd = performance.now() + SLICE_MS;
     }
+    // One that has queued messages itself would wait on itself, since nothing leaves before the SUBACK.
+    for (let polls = grants.length > 0 ? ROOM_POLLS : 0; polls < ROOM_POLLS && mustWait(client, asked); polls++)
+      await sleep(ROOM_POLL_MS);
     if (client.wire.closing) break;
     try {
       const options = optionsOf(asked, packet);

@@ -2,13 +2,17 @@ import type { Pending } from '../../core/contracts.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { DurableLog } from '../../store/store.ts';
 import { Brake } from './brake.ts';
-import { type Delivery, UNSAVED } from './delivery.ts';
+import { DELIVERY_BYTES, type Delivery, UNSAVED } from './delivery.ts';
 import { Grace } from './grace.ts';
 import { InFlight } from './in-flight.ts';
+import type { SavePace } from './save-pace.ts';
+import type { SendBudget } from './send-budget.ts';
 import { StoredBacklog } from './stored-backlog.ts';
 
 /** Past this, waiting deliveries that are safe on disk leave memory. */
 const EVICT_AT_BYTES = 256 * 1024;
+/** Bounds the messages kept for resending. */
+const IN_FLIGHT_BYTES = 2 * 1024 * 1024;
 const STALLED_AFTER_MS = 1000;
 
 export type DropCause = 'backlog_full' | 'expired' | 'too_large';
@@ -27,6 +31,8 @@ export interface Outlet {
 }
 
 export interface BacklogContext {
+  readonly budget: SendBudget;
+  readonly pace: SavePace;
   limits(): { max_client_buffer: number; max_backlog_size: number };
   hurry(): void;
   dropped(cause: DropCause, count: number): void;
@@ -45,14 +51,15 @@ export class Backlog {
   #waitingBytes = 0;
   readonly #brake = new Brake();
   readonly #grace: Grace;
-  #acknowledgements = 0;
-  #progress = { acknowledgements: 0, at: 0 };
+  #moved = false;
+  /** When the subscriber last took something, or last had nothing to take. */
+  #movedAt = 0;
   #stored: StoredBacklog | undefined;
   #outlet: Outlet | undefined;
 
   constructor(context: BacklogContext) {
     this.#context = context;
-    this.#grace = new Grace((delivery) => (this.#stored as StoredBacklog).save(delivery), context.hurry);
+    this.#grace = new Grace((delivery) => (this.#stored as StoredBacklog).save(delivery), context.hurry, context.pace);
   }
 
   get count(): number {
@@ -61,6 +68,17 @@ export class Backlog {
 
   get bytes(): number {
     return Math.max(this.#stored?.bytes ?? 0, this.#waitingBytes + this.inFlight.bytes);
+  }
+
+  /** Its memory, if it shared no message. */
+  get heldAtMost(): number {
+    return (
+      this.#waitingBytes + this.inFlight.bytes + (this.#waiting.length + this.inFlight.remembered) * DELIVERY_BYTES
+    );
+  }
+
+  get stalled(): boolean {
+    return performance.now() - this.#movedAt > STALLED_AFTER_MS;
   }
 
   /** Whether a QoS 1 message would leave at once. */
@@ -76,6 +94,8 @@ export class Backlog {
   get #farBehind(): boolean {
     if (!this.#outlet) return false;
     const { max_client_buffer, max_backlog_size } = this.#context.limits();
+    const { budget } = this.#context;
+    if (budget.tight && this.#waitingBytes > budget.fairShare) return true;
     return this.#waitingBytes > max_client_buffer / 2 || (this.#stored?.bytes ?? 0) > max_backlog_size / 2;
   }
 
@@ -83,17 +103,29 @@ export class Backlog {
     return this.#waiting.length === 0 && this.inFlight.resends.size === 0 && !this.#stored?.hasUnread;
   }
 
+  /** Its memory, less the payloads in `seen`, to which it adds its own. */
+  measure(seen: Set<object>): number {
+    let bytes = 0;
+    const count = ({ source, weight }: Delivery): void => {
+      bytes += DELIVERY_BYTES;
+      if (typeof source === 'object' && seen.size < seen.add(source.message.payload).size) bytes += weight;
+    };
+    for (const delivery of this.inFlight.values()) count(delivery);
+    for (let index = 0; index < this.#waiting.length; index++) count(this.#waiting.at(index) as Delivery);
+    return bytes;
+  }
+
   /** Takes up what an earlier run left in the log. */
   open(log: () => DurableLog): void {
     if (this.#stored) return;
-    this.#stored = new StoredBacklog(log(), () => this.#committed());
+    this.#stored = new StoredBacklog(log(), this.#context.pace, () => this.#committed());
     this.inFlight.lastId = this.#stored.lastPacketId();
   }
 
   attach(outlet: Outlet): void {
     this.#outlet = outlet;
     this.#grace.missed = false;
-    this.#progress = { acknowledgements: this.#acknowledgements, at: performance.now() };
+    this.#movedAt = performance.now();
   }
 
   detach(): void {
@@ -112,14 +144,17 @@ export class Backlog {
       if (this.durable && !delivery.settled) safe = this.#secure(delivery);
       else if (!this.#outlet) return undefined;
       // Its publisher is about to be refused, and will send it again.
-      if (delivery.commit && delivery.sequence === UNSAVED && (delivery.qos === 2 || !this.#outlet)) return safe;
+      const refused = delivery.commit && !delivery.safe && delivery.sequence === UNSAVED;
+      if (refused && (delivery.qos === 2 || !this.#outlet)) return safe;
     } else if (!this.#outlet) return undefined;
 
     if (this.#empty && this.#maySend(delivery)) this.#send(delivery);
     else {
-      if (this.#outlet) delivery.publication?.keep();
+      if (this.#outlet) delivery.keep();
+      if (this.#empty && this.inFlight.size === 0) this.#movedAt = performance.now();
       this.#waiting.push(delivery);
       this.#waitingBytes += delivery.weight;
+      this.#context.budget.spend(delivery.weight);
       if (this.#waitingBytes > this.#context.limits().max_client_buffer) this.#outlet?.overflow();
     }
     return safe;
@@ -130,7 +165,7 @@ export class Backlog {
     const delivery = this.inFlight.take(packetId);
     if (!delivery) return undefined;
     this.#grace.missed = false;
-    this.#acknowledgements++;
+    this.#moved = true;
     this.#discard(delivery);
     delivery.settled?.(accepted);
     return delivery;
@@ -141,7 +176,7 @@ export class Backlog {
     const delivery = this.inFlight.get(packetId);
     if (delivery?.qos !== 2) return false;
     delivery.released = true;
-    delivery.publication = undefined;
+    delivery.source = undefined;
     this.#discard(delivery);
     return true;
   }
@@ -149,6 +184,8 @@ export class Backlog {
   /** Sends what there is room for. */
   pump(): void {
     if (this.#outlet) this.#sendWaiting(this.#outlet);
+    if (this.#moved) this.#movedAt = performance.now();
+    this.#moved = false;
     if (this.#brake.holding && !this.#farBehind) this.#brake.ease();
   }
 
@@ -170,6 +207,7 @@ export class Backlog {
     }
     for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {
       if (!this.#maySend(next)) return;
+      this.#moved = true;
       this.#send(this.#shift());
     }
     if (this.hasRoom) outlet.caughtUp();
@@ -182,12 +220,14 @@ export class Backlog {
     this.#stored?.destroy();
     for (const delivery of [...this.inFlight.values(), ...this.#waiting.drain()]) {
       this.#grace.excuse(delivery);
-      if (delivery.publication) delivery.reassign?.(delivery.publication);
+      if (delivery.reassign && delivery.publication) delivery.reassign(delivery.publication);
     }
   }
 
   #window(outlet: Outlet): number {
-    return this.inFlight.heavy ? 0 : outlet.window - this.inFlight.outstanding;
+    const { budget } = this.#context;
+    const mostBytes = budget.tight ? Math.min(budget.fairShare, IN_FLIGHT_BYTES) : IN_FLIGHT_BYTES;
+    return this.inFlight.bytes >= mostBytes ? 0 : outlet.window - this.inFlight.outstanding;
   }
 
   #maySend({ qos, packetId, commit }: Delivery): boolean {
@@ -199,10 +239,14 @@ export class Backlog {
   }
 
   #send(delivery: Delivery): void {
-    this.#brake.took(delivery.weight);
+    delivery.unpack();
+    if ((delivery.reassign || delivery.commit) && this.stalled) delivery.keep();
+    const { weight } = delivery;
+    this.#brake.took(weight);
     if (delivery.publication?.message.expired) this.#drop(delivery, 'expired');
     else if (!this.#outlet?.transmit(delivery)) this.#drop(delivery, 'too_large');
     else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.reassign !== undefined);
+    this.#context.budget.spend(weight);
   }
 
   #shift(): Delivery {
@@ -229,8 +273,7 @@ export class Backlog {
     const stored = this.#stored as StoredBacklog;
     const mayBePrompt = this.#outlet && !this.#grace.missed && !stored.hasUnread;
     if (mayBePrompt && delivery.qos === 1) return this.#grace.give(delivery);
-    this.#grace.end();
-    return stored.save(delivery);
+    return this.#grace.skip(delivery);
   }
 
   #committed(): void {
@@ -238,24 +281,27 @@ export class Backlog {
     const { max_backlog_size, max_client_buffer } = this.#context.limits();
     this.pump();
     this.#evict();
-    if (this.#stalled() && stored.bytes > Math.min(max_backlog_size, max_client_buffer)) this.#outlet?.overflow();
+    if (this.stalled && stored.bytes > Math.min(max_backlog_size, max_client_buffer)) this.#outlet?.overflow();
     const dropped = stored.shrinkTo(max_backlog_size);
     if (dropped > 0) this.#context.dropped('backlog_full', dropped);
   }
 
-  #stalled(): boolean {
-    const now = performance.now();
-    if (this.#progress.acknowledgements !== this.#acknowledgements) {
-      this.#progress = { acknowledgements: this.#acknowledgements, at: now };
-    }
-    return now - this.#progress.at > STALLED_AFTER_MS;
+  /** What an absent client left unacknowledged is read from the log again, as after a restart. */
+  #evictInFlight(): void {
+    const sent = [...this.inFlight.values()].filter(({ released }) => !released);
+    const onDisk = ({ sequence, commit, reassign }: Delivery): boolean =>
+      sequence !== UNSAVED && commit?.done !== false && !reassign;
+    if (sent.length === 0 || !sent.every(onDisk)) return;
+    for (const { packetId } of sent) this.inFlight.take(packetId);
+    this.#stored?.rewind(sent[0] as Delivery, sent.at(-1) as Delivery);
   }
 
   /** An absent client keeps nothing in memory, and its QoS 0 messages go. */
   #evict(): void {
-    if (this.#outlet && this.#waitingBytes < EVICT_AT_BYTES) return;
+    if (!this.#outlet) this.#evictInFlight();
+    else if (this.#waitingBytes < EVICT_AT_BYTES && !this.#context.budget.tight) return;
     for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {
-      if (next.commit ? !next.commit.done : this.#outlet) return;
+      if (next.commit ? !next.commit.done : this.#outlet || next.safe) return;
       if (this.#shift().sequence !== UNSAVED) this.#stored?.markUnread(next);
     }
   }

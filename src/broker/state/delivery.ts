@@ -1,14 +1,16 @@
 import type { QoS } from '../../core/message.ts';
 import type { Deferred } from '../../core/waiting.ts';
 import type { PublishFlags } from '../../mqtt/frame.ts';
-import type { Publication } from './publication.ts';
+import { Publication } from './publication.ts';
 
 export const UNSAVED = -1;
+/** What a Delivery itself takes. */
+export const DELIVERY_BYTES = 144;
 
 /** One copy of a message, for one session. */
 export class Delivery implements PublishFlags {
-  /** Dropped once it can never be sent again. */
-  publication: Publication | undefined;
+  /** A retained message stays a record while it waits. Dropped once it can never be sent again. */
+  source: Publication | string | undefined;
   readonly qos: QoS;
   readonly retain: boolean;
   readonly identifiers: readonly number[] | undefined;
@@ -33,11 +35,28 @@ export class Delivery implements PublishFlags {
   /** A queue's delivery, which the queue itself sends again if it must. */
   settled: ((accepted: boolean) => void) | undefined;
 
-  constructor(publication: Publication | undefined, qos: QoS, retain: boolean, identifiers?: readonly number[]) {
-    this.publication = publication;
+  constructor(source: Publication | string | undefined, qos: QoS, retain: boolean, identifiers?: readonly number[]) {
+    this.source = source;
     this.qos = qos;
     this.retain = retain;
     this.identifiers = identifiers;
-    this.weight = publication?.weight ?? 0;
+    // The record is in memory anyway.
+    this.weight = typeof source === 'object' ? source.weight : DELIVERY_BYTES;
+  }
+
+  get publication(): Publication | undefined {
+    return typeof this.source === 'string' ? Publication.decode(this.source).publication : this.source;
+  }
+
+  /** It is about to wait. */
+  keep(): void {
+    if (typeof this.source === 'object') this.source.keep();
+  }
+
+  /** It is about to be sent. */
+  unpack(): void {
+    if (typeof this.source !== 'string') return;
+    this.source = this.publication as Publication;
+    this.weight = this.source.weight;
   }
 }

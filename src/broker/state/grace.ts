@@ -1,8 +1,10 @@
 import { Fifo } from '../../core/fifo.ts';
 import { deferred } from '../../core/waiting.ts';
 import type { Delivery } from './delivery.ts';
+import type { SavePace } from './save-pace.ts';
 
 const GRACE_MS = 50;
+const POSTPONED = { done: false };
 
 /**
  * Puts off saving a persistent subscriber's messages, since one that it acknowledges promptly need never reach the
@@ -13,10 +15,16 @@ export class Grace {
   missed = false;
   readonly #save: (delivery: Delivery) => Promise<void>;
   readonly #hurry: () => void;
+  readonly #pace: SavePace;
+  readonly #resume = (): void => {
+    this.end();
+    this.#hurry();
+  };
   readonly #unsaved = new Fifo<Delivery>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(save: (delivery: Delivery) => Promise<void>, hurry: () => void) {
+  constructor(save: (delivery: Delivery) => Promise<void>, hurry: () => void, pace: SavePace) {
+    this.#pace = pace;
     this.#save = save;
     this.#hurry = hurry;
   }
@@ -38,13 +46,27 @@ export class Grace {
     while (this.#unsaved.length > 0 && !this.#unsaved.at(0)?.safe) this.#unsaved.shift();
   }
 
+  /** Saves the delivery after all that is put off, and at once if the store is keeping up. */
+  skip(delivery: Delivery): Promise<void> {
+    this.end();
+    if (!this.#pace.full) return this.#save(delivery);
+    delivery.commit = POSTPONED;
+    delivery.safe = deferred();
+    this.#unsaved.push(delivery);
+    this.#pace.whenRoom(this.#resume);
+    return delivery.safe.promise;
+  }
+
   /** Saves all that is put off, in order. */
   end(): void {
-    if (this.#unsaved.length === 0) return;
-    for (const delivery of this.#unsaved.drain()) {
+    while (this.#unsaved.length > 0 && !this.#pace.full) {
+      const delivery = this.#unsaved.shift() as Delivery;
       const { safe } = delivery;
-      if (safe) this.#save(delivery).then(safe.resolve, safe.reject);
+      if (!safe) continue;
+      delivery.keep();
+      this.#save(delivery).then(safe.resolve, safe.reject);
     }
+    if (this.#unsaved.length > 0) this.#pace.whenRoom(this.#resume);
   }
 
   #check(): void {
@@ -57,7 +79,6 @@ export class Grace {
       return;
     }
     this.missed = true;
-    this.end();
-    this.#hurry();
+    this.#resume();
   }
 }

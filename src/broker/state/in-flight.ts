@@ -1,8 +1,7 @@
+import { keepLoan } from '../../mqtt/loans.ts';
 import { Delivery, UNSAVED } from './delivery.ts';
 
 const LAST_PACKET_ID = 65_535;
-/** Bounds the messages kept for resending. */
-const HEAVY_AT_BYTES = 2 * 1024 * 1024;
 
 /** Stands for a delivery of which only the packet id matters. */
 const FORGOTTEN = new Delivery(undefined, 1, false);
@@ -29,8 +28,9 @@ export class InFlight {
     return this.size - this.resends.size;
   }
 
-  get heavy(): boolean {
-    return this.bytes >= HEAVY_AT_BYTES;
+  /** How many of them take memory. */
+  get remembered(): number {
+    return this.#byId.size;
   }
 
   /** It may have come into use by the time that a delivery which has had to wait is sent. */
@@ -60,9 +60,11 @@ export class InFlight {
         return;
       }
     }
-    if (mayBeResent && !delivery.settled) this.bytes += delivery.weight;
-    else {
-      delivery.publication = undefined;
+    if (mayBeResent && !delivery.settled) {
+      this.bytes += delivery.weight;
+      if (delivery.publication) keepLoan(delivery.publication.message.payload);
+    } else {
+      delivery.source = undefined;
       delivery.weight = 0;
     }
     this.#byId.set(delivery.packetId, delivery);
@@ -86,7 +88,7 @@ export class InFlight {
   interrupt(): void {
     this.resends.clear();
     for (const delivery of this.#byId.values()) {
-      delivery.publication?.keep();
+      delivery.keep();
       delivery.dup = true;
       if (delivery.settled) this.take(delivery.packetId);
       else this.resends.add(delivery);

@@ -1,17 +1,29 @@
 import type { Message } from '../../core/message.ts';
 import { type Frame, type PublishFlags, publishFrame } from '../../mqtt/frame.ts';
+import { keepLoan } from '../../mqtt/loans.ts';
 import { NO_PROPERTIES } from '../../mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
 /** Roughly what the objects around a message take. */
-const OVERHEAD_BYTES = 400;
+const OVERHEAD_BYTES = 600;
+
+/** The encodings of the message that is being fanned out. One that waits keeps none, which halves its memory. */
+let framed: Publication | undefined;
+const frames: (Frame | undefined)[] = new Array(6);
+
+/** A slice that lives long would hold on to the whole of its buffer, such as Node's pool. */
+function unsliced(bytes: Buffer): Buffer {
+  if (bytes.buffer.byteLength <= 1.25 * bytes.length) return bytes;
+  const copy = Buffer.allocUnsafeSlow(bytes.length);
+  copy.set(bytes);
+  return copy;
+}
 
 /** A message on its way to MQTT subscribers, who share its encodings. */
 export class Publication {
   message: Message;
   /** MQTT 5 properties as the publisher encoded them, less the expiry and the topic alias. */
-  readonly properties: Buffer;
-  #frames: (Frame | undefined)[] | undefined;
+  properties: Buffer;
   #kept = false;
 
   constructor(message: Message, properties: Buffer) {
@@ -19,8 +31,10 @@ export class Publication {
     this.properties = properties;
   }
 
-  static decode<Note>(record: Buffer): { publication: Publication; note: Note } {
-    const { message, note } = decodeMessage<Note & { properties?: string }>(record);
+  /** Text has a byte of the record in each character. */
+  static decode<Note>(record: Buffer | string): { publication: Publication; note: Note } {
+    const bytes = typeof record === 'string' ? Buffer.from(record, 'latin1') : record;
+    const { message, note } = decodeMessage<Note & { properties?: string }>(bytes);
     const properties = note.properties ? Buffer.from(note.properties, 'base64') : NO_PROPERTIES;
     return { publication: new Publication(message, properties), note };
   }
@@ -31,27 +45,31 @@ export class Publication {
   }
 
   encode(note: object): Buffer {
-    return encodeMessage(this.message, { ...note, properties: this.properties.toString('base64') || undefined });
+    if (this.properties.length === 0) return encodeMessage(this.message, note);
+    return encodeMessage(this.message, { ...note, properties: this.properties.toString('base64') });
   }
 
   frame(version5: boolean, flags: PublishFlags): Frame {
     const properties = version5 ? this.properties : undefined;
-    // The retain flag is mostly set on stored messages, which should not hold a second copy of their payload.
     if (flags.dup || flags.retain || (version5 && (flags.identifiers || this.message.expiresAt !== undefined))) {
       return publishFrame(this.message, properties, flags);
     }
+    if (framed !== this) {
+      framed = this;
+      for (let variant = 0; variant < frames.length; variant++) frames[variant] = undefined;
+    }
     const variant = flags.qos * 2 + (version5 ? 1 : 0);
-    this.#frames ??= new Array(6);
-    this.#frames[variant] ??= publishFrame(this.message, properties, flags);
-    return this.#frames[variant];
+    frames[variant] ??= publishFrame(this.message, properties, flags);
+    return frames[variant];
   }
 
-  /** Lets go of the network buffer that the payload is a slice of, before a wait that may be long. */
+  /** Call it before any wait beyond this turn of the event loop. */
   keep(): void {
     if (this.#kept) return;
     this.#kept = true;
-    const { payload } = this.message;
-    if (payload.buffer.byteLength <= Math.max(Buffer.poolSize, 2 * payload.length)) return;
-    this.message = this.message.with({ payload: Buffer.from(payload) });
+    keepLoan(this.message.payload);
+    const payload = unsliced(this.message.payload);
+    if (payload !== this.message.payload) this.message = this.message.with({ payload });
+    this.properties = unsliced(this.properties);
   }
 }

@@ -15,6 +15,8 @@ export interface SessionClient extends Outlet {
 export interface SessionContext extends Omit<BacklogContext, 'dropped'> {
   readonly audiences: Audiences;
   readonly records: SessionRecords;
+  /** What all sessions and their subscriptions take. */
+  readonly memory: { bytes: number };
   dropped(session: Session, cause: DropCause, count: number): void;
 }
 
@@ -27,6 +29,9 @@ export interface Receipt {
 
 const DELIVERED: Receipt = { delivered: undefined, saved: false };
 
+/** Roughly what an empty session takes. */
+export const sessionBytes = (id: string): number => 2500 + 2 * id.length;
+
 /** What the broker keeps for one client id. */
 export class Session {
   readonly id: string;
@@ -35,8 +40,6 @@ export class Session {
   readonly subscriptions = new Map<string, Subscription>();
   readonly receipts = new Map<number, Receipt>();
   client: SessionClient | undefined;
-  /** What its subscriptions count as against the limit. */
-  units = 0;
   expirySeconds = 0;
   /** On the steady clock, while the client is away. */
   expiresAt: number | undefined;
@@ -53,7 +56,8 @@ export class Session {
     this.user = user;
     this.#context = context;
     const dropped = (cause: DropCause, count: number): void => context.dropped(this, cause, count);
-    this.backlog = new Backlog({ limits: context.limits, hurry: context.hurry, dropped });
+    this.backlog = new Backlog({ ...context, dropped });
+    context.memory.bytes += sessionBytes(id);
   }
 
   get persistent(): boolean {
@@ -119,7 +123,7 @@ export class Session {
     if (this.holds(subscription)) return;
     this.#forget(subscription.options.topic);
     this.subscriptions.set(subscription.options.topic, subscription);
-    this.units += subscription.units;
+    this.#context.memory.bytes += subscription.bytes;
     if (!subscription.isQueue) this.#context.audiences.add(subscription);
   }
 
@@ -179,6 +183,7 @@ export class Session {
   destroy(): void {
     const { records } = this.#context;
     clearTimeout(this.expiryTimer);
+    this.#context.memory.bytes -= sessionBytes(this.id);
     for (const filter of this.subscriptions.keys()) void this.unsubscribe(filter);
     for (const packetId of this.receipts.keys()) void this.forgetReceipt(packetId);
     for (const { released, packetId } of this.backlog.inFlight.values()) {
@@ -214,7 +219,7 @@ export class Session {
     const subscription = this.subscriptions.get(filter);
     if (!subscription) return false;
     this.subscriptions.delete(filter);
-    this.units -= subscription.units;
+    this.#context.memory.bytes -= subscription.bytes;
     if (!subscription.isQueue) this.#context.audiences.remove(subscription);
     return true;
   }

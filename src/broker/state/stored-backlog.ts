@@ -3,6 +3,7 @@ import { ignore } from '../../core/waiting.ts';
 import type { DurableLog, LogEntry } from '../../store/store.ts';
 import { Delivery } from './delivery.ts';
 import { Publication } from './publication.ts';
+import type { SavePace } from './save-pace.ts';
 
 const READ_BYTES = 64 * 1024;
 const TRIM_BATCH = 256;
@@ -27,18 +28,20 @@ function deliveryOf({ sequence, record }: LogEntry): Delivery {
 /** A persistent session's log. One run of it, the unread part, is on disk alone; the rest is in memory too. */
 export class StoredBacklog {
   readonly #log: DurableLog;
+  readonly #pace: SavePace;
   readonly #committed: () => void;
-  /** Nothing says which of the records before this an earlier run sent. */
-  readonly #earlierEnd: number;
+  /** The records before this may have been sent, by an earlier run or on an earlier connection. */
+  #earlierEnd: number;
   #unreadStart = 0;
   #unreadEnd: number;
   /** The log counts a removed record until the removal is flushed. */
   #removing = 0;
   #lastRemoval: { promise: Promise<void>; bytes: number } | undefined;
-  #lastCommit: { promise: Promise<void>; done: boolean } | undefined;
+  #lastCommit: { promise: Promise<void>; done: boolean; bytes: number } | undefined;
 
   /** `committed` is called when saved deliveries have been flushed, or have failed. */
-  constructor(log: DurableLog, committed: () => void) {
+  constructor(log: DurableLog, pace: SavePace, committed: () => void) {
+    this.#pace = pace;
     this.#log = log;
     this.#committed = committed;
     this.#earlierEnd = log.end;
@@ -75,15 +78,18 @@ export class StoredBacklog {
       delivery.storedBytes = record.length;
     }
     if (this.#lastCommit?.promise !== promise) {
-      const commit = { promise, done: false };
+      const commit = { promise, done: false, bytes: 0 };
       const finish = (): void => {
         commit.done = true;
         this.#committed();
+        this.#pace.finished(commit.bytes);
       };
       // A step later than the removals of the same commit, which `bytes` counts twice until then.
       void promise.catch(ignore).then(finish);
       this.#lastCommit = commit;
     }
+    this.#lastCommit.bytes += record.length;
+    this.#pace.started(record.length);
     delivery.commit = this.#lastCommit;
     return promise;
   }
@@ -92,6 +98,13 @@ export class StoredBacklog {
   markUnread({ sequence }: Delivery): void {
     if (!this.hasUnread) this.#unreadStart = sequence;
     this.#unreadEnd = sequence + 1;
+  }
+
+  /** These, which were sent and come just before the unread part, are no longer in memory. */
+  rewind(first: Delivery, last: Delivery): void {
+    if (!this.hasUnread) this.#unreadEnd = last.sequence + 1;
+    this.#unreadStart = first.sequence;
+    this.#earlierEnd = Math.max(this.#earlierEnd, last.sequence + 1);
   }
 
   /** The first unread deliveries. They stay unread until marked. */

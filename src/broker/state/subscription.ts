@@ -7,7 +7,10 @@ import type { Session } from './session.ts';
 const SHARE_PREFIX = '$share/';
 /** The most that aedes takes. */
 const MAX_LEVELS = 100;
-const BYTES_PER_UNIT = 256;
+/** Roughly what a subscription takes, and what each level beyond the usual few adds to the tree of filters. */
+const OVERHEAD_BYTES = 400;
+const LEVEL_BYTES = 300;
+const USUAL_LEVELS = 6;
 
 /** In the words of mqtt-packet and aedes. This is what is stored. */
 export interface SubscriptionOptions {
@@ -53,13 +56,11 @@ export class Subscription implements Target {
   readonly keepsRetainFlag: boolean;
   readonly identifiers: readonly number[] | undefined;
   readonly own: Target | undefined;
-  /** How many it counts as against the limit: more than one only if it is very long. */
-  readonly units: number;
   /** Whether it is in the store, or on its way there. */
   saved = false;
 
   constructor(session: Session, options: SubscriptionOptions) {
-    const { topic, qos, nl, rap, subscriptionIdentifier, userProperties } = options;
+    const { topic, qos, nl, rap, subscriptionIdentifier } = options;
     const { filter, group } = parseFilter(topic);
     this.session = session;
     this.options = options;
@@ -69,7 +70,13 @@ export class Subscription implements Target {
     this.keepsRetainFlag = rap ?? false;
     this.identifiers = subscriptionIdentifier === undefined ? undefined : [subscriptionIdentifier];
     this.own = nl && group === undefined ? undefined : this;
-    this.units = Math.ceil((topic.length + (JSON.stringify(userProperties)?.length ?? 0)) / BYTES_PER_UNIT);
+  }
+
+  /** The memory that it is charged for. */
+  get bytes(): number {
+    const { topic, userProperties } = this.options;
+    const levels = Math.max(0, topic.split('/').length - USUAL_LEVELS);
+    return OVERHEAD_BYTES + 2 * topic.length + levels * LEVEL_BYTES + (JSON.stringify(userProperties)?.length ?? 0);
   }
 
   get isQueue(): boolean {

@@ -1,0 +1,68 @@
+import { matchesTopic } from '../../match/topic.ts';
+
+const MOST_UNSORTED = 1000;
+
+/** Entries by topic, and by filter: a filter looks only at the topics that share its literal start. */
+export class TopicIndex<Entry extends { readonly topic: string }> {
+  readonly #byTopic = new Map<string, Entry>();
+  /** Both lists may still hold deleted entries. */
+  #sorted: Entry[] = [];
+  #unsorted: Entry[] = [];
+  #deleted = 0;
+
+  get size(): number {
+    return this.#byTopic.size;
+  }
+
+  get(topic: string): Entry | undefined {
+    return this.#byTopic.get(topic);
+  }
+
+  values(): Iterable<Entry> {
+    return this.#byTopic.values();
+  }
+
+  /** Its topic must be new. */
+  add(entry: Entry): void {
+    this.#byTopic.set(entry.topic, entry);
+    this.#unsorted.push(entry);
+  }
+
+  delete(topic: string): void {
+    if (this.#byTopic.delete(topic) && ++this.#deleted > MOST_UNSORTED + this.size / 4) this.#sort();
+  }
+
+  matching(filter: string): Entry[] {
+    const wildcard = filter.search(/[+#]/);
+    if (wildcard < 0) return [this.get(filter) ?? []].flat() as Entry[];
+    if (this.#unsorted.length > MOST_UNSORTED) this.#sort();
+    const prefix = filter.slice(0, Math.max(0, wildcard - 1));
+    const start = this.#indexOf(prefix);
+    let end = start;
+    while (this.#sorted[end]?.topic.startsWith(prefix)) end++;
+    const candidates = this.#sorted.slice(start, end).concat(this.#unsorted);
+    return candidates.filter((entry) => matchesTopic(filter, entry.topic) && this.#holds(entry));
+  }
+
+  #holds(entry: Entry): boolean {
+    return this.#deleted === 0 || this.get(entry.topic) === entry;
+  }
+
+  #sort(): void {
+    const entries = this.#sorted.concat(this.#unsorted).filter((entry) => this.#holds(entry));
+    this.#sorted = entries.sort((a, b) => (a.topic < b.topic ? -1 : 1));
+    this.#unsorted = [];
+    this.#deleted = 0;
+  }
+
+  /** Where the topic is among the sorted ones, or would go. */
+  #indexOf(topic: string): number {
+    let low = 0;
+    for (let high = this.#sorted.length; low < high; ) {
+      const middle = (low + high) >>> 1;
+      if ((this.#sorted[middle] as Entry).topic < topic) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}
