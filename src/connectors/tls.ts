@@ -4,7 +4,10 @@ import { resolve } from 'node:path';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { readConfiguredFile } from '../system/configured-file.ts';
 import type { Credentials } from './credentials.ts';
+import type { Path, Report } from './spec.ts';
 import type { TlsConfig } from './tls-schema.ts';
+
+const UNPAIRED = 'a client certificate and its key must be given together';
 
 /** Options for `tls.connect`, and for every driver that passes them on to it. */
 export interface TlsOptions {
@@ -27,7 +30,7 @@ export async function loadTls(tls: TlsConfig, configDir: string, stored: Credent
     rejectUnauthorized: !(tls.insecure_skip_verify || stored.insecure),
   };
   if ((options.cert === undefined) !== (options.key === undefined)) {
-    throw new OperatorError('tls: a client certificate and its key must be given together');
+    throw new OperatorError(`tls: ${UNPAIRED}`);
   }
   const { createSecureContext } = await import('node:tls');
   const { ca } = options;
@@ -53,4 +56,10 @@ export function serverName(host: string): string | undefined {
 /** Whether the block, or a credentials file, expects TLS, so that connecting without it would be a silent downgrade. */
 export function expectsTls(tls: TlsConfig, stored: Credentials = {}): boolean {
   return [...Object.values(tls), stored.ca, stored.cert].some(Boolean);
+}
+
+/** What `loadTls` would refuse, where the file alone shows it: a credentials file may hold the other half of a pair. */
+export function checkTls(tls: TlsConfig, credentialsUri: string | undefined, report: Report, parent: Path): void {
+  const unpaired = !(tls.cert_file ?? tls.cert_pem) !== !(tls.key_file ?? tls.key_pem);
+  if (unpaired && credentialsUri === undefined) report([...parent, 'tls'], UNPAIRED);
 }

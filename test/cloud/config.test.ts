@@ -18,6 +18,7 @@ const receiving = (transport, options, session = undefined) =>
 
 const rabbit = { broker_url: 'amqp://rabbit.lan' };
 const artemis = { address: 'amqp://artemis.lan' };
+const half = { tls: { cert_file: 'client.pem' } };
 const link = { sender: { address: 'q' } };
 
 test.each([
@@ -45,6 +46,10 @@ test.each([
   [sending('amqp10', link, { ...artemis, sasl_mechanism: 'EXTERNAL' }), 'needs a client certificate'],
   [sending('amqp10', link, artemis, 'other'), 'write its address, q'],
   [receiving('amqp10', { receiver: { address: 'q', durability_mode: 1 } }, artemis), 'container_id'],
+  [sending('amqp10', link, { ...artemis, ...half }), 'its key must be given together'],
+  [sending('amqp091', {}, { ...rabbit, ...half }), 'its key must be given together'],
+  [sending('pulsar', { server: 'wss://pulsar.lan', ...half }), 'its key must be given together'],
+  [sending('sqs', { queue_name: 'q', ...half }), 'its key must be given together'],
 ])('mistake %# is named: $1', async (config, cause) => {
   const error = await loadConfig(stringify(config), { file: 'bridge.yaml', secrets: 'skip' }).catch((error) => error);
   expect(error.problems?.map(({ message }) => message).join('\n')).toContain(cause);

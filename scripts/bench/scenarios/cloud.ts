@@ -1,6 +1,11 @@
-import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayProcess, Loose } from '../../../test/support/gateway-process.ts';
-import { DUMMY_LOGIN, startMoto } from '../../../test/support/moto.ts';
+import { DUMMY_LOGIN } from '../../../test/support/moto.ts';
 import { startPulsar } from '../../../test/support/pulsar.ts';
 import { startRabbitMq } from '../../../test/support/rabbitmq.ts';
 import { TcpProxy } from '../../../test/support/tcp-proxy.ts';
@@ -26,8 +31,8 @@ interface Workload {
 
 const WORKLOADS: Workload[] = [
   { what: '120 B', bytes: 120, share: 1, roundTrip: 0 },
-  { what: '64 KiB', bytes: 65_536, share: 1 / 40, roundTrip: 0 },
-  { what: '120 B, 50 ms away', bytes: 120, share: 1 / 2, roundTrip: 50 },
+  { what: '64 KiB', bytes: 65_536, share: 1 / 25, roundTrip: 0 },
+  { what: '120 B, 50 ms away', bytes: 120, share: 1 / 3, roundTrip: 50 },
 ];
 
 interface Server {
@@ -36,30 +41,40 @@ interface Server {
   pid?: number;
 }
 
-/** Runs the work, waits until a counter of the gateway reaches `count`, and reports the rate and each side's CPU time. */
+/** Follows a counter of the gateway up to `count`, and reports on all but the first third, which warms both sides up. */
 async function time(
   bench: Bench,
   what: string,
-  [gateway, server]: [GatewayProcess, Server],
-  counter: string,
+  gateway: GatewayProcess,
+  server: Server,
+  name: string,
   count: number,
-  work: () => unknown,
 ): Promise<void> {
-  const counted = async (): Promise<number> =>
-    Math.max(...(await gateway.adminJson('/status')).parts.map(({ counters }: Loose) => counters[counter] ?? 0));
-  const timed = count - (await counted());
-  const [start, ours, theirs] = [performance.now(), cpuSeconds(gateway.pid), server.pid ? cpuSeconds(server.pid) : 0];
-  await work();
-  await waitFor(async () => (await counted()) >= count, `${counter} to reach ${count}`, 120_000);
-  bench.report(what, (timed * 1000) / (performance.now() - start), 'msg/s');
-  bench.report("    the gateway's CPU time for each", ((cpuSeconds(gateway.pid) - ours) * 1e6) / timed, 'µs');
-  if (server.pid) bench.report("    the server's", ((cpuSeconds(server.pid) - theirs) * 1e6) / timed, 'µs');
+  const reach = (wanted: number): Promise<Record<'messages' | 'requests' | 'at' | 'ours' | 'theirs', number>> =>
+    waitFor(
+      async () => {
+        const { counters } = (await gateway.adminJson('/status')).parts.find(
+          (part: Loose) => part.counters[name] >= wanted,
+        );
+        const [ours, theirs] = [cpuSeconds(gateway.pid), server.pid ? cpuSeconds(server.pid) : 0];
+        return { messages: counters[name], requests: counters.sqs_requests_total, at: performance.now(), ours, theirs };
+      },
+      `${name} to reach ${wanted}`,
+      120_000,
+    );
+  const from = await reach(count / 3);
+  const to = await reach(count);
+  const each = (key: keyof typeof to): number => (to[key] - from[key]) / (to.messages - from.messages);
+  bench.report(what, 1000 / each('at'), 'msg/s');
+  bench.report("    the gateway's CPU time for each", each('ours') * 1e6, 'µs');
+  if (server.pid) bench.report("    the server's", each('theirs') * 1e6, 'µs');
+  if (to.requests) bench.report('    requests for each', to.requests / to.messages, '');
 }
 
 /** The server shares the load's core, so it is the limit wherever the gateway's CPU time leaves room. */
-async function bothWays(bench: Bench, server: Server, perSecond: number, ends: Ends): Promise<void> {
+async function bothWays(bench: Bench, server: Server, perSecond: number, ends: Ends, label = ''): Promise<void> {
   for (const [index, { what, bytes, share, roundTrip }] of WORKLOADS.entries()) {
-    const count = Math.ceil(perSecond * bench.seconds * share);
+    const count = Math.max(100, Math.ceil(perSecond * bench.seconds * share));
     const proxy = await TcpProxy.start(server.port);
     bench.defer(() => proxy.close());
     proxy.delay = roundTrip / 2;
@@ -80,17 +95,17 @@ async function bothWays(bench: Bench, server: Server, perSecond: number, ends: E
 
     const writer = await bench.startGateway(pipeline([fromBroker(), sending], { address }));
     await waitFor(async () => (await writer.adminJson('/status')).parts.every(({ state }: Loose) => state === 'up'));
-    if (index === 0) bench.report('idle memory with the connector loaded', megabytes(writer.pid), 'MB');
+    if (index === 0) bench.report(`${label}memory, just started`, megabytes(writer.pid), 'MB');
     const publisher = await Publisher.mqtt({ port: writer.mqttPort }, roomSamples(10, bytes));
-    await time(bench, `out through the outbox, ${what}`, [writer, server], 'sender_messages_total', count, () =>
+    await Promise.all([
       publisher.flood(120, count),
-    );
+      time(bench, `${label}out through the outbox, ${what}`, writer, server, 'sender_messages_total', count),
+    ]);
     publisher.close();
     await writer.stop();
 
     const reader = await startReader();
-    await reader.waitUntilSubscribed();
-    await time(bench, `in to a stream, ${what}`, [reader, server], 'receiver_messages_total', count, () => {});
+    await time(bench, `${label}in to a stream, ${what}`, reader, server, 'receiver_messages_total', count);
     await reader.stop();
   }
 }
@@ -110,45 +125,62 @@ function parts(
   };
 }
 
-async function withRabbitMq(bench: Bench, perSecond: number, ends: Ends): Promise<void> {
-  const rabbit = await startRabbitMq();
-  bench.defer(() => rabbit.stop());
-  await bothWays(bench, rabbit, perSecond, ends);
+const amqp091: Ends = async (port, name) => {
+  const topics = [{ topic: name, options: { subscription: {} } }];
+  return { ...parts('amqp091', {}, { topics }, { broker_url: `amqp://127.0.0.1:${port}` }), address: name };
+};
+
+const amqp10: Ends = async (port, name) => {
+  const link = { address: `/queue/${name}-10`, durability_mode: 2 };
+  const session = { address: `amqp://127.0.0.1:${port}`, container_id: 'bench' };
+  return parts('amqp10', { options: { sender: link } }, { options: { receiver: link } }, session);
+};
+
+/** One queue in memory that checks nothing. moto manages about a hundred messages a second, which would hide our cost. */
+async function startSqsStandIn(bench: Bench): Promise<Server> {
+  const queue: Loose[] = [];
+  const actions: Record<string, (request: Loose) => Loose | Promise<Loose>> = {
+    SendMessageBatch: ({ Entries }) => ({
+      Successful: Entries.map(({ Id, MessageBody: Body, MessageAttributes }: Loose) => {
+        const MD5OfBody = createHash('md5').update(Body).digest('hex');
+        queue.push({ ReceiptHandle: String(queue.length).padEnd(400), Body, MD5OfBody, MessageAttributes });
+        return { Id, MD5OfMessageBody: MD5OfBody };
+      }),
+    }),
+    async ReceiveMessage({ MaxNumberOfMessages, WaitTimeSeconds }) {
+      const Messages = queue.splice(-MaxNumberOfMessages);
+      if (Messages.length === 0) await sleep(WaitTimeSeconds * 1000);
+      return { Messages };
+    },
+  };
+  const server = createServer(async (request, response) => {
+    const action = actions[String(request.headers['x-amz-target']).replace('AmazonSQS.', '')];
+    const body = await json(request).catch(() => undefined);
+    response.end(JSON.stringify((body && (await action?.(body as Loose))) ?? {}));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  bench.defer(() => server.close().closeAllConnections());
+  return server.address() as AddressInfo;
 }
 
 export const scenarios: Scenario[] = [
   {
-    name: 'cloud/amqp091',
-    about: 'persistent messages to and from a durable RabbitMQ queue',
+    name: 'cloud/amqp',
+    about: 'persistent messages to and from a durable RabbitMQ queue, in both versions',
     packages: ['rabbitmq-server'],
-    run: (bench) =>
-      withRabbitMq(bench, 10_000, async (port, name) => {
-        const topics = [{ topic: name, options: { subscription: {} } }];
-        return { ...parts('amqp091', {}, { topics }, { broker_url: `amqp://127.0.0.1:${port}` }), address: name };
-      }),
-  },
-  {
-    name: 'cloud/amqp10',
-    about: "the same over RabbitMQ's AMQP 1.0 plugin",
-    packages: ['rabbitmq-server'],
-    run: (bench) =>
-      withRabbitMq(bench, 6000, async (port, name) => {
-        const link = { address: `/queue/${name}`, durability_mode: 2 };
-        const session = { address: `amqp://127.0.0.1:${port}`, container_id: 'bench' };
-        return parts('amqp10', { options: { sender: link } }, { options: { receiver: link } }, session);
-      }),
+    async run(bench) {
+      const rabbit = await startRabbitMq();
+      bench.defer(() => rabbit.stop());
+      await bothWays(bench, rabbit, 15_000, amqp091, 'amqp091 ');
+      await bothWays(bench, rabbit, 12_000, amqp10, 'amqp10 ');
+    },
   },
   {
     name: 'cloud/sqs',
-    about: 'to and from moto, a slow imitation of SQS: only the CPU times say anything about the real service',
-    packages: ['python3-venv'],
+    about: 'to and from a stand-in for SQS: only the CPU times and requests say anything about the real service',
     async run(bench) {
-      execFileSync('test/system/sqs/install.sh', { stdio: 'inherit' });
-      const moto = await startMoto();
-      bench.defer(() => moto.stop());
-      await bothWays(bench, moto, 200, async (port, QueueName) => {
-        const { QueueUrl } = await moto.sqs.createQueue({ QueueName });
-        const options = { ...DUMMY_LOGIN, queue_url: QueueUrl, endpoint: `http://127.0.0.1:${port}` };
+      await bothWays(bench, await startSqsStandIn(bench), 3000, async (port) => {
+        const options = { ...DUMMY_LOGIN, queue_url: `http://127.0.0.1:${port}/1/bench` };
         return { ...parts('sqs', { options }, { options }), exists: true };
       });
     },

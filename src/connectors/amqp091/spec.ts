@@ -4,7 +4,8 @@ import { choice, duration, needless, refused } from '../../config/fields.ts';
 import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
-import type { ReceiverConfig, TransportSpec } from '../spec.ts';
+import type { ReceiverConfig, SessionConfig, TransportSpec } from '../spec.ts';
+import { checkTls } from '../tls.ts';
 
 const TOO_LONG = `must be at most ${MAX_SHORT_STRING_BYTES} bytes`;
 const name = (): z.ZodString => z.string().refine(isShortString, TOO_LONG);
@@ -123,7 +124,11 @@ export type Topic = z.output<typeof topic>;
 export type SenderOptions = z.output<typeof senderOptions>;
 
 export const spec: TransportSpec = {
-  session: { options: sessionOptions },
+  session: {
+    options: sessionOptions,
+    check: ({ options }: SessionConfig<SessionOptions>, report) =>
+      checkTls(options.session.tls, options.credentials_uri, report, ['options', 'session']),
+  },
   receiver: {
     options: receiverOptions,
     topic,

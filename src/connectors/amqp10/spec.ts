@@ -4,7 +4,7 @@ import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, SessionConfig, TransportSpec } from '../spec.ts';
-import { expectsTls } from '../tls.ts';
+import { checkTls, expectsTls } from '../tls.ts';
 import { loginProblem } from './login.ts';
 
 const sessionOptions = z.strictObject({
@@ -91,6 +91,7 @@ function checkSession({ options }: SessionConfig<SessionOptions>, report: Report
   const { session } = options;
   const url = parseBrokerUrl(session.address);
   if (!url) return;
+  checkTls(session.tls, undefined, report, ['options', 'session']);
   const problem = loginProblem(session, {
     host: url.host,
     username: session.username ?? url.username,

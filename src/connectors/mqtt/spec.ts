@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Config } from '../../config/config.ts';
 import type { Report, TransportSpec } from '../spec.ts';
-import { expectsTls } from '../tls.ts';
+import { checkTls, expectsTls } from '../tls.ts';
 import { brokerUrls, exposesLogin, PLAINTEXT_LOGIN } from './broker-url.ts';
 import {
   type MqttReceiverConfig,
@@ -24,6 +24,7 @@ function checkSession(session: MqttSessionConfig, report: Report, config: Config
   const persistent = session.session_mode !== 'ephemeral';
   const ephemeral = 'set session_mode: ephemeral';
 
+  checkTls(options.tls, session.options.credentials_uri, report, ['options', 'session']);
   refuse('broker_url', urls.length === 0, 'broker_url is required');
   refuse('broker_urls', options.broker_url && options.broker_urls, 'give broker_url or broker_urls, not both');
   refuse(

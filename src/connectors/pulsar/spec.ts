@@ -3,7 +3,7 @@ import { byteSize, checked, choice, duration, needless, refused } from '../../co
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
-import { expectsTls } from '../tls.ts';
+import { checkTls, expectsTls } from '../tls.ts';
 import { tlsSchema } from '../tls-schema.ts';
 import { parseTopic, TOPIC_HINT } from './topic.ts';
 
@@ -87,7 +87,8 @@ export type ReceiverOptions = z.output<typeof receiverOptions>;
 export type TopicOptions = z.output<typeof topic>;
 export type SenderOptions = z.output<typeof senderOptions>;
 
-function checkServer({ server, tls }: ServerOptions, report: Report): void {
+function checkServer({ server, tls, credentials_uri }: ServerOptions, report: Report): void {
+  checkTls(tls, credentials_uri, report, ['options']);
   if (expectsTls(tls) && /^(ws|http):/i.test(server)) {
     report(['options', 'server'], 'the tls block would go unused: write wss:// and the TLS port');
   }

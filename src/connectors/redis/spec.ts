@@ -1,5 +1,6 @@
 import { formatAddress } from '../../core/address.ts';
 import type { Report, SenderConfig, TransportSpec } from '../spec.ts';
+import { checkTls } from '../tls.ts';
 import { parseRedisAddress } from './address.ts';
 import { type DeclaredOptions, type RedisOptions, senderOptions } from './config.ts';
 
@@ -16,8 +17,11 @@ function check({ options }: SenderConfig<DeclaredOptions>, report: Report): void
   if (!options.address && !options.instances)
     report(['options', 'address'], 'address is required, such as localhost:6379');
   if (options.address && options.instances) report(['options', 'instances'], 'give address or instances, not both');
-  const names = split(options)?.map(({ name }) => name) ?? [];
-  for (const [index, name] of names.entries()) {
+  const servers = split(options);
+  if (!servers) checkTls(options.tls, options.credentials_uri, report, ['options']);
+  const names = servers?.map(({ name }) => name) ?? [];
+  for (const [index, { name, options: own }] of servers?.entries() ?? []) {
+    checkTls(own.tls, own.credentials_uri, report, ['options', 'instances', index]);
     if (names.indexOf(name) < index) report(['options', 'instances', index, 'address'], `${name} is listed twice`);
   }
 }

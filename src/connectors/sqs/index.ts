@@ -9,8 +9,8 @@ import { createClient, errorCode, openQueue } from './queue.ts';
 import { SqsReceiver } from './receiver.ts';
 import type { ReceiverOptions, SenderOptions } from './spec.ts';
 
-async function openBatcher(options: SenderOptions, configDir: string, attempt: Attempt): Promise<Batcher> {
-  const queue = await openQueue(options, configDir, attempt);
+async function openBatcher(options: SenderOptions, context: PartContext, attempt: Attempt): Promise<Batcher> {
+  const queue = await openQueue(options, context, attempt);
   await queue
     .call(options.init_timeout, (sqs, ending) =>
       sqs.getQueueAttributes({ QueueUrl: queue.url, AttributeNames: ['QueueArn'] }, ending),
@@ -22,16 +22,13 @@ async function openBatcher(options: SenderOptions, configDir: string, attempt: A
   return new Batcher(queue, options, attempt);
 }
 
-async function createSender(
-  { options }: SenderConfig<SenderOptions>,
-  { link, configDir }: PartContext,
-): Promise<Sender> {
-  await createClient(options, configDir);
+async function createSender({ options }: SenderConfig<SenderOptions>, context: PartContext): Promise<Sender> {
+  await createClient(options, context.configDir);
   const timing = {
     backoff: backoffOf(options),
     connectTimeout: options.init_timeout,
   };
-  const redialer = new Redialer(link, timing, (attempt) => openBatcher(options, configDir, attempt));
+  const redialer = new Redialer(context.link, timing, (attempt) => openBatcher(options, context, attempt));
   return remoteSender(redialer);
 }
 

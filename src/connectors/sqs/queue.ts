@@ -1,5 +1,6 @@
 import { SQS, SQSServiceException } from '@aws-sdk/client-sqs';
 import { OperatorError } from '../../core/errors.ts';
+import type { PartContext } from '../connector.ts';
 import { readCredentials } from '../credentials.ts';
 import type { Attempt } from '../redialer.ts';
 import { loadTls } from '../tls.ts';
@@ -39,12 +40,23 @@ export async function createClient(options: QueueOptions, configDir: string): Pr
 }
 
 /** Connects, and finds the queue's URL if only its name is known. */
-export async function openQueue(options: QueueOptions, configDir: string, attempt: Attempt): Promise<Queue> {
+export async function openQueue(
+  options: QueueOptions,
+  { configDir, metrics }: PartContext,
+  attempt: Attempt,
+): Promise<Queue> {
+  const requests = metrics.counter('sqs_requests_total', 'Requests made to SQS, which bills by the request.');
   const sqs = await createClient(options, configDir);
   attempt.onEnd(() => sqs.destroy());
   const ending = { abortSignal: attempt.signal };
   const url = options.queue_url ?? (await sqs.getQueueUrl({ QueueName: options.queue_name }, ending)).QueueUrl;
-  return { url: url as string, call: (timeout, request) => attempt.within(timeout, request(sqs, ending)) };
+  return {
+    url: url as string,
+    call: (timeout, request) => {
+      requests.value++;
+      return attempt.within(timeout, request(sqs, ending));
+    },
+  };
 }
 
 /** The service's name for an error, or '' if the service did not answer. */

@@ -71,7 +71,7 @@ export class SqsReceiver implements Receiver {
   }
 
   async #open(attempt: Attempt): Promise<Connection> {
-    const queue = await openQueue(this.#options, this.#context.configDir, attempt);
+    const queue = await openQueue(this.#options, this.#context, attempt);
     const polling = new AbortController();
     setMaxListeners(0, polling.signal);
     attempt.onEnd(() => polling.abort());

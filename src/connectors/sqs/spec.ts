@@ -3,7 +3,7 @@ import { byteSize, duration, needless } from '../../config/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
-import { expectsTls } from '../tls.ts';
+import { checkTls, expectsTls } from '../tls.ts';
 import { tlsSchema } from '../tls-schema.ts';
 import {
   GROUP_ID,
@@ -81,6 +81,7 @@ function checkQueue(options: QueueOptions, report: Report): void {
   if (!options.access_key_id !== !options.secret_access_key) {
     report(['options'], 'give access_key_id and secret_access_key together');
   }
+  checkTls(options.tls, options.credentials_uri, report, ['options']);
   const key = options.endpoint ? 'endpoint' : 'queue_url';
   if (expectsTls(options.tls) && /^http:/i.test(options[key] ?? '')) {
     report(['options', key], 'the tls block would go unused: write https://');
