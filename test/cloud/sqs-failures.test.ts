@@ -9,9 +9,11 @@ import { expect, test } from 'vitest';
 import { connector } from '../../src/connectors/sqs/index.ts';
 import { spec } from '../../src/connectors/sqs/spec.ts';
 import { OutageError } from '../../src/core/errors.ts';
+import { deferred } from '../../src/core/waiting.ts';
 import { message, startParts } from '../support/connector-parts.ts';
 import { DUMMY_LOGIN } from '../support/moto.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
+import { waitFor } from '../support/wait.ts';
 
 const refusal = (code: string) => ({ __type: `com.amazonaws.sqs#${code}`, message: `refused with ${code}` });
 const success = ({ Id, MessageBody }) => ({
@@ -20,18 +22,24 @@ const success = ({ Id, MessageBody }) => ({
 });
 const allSucceed = (entries) => ({ Successful: entries.map(success) });
 
-async function startSender(onBatch, more = {}) {
-  const logins = [];
+async function serve(answer) {
   const server = createServer(async (request, response) => {
-    logins.push(request.headers.authorization);
-    const { Entries } = await json(request);
-    // The login may do nothing but send.
-    const reply = Entries ? await onBatch(Entries) : refusal('AccessDeniedException');
-    response.writeHead(reply.__type ? 400 : 200).end(JSON.stringify(reply));
+    const reply = await answer(await json(request), request.headers);
+    response.statusCode = reply.__type ? 400 : 200;
+    response.end(JSON.stringify(reply));
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  cleanUp(() => server.close());
-  const queue_url = `http://127.0.0.1:${server.address().port}/1/q`;
+  cleanUp(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}/1/q`;
+}
+
+async function startSender(onBatch, more = {}) {
+  const logins = [];
+  const queue_url = await serve(({ Entries }, { authorization }) => {
+    logins.push(authorization);
+    // The login may do nothing but send.
+    return Entries ? onBatch(Entries) : refusal('AccessDeniedException');
+  });
   const parts = await startParts(spec, connector, {
     sender: { ...DUMMY_LOGIN, queue_url, reconnect_delay: '20ms', ...more },
   });
@@ -96,4 +104,30 @@ test('a credentials file signs the requests', async () => {
   const login = { access_key_id: undefined, secret_access_key: undefined, credentials_uri: `file://${file}` };
   const { logins } = await startSender(allSucceed, login);
   expect(logins[0]).toMatch(/Credential=from-file\/\d+\/us-east-1\/sqs/);
+});
+
+test('when messages turn large under many polls, one answer is read until the routes have room', async () => {
+  const [full, extended, polls] = [deferred(), [], []];
+  let count = 0;
+  const messages = (Body: string) => {
+    const MD5OfBody = createHash('md5').update(Body).digest('hex');
+    return { Messages: Array.from({ length: 10 }, () => ({ ReceiptHandle: String(count++), Body, MD5OfBody })) };
+  };
+  const queue_url = await serve(({ Entries }) => {
+    if (Entries?.[0].VisibilityTimeout) extended.push(...Entries.map(({ ReceiptHandle }) => ReceiptHandle));
+    if (Entries) return {};
+    return count < 50 ? messages('small') : new Promise((resolve) => polls.push(resolve));
+  });
+  const { inlet } = await startParts(spec, connector, {
+    receiver: { ...DUMMY_LOGIN, queue_url, visibility_timeout: 1 },
+  });
+  await waitFor(() => polls.length >= 3 && inlet.messages.length === 50);
+  extended.length = 0;
+  inlet.full = full;
+  for (const answer of polls.splice(0, 3)) answer(messages('x'.repeat(200_000)));
+  await waitFor(() => extended.length >= 30);
+  expect(new Set(extended).size).toBe(10);
+  inlet.full = undefined;
+  full.resolve();
+  await inlet.waitForMessages(80);
 });

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
-import type { Inlet, Receiver } from '../../core/contracts.ts';
-import { settledOrAborted } from '../../core/waiting.ts';
+import { ReceiveMessageCommand } from '@aws-sdk/client-sqs';
+import type { Inlet, Pending, Receiver } from '../../core/contracts.ts';
+import { deferred, settledOrAborted } from '../../core/waiting.ts';
 import type { PartContext } from '../connector.ts';
 import { Feed } from '../feed.ts';
 import { backoffOf } from '../reconnect.ts';
@@ -28,6 +29,8 @@ interface Connection {
   asked: number;
   /** One long poll watches a quiet queue. More join while the answers come back full. */
   wantedPolls: number;
+  /** Until the latest large answer has been read. */
+  reading?: Pending;
 }
 
 export class SqsReceiver implements Receiver {
@@ -105,18 +108,32 @@ export class SqsReceiver implements Receiver {
     const { queue, polling } = connection;
     connection.polls++;
     connection.asked += count;
+    const command = new ReceiveMessageCommand({
+      QueueUrl: queue.url,
+      MaxNumberOfMessages: count,
+      WaitTimeSeconds: seconds,
+      VisibilityTimeout: this.#options.visibility_timeout,
+      MessageAttributeNames: ['All'],
+      MessageSystemAttributeNames: ['MessageGroupId'],
+    });
+    const read = deferred();
+    let turn: Pending;
+    command.middlewareStack.add(
+      (next) => async (args) => {
+        const result = await next(args);
+        const { headers } = result.response as { headers: Record<string, string> };
+        if (Number(headers['content-length']) > LARGE_ANSWER_BYTES) {
+          // The SDK may try again, and must not then queue behind itself.
+          turn ??= this.#takeTurn(connection, read.promise);
+          await turn;
+        }
+        return result;
+      },
+      // Between the arrival of the head and the reading of the body.
+      { step: 'deserialize', priority: 'low' },
+    );
     const { Messages = [] } = await queue.call(seconds * 1000 + this.#options.timeout, (sqs) =>
-      sqs.receiveMessage(
-        {
-          QueueUrl: queue.url,
-          MaxNumberOfMessages: count,
-          WaitTimeSeconds: seconds,
-          VisibilityTimeout: this.#options.visibility_timeout,
-          MessageAttributeNames: ['All'],
-          MessageSystemAttributeNames: ['MessageGroupId'],
-        },
-        { abortSignal: polling.signal },
-      ),
+      sqs.send(command, { abortSignal: polling.signal }),
     );
     connection.polls--;
     connection.asked -= count;
@@ -128,5 +145,14 @@ export class SqsReceiver implements Receiver {
       this.#leases.hold(handle);
       this.#feed.push(handle, decode(received, queueName(this.#options), this.#options.sns_unwrap));
     }
+    read.resolve();
+  }
+
+  /** When messages turn large, every poll under way may bring 10 MiB. Those answers wait on the network for room. */
+  async #takeTurn(connection: Connection, read: Promise<void>): Promise<void> {
+    const before = connection.reading;
+    connection.reading = read;
+    await before;
+    while (this.#feed.blocked) await this.#inlet.room();
   }
 }
