@@ -5,6 +5,7 @@ import { resolve } from 'node:path';
 import type { Address } from '../core/address.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
+import { limitUnsentBytes } from '../http/unsent-limit.ts';
 import { readConfiguredFile } from '../system/configured-file.ts';
 import type { Listener, WantedListener } from '../system/listeners.ts';
 import type { BrokerTls } from './config.ts';
@@ -85,7 +86,10 @@ export async function streamListener(options: StreamListenerOptions): Promise<Wa
       await once(server.listen({ ...address, backlog: ACCEPT_BACKLOG }), 'listening');
       // A failed accept, as when file descriptors run out, costs only that connection.
       server.on('error', ignore);
-      return { address: { ...address, port: (server.address() as AddressInfo).port }, close: () => server.close() };
+      const { port } = server.address() as AddressInfo;
+      // The HTTP server warns if this machine cannot do it.
+      await limitUnsentBytes(port).catch(ignore);
+      return { address: { ...address, port }, close: () => server.close() };
     },
   };
 }

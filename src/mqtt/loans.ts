@@ -1,5 +1,6 @@
 // Memory for large payloads. A fresh buffer for each costs page faults and full collections, far more than its copy.
 // A loan that is kept, or never given back, is left to the garbage collector like any other buffer.
+import { countGarbage } from '../system/buffer-garbage.ts';
 
 const SMALLEST_LOAN = 4096;
 const LARGEST_POOL_BYTES = 4 * 1024 * 1024;
@@ -19,6 +20,7 @@ export function borrow(bytes: number): Buffer {
   const size = Math.ceil(bytes / step) * step;
   const spare = spareBySize.get(size)?.pop();
   if (spare) spareBytes -= size;
+  else countGarbage(size);
   const memory = spare ?? Buffer.allocUnsafeSlow(size).buffer;
   lent.add(memory);
   return Buffer.from(memory, 0, bytes);
