@@ -12,8 +12,9 @@ import { type SequenceRange, TimeSequence } from './time-sequence.ts';
 
 const PREFIX = 'dlq/';
 const MAX_REASON_LENGTH = 1000;
-/** How many entries a scan handles before it lets other work run. */
+/** How much a scan handles before it lets other work run. */
 const SCAN_STEP = 1000;
+const SCAN_STEP_BYTES = 1 << 20;
 export const DEFAULT_DEAD_LETTER_BYTES = 256 << 20;
 
 export interface Failure {
@@ -133,23 +134,25 @@ export class DeadLetters {
   }
 
   get(id: string): DeadLetter | undefined {
-    const found = this.#find(id);
-    return found && toDeadLetter(found);
+    const record = this.#logOf(id)?.get(Number(id));
+    return record && toDeadLetter({ sequence: Number(id), record });
   }
 
-  async list(
+  /** A page keeps only what `view` makes of each letter, so it need not hold their payloads. */
+  async list<View = DeadLetter>(
     filter: DeadLetterFilter,
     { limit, offset }: { limit: number; offset: number },
-  ): Promise<{ entries: DeadLetter[]; has_more: boolean }> {
+    view = (letter: DeadLetter): View => letter as View,
+  ): Promise<{ entries: View[]; has_more: boolean }> {
     const logs = this.#logs(filter);
-    const entries: DeadLetter[] = [];
+    const entries: View[] = [];
     let toSkip = offset;
     for (const range of this.#sequence.ranges(filter.since, filter.before)) {
       const { from, unskipped } = skipEntries(logs, range, toSkip);
       toSkip = unskipped;
       for await (const entry of this.#read(logs, [from, range[1]])) {
         if (entries.length === limit) return { entries, has_more: true };
-        entries.push(toDeadLetter(entry));
+        entries.push(view(toDeadLetter(entry)));
       }
     }
     return { entries, has_more: false };
@@ -164,9 +167,12 @@ export class DeadLetters {
 
   /** Resolves to how many there were, after the flush. */
   async remove(ids: readonly string[]): Promise<number> {
-    const found = [...new Set(ids)].flatMap((id) => this.#find(id) ?? []);
-    await Promise.all(found.map(({ log, sequence }) => this.#flushOrKeep(log, log.remove(sequence))));
-    return found.length;
+    const removals = ids.flatMap((id) => {
+      const log = this.#logOf(id);
+      return log ? this.#flushOrKeep(log, log.remove(Number(id))) : [];
+    });
+    await Promise.all(removals);
+    return removals.length;
   }
 
   async removeMatching(filter: DeadLetterFilter): Promise<number> {
@@ -186,11 +192,14 @@ export class DeadLetters {
   }
 
   async *#read(logs: readonly DurableLog[], [from, before]: SequenceRange): AsyncGenerator<LogEntry> {
-    let seen = 0;
+    let share = 0;
     for (const entry of mergeLogs(logs, from)) {
       if (entry.sequence >= before) return;
       yield entry;
-      if (++seen % SCAN_STEP === 0) await setImmediate();
+      share += Math.max(1 / SCAN_STEP, entry.record.length / SCAN_STEP_BYTES);
+      if (share < 1) continue;
+      share = 0;
+      await setImmediate();
     }
   }
 
@@ -213,12 +222,9 @@ export class DeadLetters {
     });
   }
 
-  #find(id: string): (LogEntry & { log: DurableLog }) | undefined {
+  #logOf(id: string): DurableLog | undefined {
     if (!/^\d{1,16}$/.test(id)) return undefined;
-    for (const { log } of this.#lanes.values()) {
-      const record = log.count > 0 ? log.get(Number(id)) : undefined;
-      if (record) return { log, sequence: Number(id), record };
-    }
+    for (const { log } of this.#lanes.values()) if (log.count > 0 && log.has(Number(id))) return log;
     return undefined;
   }
 

@@ -77,6 +77,10 @@ export class DurableLog implements Participant {
     return this.#committer.enlist(this, record.length);
   }
 
+  has(sequence: number): boolean {
+    return !this.#isGone(sequence) && this.#records.size(sequence) !== undefined;
+  }
+
   get(sequence: number): Buffer | undefined {
     if (this.#isGone(sequence)) return undefined;
     return this.#fresh[this.#freshIndex(sequence)]?.record ?? this.#records.get(sequence);

@@ -1,5 +1,6 @@
 import { crc32 } from 'node:zlib';
 import type { Transaction } from 'lmdb';
+import { countGarbage } from '../system/buffer-garbage.ts';
 import type { Database } from './lmdb.ts';
 import { type Key, Overlay } from './overlay.ts';
 
@@ -11,6 +12,7 @@ const withRoomToSeal = new WeakMap<Buffer, Buffer>();
 
 /** Memory for a record that is to be stored, which `seal` then need not copy. */
 export function allocateRecord(bytes: number): Buffer {
+  countGarbage(bytes);
   if (bytes < LARGE_RECORD_BYTES) return Buffer.allocUnsafe(bytes);
   const sealed = Buffer.allocUnsafe(CHECKSUM_BYTES + bytes);
   const record = sealed.subarray(CHECKSUM_BYTES);
@@ -21,7 +23,9 @@ export function allocateRecord(bytes: number): Buffer {
 /** LMDB itself would not notice a flipped byte. */
 export function seal(value: Buffer): Buffer {
   let sealed = value.length >= LARGE_RECORD_BYTES ? withRoomToSeal.get(value) : undefined;
-  if (!sealed) {
+  // An entry would keep its value through a young collection, and then only a full one could free it.
+  if (sealed) withRoomToSeal.delete(value);
+  else {
     sealed = Buffer.allocUnsafe(CHECKSUM_BYTES + value.length);
     sealed.set(value, CHECKSUM_BYTES);
   }
@@ -81,8 +85,10 @@ export class Records {
     const change = this.overlay.find(key);
     if (change) return change.value?.subarray(CHECKSUM_BYTES);
     const sealed = this.#database?.get(key, this.#snapshot);
-    const value = sealed && unseal(sealed);
-    if (sealed && !value) this.onCorrupt();
+    if (!sealed) return undefined;
+    countGarbage(sealed.length);
+    const value = unseal(sealed);
+    if (!value) this.onCorrupt();
     return value;
   }
 

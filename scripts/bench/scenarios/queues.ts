@@ -10,6 +10,7 @@ const CONFIG = {
   queues: { retry_delay: '0s', max_deliveries: 1000 },
 };
 const MILLION = 1_000_000;
+const KEPT_LARGE = 1000;
 const LARGE = { bytes: 256_000, window: 20, prefetch: 20 };
 
 /** The loads with a target run three times each. */
@@ -105,6 +106,15 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench)];
       for (const row of COMPARED) await compare(bench, servers, row);
+      // RabbitMQ confirms a message that is consumed in time without writing it. Here both servers must.
+      const rates: number[] = [];
+      for (const server of servers) {
+        await (await consume(server, ['kept'], {})).close();
+        let left = KEPT_LARGE;
+        rates.push(KEPT_LARGE / (await timed(() => publish(server, 'kept', LARGE, () => left-- > 0))));
+        bench.report(`${server.name}, 256 kB with no consumer`, rates.at(-1) as number, 'msg/s');
+      }
+      bench.report('  edgebridge over RabbitMQ', (rates[0] as number) / (rates[1] as number), 'x');
     },
   },
   {

@@ -4,6 +4,7 @@ import { ignore } from '../../core/waiting.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import { idleDescriptor, readInto, writeNow } from '../../mqtt/socket-internals.ts';
 import type { Store } from '../../store/store.ts';
+import { countGarbage } from '../../system/buffer-garbage.ts';
 import type { Admission } from './client.ts';
 
 /** Deliveries wait while this much output has yet to be sent. */
@@ -15,6 +16,8 @@ const BYTES_PER_MESSAGE = 200;
 /** Node follows a full read with up to 31 more from the same socket before it serves any other. */
 const MESSAGES_PER_TURN = 128;
 const READ_BYTES = 64 * 1024;
+/** A read is this small until the client proves busy, so that one which has to wait for memory holds little. */
+export const SMALL_READ_BYTES = 4096;
 /** Pieces of this mean size are written where they lie, and smaller ones are joined. */
 const LARGE_PIECE_BYTES = 2048;
 const LINGER_MS = 2000;
@@ -32,6 +35,7 @@ export interface PeerEvents {
 
 const NO_BYTES = Buffer.alloc(0);
 const sharedInput = Buffer.allocUnsafeSlow(READ_BYTES);
+const smallInput = sharedInput.subarray(0, SMALL_READ_BYTES);
 
 /** An AMQP client's socket: one write for each turn's frames, and bounded memory in both directions. */
 export class Peer implements Claimant {
@@ -47,6 +51,7 @@ export class Peer implements Claimant {
   #unflushedBytes = 0;
   #commit: { done: Promise<void>; bytes: number } | undefined;
   #messagesThisTurn = 0;
+  #reserved = false;
   #wantsRoom = false;
   #paused = false;
 
@@ -59,10 +64,15 @@ export class Peer implements Claimant {
     this.#maxUnsent = 4 * CONGESTED_BYTES + 2 * maxMessageBytes;
     socket.setNoDelay(true).setKeepAlive(true, KEEPALIVE_MS);
     socket.on('error', ignore);
+    let input = smallInput;
     readInto(
       socket,
-      () => sharedInput,
-      (length) => this.#read(sharedInput.subarray(0, length)),
+      () => input,
+      (length) => {
+        const busy = length === input.length;
+        this.#read(sharedInput.subarray(0, length));
+        input = busy && (this.#reserved || !intake.full) ? sharedInput : smallInput;
+      },
     );
     socket.on('data', (bytes: Buffer) => this.#read(bytes));
     socket.on('close', () => {
@@ -99,9 +109,11 @@ export class Peer implements Claimant {
   /** Asks the listeners' total for the memory of a large message that has begun. Reading is blocked until it is had. */
   reserve(bytes: number): void {
     this.#wantsRoom = !this.#intake.reserve(this, bytes);
+    this.#reserved = true;
   }
 
   release(): void {
+    this.#reserved = false;
     this.#wantsRoom = false;
     this.#intake.release(this);
   }
@@ -147,6 +159,7 @@ export class Peer implements Claimant {
   #read(bytes: Buffer): void {
     if (this.ended) return;
     this.received += bytes.length;
+    countGarbage(bytes.length);
     this.#events.read(bytes);
     const yielding = bytes.length === READ_BYTES && this.#messagesThisTurn >= MESSAGES_PER_TURN;
     if (this.ended || !(yielding || this.blocked)) return;

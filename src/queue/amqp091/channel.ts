@@ -19,7 +19,7 @@ export interface Session {
   readonly login: Login;
   readonly frameMax: number;
   readonly maxMessageBytes: number;
-  /** Counts the bytes of bodies that are half read, and throws if there are too many. */
+  /** Counts the bytes of large bodies that have begun, and throws if there are too many. */
   assembling(change: number): void;
   forget(channel: Channel): void;
 }

@@ -1,6 +1,7 @@
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { StoreFullError } from '../../core/errors.ts';
+import { SMALL_READ_BYTES } from '../amqp/peer.ts';
 import { QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import type { Channel } from './channel.ts';
 import { defs, type Fields } from './codec.ts';
@@ -13,6 +14,8 @@ interface Batch {
   readonly first: number;
   last: number;
 }
+
+const isLarge = ({ bodySize }: ContentHeader): boolean => bodySize > SMALL_READ_BYTES;
 
 /** The publishing half of a channel: puts each message together from its frames, stores it and confirms it. */
 export class Publishing {
@@ -73,6 +76,7 @@ export class Publishing {
     if (userId !== undefined && userId !== login.name) {
       throw new Fault('PRECONDITION_FAILED', `the user_id property "${userId}" is not the name of this login`);
     }
+    if (isLarge(header)) this.#channel.session.assembling(header.bodySize);
     this.#header = header;
     this.#expected = 'body';
     if (header.bodySize === 0) this.#store(header, Buffer.alloc(0));
@@ -88,10 +92,7 @@ export class Publishing {
       this.#store(header, part);
       return;
     }
-    if (!this.#body) {
-      this.#channel.session.assembling(header.bodySize);
-      this.#body = Buffer.allocUnsafe(header.bodySize);
-    }
+    this.#body ??= Buffer.allocUnsafe(header.bodySize);
     this.#received += part.copy(this.#body, this.#received);
     if (this.#received === header.bodySize) this.#store(header, this.#body);
   }
@@ -105,7 +106,7 @@ export class Publishing {
   }
 
   #reset(): void {
-    if (this.#body) this.#channel.session.assembling(-this.#body.length);
+    if (this.#header && isLarge(this.#header)) this.#channel.session.assembling(-this.#header.bodySize);
     this.#expected = 'method';
     this.#header = undefined;
     this.#body = undefined;

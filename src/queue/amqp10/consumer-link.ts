@@ -2,6 +2,7 @@ import type { Delivery, EventContext, Sender } from 'rhea';
 import { describeError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
+import { countGarbage } from '../../system/buffer-garbage.ts';
 import type { Lease } from '../lease.ts';
 import type { Consumer, Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
@@ -87,6 +88,7 @@ export class ConsumerLink implements Consumer {
       lease.reject(`cannot be sent over AMQP 1.0: ${describeError(error)}`);
       return;
     }
+    countGarbage(bytes.length);
     const limit = Number(this.#sender.max_message_size);
     if (limit > 0 && bytes.length > limit) {
       lease.nack(`the consumer takes messages of at most ${limit} bytes`);
