@@ -22,6 +22,8 @@ export interface TopicSource {
 
 /** Beyond this the list is read again, since the gateway has forgotten the oldest by then. */
 const MAX_TOPICS = 20_000;
+const LARGE_PAYLOAD = 1024;
+const MAX_LARGE_BYTES = 16 * 1024 * 1024;
 /** A browser that cannot keep up meets gap after gap, and must not ask for the whole list at each. */
 const RELOAD_PAUSE_MS = 2000;
 const CROWDED_RELOAD_PAUSE_MS = 30_000;
@@ -44,6 +46,9 @@ export class TopicStore {
   shape = 0;
   #connection: Connection | undefined;
   readonly #watchers = new Map<string, Set<(topic: Topic, afterSilence: boolean) => void>>();
+  /** The sizes of the large payloads that came live, oldest first. */
+  readonly #large = new Map<string, number>();
+  #largeBytes = 0;
   #reloads = 0;
   #reloadTimer: ReturnType<typeof setTimeout> | undefined;
   #hiddenTimer: ReturnType<typeof setTimeout> | undefined;
@@ -115,6 +120,22 @@ export class TopicStore {
     topic.at = now;
     topic.restored = false;
     for (const watcher of this.#watchers.get(subject) ?? []) watcher(topic, afterSilence);
+    this.#weigh(subject, message.raw.length);
+  }
+
+  /** Of the oldest large payloads, only the size is kept. */
+  #weigh(subject: string, bytes: number): void {
+    this.#largeBytes -= this.#large.get(subject) ?? 0;
+    this.#large.delete(subject);
+    if (bytes < LARGE_PAYLOAD) return;
+    this.#large.set(subject, bytes);
+    this.#largeBytes += bytes;
+    for (const [oldest, size] of this.#large) {
+      if (this.#largeBytes <= MAX_LARGE_BYTES) return;
+      const topic = this.topics.get(oldest);
+      if (topic) topic.payload = new Opaque(size);
+      this.#weigh(oldest, 0);
+    }
   }
 
   #reloadSoon(pauseMs = RELOAD_PAUSE_MS): void {

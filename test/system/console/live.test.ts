@@ -65,6 +65,16 @@ test('of 5,000 topics, only the rows in view are in the page, and the last can b
   await page.getByTitle('sensors/temperature/yard').waitFor();
 });
 
+test('a page keeps only the newest 16 MiB of large payloads', async () => {
+  const { page, publish } = await openConsole('live/camera%2F0');
+  for (let n = 0; n < 17; n++) {
+    await publish(`camera/${n}`, 'x'.repeat(1_000_000));
+    await page.getByText(new RegExp(`^${n + 1} topics?, routed`)).waitFor();
+  }
+  await page.getByTitle('camera/0').getByText('KiB of data').waitFor();
+  await page.getByTitle('camera/1', { exact: true }).getByText('xxx').waitFor();
+});
+
 test('a chart starts with history, a silent sensor turns stale, and its silence is drawn as a gap', async () => {
   const { page, publish } = await openConsole('flow');
   const report = async (times: number) => {
