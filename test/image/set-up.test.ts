@@ -1,125 +1,20 @@
-// Boots the compressed image that `npm run image` wrote. Within each group, one card lives through the tests in order.
+// Boots the compressed image that `npm run image` wrote. One card lives through the tests in order.
 
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { version } from '../../package.json';
+import { readFileSync } from 'node:fs';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { IMAGER_COMMAND_LINE, networkConfig, userData, wifiKey } from '../provisioning/imager-files.ts';
 import { connectMqtt } from '../support/mqtt.ts';
-import { freePort } from '../support/server-process.ts';
 import { openStream } from '../support/sse.ts';
-import { CARD_BYTES, Card } from './card.ts';
+import { card, flashCard, logInByCode, powerOn, reportWith, sshKeyFile, vm } from './board.ts';
+import { CARD_BYTES } from './card.ts';
 import { addLogin, callAdmin, LOGIN, publishAndRead, QUEUE, startTraffic } from './device.ts';
 import { eventually } from './patience.ts';
-import { Vm, type VmOptions } from './vm.ts';
 
-const NAME = `edgebridge-${version}-arm64`;
-const IMAGE = `build/${NAME}.img.xz`;
-const REPORT = 'edgebridge-report.txt';
 const POWER_CUTS = 10;
 /** Suspending the emulator makes the watchdog restart the gateway, so it may be between two processes. */
 const WHILE_RUNNING =
   'systemctl is-active --quiet edgebridge && pid=$(systemctl show edgebridge --value -p MainPID) &&';
-const folder = mkdtempSync(join(tmpdir(), 'edgebridge-image-'));
-const sshKeyFile = join(folder, 'id_ed25519');
-let card: Card;
-let vm: Vm;
-
-async function powerOn(machine: VmOptions['machine'], address?: string) {
-  await vm?.cutPower();
-  const ports = { http: await freePort(), mqtt: await freePort(), ssh: await freePort() };
-  vm = new Vm(card, { machine, ports, sshKeyFile, address });
-  await vm.ready();
-}
-
-function reportWith(pattern: RegExp) {
-  return eventually(`a report with ${pattern}`, () => {
-    const report = card.read(REPORT);
-    if (!pattern.test(report)) throw new Error(report);
-    return report;
-  });
-}
-
-async function logInByCode() {
-  const [, code] = /Login code +(\S+)/.exec(await reportWith(/Login code/));
-  await eventually('the code on the screen', () => vm.screen.includes(code));
-  const body = JSON.stringify({ secret: code });
-  const logIn = () =>
-    fetch(`${vm.url}/api/v1/session`, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body });
-  const reply = await logIn();
-  expect(reply.status).toBe(200);
-  const { admin_key: adminKey } = await reply.json();
-  expect((await logIn()).status).toBe(401);
-  expect(await reportWith(/with your admin key.*mistakes/is)).not.toContain(code);
-  return { adminKey, cookie: reply.headers.get('set-cookie').split(';')[0] };
-}
-
-afterAll(async () => {
-  await vm?.cutPower();
-  rmSync(folder, { recursive: true });
-});
-
-test('the image is at most 300 MB, and comes with its checksum and package list', () => {
-  expect(statSync(IMAGE).size).toBeLessThanOrEqual(300e6);
-  execFileSync('sha256sum', ['--check', `${NAME}.img.xz.sha256`], { cwd: 'build' });
-  expect(readFileSync(`build/${NAME}.packages.txt`, 'utf8')).toMatch(/^deb edgebridge .*^deb nodejs .*^npm lmdb /ms);
-});
-
-test('its manifest has what Raspberry Pi Imager needs to offer it, check it and ask for Wi-Fi', () => {
-  const { imager, os_list } = JSON.parse(readFileSync(`build/${NAME}.rpi-imager-manifest`, 'utf8'));
-  const unpacked = (command: string) => execFileSync('sh', ['-c', `xz -dc "$0" | ${command}`, IMAGE]).toString();
-  expect(os_list).toEqual([
-    {
-      name: NAME,
-      description: expect.any(String),
-      icon: pathToFileURL('build/edgebridge.svg').href,
-      url: pathToFileURL(IMAGE).href,
-      extract_size: Number(unpacked('wc -c')),
-      extract_sha256: unpacked('sha256sum').slice(0, 64),
-      image_download_size: statSync(IMAGE).size,
-      release_date: expect.stringMatching(/^\d{4}-\d\d-\d\d$/),
-      init_format: 'cloudinit',
-      devices: imager.devices[0].tags,
-    },
-  ]);
-});
-
-describe('an untouched card on raspi3b', () => {
-  beforeAll(async () => {
-    for (let attempt = 1; ; attempt++) {
-      card = new Card(IMAGE, join(folder, `untouched-${attempt}`));
-      try {
-        return await powerOn('raspi3b');
-      } catch (error) {
-        // The SD driver does not survive the emulator being suspended in the middle of a transfer.
-        if (attempt === 3 || !vm.screen.includes('timeout waiting for hardware interrupt')) throw error;
-        console.log('the SD controller timed out; starting again with a new card');
-      }
-    }
-  });
-
-  test('reports a name of its own and the address that it was given', async () => {
-    const report = await reportWith(/10\.0\.2\.15:8080.*No mistakes/s);
-    expect(report).toMatch(/http:\/\/edgebridge-[0-9a-f]{6}\.local:8080/);
-    expect((await fetch(vm.url)).headers.get('content-type')).toContain('text/html');
-  });
-
-  test('lets nobody in without a key or login, and runs no SSH', async () => {
-    expect((await fetch(`${vm.url}/events/all`)).status).toBe(401);
-    await expect(connectMqtt(vm.mqttPort)).rejects.toThrow(/not authorized|bad user/i);
-    await expect(vm.ssh('true')).rejects.toThrow(/Connection (closed|reset)/);
-  });
-
-  test("takes the one-time code, erases it, and streams a device's reading from uWebSockets.js", async () => {
-    const { adminKey, cookie } = await logInByCode();
-    await addLogin(vm, adminKey);
-    expect(await publishAndRead(vm, '/events/all', { cookie })).toMatchObject({ payload: { value: 4.5 } });
-    expect(await callAdmin(vm, adminKey, 'system')).toMatchObject({ http_engine: 'uws' });
-  });
-});
 
 describe('a card set up by Imager and in the set-up file, on virt', () => {
   const ADDRESS = '10.0.2.50';
@@ -135,7 +30,7 @@ describe('a card set up by Imager and in the set-up file, on virt', () => {
 
   beforeAll(() => {
     execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', sshKeyFile]);
-    card = new Card(IMAGE, join(folder, 'filled-in'));
+    flashCard('filled-in');
     card.write('user-data', userData('Shed', [readFileSync(`${sshKeyFile}.pub`, 'utf8').trim()]));
     card.write('network-config', networkConfig(WIFI.wifi_name, WIFI_KEY));
     card.write('cmdline.txt', `${card.read('cmdline.txt').trim()} ${IMAGER_COMMAND_LINE}`);
@@ -191,6 +86,18 @@ describe('a card set up by Imager and in the set-up file, on virt', () => {
     expect(loaded).toContain('lmdb-linux-arm64');
     expect(await callAdmin(vm, adminKey, 'system')).toMatchObject({ http_engine: 'uws' });
     expect(await ssh('sudo edgebridge status')).toContain('/events/all');
+  });
+
+  test("10,000 readers fit the service's memory and descriptors, and each gets a reading", async () => {
+    await addLogin(vm, adminKey);
+    const [, key] = /api_key: "(\w+)"/.exec(await ssh('sudo cat /etc/edgebridge/bridge.yaml'));
+    const script = readFileSync('test/image/crowd.pl', 'utf8');
+    const crowd = vm.ssh(`sudo prlimit --nofile=20000 perl - 10000 '/events/all?token=${key}'`, script);
+    await Promise.race([crowd, ssh('test -e /run/crowd-is-in')]);
+    (await connectMqtt(vm.mqttPort, LOGIN)).publish('sensors/crowd', '1');
+    const charged = Number(await crowd);
+    console.log(`10,000 readers: ${(charged / 1e6).toFixed(0)} MB`);
+    expect(charged).toBeLessThan(256e6);
   });
 
   test('gives out mDNS records for HTTP and MQTT', async () => {
