@@ -9,6 +9,7 @@ import { dependencies } from '../../../package.json';
 import { bootContainer } from './container.ts';
 
 const CONFIG = '/etc/edgebridge/bridge.yaml';
+const SUSPECT = '/var/lib/edgebridge/store.suspect';
 const PATIENCE = { timeout: 60_000, interval: 250 };
 const HOST_ARCH = execFileSync('dpkg', ['--print-architecture']).toString().trim();
 const out = mkdtempSync(join(tmpdir(), 'edgebridge-deb-'));
@@ -129,10 +130,11 @@ test('apply and backup work inside the sandbox', async () => {
   expect(await sh('edgebridge backup /root/shed.backup >/dev/null; stat -c %a /root/shed.backup')).toBe('600');
 });
 
-test('a crash is followed by a restart, with no limit on how often', async () => {
+test('a crash is followed by a full check of the store and a restart, with no limit on how often', async () => {
   const pid = await show('MainPID');
-  await sh(`kill -KILL ${pid}`);
+  await sh(`kill -KILL ${pid}; until test -e ${SUSPECT}; do sleep 0.02; done`);
   await restarted(pid);
+  await sh(`test ! -e ${SUSPECT}`);
   expect(await show('StartLimitIntervalUSec')).toBe('0');
 });
 
@@ -163,7 +165,7 @@ test('an upgrade restarts the gateway, and keeps config, key and logins', async 
 });
 
 test('stopping is clean', async () => {
-  await sh('systemctl stop edgebridge');
+  await sh(`systemctl stop edgebridge; test ! -e ${SUSPECT}`);
   expect([await show('Result'), await show('ExecMainStatus'), await show('ActiveState')]).toEqual([
     'success',
     '0',
