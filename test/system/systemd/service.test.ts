@@ -79,6 +79,8 @@ test('installing starts the gateway for the LAN, as its own user, with keys of i
   expect(await show('StatusText')).toMatch(/^Running/);
   expect(await sh(`stat -c '%U %a' ${CONFIG} /var/lib/edgebridge/admin.key`)).toBe('edgebridge 640\nedgebridge 600');
   expect((await status()).listeners).toMatchObject({ http: '0.0.0.0:8080', mqtt: '0.0.0.0:1883' });
+  // Something that the sandbox forbids would show as a warning.
+  expect(await sh('journalctl --unit=edgebridge --priority=warning --output=cat')).toBe('');
 
   const [, key] = /api_key: "([0-9a-f]{48})"/.exec(await sh(`cat ${CONFIG}`));
   expect(await httpStatus('/events/all')).toBe(401);
@@ -128,6 +130,12 @@ test('apply and backup work inside the sandbox', async () => {
   expect(await status()).toMatchObject({ id: 'shed', health: { status: 'ok' } });
   expect(await sh(`cat ${CONFIG}`)).toContain('id: shed');
   expect(await sh('edgebridge backup /root/shed.backup >/dev/null; stat -c %a /root/shed.backup')).toBe('600');
+});
+
+test('a backup is restored as the manual says', async () => {
+  await sh('edgebridge apply /root/good.yaml');
+  await sh('systemctl stop edgebridge && edgebridge restore /root/shed.backup && systemctl start edgebridge');
+  expect(await status()).toMatchObject({ id: 'shed', health: { status: 'ok' } });
 });
 
 test('a crash is followed by a full check of the store and a restart, with no limit on how often', async () => {
