@@ -57,7 +57,7 @@ const fields = z.strictObject({
       'Memory held for all MQTT subscribers together, and at least `max_client_buffer`. Past it, the furthest behind are disconnected.',
     ),
   max_session_memory: byteSize({ min: 1024 })
-    .prefault('48MiB')
+    .prefault('40MiB')
     .describe('Memory for all sessions, with their subscriptions and wills. Past it, new ones are refused.'),
   max_sessions: z.int().min(0).default(10_000).describe('Persistent sessions, connected or not.'),
   max_session_expiry: duration({ min: 1000, max: LONGEST_SESSION_MS })

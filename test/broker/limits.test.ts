@@ -176,7 +176,7 @@ test.each([
 test('sessions, subscriptions and wills share one total, and give their room back', async () => {
   const { connect, logs } = await startBroker({ max_session_memory: '16KiB' });
   const client = await connect();
-  expect(await client.subscribe(['a'.repeat(4000), 'b'.repeat(4000), 'c'])).toEqual([1, 0x97, 1]);
+  expect(await client.subscribe(['a'.repeat(8000), 'b'.repeat(8000), 'c'])).toEqual([1, 0x97, 1]);
   const heavy = { will: { topic: 'w', payload: Buffer.alloc(6000) } };
   expect((await connect(heavy)).code).toBe(0x97);
   expect(logs[0].detail).toContain('broker.max_session_memory');

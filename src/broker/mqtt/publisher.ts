@@ -19,7 +19,7 @@ import type { Client } from './client.ts';
 /** Unacknowledged messages from one client. At this many the broker stops reading it. */
 export const RECEIVE_MAXIMUM = 8192;
 /** Roughly what the objects and promises around an unacknowledged message take. */
-const HELD_OVERHEAD_BYTES = 600;
+const HELD_OVERHEAD_BYTES = 900;
 const UNBRAKED_BYTES_PER_SECOND = 8192;
 export const TOPIC_ALIAS_MAXIMUM = 32;
 const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;

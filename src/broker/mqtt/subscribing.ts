@@ -40,7 +40,7 @@ function optionsOf(asked: SubscriptionOptions, { properties }: SubscribePacket):
     throw new Refusal('invalid_request', 'the subscription identifier is out of range');
   }
   const options = { topic, qos, nl, rap, rh, subscriptionIdentifier };
-  if (!parseFilter(topic).filter.startsWith(QUEUE_PREFIX)) return options;
+  if (!topic.includes(QUEUE_PREFIX) || !parseFilter(topic).filter.startsWith(QUEUE_PREFIX)) return options;
   if (qos === 0) throw new Refusal('invalid_request', `${topic}: a queue needs a QoS 1 subscription`);
   return { ...options, qos: 1 as QoS, userProperties: lastValues(properties?.userProperties) };
 }

@@ -53,6 +53,8 @@ export interface Audience {
 /** Finds the audience of a topic, and remembers it until a subscription changes. */
 export class Audiences {
   readonly #subscribers = new TopicTree<Subscription | ShareGroup>();
+  /** Most subscriptions name one topic and are alone in it, and the tree would triple their memory. */
+  readonly #sole = new Map<string, Subscription>();
   readonly #taps = new TopicTree<Tap>();
   readonly #groups = new Map<string, ShareGroup>();
   readonly #cache = new Map<string, Audience>();
@@ -65,8 +67,12 @@ export class Audiences {
   }
 
   add(subscription: Subscription): void {
-    this.#forget();
-    const { filter, group: name, options } = subscription;
+    const { filter, group: name, options, exact } = subscription;
+    this.#changed(subscription);
+    if (exact && name === undefined && !this.#sole.has(filter)) {
+      this.#sole.set(filter, subscription);
+      return;
+    }
     const group = name === undefined ? undefined : (this.#groups.get(options.topic) ?? new ShareGroup());
     if (group) this.#groups.set(options.topic, group);
     group?.members.push(subscription);
@@ -74,7 +80,11 @@ export class Audiences {
   }
 
   remove(subscription: Subscription): void {
-    this.#forget();
+    this.#changed(subscription);
+    if (this.#sole.get(subscription.filter) === subscription) {
+      this.#sole.delete(subscription.filter);
+      return;
+    }
     const group = this.#groups.get(subscription.options.topic);
     group?.members.splice(group.members.indexOf(subscription), 1);
     if (group?.members.length) return;
@@ -90,6 +100,11 @@ export class Audiences {
       this.#forget();
       for (const filter of filters) this.#taps.remove(filter, tap);
     };
+  }
+
+  #changed({ exact, filter }: Subscription): void {
+    if (exact) this.#cache.delete(filter);
+    else this.#forget();
   }
 
   #forget(): void {
@@ -113,8 +128,10 @@ export class Audiences {
   }
 
   #subscribersOf(topic: string): Pick<Audience, 'targets' | 'groups'> {
-    if (this.#subscribers.empty) return { targets: NOBODY, groups: NOBODY };
+    const sole = this.#sole.get(topic);
+    if (this.#subscribers.empty) return { targets: sole ? [sole] : NOBODY, groups: NOBODY };
     const targets = new Map<Session, Target>();
+    if (sole) targets.set(sole.session, sole);
     const groups: ShareGroup[] = [];
     this.#subscribers.forEachMatch(topic, (match) => {
       if (match instanceof Subscription) {

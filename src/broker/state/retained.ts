@@ -13,7 +13,7 @@ const LONGEST_LOG_BYTES = 8 * 1024 * 1024;
 const BYTES_PER_COMMIT = 1024 * 1024;
 const SWEEP_EVERY_MS = 1000;
 /** What an entry takes beside its topic and record. */
-const OVERHEAD_BYTES = 160;
+const OVERHEAD_BYTES = 180;
 
 export interface Retained {
   readonly topic: string;

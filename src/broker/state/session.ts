@@ -30,7 +30,7 @@ export interface Receipt {
 const DELIVERED: Receipt = { delivered: undefined, saved: false };
 
 /** Roughly what an empty session takes. */
-export const sessionBytes = (id: string): number => 2500 + 2 * id.length;
+export const sessionBytes = (id: string): number => 3500 + 2 * id.length;
 
 /** What the broker keeps for one client id. */
 export class Session {

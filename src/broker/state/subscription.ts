@@ -7,10 +7,9 @@ import type { Session } from './session.ts';
 const SHARE_PREFIX = '$share/';
 /** The most that aedes takes. */
 const MAX_LEVELS = 100;
-/** Roughly what a subscription takes, and what each level beyond the usual few adds to the tree of filters. */
-const OVERHEAD_BYTES = 400;
-const LEVEL_BYTES = 300;
-const USUAL_LEVELS = 6;
+/** Roughly what a subscription takes, and what each level of a wildcard adds to the tree of filters. */
+const OVERHEAD_BYTES = 300;
+const LEVEL_BYTES = 160;
 
 /** In the words of mqtt-packet and aedes. This is what is stored. */
 export interface SubscriptionOptions {
@@ -36,6 +35,12 @@ export interface Target {
   readonly own: Target | undefined;
 }
 
+function levelsOf(filter: string): number {
+  let levels = 1;
+  for (let at = filter.indexOf('/'); at >= 0; at = filter.indexOf('/', at + 1)) levels++;
+  return levels;
+}
+
 /** Takes `$share/<group>/` off a filter. Throws a Refusal if it is not a valid one. */
 export function parseFilter(written: string): { filter: string; group: string | undefined } {
   const invalid = (problem: string): Refusal => new Refusal('bad_filter', `${written}: ${problem}`);
@@ -43,7 +48,7 @@ export function parseFilter(written: string): { filter: string; group: string | 
   const problem = topicFilterProblem(written);
   if (problem) throw invalid(problem);
   if (written.startsWith(SHARE_PREFIX) && !group) throw invalid('expected $share/GROUP/FILTER');
-  if (written.split('/').length > MAX_LEVELS) throw invalid(`it has more than ${MAX_LEVELS} levels`);
+  if (levelsOf(written) > MAX_LEVELS) throw invalid(`it has more than ${MAX_LEVELS} levels`);
   return { filter: written.slice(prefix.length), group };
 }
 
@@ -72,11 +77,15 @@ export class Subscription implements Target {
     this.own = nl && group === undefined ? undefined : this;
   }
 
+  get exact(): boolean {
+    return !this.filter.includes('+') && !this.filter.endsWith('#');
+  }
+
   /** The memory that it is charged for. */
   get bytes(): number {
     const { topic, userProperties } = this.options;
-    const levels = Math.max(0, topic.split('/').length - USUAL_LEVELS);
-    return OVERHEAD_BYTES + 2 * topic.length + levels * LEVEL_BYTES + (JSON.stringify(userProperties)?.length ?? 0);
+    const levels = this.exact && this.group === undefined ? 0 : levelsOf(topic);
+    return OVERHEAD_BYTES + topic.length + levels * LEVEL_BYTES + (userProperties ? JSON.stringify(userProperties).length : 0);
   }
 
   get isQueue(): boolean {
