@@ -85,17 +85,17 @@ test('at its cap a sender is refused and keeps what it has, and other senders ar
   expect(await subjects(deadLetters)).toEqual(['a', 'd', 'e']);
 });
 
-test('drop_oldest churns 100,000 times within its cap, keeps the newest, and reuses its pages', async () => {
+test('drop_oldest churns a million times within its cap, keeps the newest, and reuses its pages', async () => {
   const { deadLetters, store } = await openStore();
   deadLetters.cap = { max_bytes: 500_000, on_full: 'drop_oldest' };
-  for (let n = 0; n < 100_000; n++) {
+  for (let n = 0; n < 1_000_000; n++) {
     deadLetters.add(message(n), failure());
     if (n % 500 === 499) await store.settle();
   }
   expect(deadLetters.bytes).toBeLessThan(700_000);
-  expect(await subjects(deadLetters, {}, { limit: 5, offset: deadLetters.count - 1 })).toEqual(['99999']);
+  expect(await subjects(deadLetters, {}, { limit: 5, offset: deadLetters.count - 1 })).toEqual(['999999']);
   expect(store.status().fileBytes).toBeLessThan(4_000_000);
-});
+}, 180_000);
 
 test('a page of large letters lets other work run, and keeps only its view', async () => {
   const { deadLetters } = await openStore();

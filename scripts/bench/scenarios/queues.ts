@@ -32,10 +32,8 @@ const COMPARED: [name: string, Load, atLeast?: number][] = [
 const OVER_MQTT: [name: string, Load][] = [
   ['1,000 outstanding', {}],
   ['one outstanding', { window: 1 }],
-  ['the default prefetch of 32', { prefetch: 32 }],
   ['256 kB', LARGE],
   ['50 groups, counting each delivery', { groups: 50, window: 100 }],
-  ['one partition key', { headers: { 'partition-key': 'press-1' }, window: 1 }],
 ];
 
 const serverOf = (gateway: GatewayProcess): QueueServer => ({
@@ -90,6 +88,24 @@ async function drain(gateway: GatewayProcess, queue: string, count: number, load
   return count / seconds;
 }
 
+/** These wait for round trips, and so for whatever else fills the event loop. */
+async function slowConsumers(bench: Bench, gateway: GatewayProcess): Promise<void> {
+  const loads: [string, Load, backlog: number][] = [
+    ['the default prefetch of 32', { prefetch: 32 }, 100_000],
+    ['one partition key', { headers: { 'partition-key': 'press-1' } }, 20_000],
+  ];
+  for (const [name, load, backlog] of loads) {
+    await fill(gateway, name, backlog, load);
+    const over = { protocol: 'mqtt', ...load } as const;
+    bench.report(`a backlog, with ${name}`, await drain(gateway, name, backlog / 2, over), 'msg/s');
+    let flooding = true;
+    const flood = publish(serverOf(gateway), `flood of ${name}`, { protocol: 'mqtt' }, () => flooding);
+    bench.report('  while another queue is flooded', await drain(gateway, name, backlog / 20, over), 'msg/s');
+    flooding = false;
+    await flood;
+  }
+}
+
 async function command(bench: Bench, gateway: GatewayProcess, ...args: string[]): Promise<void> {
   const seconds = await timed(async () => {
     const { code, stderr } = await gateway.cli(['queue', ...args]);
@@ -126,6 +142,7 @@ export const scenarios: Scenario[] = [
         const { perSecond } = await endToEnd(serverOf(gateway), { protocol: 'mqtt', ...load }, bench.seconds / 3);
         bench.report(name, perSecond, 'msg/s');
       }
+      await slowConsumers(bench, gateway);
       const before = diskBytesWritten(gateway.pid);
       const count = await fill(gateway, 'wear', 3000, { window: 1 });
       bench.report(

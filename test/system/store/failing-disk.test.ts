@@ -1,5 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { health, streamsConfig } from '../../operate/support.ts';
@@ -8,6 +17,7 @@ import { connectMqtt } from '../../support/mqtt.ts';
 import { cleanUp, scratchDir } from '../../support/scratch.ts';
 import { spawnServer } from '../../support/server-process.ts';
 import { openStream } from '../../support/sse.ts';
+import { openStore } from '../../support/store.ts';
 import { waitFor } from '../../support/wait.ts';
 
 /**
@@ -95,4 +105,31 @@ test('a card that the kernel turns read-only: the gateway runs on, stops cleanly
   await gateway.start();
   expect(await store(gateway, 'after')).toBe(true);
   expect(await readQueue(gateway, 4)).toEqual([...BEFORE, 'after']);
+});
+
+/** LMDB writes its root page through a synchronous descriptor of its own. This swaps that for one which cannot write. */
+function breakRootWrites(file: string) {
+  const synchronous = (fd: number) =>
+    Number.parseInt(/flags:\s*(\d+)/.exec(readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8'))[1], 8) & constants.O_DSYNC;
+  const root = readdirSync('/proc/self/fd')
+    .map(Number)
+    .find((fd) => existsSync(`/proc/self/fd/${fd}`) && readlinkSync(`/proc/self/fd/${fd}`) === file && synchronous(fd));
+  closeSync(root);
+  const lower: number[] = [];
+  for (let fd = openSync(file, 'r'); fd < root; fd = openSync(file, 'r')) lower.push(fd);
+  for (const fd of lower) closeSync(fd);
+}
+
+test('a failed write of the root page, which LMDB takes as fatal, costs only its own commit', async () => {
+  const { store, directory, reopen } = await openStore();
+  const texts = (log) => log.read(0, 10).map(({ record }) => record.toString());
+  const log = store.log('outbox');
+  for (const text of BEFORE) await log.append(Buffer.from(text));
+  breakRootWrites(join(directory, 'store.mdb'));
+  await expect(log.append(Buffer.alloc(200_000))).rejects.toThrow('the disk fails to write');
+  expect(texts(log)).toEqual(BEFORE);
+
+  await waitFor(() => store.writable);
+  await log.append(Buffer.from('after'));
+  expect(texts((await reopen()).store.log('outbox'))).toEqual([...BEFORE, 'after']);
 });
