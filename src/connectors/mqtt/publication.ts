@@ -42,16 +42,9 @@ export function encodePublication(publication: Publication, limits: BrokerLimits
   const retain = options.retain === 'source' ? message.retained : options.retain;
   if (retain && limits?.retainAvailable === false)
     throw new RejectedError('BROKER_LIMIT', 'the broker retains no messages');
-  const frame = publishFrame(
-    topic === message.subject ? message : message.with({ subject: topic }),
-    limits && propertiesOf(publication),
-    {
-      qos,
-      retain,
-      dup: false,
-      identifiers: undefined,
-    },
-  );
+  const { payload, expiresAt } = message;
+  const flags = { qos, retain, dup: false, identifiers: undefined };
+  const frame = publishFrame({ subject: topic, payload, expiresAt }, limits && propertiesOf(publication), flags);
   const largest = limits?.maximumPacketSize;
   if (largest && frame.size > largest) {
     throw new RejectedError(

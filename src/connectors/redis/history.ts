@@ -1,8 +1,8 @@
 import type { Redis } from 'ioredis';
 import { describeError } from '../../core/errors.ts';
-import { parsePayload } from '../../core/json.ts';
 import { parseTime, TIME_FORMS } from '../../core/time.ts';
 import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
+import { documentIsJson } from '../../stream/json-syntax.ts';
 import type { RedisSenderConfig } from './config.ts';
 
 const DEFAULT_LIMIT = 1000;
@@ -53,9 +53,7 @@ function count(query: URLSearchParams, name: string, min: number, max: number): 
 /** Members are JSON already, and are passed on as they are so that numbers keep their digits. Others may share the key. */
 function asJson(member: Buffer): string {
   const text = member.toString();
-  return text.startsWith('{') && parsePayload(member) !== undefined
-    ? text
-    : JSON.stringify({ payload: text, encoding: 'text' });
+  return text.startsWith('{') && documentIsJson(member) ? text : JSON.stringify({ payload: text, encoding: 'text' });
 }
 
 async function readHistory(query: URLSearchParams, keyPrefix: string, redis: () => Redis): Promise<Reply> {

@@ -1,14 +1,13 @@
 import { isUtf8 } from 'node:buffer';
-import { payloadText } from '../../core/json.ts';
 import { type Message, NO_HEADERS } from '../../core/message.ts';
+import { documentIsJson, textStart } from '../../stream/json-syntax.ts';
 import type { RedisOptions } from './config.ts';
 
-function payloadFields(message: Message, encode: RedisOptions['encode']): string {
-  const { payload } = message;
+function payloadFields(payload: Buffer, encode: RedisOptions['encode']): string {
   if (encode === 'HEX') return `"${payload.toString('hex')}","encoding":"hex"`;
-  if (encode === 'JSON' && message.json() !== undefined) return payloadText(payload) as string;
-  if (isUtf8(payload)) return `${JSON.stringify(payload.toString())},"encoding":"text"`;
-  return `"${payload.toString('base64')}","encoding":"base64"`;
+  if (!isUtf8(payload)) return `"${payload.toString('base64')}","encoding":"base64"`;
+  if (encode === 'JSON' && documentIsJson(payload)) return payload.toString('utf8', textStart(payload));
+  return `${JSON.stringify(payload.toString())},"encoding":"text"`;
 }
 
 /**
@@ -17,5 +16,5 @@ function payloadFields(message: Message, encode: RedisOptions['encode']): string
  */
 export function toMember(message: Message, encode: RedisOptions['encode']): string {
   const headers = message.headers === NO_HEADERS ? '' : `,"headers":${JSON.stringify(message.headers)}`;
-  return `{"id":${JSON.stringify(message.id)},"ts":${message.receivedAt},"payload":${payloadFields(message, encode)}${headers}}`;
+  return `{"id":${JSON.stringify(message.id)},"ts":${message.receivedAt},"payload":${payloadFields(message.payload, encode)}${headers}}`;
 }
