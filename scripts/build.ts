@@ -1,10 +1,9 @@
 import { chmodSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
 import { build, type Plugin } from 'esbuild';
-import packageJson from '../package.json' with { type: 'json' };
 
-/** What every start or command loads. As hundreds of small files, mostly unused, they cost time and memory. */
-const BUNDLED = ['aedes', 'commander', 'fastest-levenshtein', 'lmdb', 'mqtt-packet', 'pino', 'yaml', 'zod'];
+/** These are loaded by path from where they are installed. The rest are bundled, which saves time and memory at a start. */
+const EXTERNAL = ['amqplib', 'rhea'];
 
 const require = createRequire(import.meta.url);
 
@@ -51,7 +50,7 @@ const program = build({
   outdir: 'dist',
   bundle: true,
   splitting: true,
-  external: Object.keys(packageJson.dependencies).filter((name) => !BUNDLED.includes(name)),
+  external: EXTERNAL,
   alias: {
     // The same parser without its debugging switches, which read the environment for every token.
     yaml: './node_modules/yaml/browser/index.js',

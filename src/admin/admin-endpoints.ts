@@ -38,7 +38,8 @@ function backupEndpoint({ gateway, updates }: Operation): Endpoint {
     access: 'admin',
     summary: 'The config, keys, logins and stored messages as one file, for `edgebridge restore`.',
     async handle() {
-      const { backupName, createBackup, snapshotStore } = await import('../operate/backup.ts');
+      const { createBackup, snapshotStore } = await import('../operate/backup.ts');
+      const { backupName } = await import('../operate/backup-format.ts');
       if (copying) throw new HttpError(409, 'another backup is being made');
       copying = true;
       try {

@@ -9,7 +9,7 @@ import { SecretMask } from './secret-mask.ts';
 import type { ConfigReply, Validation } from './shapes.ts';
 
 export function configEndpoints(updates: ConfigUpdates): Endpoint[] {
-  const mask = new SecretMask((text) => updates.reader.secretSpans(text));
+  const mask = new SecretMask((text) => updates.reader.run('secretSpans', text));
 
   /** Anything but UTF-8 goes on untouched, for the loader to refuse. */
   async function withSecrets(body: Buffer): Promise<Buffer> {

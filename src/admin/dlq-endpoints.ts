@@ -1,42 +1,62 @@
 import { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import type { Gateway } from '../gateway.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../http/endpoint.ts';
 import type { DeadLetter } from '../store/dead-letters.ts';
 import { maskSecrets } from '../system/log.ts';
-import {
-  FILTER_FIELDS,
-  MAX_DELETE_IDS,
-  MAX_REDRIVE_IDS,
-  PAGE_FIELDS,
-  parseFilter,
-  parseIds,
-  parsePage,
-} from './dlq-request.ts';
+import { FILTER_FIELDS, MAX_IDS, PAGE_FIELDS, parseFilter, parseIds, parsePage } from './dlq-request.ts';
 import { ADMIN, download } from './paths.ts';
 import { type Fields, jsonFields, onlyKnown } from './request-body.ts';
-import type { DeadLetterPage, DeadLetterView } from './shapes.ts';
+import type { DeadLetterPage, DeadLetterView, RedriveResult } from './shapes.ts';
 
 const DLQ = `${ADMIN}/dlq`;
 const EXPORT_CHUNK_LENGTH = 64 << 10;
+const REDRIVE_BYTES = 8 << 20;
 
-function summary({ message, failed_at, ...failure }: DeadLetter): DeadLetterView {
-  const reason = maskSecrets(failure.reason);
+/** Field by field, since spreading the stored object took most of an export's time. */
+function view(letter: DeadLetter, withContent: boolean): DeadLetterView {
+  const { message } = letter;
+  const reason = maskSecrets(letter.reason);
   return {
-    ...failure,
+    id: letter.id,
+    route_id: letter.route_id,
+    binding_id: letter.binding_id,
+    sender_id: letter.sender_id,
+    source_id: letter.source_id,
+    address: letter.address,
+    category: letter.category,
+    error_code: letter.error_code,
+    reason,
+    attempts: letter.attempts,
+    extra_info: letter.extra_info,
     message_id: message.id,
     correlation_id: message.headers['correlation-id'] ?? message.id,
     subject: message.subject,
-    reason,
     last_error: reason,
-    failed_at: new Date(failed_at).toISOString(),
+    failed_at: new Date(letter.failed_at).toISOString(),
     received_at: new Date(message.receivedAt).toISOString(),
-    redrive_mode: failure.category === 'outage' ? 'auto' : 'manual',
+    redrive_mode: letter.category === 'outage' ? 'auto' : 'manual',
     payload_bytes: message.payload.length,
+    headers: withContent ? message.headers : undefined,
+    payload: withContent ? message.payload.toString('base64') : undefined,
   };
 }
 
-function whole(letter: DeadLetter): DeadLetterView {
-  return { ...summary(letter), headers: letter.message.headers, payload: letter.message.payload.toString('base64') };
+const summary = (letter: DeadLetter): DeadLetterView => view(letter, false);
+const whole = (letter: DeadLetter): DeadLetterView => view(letter, true);
+
+/** In runs whose payloads a small box can hold at once. */
+async function redrive(gateway: Gateway, ids: readonly string[]): Promise<RedriveResult> {
+  const results: RedriveResult[] = [];
+  let [start, bytes] = [0, 0];
+  for (const [index, id] of ids.entries()) {
+    bytes += gateway.deadLetters.get(id)?.message.payload.length ?? 0;
+    if (bytes < REDRIVE_BYTES && index < ids.length - 1) continue;
+    results.push(await gateway.redrive(ids.slice(start, index + 1)));
+    [start, bytes] = [index + 1, 0];
+  }
+  const errors = results.flatMap((result) => result.errors);
+  return { redriven: ids.length - errors.length, failed: errors.length, errors };
 }
 
 async function* jsonLines(letters: AsyncIterable<DeadLetter>): AsyncGenerator<Buffer> {
@@ -46,6 +66,8 @@ async function* jsonLines(letters: AsyncIterable<DeadLetter>): AsyncGenerator<Bu
     if (chunk.length < EXPORT_CHUNK_LENGTH) continue;
     yield Buffer.from(chunk);
     chunk = '';
+    // A quick reader never pushes back, and streams must get their turn.
+    await setImmediate();
   }
   if (chunk) yield Buffer.from(chunk);
 }
@@ -78,8 +100,8 @@ export function dlqEndpoints(gateway: Gateway): Endpoint[] {
       async handle(request) {
         const fields = queryFields(request, listFields);
         const page = parsePage(fields);
-        const { entries, has_more } = await deadLetters.list(parseFilter(fields), page);
-        return { json: { messages: entries.map(summary), ...page, has_more } satisfies DeadLetterPage };
+        const { entries, has_more } = await deadLetters.list(parseFilter(fields), page, summary);
+        return { json: { messages: entries, ...page, has_more } satisfies DeadLetterPage };
       },
     },
     {
@@ -108,9 +130,9 @@ export function dlqEndpoints(gateway: Gateway): Endpoint[] {
       method: 'POST',
       path: `${DLQ}/redrive`,
       access: 'admin',
-      summary: `Sends {ids} (at most ${MAX_REDRIVE_IDS}) again and deletes each once delivered; 207 if any fails.`,
+      summary: `Sends {ids} (at most ${MAX_IDS}) again and deletes each once delivered; 207 if any fails.`,
       async handle(request) {
-        const result = await gateway.redrive(parseIds(jsonFields(request, ['ids']), MAX_REDRIVE_IDS));
+        const result = await redrive(gateway, parseIds(jsonFields(request, ['ids'])));
         return { status: result.failed > 0 ? 207 : 200, json: result };
       },
     },
@@ -118,8 +140,8 @@ export function dlqEndpoints(gateway: Gateway): Endpoint[] {
       method: 'POST',
       path: `${DLQ}/delete`,
       access: 'admin',
-      summary: `Deletes {ids} (at most ${MAX_DELETE_IDS}).`,
-      handle: (request) => deleted(deadLetters.remove(parseIds(jsonFields(request, ['ids']), MAX_DELETE_IDS))),
+      summary: `Deletes {ids} (at most ${MAX_IDS}).`,
+      handle: (request) => deleted(deadLetters.remove(parseIds(jsonFields(request, ['ids'])))),
     },
     {
       method: 'POST',

@@ -3,8 +3,7 @@ import { HttpError } from '../http/endpoint.ts';
 import type { DeadLetterFilter } from '../store/dead-letters.ts';
 import { type Fields, textField } from './request-body.ts';
 
-export const MAX_REDRIVE_IDS = 100;
-export const MAX_DELETE_IDS = 1000;
+export const MAX_IDS = 1000;
 const MAX_PAGE = 1000;
 const DEFAULT_PAGE = 100;
 
@@ -25,7 +24,8 @@ export const PAGE_FIELDS = {
 function time(fields: Fields, name: string): number | undefined {
   const text = textField(fields, name);
   if (!text) return undefined;
-  const parsed = parseTime(text);
+  // `--since 30` has lost its unit, and would select everything.
+  const parsed = /^\d{1,11}$/.test(text) ? undefined : parseTime(text);
   if (parsed === undefined) throw new HttpError(400, `${name}: expected ${TIME_FORMS}`);
   return parsed;
 }
@@ -52,9 +52,9 @@ export function parsePage(fields: Fields): { limit: number; offset: number } {
   return { limit: Math.min(count('limit') || DEFAULT_PAGE, MAX_PAGE), offset: count('offset') ?? 0 };
 }
 
-export function parseIds({ ids }: Fields, most: number): string[] {
-  if (Array.isArray(ids) && ids.length > 0 && ids.length <= most && ids.every((id) => typeof id === 'string')) {
+export function parseIds({ ids }: Fields): string[] {
+  if (Array.isArray(ids) && ids.length > 0 && ids.length <= MAX_IDS && ids.every((id) => typeof id === 'string')) {
     return [...new Set(ids)];
   }
-  throw new HttpError(400, `ids must be a list of 1 to ${most} strings`);
+  throw new HttpError(400, `ids must be a list of 1 to ${MAX_IDS} strings`);
 }

@@ -2,7 +2,6 @@ import type { PartStatus } from '../gateway.ts';
 import { type Endpoint, HttpError, type Reply } from '../http/endpoint.ts';
 import { assessHealth, type Operation, stuckCause } from '../operate/health.ts';
 import { VERSION } from '../operate/version.ts';
-import { describeApi } from './openapi.ts';
 import { MONITOR } from './paths.ts';
 import { LoopDelay, registerProcessMetrics } from './process-metrics.ts';
 import { PROMETHEUS_TYPE, renderMetrics } from './prometheus.ts';
@@ -112,7 +111,7 @@ export function monitorEndpoints(operation: Operation): Endpoint[] {
       path: '/api/v1/openapi.json',
       access: 'monitor',
       summary: 'This description, of the paths that the running config serves.',
-      handle: () => ({ json: describeApi(gateway.endpoints, VERSION) }),
+      handle: async () => ({ json: (await import('./openapi.ts')).describeApi(gateway.endpoints, VERSION) }),
     },
   ];
 }

@@ -1,4 +1,5 @@
 import type { Access, Endpoint } from '../http/endpoint.ts';
+import { BODIES, contentOf } from './bodies.ts';
 
 const ERROR = { $ref: '#/components/responses/Error' };
 
@@ -15,8 +16,14 @@ function describeAccess(access: Access): { description: string; security: object
 function operation({ method, path, access, summary, query = {} }: Endpoint): object {
   const schema = { type: 'string' };
   const { description, security } = describeAccess(access);
+  // Other folders' endpoints have no schemas.
+  const unknown = { takes: method === 'POST' || method === 'PUT' ? '*/*' : undefined, gives: '*/*', verdict: false };
+  const { takes, gives, verdict } = BODIES[`${method} ${path}`] ?? unknown;
+  const content = contentOf(gives);
+  const name = method.toLowerCase() + path.replace('/api/v1', '').replace(/\W+/g, '_').replace(/_$/, '');
   return {
-    operationId: method.toLowerCase() + path.replace('/api/v1', '').replace(/\W+/g, '_').replace(/_$/, ''),
+    // Paths that the config names, such as /a-b and /a_b, could share one.
+    operationId: typeof access === 'string' ? name : undefined,
     summary,
     description,
     tags: [/^\/api\/v1\/([^/]+)\//.exec(path)?.[1] ?? 'other'],
@@ -25,8 +32,12 @@ function operation({ method, path, access, summary, query = {} }: Endpoint): obj
       ...[...path.matchAll(/\{(\w+)\}/g)].map(([, name]) => ({ name, in: 'path', required: true, schema })),
       ...Object.entries(query).map(([name, meaning]) => ({ name, in: 'query', description: meaning, schema })),
     ],
-    ...((method === 'POST' || method === 'PUT') && { requestBody: { content: { '*/*': {} } } }),
-    responses: { '2XX': { description: 'Done.' }, default: ERROR },
+    requestBody: takes && { content: contentOf(takes) },
+    responses: {
+      '2XX': { description: 'Done.', content },
+      ...(verdict && { 503: { description: 'Not so.', content } }),
+      default: ERROR,
+    },
   };
 }
 

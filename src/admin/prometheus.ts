@@ -5,15 +5,17 @@ const PREFIX = 'edgebridge_';
 
 const escapeHelp = (text: string): string => text.replaceAll('\\', '\\\\').replaceAll('\n', '\\n');
 
+const escapeLabel = (text: string): string => (/[\\\n"]/.test(text) ? escapeHelp(text).replaceAll('"', '\\"') : text);
+
 function formatLabels(labels: Labels): string {
-  const pairs = Object.entries(labels).map(([name, value]) => `${name}="${escapeHelp(value).replaceAll('"', '\\"')}"`);
-  return pairs.length > 0 ? `{${pairs.sort().join(',')}}` : '';
+  let text = '';
+  for (const name of Object.keys(labels).sort())
+    text += `${text ? ',' : '{'}${name}="${escapeLabel(labels[name] ?? '')}"`;
+  return text && `${text}}`;
 }
 
 const formatValue = (value: number): string =>
-  String(value)
-    .replace(/^Infinity/, '+Inf')
-    .replace('Infinity', 'Inf');
+  Math.abs(value) === Infinity ? `${value > 0 ? '+' : '-'}Inf` : String(value);
 
 /** Prometheus's text format, in which the series of one name must stand together and none may repeat. */
 export function renderMetrics(metrics: Metrics): string {

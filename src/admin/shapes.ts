@@ -1,156 +1,162 @@
-// What the monitor and admin APIs answer. No imports, so that the browser's code can use these types too.
-
-export type CauseCode =
-  | 'config_refused'
-  | 'store_full'
-  | 'store_read_only'
-  | 'store_unavailable'
-  | 'store_set_aside'
-  | 'store_corrupt_records'
-  | 'link_down'
-  | 'routing_stuck';
-
-export interface Health {
-  /** `degraded` still serves, and answers 200. */
-  status: 'ok' | 'degraded' | 'unhealthy' | 'not_running';
-  causes: { code: CauseCode; message: string }[];
-}
-
-export interface Problem {
-  /** Absent when the fault has no place in the file, such as a taken port. */
-  line?: number;
-  column?: number;
-  message: string;
-}
-
-export type ConfigSource = 'start' | 'last_good' | 'file' | 'signal' | 'api' | 'rollback';
-
-export interface ConfigState {
-  file: string;
-  /** SHA-256 of the running file's bytes. */
-  hash: string;
-  applied_at: string;
-  source: ConfigSource;
-  /** What a rollback goes back to. */
-  previous_hash?: string;
-  /** The latest update, if it was refused. */
-  refusal?: { at: string; source: ConfigSource; error: string; problems: Problem[] };
-}
-
-/** Each secret in `text` is a placeholder, which a PUT turns back into the secret. */
-export interface ConfigReply extends ConfigState {
-  text: string;
-  previous_text?: string;
-}
-
-export interface Validation {
-  valid: boolean;
-  problems: Problem[];
-}
-
-export interface Part {
-  kind: 'session' | 'receiver' | 'sender';
-  id: string;
-  transport: string;
-  state: 'connecting' | 'up' | 'down';
-  cause?: string | undefined;
-  /** Messages waiting for a sender. */
-  backlog?: number | undefined;
-  /** This part's series in /metrics, by name without the prefix, summed over other labels. */
-  counters: Record<string, number>;
-}
-
-export interface Route {
-  id: string;
-  receiver_id: string;
-  bindings: { id: string; sender_id: string; address: string }[];
-  counters: Record<string, number>;
-}
-
-export interface Topology {
-  parts: Part[];
-  routes: Route[];
-}
-
-export interface StoreState {
-  state: 'ok' | 'full' | 'read-only' | 'unavailable';
-  cause?: string | undefined;
-  set_aside?: string | undefined;
-  directory: string;
-  file_bytes: number;
-  free_bytes: number;
-}
-
-export interface StreamState {
-  id: string;
-  path: string;
-  clients: number;
-  /** Served with no key. */
-  open: boolean;
-}
-
-export interface Status extends Topology {
-  id: string;
-  version: string;
-  uptime_seconds: number;
-  health: Health;
-  config: ConfigState;
-  /** `http`, `admin`, `mqtt` and so on, as HOST:PORT. */
-  listeners: Record<string, string>;
-  https: boolean;
-  store: StoreState;
-  dlq: { count: number; bytes: number };
-  streams: StreamState[];
-}
-
-export interface SystemFacts {
-  version: string;
-  node: string;
-  http_engine: string;
-  hostname: string;
-  platform: string;
-  /** The box's addresses, loopback aside. */
-  addresses: string[];
-  uptime_seconds: number;
-  host_uptime_seconds: number;
-  load_average: number[];
-  memory: { rss_bytes: number; heap_bytes: number; total_bytes: number; free_bytes: number };
-  disk?: { total_bytes: number; free_bytes: number };
-  /** `synchronized` is absent where systemd-timesyncd does not run. */
-  clock: { now: string; time_zone: string; synchronized?: boolean };
-  cpu_celsius?: number;
-}
-
-export interface DeadLetterView {
-  id: string;
-  route_id: string;
-  binding_id: string;
-  sender_id: string;
-  source_id: string;
-  address: string;
-  message_id: string;
-  correlation_id: string;
-  subject: string;
-  reason: string;
-  category: string;
-  error_code: string;
-  last_error: string;
-  failed_at: string;
-  received_at: string;
-  attempts: number;
-  redrive_mode: 'auto' | 'manual';
-  extra_info?: unknown;
-  payload_bytes: number;
-  /** Base64. Only on a single read and in an export, as are `headers`. */
-  payload?: string;
-  headers?: Record<string, string>;
-}
-
-export interface DeadLetterPage {
-  messages: DeadLetterView[];
-  limit: number;
-  offset: number;
-  has_more: boolean;
-}
+// The bodies of the monitor and admin APIs. Running code imports only the types; the schemas are for the OpenAPI document.
+import * as z from 'zod';
 
 export type { RedriveResult } from '../core/redrive-result.ts';
+
+const object = z.strictObject;
+const text = z.string();
+const count = z.int();
+const flag = z.boolean();
+const time = z.iso.datetime();
+const textMap = z.record(text, text);
+
+export const causeCode = z.enum([
+  'config_refused',
+  'store_full',
+  'store_read_only',
+  'store_unavailable',
+  'store_set_aside',
+  'store_corrupt_records',
+  'link_down',
+  'routing_stuck',
+]);
+
+export const health = object({
+  status: z.enum(['ok', 'degraded', 'unhealthy', 'not_running']).describe('`degraded` still serves, and answers 200.'),
+  causes: z.array(object({ code: causeCode, message: text })),
+});
+
+const problem = object({
+  line: count.optional().describe('Absent when the fault has no place in the file, such as a taken port.'),
+  column: count.optional(),
+  message: text,
+});
+
+export const validation = object({ valid: flag, problems: z.array(problem) });
+
+const configSource = z.enum(['start', 'last_good', 'file', 'signal', 'api', 'rollback']);
+
+export const configState = object({
+  file: text,
+  hash: text.describe("SHA-256 of the running file's bytes."),
+  applied_at: time,
+  source: configSource,
+  previous_hash: text.optional().describe('What a rollback goes back to.'),
+  refusal: object({ at: time, source: configSource, error: text, problems: z.array(problem) })
+    .optional()
+    .describe('The latest update, if it was refused.'),
+});
+
+export const configReply = configState.extend({
+  text: text.describe('Each secret is a placeholder, which a PUT turns back into the secret.'),
+  previous_text: text.optional(),
+});
+
+const counters = z
+  .record(text, z.number())
+  .describe('Its series in /metrics, by name without the prefix, summed over other labels.');
+
+const part = object({
+  kind: z.enum(['session', 'receiver', 'sender']),
+  id: text,
+  transport: text,
+  state: z.enum(['connecting', 'up', 'down']),
+  cause: text.optional().describe('Why it is down, or advice while it is up.'),
+  backlog: count.optional().describe('Messages waiting for a sender.'),
+  counters,
+});
+
+const route = object({
+  id: text,
+  receiver_id: text,
+  bindings: z.array(object({ id: text, sender_id: text, address: text })),
+  counters,
+});
+
+export const topology = object({ parts: z.array(part), routes: z.array(route) });
+
+const storeState = object({
+  state: z.enum(['ok', 'full', 'read-only', 'unavailable']),
+  cause: text.optional(),
+  set_aside: text.optional(),
+  directory: text,
+  file_bytes: count,
+  free_bytes: count,
+});
+
+const streamState = object({ id: text, path: text, clients: count, open: flag.describe('Served with no key.') });
+
+export const status = topology.extend({
+  id: text,
+  version: text,
+  uptime_seconds: z.number(),
+  health,
+  config: configState,
+  listeners: textMap.describe('`http`, `admin`, `mqtt` and so on, as HOST:PORT.'),
+  https: flag,
+  store: storeState,
+  dlq: object({ count, bytes: count }),
+  streams: z.array(streamState),
+});
+
+export const systemFacts = object({
+  version: text,
+  node: text,
+  http_engine: text,
+  hostname: text,
+  platform: text,
+  addresses: z.array(text).describe("The box's addresses, loopback aside."),
+  uptime_seconds: count,
+  host_uptime_seconds: count,
+  load_average: z.array(z.number()),
+  memory: object({ rss_bytes: count, heap_bytes: count, total_bytes: count, free_bytes: count }),
+  disk: object({ total_bytes: count, free_bytes: count }).optional(),
+  clock: object({
+    now: time,
+    time_zone: text,
+    synchronized: flag.optional().describe('Absent where systemd-timesyncd does not run.'),
+  }),
+  cpu_celsius: z.number().optional(),
+});
+
+export const deadLetter = object({
+  id: text,
+  route_id: text,
+  binding_id: text,
+  sender_id: text,
+  source_id: text,
+  address: text,
+  message_id: text,
+  correlation_id: text,
+  subject: text,
+  reason: text,
+  category: text,
+  error_code: text,
+  last_error: text,
+  failed_at: time,
+  received_at: time,
+  attempts: count,
+  redrive_mode: z.enum(['auto', 'manual']),
+  extra_info: textMap.optional(),
+  payload_bytes: count,
+  payload: text.optional().describe('Base64. Only on a single read and in an export, as are `headers`.'),
+  headers: textMap.optional(),
+});
+
+export const deadLetterPage = object({ messages: z.array(deadLetter), limit: count, offset: count, has_more: flag });
+
+export type CauseCode = z.infer<typeof causeCode>;
+export type Health = z.infer<typeof health>;
+export type Problem = z.infer<typeof problem>;
+export type Validation = z.infer<typeof validation>;
+export type ConfigSource = z.infer<typeof configSource>;
+export type ConfigState = z.infer<typeof configState>;
+export type ConfigReply = z.infer<typeof configReply>;
+export type Part = z.infer<typeof part>;
+export type Route = z.infer<typeof route>;
+export type Topology = z.infer<typeof topology>;
+export type StreamState = z.infer<typeof streamState>;
+export type Status = z.infer<typeof status>;
+export type SystemFacts = z.infer<typeof systemFacts>;
+export type DeadLetterView = z.infer<typeof deadLetter>;
+export type DeadLetterPage = z.infer<typeof deadLetterPage>;

@@ -9,14 +9,14 @@ import type { Status, Topology } from './shapes.ts';
 type Counters = Record<string, number>;
 
 /** The label that says whose a series is, most specific first. A stream is its sender's. */
-const OWNERS = { sender: 'sender', stream: 'sender', receiver: 'receiver', session: 'session', route: 'route' };
+const OWNER_LABELS = ['sender', 'stream', 'receiver', 'session', 'route'];
 
 function countersByOwner(metrics: Metrics): (kind: string, id: string) => Counters {
   const owners = new Map<string, Counters>();
   for (const series of metrics.collect()) {
-    const [label, kind] = Object.entries(OWNERS).find(([name]) => name in series.labels) ?? [];
+    const label = OWNER_LABELS.find((name) => name in series.labels);
     if (!label) continue;
-    const owner = `${kind} ${series.labels[label]}`;
+    const owner = `${label === 'stream' ? 'sender' : label} ${series.labels[label]}`;
     const counters = owners.get(owner) ?? {};
     counters[series.name] = (counters[series.name] ?? 0) + series.value;
     owners.set(owner, counters);

@@ -71,7 +71,8 @@ export class AdminClient {
   private constructor(url: string, key: string | undefined, listeners?: Record<string, string>) {
     this.url = parseUrl(url);
     this.listeners = listeners ?? {};
-    this.#key = key;
+    // As read from a file, it may end in a line break.
+    this.#key = key?.trim();
     this.#local = listeners !== undefined;
   }
 

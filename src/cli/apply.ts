@@ -1,18 +1,12 @@
-import { readFile } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import type { ConfigState, Problem } from '../admin/shapes.ts';
-import { failUnreadable } from '../config/problems.ts';
+import { readConfigFile } from '../config/read-file.ts';
 import { OperatorError } from '../core/errors.ts';
 import { shortHash } from '../operate/config-history.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
 type Options = GatewayOptions & OutputOptions & { rollback?: boolean };
-
-function readInput(file: string): Promise<Buffer> {
-  return (file === '-' ? buffer(process.stdin) : readFile(file)).catch(failUnreadable);
-}
 
 /** The gateway's message names its own bridge.yaml, but the lines are those of the file that was sent. */
 function pointingAt(file: string, error: unknown): unknown {
@@ -23,7 +17,7 @@ function pointingAt(file: string, error: unknown): unknown {
 }
 
 async function apply(file: string, options: Options): Promise<ConfigState> {
-  const config = await readInput(file);
+  const config = await readConfigFile(file);
   const client = await AdminClient.connect(options);
   return client.json<ConfigState>('PUT', '/api/v1/admin/config', config).catch((error: unknown) => {
     throw pointingAt(file, error);

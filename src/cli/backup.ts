@@ -6,12 +6,10 @@ import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { formatBytes } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { backupName, createBackup, snapshotStore } from '../operate/backup.ts';
-import { unpackBackup } from '../operate/backup-format.ts';
+import { backupName, unpackBackup } from '../operate/backup-format.ts';
 import { historyPath } from '../operate/config-history.ts';
 import { stageFile, tryReadFile } from '../operate/files.ts';
 import { lastStateDir, locateStopped } from '../operate/locations.ts';
-import { STORE_FILE } from '../store/store-files.ts';
 import { AdminClient, type GatewayOptions, NotRunningError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
@@ -21,7 +19,9 @@ async function backupOfStopped(options: GatewayOptions): Promise<Readable> {
   const stateDir = lastStateDir(location);
   const config = await tryReadFile(historyPath(stateDir, configFile, 'good'));
   if (!config) throw new OperatorError(`nothing to back up: ${configFile} has never run with the state in ${stateDir}`);
+  const { createBackup, snapshotStore } = await import('../operate/backup.ts');
   const { withStoppedStore } = await import('../operate/stopped-store.ts');
+  const { STORE_FILE } = await import('../store/store-files.ts');
   // The file alone would lack what a crash left in the journal.
   const store = existsSync(join(stateDir, STORE_FILE)) ? await withStoppedStore(stateDir, snapshotStore) : undefined;
   return createBackup({ configFile, config, stateDir }, store);

@@ -1,10 +1,13 @@
-import { readFile } from 'node:fs/promises';
 import type { Config } from '../config/config.ts';
-import { failUnreadable } from '../config/problems.ts';
+import { readConfigFile } from '../config/read-file.ts';
 import { ReaderProcess } from '../config/reader-process.ts';
 
-/** Read as `run` reads it, within the same limits. */
+/** A file this small cannot reach the memory limit of the process that reads configs for `run`, so it need not start. */
+const SMALL_BYTES = 64 << 10;
+
 export async function loadWithoutSecrets(file: string): Promise<Config> {
-  const content = await readFile(file).catch(failUnreadable);
-  return new ReaderProcess().load(content, { file, secrets: 'skip' });
+  const content = await readConfigFile(file);
+  const options = { file, secrets: 'skip' } as const;
+  if (content.length > SMALL_BYTES) return new ReaderProcess().run('loadConfig', content, options);
+  return (await import('../config/load.ts')).loadConfig(content, options);
 }

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-import { MAX_DELETE_IDS, MAX_REDRIVE_IDS } from '../admin/dlq-request.ts';
+import { MAX_IDS } from '../admin/dlq-request.ts';
 import type { DeadLetterPage, DeadLetterView, RedriveResult } from '../admin/shapes.ts';
 import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
@@ -10,6 +10,7 @@ import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-cl
 import { JSON_FLAG, type OutputOptions, print, table } from './output.ts';
 
 const DLQ = '/api/v1/admin/dlq';
+const ERRORS_SHOWN = 20;
 
 type Filter = Record<string, string>;
 type Options = GatewayOptions &
@@ -28,6 +29,8 @@ function withFilters(command: Command): Command {
 
 function filterOf({ route, sender, category, code, since, before }: Options): Filter {
   const filter = { route_id: route, sender_id: sender, category, error_code: code, since, before };
+  // An unset shell variable must not widen a purge.
+  if (Object.values(filter).includes('')) throw new OperatorError('a filter cannot be empty', { exitCode: 2 });
   return Object.fromEntries(
     Object.entries(filter).filter((entry): entry is [string, string] => entry[1] !== undefined),
   );
@@ -39,8 +42,8 @@ function requireOneSelection(ids: string[], options: Options): void {
   if (ways.length !== 1) throw new OperatorError('give either ids, filters or --all', { exitCode: 2 });
 }
 
-function* batches(ids: string[], size: number): Generator<string[]> {
-  for (let start = 0; start < ids.length; start += size) yield ids.slice(start, start + size);
+function* batches(ids: string[]): Generator<string[]> {
+  for (let start = 0; start < ids.length; start += MAX_IDS) yield ids.slice(start, start + MAX_IDS);
 }
 
 function fetchPage(client: AdminClient, query: Filter): Promise<DeadLetterPage> {
@@ -92,13 +95,13 @@ async function redrive(ids: string[], options: Options): Promise<RedriveResult> 
     total.failed += failed;
     total.errors.push(...errors);
   };
-  for (const batch of batches(ids, MAX_REDRIVE_IDS)) await send(batch);
+  for (const batch of batches(ids)) await send(batch);
   if (ids.length > 0) return total;
 
   // What fails stays at the front, so it is skipped. The count keeps entries that keep arriving from making this endless.
   const { count } = await client.json<{ count: number }>('GET', DLQ);
   while (total.redriven + total.failed < count) {
-    const query = { ...filterOf(options), limit: String(MAX_REDRIVE_IDS), offset: String(total.failed) };
+    const query = { ...filterOf(options), limit: String(MAX_IDS), offset: String(total.failed) };
     const { messages } = await fetchPage(client, query);
     if (messages.length === 0) break;
     await send(messages.map(({ id }) => id));
@@ -108,7 +111,8 @@ async function redrive(ids: string[], options: Options): Promise<RedriveResult> 
 
 function renderRedrive({ redriven, failed, errors }: RedriveResult): string {
   if (failed === 0) return `Redrove ${redriven}.`;
-  const rows = errors.map(({ id, error }) => [id, error]);
+  const rows = errors.slice(0, ERRORS_SHOWN).map(({ id, error }) => [id, error]);
+  if (failed > ERRORS_SHOWN) rows.push(['…', '--json lists them all']);
   return `${table(['ID', 'ERROR'], rows)}\nRedrove ${redriven}; ${failed} failed.`;
 }
 
@@ -117,7 +121,7 @@ async function purge(ids: string[], options: Options): Promise<{ deleted: number
   if (options.all) return client.json('POST', `${DLQ}/purge`, { confirm_purge_all: true });
   if (ids.length === 0) return client.json('POST', `${DLQ}/delete-by-filter`, filterOf(options));
   let deleted = 0;
-  for (const batch of batches(ids, MAX_DELETE_IDS)) {
+  for (const batch of batches(ids)) {
     deleted += (await client.json<{ deleted: number }>('POST', `${DLQ}/delete`, { ids: batch })).deleted;
   }
   return { deleted };

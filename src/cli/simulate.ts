@@ -45,7 +45,8 @@ async function brokerUrl(options: SimulateOptions): Promise<URL> {
 }
 
 async function connectTo(url: URL, { username, password }: SimulateOptions): Promise<MqttClient> {
-  const { connectAsync } = await import('mqtt');
+  // Bundled CommonJS has only a default export.
+  const { connectAsync } = (await import('mqtt')).default;
   const login = { username, password: password ?? process.env.EDGEBRIDGE_MQTT_PASSWORD };
   const clientId = `simulate-${randomBytes(4).toString('hex')}`;
   try {

@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Status } from '../admin/shapes.ts';
@@ -42,7 +41,7 @@ async function streamUrl(client: AdminClient, targets: string[], options: TailOp
   if (place && targets.length > 1) throw new OperatorError('give one path or URL, or several ids', { exitCode: 2 });
   const url = new URL(place ?? '/events', client.url);
   const everyId = async (): Promise<string[]> =>
-    (await client.json<Status>('GET', '/api/v1/admin/status')).streams.flatMap(({ id, path }) => (path ? id : []));
+    (await client.json<Status>('GET', '/api/v1/admin/status')).streams.map(({ id }) => id);
   const ids = place ? [] : targets.length > 0 ? targets : await everyId();
   if (!place && ids.length === 0) throw new OperatorError('this gateway has no streams');
   const { topic, pattern: q, snapshot, throttle, group } = options;
@@ -53,15 +52,35 @@ async function streamUrl(client: AdminClient, targets: string[], options: TailOp
   return url;
 }
 
-async function* eventsOf(response: IncomingMessage): AsyncGenerator<ServerEvent> {
+/** The whole events of each chunk. The gateway ends lines with LF alone, and gives each event one line of data. */
+async function* eventsOf(response: IncomingMessage): AsyncGenerator<ServerEvent[]> {
+  let rest = '';
   let event: ServerEvent = {};
-  for await (const line of createInterface(response)) {
-    const name = line.slice(0, line.indexOf(': '));
-    if (name === 'id' || name === 'event' || name === 'data') event[name] = line.slice(name.length + 2);
-    if (line !== '') continue;
-    yield event;
-    event = {};
+  for await (const chunk of response.setEncoding('utf8')) {
+    const lines: string[] = chunk.split('\n');
+    lines[0] = rest + lines[0];
+    rest = lines.pop() ?? '';
+    const events: ServerEvent[] = [];
+    for (const line of lines) {
+      if (line.startsWith('data: ')) event.data = line.slice('data: '.length);
+      else if (line.startsWith('event: ')) event.event = line.slice('event: '.length);
+      else if (line.startsWith('id: ')) event.id = line.slice('id: '.length);
+      else if (line === '') {
+        events.push(event);
+        event = {};
+      }
+    }
+    yield events;
   }
+}
+
+let lastClock = { second: Number.NaN, text: '' };
+
+/** Formatting a date takes longer than all the rest of a line. */
+function clockTime(milliseconds: number): string {
+  const second = Math.floor(milliseconds / 1000);
+  if (second !== lastClock.second) lastClock = { second, text: new Date(milliseconds).toTimeString().slice(0, 8) };
+  return lastClock.text;
 }
 
 /** The payload is shown as it was sent, so that numbers keep their digits. */
@@ -69,8 +88,7 @@ function describe(data: string, fromSnapshot: boolean): string {
   const { ts, stream, subject, encoding } = JSON.parse(data);
   const payload = rawMembers(Buffer.from(data))?.get('payload');
   const notes = [encoding === 'base64' && '(base64)', fromSnapshot && '(snapshot)'];
-  const time = new Date(ts).toTimeString().slice(0, 8);
-  return printable([time, stream, subject, payload, ...notes].filter(Boolean).join('  '));
+  return printable([clockTime(ts), stream, subject, payload, ...notes].filter(Boolean).join('  '));
 }
 
 /** Prints one stream across any number of connections, resuming each time from the last event. */
@@ -105,29 +123,41 @@ class Tail {
     }
     if (this.#state === 'starting') this.#state = 'connected';
     response.socket.on('timeout', () => response.destroy(new Error('no heartbeat came')));
-    for await (const { id, event, data = '' } of eventsOf(response)) {
-      this.#lastId = id ?? this.#lastId;
-      if (event === 'busy') throw new Error(JSON.parse(data).reason);
-      if (event === 'gap') note(`some messages were missed: ${data}`);
-      if (event === 'heartbeat') {
-        if (this.#state !== 'live') note(`reading ${url.origin}${url.pathname}`);
-        this.#state = 'live';
-        response.socket.setTimeout(JSON.parse(data).interval_ms * PATIENCE);
+    for await (const events of eventsOf(response)) {
+      let lines = '';
+      try {
+        for (const event of events) if (this.#left > 0) lines += this.#take(event, response, url);
+      } finally {
+        if (!process.stdout.write(lines)) await once(process.stdout, 'drain');
       }
-      if (event !== 'message' && event !== 'snapshot') continue;
-      const line = this.#options.json ? data : describe(data, event === 'snapshot');
-      if (!process.stdout.write(`${line}\n`)) await once(process.stdout, 'drain');
-      if (--this.#left > 0) continue;
-      response.destroy();
-      return;
+      if (this.#left === 0) return;
     }
     throw new Error('the gateway closed it');
+  }
+
+  /** Returns what to print for an event. */
+  #take({ id, event, data = '' }: ServerEvent, response: IncomingMessage, url: URL): string {
+    this.#lastId = id ?? this.#lastId;
+    if (event === 'busy') throw new Error(JSON.parse(data).reason);
+    if (event === 'gap') note(`some messages were missed: ${data}`);
+    if (event === 'heartbeat') {
+      if (this.#state !== 'live') note(`reading ${url.origin}${url.pathname}`);
+      this.#state = 'live';
+      response.socket.setTimeout(JSON.parse(data).interval_ms * PATIENCE);
+    }
+    if (event !== 'message' && event !== 'snapshot') return '';
+    this.#left--;
+    return `${this.#options.json ? data : describe(data, event === 'snapshot')}\n`;
   }
 }
 
 async function tail(targets: string[], options: TailOptions): Promise<void> {
-  // As when the output goes to `head`.
-  process.stdout.on('error', () => process.exit(0));
+  process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    // As when the output goes to `head`.
+    if (error.code === 'EPIPE') process.exit(0);
+    note(`cannot write the output: ${error.message}`);
+    process.exit(1);
+  });
   const client = await AdminClient.connect({ ...options, url: targets.find(isUrl) ?? options.url });
   await new Tail(options).follow(client, await streamUrl(client, targets, options));
 }

@@ -1,4 +1,4 @@
-import { describeError, OperatorError } from '../core/errors.ts';
+import { OperatorError } from '../core/errors.ts';
 
 export interface Problem {
   file: string;
@@ -18,9 +18,4 @@ export class ConfigError extends OperatorError {
     });
     this.problems = sorted;
   }
-}
-
-/** For the `catch` of a read of the config. */
-export function failUnreadable(error: unknown): never {
-  throw new OperatorError(`cannot read the config: ${describeError(error)}`, { exitCode: 2 });
 }

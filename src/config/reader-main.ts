@@ -1,14 +1,18 @@
 // The program that reads configs for a gateway; see reader-process.ts.
 import { describeError, OperatorError } from '../core/errors.ts';
 import { loadConfig } from './load.ts';
+import { namedFiles } from './named-files.ts';
 import { ConfigError } from './problems.ts';
 import type { Answer, Question } from './reader-process.ts';
 import { secretSpans } from './secret-spans.ts';
 
-async function answer(question: Question): Promise<Answer> {
+const TASKS = { loadConfig, namedFiles, secretSpans };
+
+export type Tasks = typeof TASKS;
+
+async function answer({ task, args }: Question): Promise<Answer> {
   try {
-    if ('text' in question) return { value: secretSpans(question.text) };
-    return { value: await loadConfig(question.content, question.options) };
+    return { value: await Reflect.apply(TASKS[task], undefined, args) };
   } catch (error) {
     if (error instanceof ConfigError) return { problems: error.problems };
     if (error instanceof OperatorError) return { error: error.message, exitCode: error.exitCode };

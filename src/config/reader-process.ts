@@ -2,10 +2,8 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
-import type { Config } from './config.ts';
-import type { LoadOptions } from './load.ts';
 import { ConfigError, type Problem } from './problems.ts';
-import type { Span } from './secret-spans.ts';
+import type { Tasks } from './reader-main.ts';
 
 /** Edits come in bursts, and a start takes a Pi about a second. */
 const LINGER_MS = 5000;
@@ -16,7 +14,8 @@ const OUT_OF_MEMORY: Answer = {
   exitCode: 2,
 };
 
-export type Question = { content: Uint8Array; options: LoadOptions } | { text: string };
+type Result<Name extends keyof Tasks> = Awaited<ReturnType<Tasks[Name]>>;
+export type Question = { task: keyof Tasks; args: unknown[] };
 export type Answer = { value: unknown } | { problems: readonly Problem[] } | { error: string; exitCode: 1 | 2 };
 
 /**
@@ -28,19 +27,20 @@ export class ReaderProcess {
   #queue: Promise<unknown> = Promise.resolve();
   #linger: NodeJS.Timeout | undefined;
 
-  /** As `loadConfig`. */
-  load(content: Uint8Array, options: LoadOptions): Promise<Config> {
-    return this.#ask({ content, options }) as Promise<Config>;
-  }
-
-  /** As `secretSpans`. */
-  secretSpans(text: string): Promise<Span[]> {
-    return this.#ask({ text }) as Promise<Span[]>;
+  async run<Name extends keyof Tasks>(task: Name, ...args: Parameters<Tasks[Name]>): Promise<Result<Name>> {
+    const asked = this.#queue.then(() => this.#exchange({ task, args }));
+    this.#queue = asked.catch(ignore);
+    const answer = await asked.catch((error: unknown) => {
+      throw new OperatorError(`cannot run the process that reads the config: ${describeError(error)}`);
+    });
+    if ('problems' in answer) throw new ConfigError(answer.problems);
+    if ('error' in answer) throw new OperatorError(answer.error, answer);
+    return answer.value as Result<Name>;
   }
 
   /** Starts the process ahead of a question. Whatever fails here fails that question too. */
   warmUp(): void {
-    this.secretSpans('').catch(ignore);
+    this.run('secretSpans', '').catch(ignore);
   }
 
   /** Ends the process once it has answered. The next question starts another. */
@@ -48,17 +48,6 @@ export class ReaderProcess {
     this.#queue = this.#queue.then(() => {
       if (this.#child?.connected) this.#child.disconnect();
     });
-  }
-
-  async #ask(question: Question): Promise<unknown> {
-    const asked = this.#queue.then(() => this.#exchange(question));
-    this.#queue = asked.catch(ignore);
-    const answer = await asked.catch((error: unknown) => {
-      throw new OperatorError(`cannot run the process that reads the config: ${describeError(error)}`);
-    });
-    if ('problems' in answer) throw new ConfigError(answer.problems);
-    if ('error' in answer) throw new OperatorError(answer.error, answer);
-    return answer.value;
   }
 
   async #exchange(question: Question): Promise<Answer> {

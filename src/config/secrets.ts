@@ -21,6 +21,10 @@ export function hasPlaceholder(text: string): boolean {
   return [...text.matchAll(PLACEHOLDER)].some(([, escaped]) => !escaped);
 }
 
+export function placeholderFiles(text: string): string[] {
+  return [...text.matchAll(PLACEHOLDER)].flatMap(([, escaped, file]) => (!escaped && file) || []);
+}
+
 /** Fills in `${VAR}` and `${file:PATH}`; `$${` is a plain `${`. Throws with the cause if one cannot be read. */
 export function fillPlaceholders(text: string, directory: string): string {
   return text.replace(PLACEHOLDER, (whole, escaped: string, file?: string, variable = '') => {

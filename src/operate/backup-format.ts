@@ -5,7 +5,10 @@ import { ignore } from '../core/waiting.ts';
 
 const BACKUP_FORMAT = 1;
 const OPENING = '{"edgebridge_backup":';
+export const MAX_FILES_BYTES = 16 << 20;
 const MAX_HEADER_BYTES = 64 << 20;
+/** Each chunk is a trip to the thread pool and back. */
+export const CHUNK_BYTES = 256 << 10;
 const NEWLINE = 0x0a;
 
 /** A backup is gzip of one line of this JSON followed by the store file. Gzip's checksum covers both. */
@@ -23,7 +26,7 @@ export interface BackupHeader {
 }
 
 export function packBackup(header: BackupHeader, store: Readable | undefined): Readable {
-  const gzip = createGzip({ level: constants.Z_BEST_SPEED });
+  const gzip = createGzip({ level: constants.Z_BEST_SPEED, chunkSize: CHUNK_BYTES });
   gzip.write(`${JSON.stringify({ edgebridge_backup: BACKUP_FORMAT, ...header })}\n`);
   return store ? pipeline(store, gzip, ignore) : gzip.end();
 }
@@ -41,7 +44,9 @@ function unusable(error: unknown): OperatorError {
 
 /** Damage anywhere shows by the time `store` has been read to its end, so act on nothing before that. */
 export async function unpackBackup(source: Readable): Promise<{ header: BackupHeader; store: AsyncIterable<Buffer> }> {
-  const chunks: AsyncIterableIterator<Buffer> = pipeline(source, createGunzip(), ignore)[Symbol.asyncIterator]();
+  const chunks: AsyncIterableIterator<Buffer> = pipeline(source, createGunzip({ chunkSize: CHUNK_BYTES }), ignore)[
+    Symbol.asyncIterator
+  ]();
 
   async function* rest(first: Buffer, expectedBytes: number): AsyncGenerator<Buffer> {
     let bytes = first.length;
@@ -74,4 +79,9 @@ export async function unpackBackup(source: Readable): Promise<{ header: BackupHe
   } catch (error) {
     throw unusable(error);
   }
+}
+
+export function backupName(id: string): string {
+  const stamp = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '');
+  return `${id.replace(/[^\w.-]/g, '_')}-${stamp}.backup`;
 }

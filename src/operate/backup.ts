@@ -1,15 +1,15 @@
-import { type FileHandle, mkdir, mkdtemp, open, readdir, rm } from 'node:fs/promises';
+import { type FileHandle, mkdir, mkdtemp, open, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { dirname, isAbsolute, join, relative, sep } from 'node:path';
 import type { Readable } from 'node:stream';
+import { ReaderProcess } from '../config/reader-process.ts';
+import { OperatorError } from '../core/errors.ts';
 import type { Store } from '../store/store.ts';
 import { STORE_FILE } from '../store/store-files.ts';
-import { type BackupHeader, packBackup } from './backup-format.ts';
+import { type BackupHeader, CHUNK_BYTES, MAX_FILES_BYTES, packBackup } from './backup-format.ts';
 import { tryReadFile } from './files.ts';
 import { readAdminKey } from './keys.ts';
 import { VERSION } from './version.ts';
-
-const NAMED_FILE = /\$\{file:([^}\n]+)\}|(?:_file"?: *|file:\/\/(?=\/))(?:"([^"\n]+)"|'([^'\n]+)'|([^\s,}"']+))/gi;
 
 interface Source {
   configFile: string;
@@ -22,21 +22,18 @@ export function isInside(folder: string, path: string): boolean {
   return steps !== '' && steps.split(sep)[0] !== '..' && !isAbsolute(steps);
 }
 
-async function jsonFilesIn(folder: string): Promise<string[]> {
-  const names = await readdir(folder, { recursive: true }).catch(() => []);
-  return names.filter((name) => name.endsWith('.json')).map((name) => join(folder, name));
-}
-
 /** Certificates and secrets, without which the config would not start on another box. */
 async function namedFiles({ configFile, config }: Source): Promise<Pick<BackupHeader, 'files' | 'left_out'>> {
   const folder = dirname(configFile);
-  const settings = config.toString().replace(/^\s*#.*/gm, '');
-  const paths = [...settings.matchAll(NAMED_FILE)].map((match) => resolve(folder, match.slice(1).join('').trim()));
-  if (settings.includes('credentials_uri')) paths.push(...(await jsonFilesIn(join(folder, 'credentials'))));
+  const paths = await new ReaderProcess().run('namedFiles', config, configFile);
+  let bytes = config.length;
   const files: Record<string, string> = {};
   const left_out: string[] = [];
-  for (const path of new Set(paths)) {
+  for (const path of paths) {
     const content = isInside(folder, path) ? await tryReadFile(path) : undefined;
+    bytes += content?.length ?? 0;
+    if (bytes > MAX_FILES_BYTES)
+      throw new OperatorError(`the config and its files pass ${MAX_FILES_BYTES} bytes at ${path}`);
     if (content) files[relative(folder, path)] = content.toString('base64');
     else left_out.push(path);
   }
@@ -45,15 +42,20 @@ async function namedFiles({ configFile, config }: Source): Promise<Pick<BackupHe
 
 /** `store` must not change while the result is read. */
 export async function createBackup(source: Source, store: FileHandle | undefined): Promise<Readable> {
-  const header: BackupHeader = {
-    version: VERSION,
-    created_at: new Date().toISOString(),
-    config: source.config.toString('base64'),
-    admin_key: await readAdminKey(source.stateDir),
-    ...(await namedFiles(source)),
-    store_bytes: (await store?.stat())?.size ?? 0,
-  };
-  return packBackup(header, store?.createReadStream());
+  try {
+    const header: BackupHeader = {
+      version: VERSION,
+      created_at: new Date().toISOString(),
+      config: source.config.toString('base64'),
+      admin_key: await readAdminKey(source.stateDir),
+      ...(await namedFiles(source)),
+      store_bytes: (await store?.stat())?.size ?? 0,
+    };
+    return packBackup(header, store?.createReadStream({ highWaterMark: CHUNK_BYTES }));
+  } catch (error) {
+    await store?.close();
+    throw error;
+  }
 }
 
 /** Beside the store if the copy leaves room to spare there, since /tmp is often memory. */
@@ -76,9 +78,4 @@ export async function snapshotStore(store: Store): Promise<FileHandle> {
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
-}
-
-export function backupName(id: string): string {
-  const stamp = new Date().toISOString().slice(0, 19).replace(/[-:]/g, '');
-  return `${id.replace(/[^\w.-]/g, '_')}-${stamp}.backup`;
 }

@@ -1,6 +1,5 @@
-import { readFile } from 'node:fs/promises';
 import type { Config } from '../config/config.ts';
-import { failUnreadable } from '../config/problems.ts';
+import { readConfigFile } from '../config/read-file.ts';
 import { ReaderProcess } from '../config/reader-process.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { type StagedFile, stageFile, tryReadFile } from './files.ts';
@@ -41,11 +40,15 @@ export class ConfigFile {
   }
 
   read(): Promise<Buffer> {
-    return readFile(this.path).catch(failUnreadable);
+    return readConfigFile(this.path);
   }
 
   async parse(bytes: Buffer): Promise<Candidate> {
-    const config = await this.reader.load(bytes, { file: this.path, secrets: 'read', overrides: this.#overrides });
+    const config = await this.reader.run('loadConfig', bytes, {
+      file: this.path,
+      secrets: 'read',
+      overrides: this.#overrides,
+    });
     return { bytes, config };
   }
 

@@ -66,7 +66,7 @@ export async function restoreBackup(backup: Readable, location: Location): Promi
   const { header, store } = await unpackBackup(backup);
   const config = Buffer.from(header.config, 'base64');
   const stateDir =
-    fixedStateDir ?? (await new ReaderProcess().load(config, { file, secrets: 'skip' })).bridge.state_dir;
+    fixedStateDir ?? (await new ReaderProcess().run('loadConfig', config, { file, secrets: 'skip' })).bridge.state_dir;
   const files = smallFiles(header, file, stateDir);
 
   await makeFolder(stateDir);

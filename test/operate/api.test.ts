@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect, test } from 'vitest';
+import { BODIES } from '../../src/admin/bodies.ts';
 import { LoopDelay } from '../../src/admin/process-metrics.ts';
 import { renderMetrics } from '../../src/admin/prometheus.ts';
 import { Metrics } from '../../src/core/metrics.ts';
@@ -8,7 +10,7 @@ import { freePort } from '../support/server-process.ts';
 import { openStream } from '../support/sse.ts';
 import { fromMqtt, pipeline, toStream } from '../support/uplink-configs.ts';
 import { waitFor } from '../support/wait.ts';
-import { health, publish, streamsConfig } from './support.ts';
+import { health, publish, streamsConfig, streamsText } from './support.ts';
 
 const MONITOR_KEY = 'monitor-key-for-the-tests';
 
@@ -43,7 +45,8 @@ test('the OpenAPI description lists what is served, and every path needs the key
   const operations = Object.entries<Loose>(paths).flatMap(([path, methods]) =>
     Object.entries<Loose>(methods).map(([method, operation]) => ({ path, method: method.toUpperCase(), operation })),
   );
-  expect(new Set(operations.map(({ operation }) => operation.operationId)).size).toBe(operations.length);
+  const names = operations.flatMap(({ operation }) => operation.operationId ?? []);
+  expect(new Set(names).size).toBe(names.length);
   const status = async (method: string, path: string, key = '') =>
     (await fetch(gateway.url + path.replace(/\{\w+\}/g, '1'), { method, headers: { 'x-api-key': key } })).status;
   for (const { path, method } of operations.filter(({ path }) => path.startsWith('/api/v1/admin'))) {
@@ -54,6 +57,47 @@ test('the OpenAPI description lists what is served, and every path needs the key
   for (const path of ['/metrics', '/api/v1/monitor/topology', '/api/v1/monitor/routes', '/api/v1/monitor/deephealth']) {
     expect([await status('GET', path), await status('GET', path, MONITOR_KEY)], path).toEqual([401, 200]);
   }
+});
+
+test('real requests and answers fit the schemas of the OpenAPI description', async () => {
+  const gateway = await startGateway(streamsConfig(['a']));
+  await publish(gateway, 'sensors/lost', '1', '2');
+  await gateway.reload(streamsConfig(['a', 'b']));
+  await gateway.admin('/config', { method: 'PUT', body: 'oops: 1' });
+  const { paths } = await gateway.adminJson('/api/v1/openapi.json');
+  const { id } = (await gateway.adminJson('/dlq/messages')).messages[0];
+  const ajv = new Ajv2020({ validateFormats: false });
+  const samples = [
+    { subject: 'sensors/a/x', payload: '1' },
+    { ids: [id] },
+    { since: '1h' },
+    { confirm_purge_all: true },
+  ];
+
+  for (const name of Object.keys(BODIES)) {
+    const [method = '', path = ''] = name.split(' ');
+    const { requestBody, responses } = paths[path][method.toLowerCase()];
+    const takes = requestBody?.content['application/json']?.schema;
+    const body = takes
+      ? JSON.stringify(samples.find((sample) => ajv.validate(takes, sample)))
+      : requestBody && streamsText(['a']);
+    const response = await gateway.admin(path.replace('{id}', path.includes('dlq') ? id : 'sort'), { method, body });
+    const [[type, { schema }]] = Object.entries<Loose>(responses['2XX'].content) as [[string, Loose]];
+    expect([response.ok, response.headers.get('content-type')], name).toEqual([true, expect.stringContaining(type)]);
+    const answer = await response.text();
+    if (schema) expect(ajv.validate(schema, JSON.parse(answer)) || ajv.errors, name).toBe(true);
+  }
+});
+
+test.each([
+  ['PUT', '/config', 2 << 20, 422],
+  ['POST', '/config/validate', 2 << 20, 200],
+  ['POST', '/explain', 1 << 20, 400],
+  ['POST', '/routes/sort/inject', 1 << 20, 400],
+])('%s %s reads %i bytes, and no more', async (method, path, limit, status) => {
+  const gateway = await startGateway(streamsConfig(['a']));
+  const send = async (bytes: number) => (await gateway.admin(path, { method, body: '#'.repeat(bytes) })).status;
+  expect([await send(limit), await send(limit + 1)]).toEqual([status, 413]);
 });
 
 test('metrics, topology and status count what passed', async () => {

@@ -83,11 +83,19 @@ test('a backup takes the files that the config names in its folder, and lists th
   mkdirSync(join(folder, 'credentials/site'), { recursive: true });
   for (const name of ['my ca.pem', 'old.pem', 'credentials/site/central.json']) writeFileSync(join(folder, name), name);
   const config = Buffer.from(`
-    tls: { ca_file: "my ca.pem", key_file: ../elsewhere.key }
+    TLS:
+      CA_FILE: my ca.pem # the site's
+      key_file:
+        ../elsewhere.key
     # cert_file: old.pem
     credentials_uri: file://site/central`);
   const backup = await createBackup({ configFile: join(folder, 'bridge.yaml'), config, stateDir: folder }, undefined);
   const { header } = await unpackBackup(backup);
   expect(Object.keys(header.files)).toEqual(['my ca.pem', 'credentials/site/central.json']);
   expect(header.left_out).toEqual([join(folder, '../elsewhere.key')]);
+
+  writeFileSync(join(folder, 'my ca.pem'), Buffer.alloc(16 << 20));
+  await expect(
+    createBackup({ configFile: join(folder, 'bridge.yaml'), config, stateDir: folder }, undefined),
+  ).rejects.toThrow(/pass 16777216 bytes at .*my ca.pem/);
 });

@@ -44,7 +44,9 @@ test('lists, filters, pages, shows and deletes', async () => {
     ['/dlq/messages?since=yesterday'],
     ['/dlq/messages?since=2027-01-01T00:00'],
     ['/dlq/messages?route=sort'],
-    ['/dlq/redrive', { ids: numbers(101) }],
+    ['/dlq/redrive', { ids: numbers(1001) }],
+    ['/dlq/delete', { ids: numbers(1001) }],
+    ['/dlq/delete-by-filter', { since: '30' }],
     ['/dlq/delete', { ids: [1] }],
     ['/dlq/delete-by-filter', {}],
     ['/dlq/delete-by-filter', { route_id: '' }],
@@ -86,7 +88,19 @@ test('the command shows, exports, redrives what now has a route, and purges the 
   expect((await gateway.admin('/dlq/redrive', { json: { ids: [first?.id] } })).status).toBe(207);
 
   expect((await gateway.cli(['dlq', 'purge'])).code).toBe(2);
+  expect((await gateway.cli(['dlq', 'purge', '--route', '', '--since', '1h'])).code).toBe(2);
   expect((await gateway.cli(['dlq', 'purge', '--route', 'sort'])).stdout).toBe('Deleted 120.\n');
+});
+
+test('a redrive of more than the gateway holds at once keeps its order', async () => {
+  const gateway = await startGateway(streamsConfig(['a']));
+  await publish(gateway, 'sensors/b/1', ...numbers(10).map((n) => n.padEnd(1 << 20)));
+  const config = streamsConfig(['a', 'b']);
+  config.senders[1].options.replay_buffer_size = '32MiB';
+  await gateway.reload(config);
+  const stream = await openStream(`${gateway.url}/events/b`);
+  expect((await gateway.cli(['dlq', 'redrive', '--all'])).stdout).toBe('Redrove 10.\n');
+  expect((await stream.waitForMessages(10)).map(({ payload }) => String(payload))).toEqual(numbers(10));
 });
 
 test('a redrive that is killed midway loses nothing', async () => {

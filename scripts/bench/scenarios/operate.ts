@@ -1,5 +1,3 @@
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -7,6 +5,7 @@ import { stringify } from 'yaml';
 import { type GatewayProcess, type Loose, runCli, shippedConfig } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
 import type { Bench, Scenario, Target } from '../harness/bench.ts';
+import { longestLiveDelay } from '../harness/live-delay.ts';
 import { diskBytesWritten, megabytes } from '../harness/processes.ts';
 import { Publisher } from '../harness/publisher.ts';
 import { stampedPayload } from '../harness/stamp.ts';
@@ -37,16 +36,6 @@ async function medianTime(runs: number, work: () => Promise<unknown>): Promise<n
 async function succeeds(command: ReturnType<typeof runCli>): Promise<void> {
   const { code, stdout, stderr } = await command;
   if (code !== 0) throw new Error(stderr || stdout.slice(-200));
-}
-
-async function longestLiveDelay(bench: Bench, gateway: GatewayProcess, work: () => Promise<void>): Promise<number> {
-  const ports = [gateway.port('http'), gateway.mqttPort].map(String);
-  const probe = fork(new URL('../harness/live-probe.ts', import.meta.url), ports);
-  bench.defer(() => probe.kill());
-  await once(probe, 'message');
-  await work();
-  probe.send('stop');
-  return (await once(probe, 'message'))[0];
 }
 
 async function reportPause(bench: Bench, gateway: GatewayProcess, work: () => Promise<void>): Promise<void> {
