@@ -67,7 +67,7 @@ const fields = z.strictObject({
     .prefault('16MiB')
     .describe("Stored messages for each persistent session. Past it, that session's oldest are dropped."),
   max_retained_size: byteSize({ min: 0 })
-    .prefault('32MiB')
+    .prefault('40MiB')
     .describe('All retained messages together. Past it, a publish that needs more room is refused.'),
 });
 

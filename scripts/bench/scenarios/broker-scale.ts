@@ -46,7 +46,9 @@ function closeAll(connections: Closable[]): void {
 /** Builds the packets beforehand, so that this is not timed. */
 function publishing(topics: string[], payload: Buffer, retain = false): Work {
   const packets = Buffer.concat(
-    topics.map((topic, n) => generate({ cmd: 'publish', topic, payload, qos: 1, retain, dup: false, messageId: (n % 65_535) + 1 })),
+    topics.map((topic, n) =>
+      generate({ cmd: 'publish', topic, payload, qos: 1, retain, dup: false, messageId: (n % 65_535) + 1 }),
+    ),
   );
   return async (port) => {
     const publisher = new Counter(await openMqtt({ port }));
@@ -72,7 +74,12 @@ const subscribeMany: Work = (port) =>
     ),
   );
 
-const steps = (toEach = publishing(range(MANY).map((n) => `set/${n % 1000}/unit-${Math.floor(n / 1000)}/state`), READING)): Record<string, Work> => ({
+const steps = (
+  toEach = publishing(
+    range(MANY).map((n) => `set/${n % 1000}/unit-${Math.floor(n / 1000)}/state`),
+    READING,
+  ),
+): Record<string, Work> => ({
   'retain 100,000 topics at QoS 1': retainMany(),
   'subscribe to all of them': (port) => fetchRetained(port, 'plant/+/+/state', MANY),
   '100 clients subscribe to 1,000 each': async (port) =>

@@ -1,7 +1,6 @@
 import type { QoS } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
 import type { DurableLog, LogEntry } from '../../store/store.ts';
-import { countGarbage } from '../../system/buffer-garbage.ts';
 import { Delivery } from './delivery.ts';
 import { Publication } from './publication.ts';
 import type { SavePace } from './save-pace.ts';
@@ -18,7 +17,6 @@ interface Note {
 }
 
 function deliveryOf({ sequence, record }: LogEntry): Delivery {
-  countGarbage(record.length);
   const { publication, note } = Publication.decode<Note>(record);
   const delivery = new Delivery(publication, note.qos, note.retain ?? false, note.identifiers);
   delivery.packetId = note.id;
@@ -73,7 +71,6 @@ export class StoredBacklog {
     const { packetId, qos, retain, identifiers } = delivery;
     const note: Note = { id: packetId, qos, retain: retain || undefined, identifiers };
     const record = (delivery.publication as Publication).encode(note);
-    countGarbage(record.length);
     const sequence = this.#log.end;
     const promise = this.#log.append(record);
     if (this.#log.end > sequence) {

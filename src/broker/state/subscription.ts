@@ -85,7 +85,12 @@ export class Subscription implements Target {
   get bytes(): number {
     const { topic, userProperties } = this.options;
     const levels = this.exact && this.group === undefined ? 0 : levelsOf(topic);
-    return OVERHEAD_BYTES + topic.length + levels * LEVEL_BYTES + (userProperties ? JSON.stringify(userProperties).length : 0);
+    return (
+      OVERHEAD_BYTES +
+      topic.length +
+      levels * LEVEL_BYTES +
+      (userProperties ? JSON.stringify(userProperties).length : 0)
+    );
   }
 
   get isQueue(): boolean {
