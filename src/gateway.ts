@@ -163,7 +163,10 @@ export class Gateway {
     );
   }
 
-  /** Calls the observer with every message that a receiver or the broker takes in. Returns a function that ends this. */
+  /**
+   * Calls the observer with every message that a receiver or the broker takes in. It must copy what it keeps of a
+   * payload. Returns a function that ends this.
+   */
   observe(observer: (message: Message) => void): () => void {
     this.#router.observers.add(observer);
     return () => this.#router.observers.delete(observer);

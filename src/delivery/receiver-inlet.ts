@@ -3,6 +3,7 @@ import { OutageError } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { both, type Deferred, deferred } from '../core/waiting.ts';
+import { countGarbage } from '../system/buffer-garbage.ts';
 import type { Route } from './route.ts';
 import { WaitingRoom } from './waiting-room.ts';
 
@@ -20,6 +21,7 @@ export interface InletContext {
 /** The routes of one receiver, and its window of unacknowledged messages. */
 export class ReceiverInlet implements Inlet {
   window = 1;
+  forgetsPayloads = false;
   readonly #context: InletContext;
   readonly #received: Counter;
   readonly #refused: Counter;
@@ -51,6 +53,7 @@ export class ReceiverInlet implements Inlet {
   configure(routes: readonly Route[], whenFull: 'refuse' | 'wait'): void {
     this.#routes = routes;
     this.window = Math.min(...routes.map(({ config }) => config.policy.max_in_flight));
+    this.forgetsPayloads = routes.every(({ streamsOnly }) => streamsOnly);
     this.#waitingRoom = whenFull === 'wait' ? (this.#waitingRoom ?? new WaitingRoom()) : undefined;
     this.#shared = new Set(routes.flatMap(({ outlets }) => [...outlets])).size > 1;
     if (this.#shared) for (const route of routes) route.share();
@@ -59,6 +62,7 @@ export class ReceiverInlet implements Inlet {
 
   deliver(message: Message): Pending {
     this.#received.value++;
+    countGarbage(message.payload.length);
     this.#context.show(message);
     let pending: Pending;
     for (const route of this.#routes) {

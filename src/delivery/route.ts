@@ -59,6 +59,7 @@ export class Route {
   readonly outlets = new Set<Outlet>();
   /** Those that it reaches through their outbox. */
   readonly outboxes = new Set<Outlet>();
+  streamsOnly = true;
   readonly #context: RouteContext;
   readonly #resolve: (message: Message) => Resolution<Target>;
   readonly #taken: Counter;
@@ -162,6 +163,7 @@ export class Route {
       max_count: this.config.policy.max_outbox_depth,
     };
     const stored = usesOutbox(this.config, sender);
+    this.streamsOnly &&= sender.kind === 'stream';
     this.outlets.add(outlet);
     if (stored) this.outboxes.add(outlet);
     return {

@@ -1,7 +1,6 @@
 import type { Logger } from 'pino';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { countGarbage } from '../system/buffer-garbage.ts';
 import { type ThrottledLog, throttled } from '../system/log.ts';
 import type { Audience } from './audience.ts';
 import type { Connection } from './connection.ts';
@@ -85,7 +84,6 @@ export class Stream {
   }
 
   publish(message: Message): void {
-    countGarbage(message.payload.length);
     const frame = this.ring.append(message, nextSequence());
     this.counters.events.value++;
     this.snapshot.update(message, frame);

@@ -2,8 +2,10 @@ import amqplib from 'amqplib';
 import { expect, test } from 'vitest';
 import { shippedConfig, startGateway } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
+import { cleanUp } from '../support/scratch.ts';
 import { freePort } from '../support/server-process.ts';
 import { openStream } from '../support/sse.ts';
+import { TcpProxy } from '../support/tcp-proxy.ts';
 import { waitFor } from '../support/wait.ts';
 
 const RETAIN = { qos: 1, retain: true };
@@ -49,7 +51,7 @@ test.each(['max_bytes', 'max_total_bytes'])('health shows a queue at its %s unti
   await waitFor(async () => (await causes()).length === 0);
 });
 
-test('a reload can move ports between listeners, and one that gives two the same port changes nothing', async () => {
+test('a reload can move ports between listeners, and one that fails half way puts them back', async () => {
   const [http, first, second] = [await freePort(), await freePort(), await freePort()];
   const config = (mqtt, amqp) => ({
     http: { listen: `127.0.0.1:${http}` },
@@ -57,8 +59,32 @@ test('a reload can move ports between listeners, and one that gives two the same
   });
   const gateway = await startGateway(config(first, second));
   await gateway.reload(config(second, first));
-  for (const clash of [config(first, first), config(second, second), config(http, first)])
-    await expect(gateway.reload(clash)).rejects.toThrow(/already in use|same port|also/);
+  const stranger = await TcpProxy.start(1);
+  cleanUp(() => stranger.close());
+  await expect(gateway.reload(config(first, stranger.port))).rejects.toThrow('already in use');
   expect((await connectMqtt(second)).connected).toBe(true);
   await (await amqplib.connect(`amqp://127.0.0.1:${first}`)).close();
+});
+
+test('large payloads arrive whole by every path, although their memory is used again', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const read = (query) => openStream(`${gateway.url}/events/temperature?ready=1&${query}`);
+  const readers = await Promise.all(['', 'throttle=200ms', 'q={"n":{"__match__":"regex","value":"^[0-9]"}}'].map(read));
+  const subscriber = await connectMqtt(gateway.mqttPort);
+  const heard = [];
+  await subscriber.on('message', (_, payload) => heard.push(JSON.parse(payload))).subscribeAsync('#', { qos: 1 });
+  const sent = Array.from({ length: 60 }, (_, n) => ({ n: String(n), pad: `${n % 10}`.repeat(20_000) }));
+  const sensor = await connectMqtt(gateway.mqttPort);
+  for (const [n, reading] of sent.entries())
+    await sensor.publishAsync(`sensors/temperature/${n}`, JSON.stringify(reading), { qos: n % 2, retain: n % 3 === 0 });
+
+  await waitFor(() => heard.length === 60 && readers.every((reader) => reader.named('message').length === 60));
+  const late = await connectMqtt(gateway.mqttPort);
+  const retained = [];
+  await late.on('message', (_, payload) => retained.push(JSON.parse(payload))).subscribeAsync('#');
+  await waitFor(() => retained.length === 20);
+  const inOrder = (readings) => readings.sort((a, b) => a.n - b.n);
+  for (const reader of readers) expect(inOrder(reader.named('message').map(({ data }) => data.payload))).toEqual(sent);
+  expect([heard, inOrder(await snapshot(gateway, 'temperature'))]).toEqual([sent, sent]);
+  expect(inOrder(retained)).toEqual(sent.filter((_, n) => n % 3 === 0));
 });
