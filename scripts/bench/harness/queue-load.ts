@@ -4,7 +4,7 @@ import { waitFor } from '../../../test/support/wait.ts';
 import { cpuSeconds } from './processes.ts';
 import { CLIENTS, type Connected, type Protocol } from './queue-clients.ts';
 
-const WARM_UP_MS = 500;
+export const WARM_UP_MS = 500;
 const USUAL = {
   protocol: 'amqp091' as Protocol,
   bytes: 256,

@@ -1,9 +1,18 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { startRabbitMq } from '../../../test/support/rabbitmq.ts';
 import { waitFor } from '../../../test/support/wait.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { diskBytesWritten, megabytes, ON_SERVER_CORE } from '../harness/processes.ts';
-import { consume, endToEnd, type Load, publish, type QueueServer, type Rate } from '../harness/queue-load.ts';
+import {
+  consume,
+  endToEnd,
+  type Load,
+  publish,
+  type QueueServer,
+  type Rate,
+  WARM_UP_MS,
+} from '../harness/queue-load.ts';
 
 const CONFIG = {
   broker: { amqp091_listen: '127.0.0.1:0', amqp10_listen: '127.0.0.1:0' },
@@ -100,6 +109,7 @@ async function slowConsumers(bench: Bench, gateway: GatewayProcess): Promise<voi
     bench.report(`a backlog, with ${name}`, await drain(gateway, name, backlog / 2, over), 'msg/s');
     let flooding = true;
     const flood = publish(serverOf(gateway), `flood of ${name}`, { protocol: 'mqtt' }, () => flooding);
+    await sleep(WARM_UP_MS);
     bench.report('  while another queue is flooded', await drain(gateway, name, backlog / 20, over), 'msg/s');
     flooding = false;
     await flood;
@@ -138,11 +148,7 @@ export const scenarios: Scenario[] = [
     about: 'the same over MQTT 5, which has no durable peer here',
     async run(bench) {
       const gateway = await bench.startGateway(CONFIG);
-      for (const [name, load] of OVER_MQTT) {
-        const { perSecond } = await endToEnd(serverOf(gateway), { protocol: 'mqtt', ...load }, bench.seconds / 3);
-        bench.report(name, perSecond, 'msg/s');
-      }
-      await slowConsumers(bench, gateway);
+      await fill(gateway, 'wear', 1);
       const before = diskBytesWritten(gateway.pid);
       const count = await fill(gateway, 'wear', 3000, { window: 1 });
       bench.report(
@@ -150,6 +156,11 @@ export const scenarios: Scenario[] = [
         (diskBytesWritten(gateway.pid) - before) / count / 1024,
         'KiB',
       );
+      for (const [name, load] of OVER_MQTT) {
+        const { perSecond } = await endToEnd(serverOf(gateway), { protocol: 'mqtt', ...load }, bench.seconds / 3);
+        bench.report(name, perSecond, 'msg/s');
+      }
+      await slowConsumers(bench, gateway);
     },
   },
   {
