@@ -34,6 +34,8 @@ export class Group {
   });
   #turn = 0;
   #waking = false;
+  /** A key moves one message a round trip, so once a turn its next one leaves without waiting for the turn's end. */
+  #prompt: 'unused' | 'due' | 'barred' = 'unused';
   #closed = false;
 
   constructor(queue: Queue, name: string, lifetime: Lifetime, position: Position) {
@@ -75,6 +77,7 @@ export class Group {
     }
     const member = new Member(this, consumer);
     this.members.push(member);
+    this.#prompt = 'barred';
     this.wake();
     return member;
   }
@@ -98,12 +101,22 @@ export class Group {
   wake(): void {
     if (this.#waking || this.members.length === 0) return;
     this.#waking = true;
-    setImmediate(() => this.#dispatch());
+    setImmediate(() => {
+      this.#waking = false;
+      // Some members answer as they are given a message.
+      this.#prompt = 'barred';
+      this.#dispatch();
+      this.#prompt = 'unused';
+    });
   }
 
   acknowledge(entry: Entry): void {
+    const freesKey = entry.successor !== undefined;
     this.#counters.acknowledged.value++;
     this.#settle(entry);
+    if (!freesKey || !this.#waking || this.#prompt !== 'unused') return;
+    this.#prompt = 'due';
+    process.nextTick(() => this.#prompt === 'due' && this.#dispatch());
   }
 
   /** The untried wait as long as the failed, so that deliveries taken back together keep their order. */
@@ -184,7 +197,6 @@ export class Group {
   }
 
   #dispatch(): void {
-    this.#waking = false;
     const now = performance.now();
     const responsive = this.members.filter((member) => member.stalledUntil <= now);
     const members = responsive.length > 0 ? responsive : [...this.members];
