@@ -3,9 +3,12 @@ import { Fifo } from '../core/fifo.ts';
 import { FlushPacer } from '../core/flush-pacer.ts';
 import type { Message } from '../core/message.ts';
 import { type Deferred, deferred } from '../core/waiting.ts';
+import { countGarbage } from '../system/buffer-garbage.ts';
 
 /** A broker sends a refused message again at once, so without a pause the two would spin. */
 const REFUSAL_PAUSE_MS = 1000;
+/** A driver reads, joins and decodes each payload. */
+const COPIES = 2;
 
 export interface Settler<Token> {
   accept(token: Token): void;
@@ -42,6 +45,7 @@ export class Feed<Token> {
   }
 
   push(token: Token, message: Message): void {
+    countGarbage(message.payload.length * COPIES);
     if (this.#closed) return;
     this.#waiting.push({ token, message });
     this.#waitingBytes += message.payload.length;

@@ -3,7 +3,7 @@ import { Feed, type Settler } from './feed.ts';
 import type { Attempt } from './redialer.ts';
 
 /** Brokers count what they send ahead in messages, and a thousand large ones would not fit a small box. */
-const MAX_WAITING_BYTES = 32 << 20;
+const MAX_WAITING_BYTES = 16 << 20;
 /** This many small messages in a row undo a reduction, which would otherwise slow a distant link for good. */
 const SMALL_RUN = 1000;
 

@@ -1,7 +1,11 @@
 import type { Pending, Sender } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
 import { settledOrAborted } from '../core/waiting.ts';
+import { countGarbage } from '../system/buffer-garbage.ts';
 import type { Dialer } from './redialer.ts';
+
+/** Drivers hold several copies of what is in flight. This much still fills 300 Mbit/s at a round trip of 50 ms. */
+const WINDOW_BYTES = 2 << 20;
 
 /** The sending side of one connection. */
 export interface Outlet {
@@ -14,12 +18,18 @@ export interface Outlet {
 
 /** A sender that uses whichever outlet is open now. */
 export function remoteSender(dialer: Dialer<Outlet>): Sender {
+  let lastBytes = 0;
   return {
     get window(): number {
-      return dialer.current?.window ?? 1;
+      return Math.min(dialer.current?.window ?? 1, Math.ceil(WINDOW_BYTES / lastBytes));
     },
     start: () => dialer.start(),
-    send: (message, address) => dialer.demand().send(message, address),
+    send(message: Message, address: string): Promise<void> {
+      const outlet = dialer.demand();
+      countGarbage(message.payload.length);
+      lastBytes = message.payload.length;
+      return outlet.send(message, address);
+    },
     async stop(deadline: AbortSignal): Promise<void> {
       await settledOrAborted(dialer.current?.drained(), deadline);
       await dialer.stop(deadline);

@@ -123,12 +123,12 @@ describe('receiver', () => {
     inlet.full = full;
     links.receiver.watch(() => overflowed.resolve(links.receiver.cause));
     const { send } = await producer(topic);
-    for (let index = 0; index < 50; index++) await send(Buffer.alloc(780_000, index));
-    expect(await overflowed.promise).toContain('for 22 at a time');
+    for (let index = 0; index < 30; index++) await send(Buffer.alloc(780_000, index));
+    expect(await overflowed.promise).toContain('for 11 at a time');
     inlet.full = undefined;
     full.resolve();
-    const firstBytes = (await inlet.waitForMessages(50)).map(({ payload }) => payload[0]);
-    expect(firstBytes.sort((a, b) => a - b)).toEqual([...Array(50).keys()]);
+    const firstBytes = (await inlet.waitForMessages(30)).map(({ payload }) => payload[0]);
+    expect(firstBytes.sort((a, b) => a - b)).toEqual([...Array(30).keys()]);
   });
 
   test('waits its turn on an exclusive subscription, while its other topics flow', async () => {

@@ -36,14 +36,14 @@ export function testPrefetch(
     const full = deferred();
     inlet.full = full;
     await queue.publish(numbers(20).map((n) => n.padEnd(MAX_MESSAGE_BYTES)));
-    await waitFor(async () => causes.length === 2 && (await queue.count()) === 20 - 9);
+    await waitFor(async () => causes.length === 2 && (await queue.count()) === 20 - 5);
     inlet.full = undefined;
     full.resolve();
     await queue.publish(numbers(1100, 21));
     await inlet.waitForMessages(1120);
     expect(inlet.payloads().map((text) => text.trim())).toEqual(numbers(1120));
     expect(causes.filter(Boolean)).toEqual([
-      expect.stringContaining('for 9 at'),
+      expect.stringContaining('for 5 at'),
       expect.stringContaining('for 100 at'),
     ]);
   });
