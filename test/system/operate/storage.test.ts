@@ -53,7 +53,7 @@ test('a disk that messages fill: nothing is falsely acknowledged, streams and ba
   const acknowledged = await fillWithMessages(gateway);
   expect(acknowledged.length).toBeGreaterThan(1000);
   expect(await health(gateway)).toEqual({ status: 'degraded', causes: ['store_full'] });
-  expect(await (await gateway.admin('/metrics')).text()).toMatch(/^edgebridge_store_refused_total\S* [1-9]/m);
+  expect(await (await gateway.admin('/metrics')).text()).toMatch(/^edgebridge_receiver_refused_total\S* [1-9]/m);
   await expectStreaming(gateway);
   const file = join(gateway.directory, 'full.backup');
   expect(await runCli(['backup', file, '--url', gateway.url, '--key', gateway.adminKey])).toMatchObject({ code: 0 });
