@@ -46,18 +46,17 @@ export function address(): z.ZodType<Address, string> {
     .transform((text) => parseAddress(text) as Address);
 }
 
+/** Without the spaces around it, which no HTTP header could carry. */
 export function apiKey(): z.ZodString {
   return z
     .string()
+    .trim()
     .min(MIN_KEY_LENGTH, `a key needs at least ${MIN_KEY_LENGTH} characters`)
     .refine(
       (key) => !isPlaceholderKey(key),
       'this is still a "change-me" placeholder; replace it with a random key, such as the output of `openssl rand -hex 16`',
     )
-    .refine(
-      (key) => key === key.trim() && !/\p{Cc}/u.test(key),
-      'a key cannot hold a line break, or start or end with a space: no HTTP header could carry it',
-    );
+    .refine((key) => !/\p{Cc}/u.test(key), 'a key is one line, with no control characters');
 }
 
 /** One of a few words, in any letter case. It parses to the spelling given here. */

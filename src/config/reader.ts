@@ -41,7 +41,8 @@ export function suggestion(word: string, known: readonly string[]): string {
 /** Values are never quoted back: any of them may be a secret. */
 function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return 'this key is required';
-  if (issue.code === 'invalid_type') return `expected ${EXPECTED[issue.expected] ?? issue.expected}`;
+  if (issue.code === 'invalid_type')
+    return `${issue.input === null ? 'this key has no value; ' : ''}expected ${EXPECTED[issue.expected] ?? issue.expected}`;
   if (issue.code === 'invalid_value') {
     const words = issue.values.map(String);
     return `expected ${words.length > 1 ? 'one of ' : ''}${words.join(', ')}${words.length > 2 ? suggestion(String(issue.input), words) : ''}`;

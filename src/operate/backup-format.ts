@@ -39,7 +39,11 @@ function parseHeader(line: Buffer): BackupHeader {
 
 function unusable(error: unknown): OperatorError {
   if (error instanceof OperatorError) return error;
-  return new OperatorError(`not a whole edgebridge backup: ${describeError(error)}`, { exitCode: 2 });
+  const cause = describeError(error).replace(
+    'incorrect header check',
+    'it is not gzip; was it unpacked, or saved as text?',
+  );
+  return new OperatorError(`not a whole edgebridge backup: ${cause}`, { exitCode: 2 });
 }
 
 /** Damage anywhere shows by the time `store` has been read to its end, so act on nothing before that. */

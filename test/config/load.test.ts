@@ -67,7 +67,7 @@ test.each([
   [`x-a: &a ${'a'.repeat(1 << 20)}\nx-b: [${'*a,'.repeat(8)}]`, /^2:6 with its aliases written out, this is larger/],
   [`x-a: ${'['.repeat(101)}${']'.repeat(101)}`, /nested more than 100 deep/],
   ['http: { admin_api_key: change-me-to-a-real-key }', /^1:24 http.admin_api_key: this is still a "change-me"/],
-  ['http: { admin_api_key: "0123456789abcdef " }', /start or end with a space/],
+  ['bridge:\n  id:\n', /^2:6 bridge.id: this key has no value; expected text/],
   [`bridge: ${'['.repeat(20_000)}`, /./],
   [`# ${'x'.repeat(3 << 20)}`, /larger than 2097152 bytes/],
   [Buffer.from(`\ufeff${shipped}`, 'utf16le'), /not UTF-8 text/],
@@ -139,7 +139,7 @@ describe('secrets', () => {
 
   test('come from the environment and from files, as text', async () => {
     const directory = scratchDir();
-    writeFileSync(join(directory, 'key.txt'), '\ufeffa-key-from-a-file\r\n');
+    writeFileSync(join(directory, 'key.txt'), '\ufeffa-key-from-a-file \r\n \r\n');
     vi.stubEnv('ADMIN', 'sixteen: "characters" # }');
     const config = await load(text, { file: join(directory, 'bridge.yaml') });
     expect(config.http).toMatchObject({
@@ -151,7 +151,7 @@ describe('secrets', () => {
 
   test.each([
     [Buffer.from('\ufeffa-key-from-PowerShell', 'utf16le'), 'key.txt is not UTF-8 text'],
-    ['a-key-from-cmd-echo \r\n', 'start or end with a space'],
+    ['the-first-of-two-keys\nthe-second\n', 'a key is one line'],
     ['x'.repeat((1 << 20) + 1), 'at most 1 MiB'],
   ])('in a file that cannot be what was meant are refused (%#)', async (content, cause) => {
     const directory = scratchDir();

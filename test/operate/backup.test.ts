@@ -60,7 +60,9 @@ test('a killed gateway can be backed up, and a backup that is not whole changes 
   const bad: [Buffer, string][] = [
     [good.subarray(0, good.length - 20), 'not a whole edgebridge backup'],
     [flipped, 'not a whole edgebridge backup'],
-    [Buffer.from('bridge: {}'), 'not a whole edgebridge backup'],
+    [gunzipSync(good), 'was it unpacked'],
+    [Buffer.from(good.toString()), 'saved as text'],
+    [Buffer.from(good.toString('latin1').replaceAll('\n', '\r\n'), 'latin1'), 'not a whole edgebridge backup'],
     [gzipSync('something else\n'), 'no backup header'],
     [edited('_backup":1', '_backup":2'), 'upgrade first'],
     [edited('"files":{}', '"files":{"../outside":""}'), 'names a file elsewhere'],
