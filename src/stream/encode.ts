@@ -16,6 +16,8 @@ const EVENT_LINE = Buffer.from('\nevent: message\ndata: {');
 const FIXED_BYTES = 128;
 /** The longest that JSON writes one UTF-16 unit: `\u001f`. */
 const BYTES_PER_UNIT = 6;
+/** V8 maps fresh pages for each string over 128 KiB. A multiple of 3, so that base64 pieces join. */
+const PIECE_BYTES = 48 * 1024;
 const QUOTE = 0x22;
 
 // The text is put down byte by byte: for pieces this short, joining strings and converting them costs twice as much.
@@ -60,18 +62,45 @@ function timeMember(time: number): Buffer {
   return lastTimeMember;
 }
 
-/** 0 for a line break. A look-up is quicker than a branch that the processor cannot foresee. */
-const STAYS = new Uint8Array(256).fill(1).fill(0, 0x0a, 0x0b).fill(0, 0x0d, 0x0e);
+const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Valid JSON has line breaks only between its tokens, where they mean nothing. */
 function putWithoutLineBreaks(target: Buffer, from: number, json: Uint8Array): number {
+  const [words, targetWords] = [viewOf(json), viewOf(target)];
+  const { length } = json;
   let at = from;
-  for (let index = 0; index < json.length; index++) {
+  for (let index = 0; index < length; index++) {
+    // Four bytes at a time, up to the next that is a tab or a line break.
+    for (; index < length - 4; index += 4, at += 4) {
+      const word = words.getInt32(index, true);
+      targetWords.setInt32(at, word, true);
+      const low = (word - 0x0e0e0e0e) & ~word & 0x80808080;
+      if (low === 0) continue;
+      const before = (31 - Math.clz32(low & -low)) >> 3;
+      index += before;
+      at += before;
+      break;
+    }
     const byte = json[index] as number;
-    target[at] = byte;
-    at += STAYS[byte] as number;
+    if (byte !== 0x0a && byte !== 0x0d) target[at++] = byte;
   }
   return at;
+}
+
+/** What goes between the quotes, with one character for each byte. Only ASCII is escaped, so UTF-8 needs no decoding. */
+function stringPieces(payload: Buffer, text: boolean): string[] {
+  const pieces: string[] = [];
+  for (let at = 0; at < payload.length; at += PIECE_BYTES) {
+    const piece = payload.toString(text ? 'latin1' : 'base64', at, at + PIECE_BYTES);
+    pieces.push(text ? JSON.stringify(piece).slice(1, -1) : piece);
+  }
+  return pieces;
+}
+
+function putPieces(target: Buffer, from: number, pieces: readonly string[]): number {
+  let at = putAscii(target, from, '"');
+  for (const piece of pieces) at += target.write(piece, at, 'latin1');
+  return putAscii(target, at, '"');
 }
 
 function putJson(target: Buffer, at: number, payload: Buffer): number {
@@ -85,17 +114,15 @@ export function encodeFrame(message: Message, sequence: number, space: FrameSpac
   let extras = message.retained ? ',"retained":true' : '';
   if (headers !== NO_HEADERS && Object.keys(headers).length > 0) extras += `,"headers":${JSON.stringify(headers)}`;
 
-  // A JSON string, with one character for each byte.
-  let quoted: string | undefined;
+  let pieces: string[] | undefined;
   if (!documentIsJson(payload) || (seen.nonAscii && !isUtf8(payload))) {
     const text = isUtf8(payload);
     extras += text ? ',"encoding":"text"' : ',"encoding":"base64"';
-    // Only ASCII is ever escaped, so UTF-8 need not be decoded.
-    quoted = text ? JSON.stringify(payload.toString('latin1')) : `"${payload.toString('base64')}"`;
+    pieces = stringPieces(payload, text);
   }
 
-  const room =
-    FIXED_BYTES + BYTES_PER_UNIT * (id.length + subject.length) + 3 * extras.length + (quoted ?? payload).length;
+  const payloadBytes = pieces ? pieces.reduce((sum, piece) => sum + piece.length, 0) : payload.length;
+  const room = FIXED_BYTES + BYTES_PER_UNIT * (id.length + subject.length) + 3 * extras.length + payloadBytes;
   const frame = space.reserve(room, sequence);
   const { buffer, start } = frame;
   let at = putBytes(buffer, putCount(buffer, putBytes(buffer, start, ID_LINE), sequence), EVENT_LINE);
@@ -106,7 +133,7 @@ export function encodeFrame(message: Message, sequence: number, space: FrameSpac
   if (extras) at += buffer.write(extras, at);
   at = putAscii(buffer, at, ',"payload":');
   frame.payloadOffset = at - start;
-  at = quoted === undefined ? putJson(buffer, at, payload) : at + buffer.write(quoted, at, 'latin1');
+  at = pieces ? putPieces(buffer, at, pieces) : putJson(buffer, at, payload);
   frame.length = putAscii(buffer, at, '}\n\n') - start;
   return frame;
 }

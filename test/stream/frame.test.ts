@@ -45,6 +45,25 @@ test.each([
   expect(frameOf(payload).text.split('"ts":5,')[1]).toBe(`${written}}\n\n`);
 });
 
+test.each([
+  ['text', Buffer.from('é"\n😀'.repeat(30_001))],
+  ['base64', Buffer.alloc(200_000, Buffer.from([0xff, 0, 1, 2, 3]))],
+] as const)('a large %s payload comes back whole', (encoding, payload) => {
+  const { frame, text } = frameOf(payload);
+  expect([text.includes(`"encoding":"${encoding}"`), frame.message.payload.equals(payload)]).toEqual([true, true]);
+});
+
+test('JSON loses its line breaks and nothing else', () => {
+  const space = fc.string({ unit: fc.constantFrom(...' \t\r\n'), maxLength: 6 });
+  fc.assert(
+    fc.property(fc.array(fc.tuple(space, fc.constantFrom('1', '"é"', '"abcdefg"'), space)), space, (items, end) => {
+      const json = `[${items.map((parts) => parts.join(''))}]${end}`;
+      expect(frameOf(json).text.split('"payload":')[1]).toBe(`${json.replace(/[\r\n]/g, '')}}\n\n`);
+    }),
+    { ...SEEDED, numRuns: 500 },
+  );
+});
+
 test('retained and headers appear only when there is something to say', () => {
   expect(frameOf('1', { headers: {} }).text).not.toMatch(/retained|headers/);
   expect(frameOf('1', { retained: true, headers: { a: 'b' } }).text).toContain('"retained":true,"headers":{"a":"b"}');
