@@ -24,6 +24,8 @@ const NO_BYTES = Buffer.alloc(0);
 /** Small devices leave out Host even under HTTP/1.1. */
 const HTTP1_OPTIONS = { maxHeaderSize: MAX_HEAD_BYTES, requireHostHeader: false };
 const MAX_HTTP2_STREAMS = 256;
+/** Past this Node refuses a connection's new streams. Outlets keep what frozen ones hold well below it. */
+const MAX_SESSION_MEGABYTES = 64;
 const HANDSHAKE_MS = 10_000;
 const IDLE_SESSION_MS = 120_000;
 
@@ -159,7 +161,14 @@ async function createServer(handler: Handler, certificate: Certificate | undefin
 
   const { createSecureServer } = await import('node:http2');
   const settings = { maxConcurrentStreams: MAX_HTTP2_STREAMS };
-  const options = { ...certificate, allowHTTP1: true, noDelay: true, handshakeTimeout: HANDSHAKE_MS, settings };
+  const options = {
+    ...certificate,
+    allowHTTP1: true,
+    noDelay: true,
+    handshakeTimeout: HANDSHAKE_MS,
+    settings,
+    maxSessionMemory: MAX_SESSION_MEGABYTES,
+  };
   return createSecureServer(options, serve).on('session', (session) => {
     // Closing waits for open streams, so this ends only sessions that nobody uses.
     session.setTimeout(IDLE_SESSION_MS, () => session.close());

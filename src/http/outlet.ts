@@ -3,8 +3,8 @@ import type { Exchange, ExchangeWatcher } from './engine.ts';
 /** Anything larger is handed to the engine in slices, since the engine keeps a copy for each frozen peer. */
 export const WRITE_BYTES = 512 * 1024;
 
-const CROWDED_AT_BYTES = 8 * 1024 * 1024;
-const CROWDED_WRITE_BYTES = 16 * 1024;
+const HALVED_EVERY_BYTES = 4 * 1024 * 1024;
+const MAX_HALVINGS = 5;
 const DEFAULT_STALL_MS = 30_000;
 /** uWS closes a socket 8 to 12 s after its last failed write, so a longer patience needs writes in between. */
 const NUDGE_MS = 4000;
@@ -12,9 +12,9 @@ const NUDGE_MS = 4000;
 /** At most this much is in the engines' buffers. */
 let heldBytes = 0;
 
-/** Large writes are cheapest, but each peer that freezes leaves one in memory. So once many have, writes are small. */
+/** Large writes are cheapest, but each peer that freezes leaves one in memory. So the more is held, the smaller they are. */
 export function writeLimit(): number {
-  return heldBytes < CROWDED_AT_BYTES ? WRITE_BYTES : CROWDED_WRITE_BYTES;
+  return WRITE_BYTES >> Math.min(MAX_HALVINGS, Math.floor(heldBytes / HALVED_EVERY_BYTES));
 }
 
 export interface OutletUser {

@@ -12,7 +12,7 @@ const TCP_NOTSENT_LOWAT = 25;
 const LISTENING = '0A';
 const MEMORY = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
 /** The kernel's allowance for TCP is a sixteenth of the memory, so this leaves room for about 1,000 frozen peers. */
-const UNSENT_BYTES = Math.round(Math.min(Math.max(MEMORY / 16_384, 16 * 1024), 1024 * 1024));
+const UNSENT_BYTES = Math.round(Math.min(Math.max(MEMORY / 16_384, 16 * 1024), 256 * 1024));
 
 async function listeningSockets(port: number): Promise<string[]> {
   const tables = await Promise.all(

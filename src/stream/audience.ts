@@ -107,10 +107,15 @@ export class Audience implements Matcher {
 
   #write(readers: readonly Reader[], last: number): void {
     const frames = this.#pending;
-    for (let next = indexAfter(frames, readers[0]?.position ?? last); next < frames.length; ) {
+    const isDue = (reader: Reader): boolean => reader.position < last && this.#live.has(reader);
+    for (let first = readers.find(isDue); first; first = readers.find(isDue)) {
+      const { position } = first;
       batch.reset(this.multiplexed);
-      while (next < frames.length && batch.add(frames[next] as Frame)) next++;
-      for (const reader of readers) if (this.#live.has(reader)) reader.offer(batch);
+      for (let next = indexAfter(frames, position); next < frames.length && batch.add(frames[next] as Frame); ) next++;
+      for (const reader of readers) {
+        if (reader.position === position && this.#live.has(reader)) reader.offer(batch);
+        if (batch.tooLarge) break;
+      }
     }
   }
 

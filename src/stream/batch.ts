@@ -43,7 +43,7 @@ export class Batch {
     return true;
   }
 
-  /** Whether readers have frozen since it was filled, so that more of them should not be left holding this much. */
+  /** Whether readers have frozen since it was filled, so that no more of them should be left holding this much. */
   get tooLarge(): boolean {
     return this.frames.length > 1 && this.#size > writeLimit();
   }

@@ -1,3 +1,4 @@
+import { writeLimit } from '../http/outlet.ts';
 import type { Audience } from './audience.ts';
 import { Backlog, type Cursor } from './backlog.ts';
 import { type Batch, batch } from './batch.ts';
@@ -12,6 +13,8 @@ import type { Stream } from './stream.ts';
 
 /** Decoding this much of a frame counts as one step of work. */
 const BYTES_PER_STEP = 16;
+/** A reader that is behind is likely to block again, and would then hold its last write. */
+const CATCH_UP_BYTES = 128 * 1024;
 
 /** Where a reader's events go: one connection, or the members of a group. */
 export interface Target {
@@ -84,7 +87,7 @@ export class Reader implements Laggard {
 
   /** From the audience, while live. */
   offer(frames: Batch): void {
-    if (this.#target.blocked || frames.tooLarge) {
+    if (this.#target.blocked) {
       this.fallBehind((frames.frames[0] as Frame).sequence - 1);
       return;
     }
@@ -117,7 +120,7 @@ export class Reader implements Laggard {
 
   pump(slice: Slice): boolean {
     if (!this.behind || this.#target.blocked) return false;
-    batch.reset(this.audience.multiplexed);
+    batch.reset(this.audience.multiplexed, Math.min(writeLimit(), CATCH_UP_BYTES));
     if (this.#runs) this.#fillFromRun(this.#runs, slice);
     else if (this.#snapshotsDue) this.#queueSnapshots(this.#snapshotsDue);
     else if (this.#backlog) this.#fillFromBacklog(this.#backlog, slice);

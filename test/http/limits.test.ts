@@ -48,7 +48,7 @@ describe.each(ENGINES)('the %s engine', (engine) => {
     send(port, 'GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n').socket.pause();
     await waitFor(() => outlet?.blocked);
     expect(unsentBytes(port)).toBeGreaterThan(0);
-    expect(unsentBytes(port)).toBeLessThan(1.25 * MIB);
+    expect(unsentBytes(port)).toBeLessThan(MIB / 2);
     expect(logs.join()).not.toContain('frozen');
   });
 

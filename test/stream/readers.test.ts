@@ -43,12 +43,12 @@ describe('fan-out', () => {
 
   test('a crowd that freezes at once holds little each, and then misses nothing', () => {
     const { connect, publish } = rig();
-    const crowd = count(100).map(() => connect());
+    const crowd = count(400).map(() => connect());
     for (const peer of crowd) peer.allow(0);
     for (const n of count(40)) publish('s', padded(n, 5000));
     settle();
-    const large = crowd.map(({ held }) => held.length).filter((bytes) => bytes > 16_384);
-    expect(large.reduce((sum, bytes) => sum + bytes) / 2 ** 20).toBeCloseTo(8, 0);
+    expect(crowd.reduce((bytes, { held }) => bytes + held.length, 0)).toBeLessThan(24 << 20);
+    expect(crowd.at(-1)?.held.length).toBeLessThanOrEqual(16_384);
     for (const peer of crowd) peer.allow();
     settle();
     for (const peer of crowd) expect(peer.story).toEqual(count(40).map(String));

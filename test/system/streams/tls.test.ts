@@ -32,6 +32,7 @@ test('a reload turns TLS on in place, and over HTTP/2 a frozen stream harms no o
     wire += chunk;
   });
   await Promise.all([once(frozen, 'response'), once(reading, 'response')]);
+  expect(session.remoteSettings.maxConcurrentStreams).toBe(256);
   const post = (body: string) => text(session.request({ ':path': '/hub', ':method': 'POST' }).end(body));
 
   expect(await post('x'.repeat(1_000_000))).toContain('accepted');
