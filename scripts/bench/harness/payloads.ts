@@ -38,6 +38,6 @@ export const SHAPES = {
   numbers: (bytes) => sized(bytes, sample, (samples) => JSON.stringify({ samples })),
   records: (bytes) => sized(bytes, device, (devices) => JSON.stringify({ devices })),
   'indented records': (bytes) => sized(bytes, device, (devices) => JSON.stringify({ devices }, null, 2)),
-  text: (bytes) => sized(bytes, line, (lines) => lines.join('.\n')),
+  text: (bytes) => sized(bytes, line, (lines) => lines.join('\n')),
   binary: noise,
 } satisfies Record<string, (bytes: number) => Buffer>;

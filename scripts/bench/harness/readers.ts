@@ -20,6 +20,8 @@ const isInspected = (index: number, count: number, inspected: number): boolean =
 export class Reader {
   /** Stamped messages; counted only if this reader is inspected. */
   messages = 0;
+  /** When the latest of those came. */
+  lastAt = 0;
   /** Bytes of the stream, without HTTP's framing. */
   bytes = 0;
   closed = false;
@@ -47,6 +49,7 @@ export class Reader {
       const stamp = readStamp(bytes, at);
       if (Number.isNaN(stamp)) continue;
       this.messages++;
+      this.lastAt = now;
       this.#readers.latencies.add(now - stamp);
     }
   }

@@ -44,9 +44,11 @@ export async function trial(
   const patience = performance.now() + stragglerMs;
   while (!readers.have(due) && performance.now() < patience) await sleep(5);
   const elapsed = Math.max(seconds, (performance.now() - start) / 1000);
+  // Not `elapsed`, which for a server that lost a message includes the wait for it.
+  const { messages = 0, lastAt = start } = readers.all[0] ?? {};
   const result = {
     complete: readers.have(due),
-    perSecond: (readers.all[0]?.messages ?? 0) / elapsed,
+    perSecond: messages / Math.max(seconds, (lastAt - start) / 1000),
     p50: readers.latencies.percentile(50),
     p99: readers.latencies.percentile(99),
     cpu: (cpuSeconds(subject.pid) - cpuBefore) / elapsed,
@@ -66,14 +68,14 @@ export async function untilIdle(pid: number): Promise<void> {
   }
 }
 
-/** The highest rate that holds, to within 6%: it doubles from `from` and then bisects. 0 if none does. */
+/** The highest rate that holds, to within 6%: it moves from `from` by quarters and then bisects. 0 if none does. */
 export async function highestRate(from: number, holds: (rate: number) => Promise<boolean>): Promise<number> {
   let good = 0;
   let bad = Number.POSITIVE_INFINITY;
   for (let rate = from; bad > good * 1.06 && bad > from / 16; ) {
     if (await holds(rate)) good = rate;
     else bad = rate;
-    rate = Math.round(Number.isFinite(bad) ? (good + bad) / 2 : good * 2);
+    rate = Math.round(Number.isFinite(bad) ? (good ? (good + bad) / 2 : bad / 1.25) : good * 1.25);
   }
   return good;
 }

@@ -16,16 +16,21 @@ async function warm<S extends Subject>(starting: Promise<S>): Promise<S> {
 }
 
 async function fanOutLimit(bench: Bench, subject: Subject, from: number): Promise<number> {
+  await trial(subject, FAN_OUT_READERS, from, 1, 100);
+  let best: Trial | undefined;
   const rate = await highestRate(from, async (tried) => {
-    const { complete, p99 } = await trial(subject, FAN_OUT_READERS, tried, bench.seconds);
-    return complete && p99 <= 50;
+    const result = await trial(subject, FAN_OUT_READERS, tried, (bench.seconds * 2) / 3, 100);
+    const holds = result.complete && result.p99 <= 50;
+    if (holds) best = result;
+    return holds;
   });
   bench.report(`${subject.name}, 500 readers, no loss and p99 ≤ 50 ms`, rate, 'msg/s');
+  if (best) bench.report(`  share of a core; the load takes ${best.loadCpu.toFixed(2)} of its own`, best.cpu, '');
   return rate;
 }
 
 async function mostPerSecond(bench: Bench, subject: Subject): Promise<number> {
-  const { perSecond, complete } = await trial(subject, 1, 'flood', bench.seconds);
+  const { perSecond, complete } = await trial(subject, 1, 'flood', bench.seconds / 2);
   bench.report(`${subject.name}, 1 reader${complete ? '' : ' (some were lost)'}`, perSecond, 'msg/s');
   return perSecond;
 }
@@ -37,7 +42,7 @@ async function steady(
   rate: number,
   p99AtMost?: number,
 ): Promise<Trial> {
-  const result = await trial(subject, readers, rate, 2 * bench.seconds);
+  const result = await trial(subject, readers, rate, bench.seconds);
   const label = `${subject.name}${result.complete ? '' : ' (some were lost)'}`;
   bench.report(`${label}, share of a core`, result.cpu, '');
   bench.report(`${label}, p99`, result.p99, 'ms', p99AtMost === undefined ? undefined : { atMost: p99AtMost });
@@ -50,12 +55,12 @@ export const scenarios: Scenario[] = [
     about: 'the highest rate at which 500 readers each get every message',
     packages,
     async run(bench) {
-      const ours = await fanOutLimit(bench, await warm(edgebridge(bench)), 16_000);
+      const ours = await fanOutLimit(bench, await edgebridge(bench), 50_000);
       const peers = [
-        await fanOutLimit(bench, await warm(nchan(bench)), 300),
-        await fanOutLimit(bench, await warm(mosquitto(bench)), 300),
+        await fanOutLimit(bench, await nchan(bench), 500),
+        await fanOutLimit(bench, await mosquitto(bench), 350),
       ];
-      bench.report('edgebridge over the better peer', ours / Math.max(...peers), 'x', { atLeast: 30 });
+      bench.report('edgebridge over the better peer', ours / Math.max(...peers), 'x', { atLeast: 100 });
     },
   },
   {
@@ -100,7 +105,7 @@ export const scenarios: Scenario[] = [
       const ours = await steady(bench, await warm(edgebridge(bench)), 20, 200);
       const peer = await steady(bench, await warm(nchan(bench)), 20, 200);
       await steady(bench, await warm(mosquitto(bench)), 20, 200);
-      bench.report("edgebridge's CPU over Nchan's", ours.cpu / peer.cpu, 'x', { atMost: 2 });
+      bench.report("edgebridge's CPU over Nchan's", ours.cpu / peer.cpu, 'x', { atMost: 1 });
     },
   },
   {
@@ -111,11 +116,11 @@ export const scenarios: Scenario[] = [
       for (const start of [edgebridge, nchan, mosquitto]) {
         const subject = await start(bench);
         const ours = start === edgebridge;
-        await sleep(2000);
+        if (ours) await sleep(2000);
         bench.report(`${subject.name}, idle`, megabytes(subject.pid), 'MB', ours ? { atMost: 90 } : undefined);
         const readers = await subject.readers(5000);
         const publisher = await subject.publisher();
-        await publisher.paced(20, bench.seconds);
+        await publisher.paced(20, bench.seconds / 2);
         bench.report(
           `${subject.name}, 5,000 readers`,
           megabytes(subject.pid),
@@ -146,8 +151,8 @@ export const scenarios: Scenario[] = [
     name: 'core/node-engine',
     about: "the same work on Node's HTTP engine, which Node 22 and 24 use",
     async run(bench) {
-      const subject = await warm(edgebridge(bench, { http: { engine: 'node' } }));
-      await fanOutLimit(bench, subject, 16_000);
+      const subject = await edgebridge(bench, { http: { engine: 'node' } });
+      await fanOutLimit(bench, subject, 50_000);
       await mostPerSecond(bench, subject);
     },
   },
@@ -156,8 +161,8 @@ export const scenarios: Scenario[] = [
     about: "the same work fed by an external Mosquitto, which runs on the load's core",
     packages,
     async run(bench) {
-      const subject = await warm(edgebridgeBehindMosquitto(bench));
-      await fanOutLimit(bench, subject, 8000);
+      const subject = await edgebridgeBehindMosquitto(bench);
+      await fanOutLimit(bench, subject, 25_000);
       await mostPerSecond(bench, subject);
     },
   },

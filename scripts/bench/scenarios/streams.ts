@@ -65,12 +65,13 @@ async function filtered(bench: Bench, work: string, filter: Filter): Promise<voi
   const subject = await edgebridge(bench, {}, roomMessages());
   const readers = await filteredReaders(subject.gateway, filter);
   const publisher = await subject.publisher();
-  await publisher.paced(FILTERED_RATE, 1);
+  await publisher.paced(FILTERED_RATE, 0.5);
   await sleep(300);
   readers.reset();
   const cpuBefore = cpuSeconds(subject.pid);
-  const sent = await publisher.paced(FILTERED_RATE, bench.seconds);
-  const cpu = (cpuSeconds(subject.pid) - cpuBefore) / bench.seconds;
+  const seconds = bench.seconds / 2;
+  const sent = await publisher.paced(FILTERED_RATE, seconds);
+  const cpu = (cpuSeconds(subject.pid) - cpuBefore) / seconds;
   await reportExactness(bench, work, readers, sent / ROOMS);
   bench.report(`${work}, p99`, readers.latencies.percentile(99), 'ms', { atMost: 50 });
   bench.report(`${work}, share of a core`, cpu, '');
@@ -116,7 +117,7 @@ export const scenarios: Scenario[] = [
     packages: ['mosquitto'],
     async run(bench) {
       const ours = await edgebridge(bench);
-      for (const bytes of [16_000, 256_000]) {
+      for (const bytes of [16 * 1024, 256 * 1024]) {
         const options = { window: Math.ceil(1e6 / bytes) };
         const samples = (payload: Buffer): Sample[] => [{ topic: 'sensors/temperature/a', payload }];
         // Mosquitto never looks inside a payload.
@@ -163,7 +164,7 @@ export const scenarios: Scenario[] = [
       const publisher = await subject.publisher();
       await publisher.paced(missed, 1);
       const start = performance.now();
-      const publishing = publisher.paced(rate, bench.seconds);
+      const publishing = publisher.paced(rate, bench.seconds / 2);
       const readers = await filteredReaders(subject.gateway, equalityFilter, `Last-Event-ID: ${id}\r\n`);
       await waitFor(() => readers.all.every(({ messages }) => messages >= missed / ROOMS));
       const caughtUp = (performance.now() - start) / 1000;
@@ -207,7 +208,7 @@ export const scenarios: Scenario[] = [
       const subject = await edgebridge(bench);
       const frozen = await subject.readers(CROWD);
       for (const { socket } of frozen.all) socket.pause();
-      const { complete, p99 } = await trial(subject, 20, 10_000, Math.max(8, bench.seconds));
+      const { complete, p99 } = await trial(subject, 20, 10_000, bench.seconds);
       bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB', { atMost: 150 });
       bench.report(`the other readers' p99${complete ? '' : ' (some were lost)'}`, p99, 'ms', { atMost: 50 });
       frozen.close();
@@ -228,7 +229,7 @@ export const scenarios: Scenario[] = [
       const delay = await longestLiveDelay(
         bench,
         subject.gateway,
-        async () => void (await publisher.paced(200, bench.seconds)),
+        async () => void (await publisher.paced(200, bench.seconds / 2)),
       );
       bench.report('the longest delay to a plain reader', delay, 'ms', { atMost: 100 });
       costly.close();
