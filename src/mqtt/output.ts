@@ -22,7 +22,7 @@ function flushAll(): void {
   const outputs = due;
   due = [];
   flushing = false;
-  for (const output of outputs) output.uncork();
+  for (const output of outputs) output.flushDue();
   reclaim();
 }
 
@@ -42,6 +42,7 @@ export class Output {
   #pieces: (Frame | number)[] = [];
   #copiedBytes = 0;
   #corked = false;
+  #due = false;
   /** What the stream has been given and has not yet sent. */
   #queued: Buffer[] | undefined;
 
@@ -92,6 +93,19 @@ export class Output {
     this.flush();
   }
 
+  /** In place of `uncork`, when more is likely to come within this turn. */
+  flushSoon(): void {
+    this.#corked = true;
+    if (!this.#due) due.push(this);
+    this.#due = true;
+    flushSoon();
+  }
+
+  flushDue(): void {
+    this.#due = false;
+    this.uncork();
+  }
+
   flush(): void {
     if (!this.#queued) this.#write();
   }
@@ -105,11 +119,7 @@ export class Output {
     this.bytes += bytes;
     this.#copiedBytes += copiedBytes;
     if (this.full) this.flush();
-    else if (!this.#corked) {
-      this.#corked = true;
-      due.push(this);
-      flushSoon();
-    }
+    else if (!this.#corked) this.flushSoon();
   }
 
   #write(): void {

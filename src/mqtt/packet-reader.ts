@@ -46,11 +46,12 @@ export class PacketReader {
   /** How much has come of a packet that spans reads. */
   filled = 0;
   readonly #sink: PacketSink;
-  /** Bytes that could not be dealt with yet: half a header, or a packet that waits for room. */
+  /** Bytes that could not be dealt with yet: half a header, or packets that wait for room. */
   #unread: Buffer | undefined;
   #partial: Buffer | undefined;
   #partialBody = 0;
   #excess = 0;
+  #holding = false;
   #stopped = false;
 
   constructor(sink: PacketSink) {
@@ -68,8 +69,8 @@ export class PacketReader {
       } catch (error) {
         listener.failed(error);
       }
-      const full = shared && bytes === buffer.length;
-      large = listener.afterRead(full) && full;
+      const full = bytes === buffer.length;
+      large = listener.afterRead(full) && full && shared;
     };
     const next = (): Buffer => {
       const missing = this.#partial ? this.#partial.length - this.filled : 0;
@@ -108,7 +109,13 @@ export class PacketReader {
     this.#split(chunk, taken + skipped, length);
   }
 
+  /** Leaves what has been read uncut until `retry`. Small packets take far more memory apart than together. */
+  hold(): void {
+    this.#holding = true;
+  }
+
   retry(): void {
+    this.#holding = false;
     const unread = this.#unread;
     this.#unread = undefined;
     if (unread) this.#split(unread, 0, unread.length);
@@ -143,7 +150,11 @@ export class PacketReader {
       }
       const kept = Math.min(size, limit);
       const here = start + kept <= to;
-      if (length === INCOMPLETE || (!here && kept > SMALL_READ_BYTES && sink.reserve?.(kept) === false)) {
+      if (
+        length === INCOMPLETE ||
+        this.#holding ||
+        (!here && kept > SMALL_READ_BYTES && sink.reserve?.(kept) === false)
+      ) {
         // Never a loan, which one packet of several could give back.
         this.#unread = Buffer.from(buffer.subarray(start, to));
         return;

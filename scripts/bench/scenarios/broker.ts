@@ -176,7 +176,7 @@ async function connectAll(port: number, logins: Partial<MqttLogin>[]): Promise<(
   return Promise.all(attempts);
 }
 
-/** Counts whole write-behind periods, from the middle of one to the middle of another. */
+/** One whole write-behind period, after each topic has had its first value. */
 async function flashPerDay(bench: Bench, qos: 0 | 1): Promise<void> {
   const { pid, port } = await ours(bench);
   const samples = Array.from({ length: RETAINED_TOPICS }, (_, n) => ({
@@ -185,7 +185,10 @@ async function flashPerDay(bench: Bench, qos: 0 | 1): Promise<void> {
     retain: true,
   }));
   const publisher = await Publisher.mqtt({ port }, samples, { qos });
-  const [warmUp, measured] = [15, 60];
+  const [warmUp, measured] = [2, 30];
+  const first = await Publisher.mqtt({ port }, samples);
+  await first.paced(RETAINED_TOPICS, 1);
+  first.close();
   const publishing = publisher.paced(RETAINED_TOPICS / 10, warmUp + measured);
   await sleep(warmUp * 1000);
   const before = diskBytesWritten(pid);
@@ -284,7 +287,7 @@ export const scenarios: Scenario[] = [
   },
   {
     name: 'broker/flash',
-    about: 'bytes written for 200 retained topics, each changed every 10 s (takes 75 s)',
+    about: 'bytes written for 200 retained topics, each changed every 10 s (takes 35 s)',
     async run(bench) {
       await Promise.all([flashPerDay(bench, 0), flashPerDay(bench, 1)]);
     },

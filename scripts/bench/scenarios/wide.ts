@@ -10,7 +10,7 @@ const packages = ['mosquitto'];
 
 async function flood(bench: Bench, subject: Subject, readers = 1): Promise<{ perSecond: number; note: string }> {
   await trial(subject, readers, 'flood', 0.4);
-  const { perSecond, complete } = await trial(subject, readers, 'flood', bench.seconds / 2);
+  const { perSecond, complete } = await trial(subject, readers, 'flood', bench.seconds / 3);
   return { perSecond, note: complete ? '' : ' (the reader fell behind)' };
 }
 
@@ -53,27 +53,15 @@ export const scenarios: Scenario[] = [
     about: 'one publisher to one reader, by the number of topics',
     packages,
     async run(bench) {
-      for (const topics of [1, 10_000, 100_000])
+      for (const topics of [10_000, 100_000])
         await compare(bench, `${topics} topics`, (server) => server(bench, roomSamples(topics)));
     },
   },
   {
-    name: 'wide/protocols',
-    about: 'one publisher to one reader, by MQTT version and QoS',
+    name: 'wide/lock-step',
+    about: 'one publisher that waits for each acknowledgement, to one reader',
     packages,
-    async run(bench) {
-      for (const [protocolVersion, qos] of [
-        [4, 2],
-        [5, 1],
-        [5, 2],
-      ] as const) {
-        const options = { protocolVersion, qos };
-        await compare(bench, `MQTT ${protocolVersion === 5 ? 5 : '3.1.1'}, QoS ${qos}`, (server) =>
-          server(bench, roomSamples(), options),
-        );
-      }
-      await compare(bench, 'QoS 1, one message at a time', (server) => server(bench, roomSamples(), { window: 1 }));
-    },
+    run: (bench) => compare(bench, 'one message in flight', (server) => server(bench, roomSamples(), { window: 1 })),
   },
   {
     name: 'wide/rules',
@@ -125,8 +113,13 @@ export const scenarios: Scenario[] = [
         const readers = await subject.readers(1);
         const publishers: Publisher[] = [];
         while (publishers.length < 1990) publishers.push(await subject.publisher());
-        await Promise.all(publishers.map((publisher) => publisher.flood(bench.seconds)));
-        rates.push((readers.all[0]?.messages ?? 0) / bench.seconds);
+        const floodAll = (seconds: number): Promise<unknown> =>
+          Promise.all(publishers.map((one) => one.flood(seconds)));
+        await floodAll(0.4);
+        readers.reset();
+        const start = performance.now();
+        await floodAll(bench.seconds / 2);
+        rates.push((readers.all[0]?.messages ?? 0) / ((performance.now() - start) / 1000));
         bench.report(subject.name, rates.at(-1) as number, 'msg/s');
         for (const connection of [readers, ...publishers]) connection.close();
       }

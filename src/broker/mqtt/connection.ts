@@ -153,9 +153,11 @@ export class Connection implements InputOwner, PortOwner {
     return true;
   }
 
-  taken(): void {
+  taken(more: boolean): void {
     if (this.#acknowledged) this.#pump();
-    this.output.uncork();
+    // Each write wakes the client, which costs more than the write.
+    if (more) this.output.flushSoon();
+    else this.output.uncork();
     this.#broker.exchange.budget.spend(SPENT_PER_READ);
     // Deliveries stop long before this, so these are answers that it never reads.
     if (this.output.bytes > this.#broker.config().max_client_buffer) this.client?.overflow();

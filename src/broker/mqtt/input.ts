@@ -13,8 +13,8 @@ export interface InputOwner {
   limit(type: number): number;
   /** False leaves the packet waiting until `retry`. `overtaking` says that earlier ones are waiting. */
   take(buffer: Buffer, start: number, body: number, end: number, overtaking: boolean): boolean;
-  /** A run of `take` calls is over. */
-  taken(): void;
+  /** A run of `take` calls is over. `more`: another read probably follows at once. */
+  taken(more: boolean): void;
   /** The client has gone, and everything that it sent has been taken. */
   ended(): void;
   failed(error: unknown): void;
@@ -74,6 +74,7 @@ export class Input implements PacketSink, ReadListener, Claimant {
     this.#parkedBodies.push(body - start);
     this.#parkedBytes += end - start + PARKED_OVERHEAD_BYTES;
     this.#intake.add(end - start + PARKED_OVERHEAD_BYTES);
+    if (this.#congested) this.#reader.hold();
   }
 
   reserve(bytes: number): boolean {
@@ -109,17 +110,17 @@ export class Input implements PacketSink, ReadListener, Claimant {
 
   afterRead(full: boolean): boolean {
     this.#heardAt = performance.now();
-    this.#owner.taken();
+    this.#owner.taken(full);
     if (this.#stopped) return true;
     if (this.#congested) {
-      this.#paused = true;
-      this.#stream.pause();
+      this.#pause();
       return false;
     }
     if (full && this.#packetsSinceYield >= PACKETS_PER_TURN) {
       this.#packetsSinceYield = 0;
       this.#stream.pause();
       setImmediate(() => this.#paused || this.#stream.resume());
+      return false;
     }
     return !this.#intake.full;
   }
@@ -136,12 +137,14 @@ export class Input implements PacketSink, ReadListener, Claimant {
         this.#parkedBodies.shift();
         this.#unpark(next.length + PARKED_OVERHEAD_BYTES);
       }
+      if (!this.#congested) this.#reader.retry();
     } catch (error) {
       this.failed(error);
     }
     this.#retrying = false;
-    this.#owner.taken();
-    if (!this.#congested) this.#resume();
+    this.#owner.taken(false);
+    if (this.#congested) this.#pause();
+    else this.#resume();
     if (this.#ended && this.#parked.length === 0 && !this.#wantsRoom) this.#owner.ended();
   }
 
@@ -162,6 +165,11 @@ export class Input implements PacketSink, ReadListener, Claimant {
   #unpark(bytes: number): void {
     this.#parkedBytes -= bytes;
     this.#intake.remove(bytes);
+  }
+
+  #pause(): void {
+    this.#paused = true;
+    this.#stream.pause();
   }
 
   #resume(): void {
