@@ -35,7 +35,11 @@ const fields = z.strictObject({
   max_packet_size: byteSize({ min: 128, max: LARGEST_MQTT_PACKET })
     .prefault('1088KiB')
     .describe('The largest packet that a client may send. The default fits a 1 MiB payload and any topic.'),
-  max_connections: z.int().min(1).default(2000).describe('Open connections, over all listeners.'),
+  max_connections: z
+    .int()
+    .min(1)
+    .default(2000)
+    .describe('Open connections, over all listeners. One by TLS or WebSocket counts as two.'),
   connect_timeout: duration().prefault('10s').describe('How long a new connection has to ask to log in.'),
   max_login_failures: z
     .int()

@@ -24,6 +24,8 @@ export interface Arrival {
 export class Pass {
   readonly arrival: Arrival;
   readonly address: string;
+  /** What it counts as against the limit. TLS and WebSocket have buffers of their own, which no total can reach. */
+  readonly places: number;
   login: Login | undefined;
   clientId: string | undefined;
   version: string | undefined;
@@ -38,6 +40,7 @@ export class Pass {
     this.#gate = gate;
     this.arrival = arrival;
     this.address = arrival.socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'unknown';
+    this.places = 'encrypted' in arrival.socket || arrival.protocol === 'ws' ? 2 : 1;
   }
 
   get loggedIn(): boolean {
@@ -68,7 +71,7 @@ export class Pass {
   /** Frees its place, as the closing of its socket also does. */
   release(): void {
     clearTimeout(this.timer);
-    this.#gate.passes.delete(this);
+    if (this.#gate.passes.delete(this)) this.#gate.placesTaken -= this.places;
   }
 
   get released(): boolean {
@@ -99,6 +102,7 @@ export class Gate {
   readonly #passwords: PasswordChecker;
   readonly #config: () => BrokerConfig;
   readonly passes = new Set<Pass>();
+  placesTaken = 0;
   readonly #logins = new WeakMap<User, UserLogin>();
 
   constructor(users: Users, refusals: RefusalLog, config: () => BrokerConfig) {
@@ -120,8 +124,11 @@ export class Gate {
   admit(arrival: Arrival): Pass | undefined {
     const { max_connections, connect_timeout } = this.#config();
     const pass = new Pass(this, arrival);
-    if (this.passes.size >= max_connections) {
-      const full = new Refusal('too_many_connections', `${max_connections} are open (broker.max_connections)`);
+    while (this.placesTaken + pass.places > max_connections) {
+      const full = new Refusal(
+        'too_many_connections',
+        `all ${max_connections} places are taken, and TLS or WebSocket takes two (broker.max_connections)`,
+      );
       // Sockets that say nothing must not be able to keep devices out.
       const loser = [...this.passes].find(({ timer }) => timer) ?? pass;
       loser.refuse(full);
@@ -133,6 +140,7 @@ export class Gate {
       pass.expel(new Refusal('connect_timeout', `no login within ${connect_timeout} ms (broker.connect_timeout)`));
     pass.timer = setTimeout(late, connect_timeout).unref();
     this.passes.add(pass);
+    this.placesTaken += pass.places;
     arrival.socket.once('close', () => pass.release());
     return pass;
   }

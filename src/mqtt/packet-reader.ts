@@ -7,6 +7,7 @@ import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 /** A packet up to this size never waits for room. */
 export const SMALL_READ_BYTES = 4096;
 const LARGE_READ_BYTES = 64 * 1024;
+const TLS_RECORD_BYTES = 16 * 1024;
 /** A shorter remainder is cheaper to copy than to fetch with a read of its own. */
 const OWN_READ_BYTES = 32 * 1024;
 
@@ -47,7 +48,7 @@ export class PacketReader {
   filled = 0;
   readonly #sink: PacketSink;
   /** Bytes that could not be dealt with yet: half a header, or packets that wait for room. */
-  #unread: Buffer | undefined;
+  #unread: Buffer[] = [];
   #partial: Buffer | undefined;
   #partialBody = 0;
   #excess = 0;
@@ -60,6 +61,8 @@ export class PacketReader {
 
   /** Feeds itself from the stream. Small reads bound what an unwelcome client can bring in, and grow for a busy one. */
   listen(stream: Duplex, listener: ReadListener): void {
+    // TLS hands over whole records, however small the buffer.
+    const secure = 'encrypted' in stream;
     let large = false;
     const take = (bytes: number, buffer: Buffer): void => {
       const shared = buffer === SHARED || buffer === SHARED_START;
@@ -69,13 +72,13 @@ export class PacketReader {
       } catch (error) {
         listener.failed(error);
       }
-      const full = bytes === buffer.length;
+      const full = bytes >= (secure ? TLS_RECORD_BYTES : buffer.length);
       large = listener.afterRead(full) && full && shared;
     };
     const next = (): Buffer => {
       const missing = this.#partial ? this.#partial.length - this.filled : 0;
       if (missing >= OWN_READ_BYTES) return (this.#partial as Buffer).subarray(this.filled);
-      return large || missing >= SMALL_READ_BYTES ? SHARED : SHARED_START;
+      return large || secure || missing >= SMALL_READ_BYTES ? SHARED : SHARED_START;
     };
     // A WebSocket comes this way, and so does whatever a socket had read before now.
     stream.on('data', (chunk: Buffer) => {
@@ -92,10 +95,9 @@ export class PacketReader {
   /** Throws a Refusal, after which the stream cannot be read further. */
   read(chunk: Buffer, length = chunk.length): void {
     if (this.#stopped) return;
-    const unread = this.#unread;
-    if (unread) {
-      this.#unread = length > 0 ? Buffer.concat([unread, chunk], unread.length + length) : unread;
-      this.retry();
+    if (this.#unread.length > 0) {
+      this.#unread.push(Buffer.from(chunk.subarray(0, length)));
+      if (!this.#holding) this.retry();
       return;
     }
     let taken = 0;
@@ -116,16 +118,18 @@ export class PacketReader {
 
   retry(): void {
     this.#holding = false;
-    const unread = this.#unread;
-    this.#unread = undefined;
-    if (unread) this.#split(unread, 0, unread.length);
+    const parts = this.#unread;
+    if (parts.length === 0) return;
+    this.#unread = [];
+    const unread = parts.length === 1 ? (parts[0] as Buffer) : Buffer.concat(parts);
+    this.#split(unread, 0, unread.length);
   }
 
   /** Whatever still comes is thrown away. */
   stop(): void {
     this.#stopped = true;
     this.#partial = undefined;
-    this.#unread = undefined;
+    this.#unread = [];
   }
 
   #grow(bytes: number): void {
@@ -156,7 +160,8 @@ export class PacketReader {
         (!here && kept > SMALL_READ_BYTES && sink.reserve?.(kept) === false)
       ) {
         // Never a loan, which one packet of several could give back.
-        this.#unread = Buffer.from(buffer.subarray(start, to));
+        const rest = buffer.subarray(start, to);
+        this.#unread = [buffer === SHARED ? Buffer.from(rest) : rest];
         return;
       }
       if (!here) {

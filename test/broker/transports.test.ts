@@ -83,6 +83,30 @@ test('an unusable certificate fails the reload, and a new one keeps the connecti
   await client.publishAsync('t', 'x', { qos: 1 });
 });
 
+test('a half-sent WebSocket message gives way when another needs its memory, and an oversized one is refused', async () => {
+  const { broker, dial, causes } = await secureBroker({}, { max_receive_buffer: '64KiB' });
+  const open = async () => {
+    const socket = new WebSocket(`ws://127.0.0.1:${broker.addresses.ws.port}`, 'mqtt').on('error', () => {});
+    await once(socket, 'open');
+    return socket;
+  };
+  const stalled = await open();
+  stalled.send(Buffer.alloc(200_000), { fin: false });
+  const sender = await dial('wss');
+  await sender.publishAsync('t', Buffer.alloc(500_000), { qos: 1 });
+  expect(causes()).toEqual(['slow_client']);
+  (await open()).send(Buffer.alloc(2_000_000));
+  await until(() => expect(causes()).toEqual(['packet_too_large', 'slow_client']));
+});
+
+test('a connection by TLS or WebSocket takes two places', async () => {
+  const { dial, causes } = await secureBroker({}, { max_connections: 5 });
+  for (const protocol of ['mqtts', 'ws']) await dial(protocol);
+  await expect(dial('mqtts')).rejects.toThrow();
+  await dial('mqtt');
+  expect(causes()).toEqual(['too_many_connections']);
+});
+
 test('a page connects only from an origin that the config names', async () => {
   const { broker, causes } = await startBroker({ ws_listen: FREE }, { cors_origins: ['http://panel.lan'] });
   const open = async (headers) => {

@@ -1,24 +1,29 @@
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { generate } from 'mqtt-packet';
+import { WebSocket } from 'ws';
+import { makeCertificates } from '../../../test/support/certificates.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
-import { Counter, openMqtt } from '../harness/mqtt-wire.ts';
+import { Counter, type MqttLogin, openMqtt } from '../harness/mqtt-wire.ts';
 import { startMosquitto } from '../harness/peers.ts';
-import { megabytes } from '../harness/processes.ts';
+import { diskBytesWritten, megabytes } from '../harness/processes.ts';
 import { Publisher } from '../harness/publisher.ts';
+import { stampedPayload } from '../harness/stamp.ts';
 import { edgebridge } from '../harness/subjects.ts';
 
 const MANY = 100_000;
+const RETAINED_TOPICS = 200;
+const DAY_SECONDS = 86_400;
 const USERS = 20_000;
 const MEGABYTE = Buffer.alloc(1_000_000, 'x');
 const READING = Buffer.from('{"value":22.5,"unit":"C"}');
 
 type Closable = { close(): void } | Duplex;
 /** What clients do to a broker on this port. Resolves to the connections that they leave open. */
-type Work = (port: number) => Promise<Closable[]>;
+type Work = (port: number, others?: { tls: MqttLogin; ws: number }) => Promise<Closable[]>;
 
 const topicOf = (n: number): string => `plant/${n % 100}/unit-${n}/state`;
 const range = (count: number): number[] => [...Array(count).keys()];
@@ -109,18 +114,20 @@ const frozen =
       { port },
       range(clients).map((n) => ({ topic: `frozen/${n}`, payload })),
     );
-    await publisher.flood(3, clients * count);
+    await publisher.flood(2, clients * count);
     return [...readers, publisher];
   };
 
 const flooding =
-  (clients: number, payload: Buffer): Work =>
-  async (port) => {
+  (clients: number, payload: Buffer, secure = false): Work =>
+  async (port, others) => {
     (await Counter.subscribe({ port, clean: false }, ['flood'], 1)).close();
     const publishers = await each(clients, () =>
-      Publisher.mqtt({ port }, [{ topic: 'flood', payload }], { window: Math.ceil(2e4 / payload.length) }),
+      Publisher.mqtt((secure && others?.tls) || { port }, [{ topic: 'flood', payload }], {
+        window: Math.ceil(2e4 / payload.length),
+      }),
     );
-    await Promise.all(publishers.map((publisher) => publisher.flood(1.5)));
+    await Promise.all(publishers.map((publisher) => publisher.flood(1)));
     return publishers;
   };
 
@@ -135,9 +142,21 @@ const halfSent: Work = async (port) => {
   return sockets;
 };
 
+const halfSentFrames: Work = async (_, others) => {
+  const sockets = await each(500, async () => {
+    const socket = new WebSocket(`ws://127.0.0.1:${others?.ws}`, 'mqtt').on('error', () => {});
+    await once(socket, 'open');
+    socket.send(MEGABYTE.subarray(0, 500_000), { fin: false });
+    return { close: () => socket.terminate() };
+  });
+  await sleep(500);
+  return sockets;
+};
+
 const ABUSES: Record<string, Work[]> = {
-  '500 half-sent packets of 1 MB': [halfSent],
+  '500 half-sent packets of 1 MB, and 500 by WebSocket': [halfSent, halfSentFrames],
   '1,900 publishers flood an absent subscriber': [flooding(1900, READING)],
+  '990 do so by TLS': [flooding(990, READING, true)],
   '300 do so with 1 MB': [flooding(300, MEGABYTE)],
   '500 subscribers freeze under 16 kB': [frozen(500, 100, MEGABYTE.subarray(0, 16_000), true)],
   '500 persistent ones freeze under small messages': [frozen(500, 10_000, READING, false)],
@@ -154,6 +173,32 @@ const ABUSES: Record<string, Work[]> = {
     halfSent,
   ],
 };
+
+/** One whole write-behind period, after each topic has had its first value. */
+async function flashPerDay(bench: Bench, qos: 0 | 1): Promise<void> {
+  const { pid, gateway } = await edgebridge(bench);
+  const port = gateway.mqttPort;
+  const samples = Array.from({ length: RETAINED_TOPICS }, (_, n) => ({
+    topic: `sensors/temperature/device-${n}`,
+    payload: stampedPayload(),
+    retain: true,
+  }));
+  const publisher = await Publisher.mqtt({ port }, samples, { qos });
+  const [warmUp, measured] = [2, 30];
+  const first = await Publisher.mqtt({ port }, samples);
+  await first.paced(RETAINED_TOPICS, 1);
+  first.close();
+  const publishing = publisher.paced(RETAINED_TOPICS / 10, warmUp + measured);
+  await sleep(warmUp * 1000);
+  const before = diskBytesWritten(pid);
+  await publishing;
+  bench.report(
+    `200 retained topics, each changed every 10 s at QoS ${qos}`,
+    ((diskBytesWritten(pid) - before) * DAY_SECONDS) / measured / 1e6,
+    'MB/day',
+  );
+  publisher.close();
+}
 
 async function administer(bench: Bench): Promise<void> {
   const { gateway } = await edgebridge(bench);
@@ -189,7 +234,6 @@ export const scenarios: Scenario[] = [
       const { gateway } = await edgebridge(bench);
       const peer = await startMosquitto(bench, ['max_queued_messages 1000000', 'set_tcp_nodelay true']);
       for (const [step, work] of Object.entries(steps())) {
-        if (process.env.ONLY && !new RegExp(process.env.ONLY).test(step)) continue;
         const ours = await timed(async () => closeAll(await work(gateway.mqttPort)));
         await sleep(200);
         const theirs = await timed(async () => closeAll(await work(peer.port)));
@@ -202,25 +246,34 @@ export const scenarios: Scenario[] = [
     },
   },
   {
-    name: 'broker/memory',
-    about: 'peak memory under clients that each keep within their limits',
+    name: 'broker/footprint',
+    about: 'peak memory under clients that each keep within their limits, and flash written by readings',
     async run(bench) {
+      // These take half a minute and next to no CPU.
+      const flash = Promise.all([flashPerDay(bench, 0), flashPerDay(bench, 1)]);
+      await sleep(1500);
       for (const [abuse, works] of Object.entries(ABUSES)) {
-        if (process.env.ONLY && !new RegExp(process.env.ONLY).test(abuse)) continue;
-        const { gateway, pid } = await edgebridge(bench);
+        const { ca, serverCert, serverKey } = makeCertificates(bench.scratchDir());
+        const broker = {
+          tls_listen: '127.0.0.1:0',
+          ws_listen: '127.0.0.1:0',
+          tls: { cert_file: serverCert, key_file: serverKey },
+        };
+        const { gateway, pid } = await edgebridge(bench, { broker });
+        const others = { tls: { port: gateway.port('mqtts'), ca: readFileSync(ca) }, ws: gateway.port('ws') };
         let peak = 0;
         const sampling = setInterval(() => {
           peak = Math.max(peak, megabytes(pid, 'RssAnon'));
         }, 20);
         const connections: Closable[] = [];
-        for (const work of works) connections.push(...(await work(gateway.mqttPort)));
+        for (const work of works) connections.push(...(await work(gateway.mqttPort, others)));
         clearInterval(sampling);
-        bench.report(abuse, megabytes(pid, 'VmHWM'), 'MB', { atMost: 256 });
-        bench.report('  without mapped files', peak, 'MB');
+        bench.report(abuse, peak, 'MB', { atMost: 256 });
+        bench.report('  with mapped files, which the kernel can take back', megabytes(pid, 'VmHWM'), 'MB');
         await gateway.kill();
         closeAll(connections);
-        await bench.cleanUp();
       }
+      await flash;
     },
   },
   { name: 'broker/admin', about: '20,000 users and 1,900 persistent clients', run: administer },

@@ -7,10 +7,9 @@ import { freePort } from '../../../test/support/server-process.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { Counter, type MqttLogin, openMqtt } from '../harness/mqtt-wire.ts';
 import { startMosquitto } from '../harness/peers.ts';
-import { cpuSeconds, diskBytesWritten, megabytes } from '../harness/processes.ts';
+import { cpuSeconds, megabytes } from '../harness/processes.ts';
 import { Publisher, roomSamples, type Sample } from '../harness/publisher.ts';
 import { Readers } from '../harness/readers.ts';
-import { stampedPayload } from '../harness/stamp.ts';
 import { edgebridge } from '../harness/subjects.ts';
 import { highestRate, type Subject, trial, untilIdle } from '../harness/trials.ts';
 
@@ -19,8 +18,6 @@ const FILTER = 'sensors/temperature/+';
 /** The in-flight limit of Mosquitto's and Paho's clients. */
 const DEVICE_WINDOW = 20;
 const DEVICES = 1000;
-const RETAINED_TOPICS = 200;
-const DAY_SECONDS = 86_400;
 
 type Way = 'tcp' | 'tls' | 'ws';
 
@@ -176,27 +173,6 @@ async function connectAll(port: number, logins: Partial<MqttLogin>[]): Promise<(
   return Promise.all(attempts);
 }
 
-/** One whole write-behind period, after each topic has had its first value. */
-async function flashPerDay(bench: Bench, qos: 0 | 1): Promise<void> {
-  const { pid, port } = await ours(bench);
-  const samples = Array.from({ length: RETAINED_TOPICS }, (_, n) => ({
-    topic: `sensors/temperature/device-${n}`,
-    payload: stampedPayload(),
-    retain: true,
-  }));
-  const publisher = await Publisher.mqtt({ port }, samples, { qos });
-  const [warmUp, measured] = [2, 30];
-  const first = await Publisher.mqtt({ port }, samples);
-  await first.paced(RETAINED_TOPICS, 1);
-  first.close();
-  const publishing = publisher.paced(RETAINED_TOPICS / 10, warmUp + measured);
-  await sleep(warmUp * 1000);
-  const before = diskBytesWritten(pid);
-  await publishing;
-  bench.report(`retained at QoS ${qos}`, ((diskBytesWritten(pid) - before) * DAY_SECONDS) / measured / 1e6, 'MB/day');
-  publisher.close();
-}
-
 export const scenarios: Scenario[] = [
   {
     name: 'broker/relay',
@@ -205,7 +181,6 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       const brokers = await pairs(bench);
       for (const [work, load] of Object.entries(LOADS)) {
-        if (process.env.ONLY && !new RegExp(process.env.ONLY).test(work)) continue;
         const [us, peer] = brokers[load.way ?? 'tcp'] as [Broker, Broker];
         await flood(us, load, 0.4);
         const [a, b] = [await flood(us, load, bench.seconds / 3), await flood(peer, load, bench.seconds / 4)];
@@ -260,7 +235,7 @@ export const scenarios: Scenario[] = [
       const frozen = await Readers.mqtt({ port: gateway.mqttPort }, 1, FILTER, { qos: 1 });
       frozen.all[0]?.socket.pause();
       const [readers, publisher] = [await subject.readers(1), await subject.publisher()];
-      await publisher.paced(500, 4);
+      await publisher.paced(500, 3);
       const { refusals } = await gateway.adminJson('/broker/refusals');
       bench.report('subscribers dropped', refusals.length, '', { atLeast: 1 });
       bench.report("the stream's longest delay", readers.latencies.percentile(100), 'ms', { atMost: 100 });
@@ -280,16 +255,9 @@ export const scenarios: Scenario[] = [
         'away, one publisher with 500 in flight': { subscribers: 0 },
         'away, one publisher with one in flight': { subscribers: 0, window: 1 },
       })) {
-        bench.report(work, (await flood(broker, load, bench.seconds / 2)).perSecond, 'msg/s');
+        bench.report(work, (await flood(broker, load, bench.seconds / 3)).perSecond, 'msg/s');
       }
       bench.report('memory of its own afterwards', megabytes(broker.pid, 'RssAnon'), 'MB');
-    },
-  },
-  {
-    name: 'broker/flash',
-    about: 'bytes written for 200 retained topics, each changed every 10 s (takes 35 s)',
-    async run(bench) {
-      await Promise.all([flashPerDay(bench, 0), flashPerDay(bench, 1)]);
     },
   },
 ];

@@ -1,8 +1,8 @@
 import type { Duplex } from 'node:stream';
 import { Fifo } from '../../core/fifo.ts';
 import { ownBytes, PacketReader, type PacketSink, type ReadListener } from '../../mqtt/packet-reader.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
-import type { Claimant, Intake } from './intake.ts';
+import { type Claimant, halfSent, type Intake } from './intake.ts';
+import { WebSocketStream } from './websocket-stream.ts';
 
 const PAUSE_AT_BYTES = 256 * 1024;
 const PARKED_OVERHEAD_BYTES = 128;
@@ -48,6 +48,7 @@ export class Input implements PacketSink, ReadListener, Claimant {
       this.#ended = true;
       this.retry();
     };
+    if (stream instanceof WebSocketStream) stream.feeds = this;
     stream.on('end', end).on('close', end);
     this.#reader.listen(stream, this);
   }
@@ -58,7 +59,7 @@ export class Input implements PacketSink, ReadListener, Claimant {
   }
 
   get received(): number {
-    return this.#reader.filled;
+    return this.#reader.filled + (this.#stream instanceof WebSocketStream ? this.#stream.received : 0);
   }
 
   limit(type: number): number {
@@ -98,10 +99,7 @@ export class Input implements PacketSink, ReadListener, Claimant {
   }
 
   stalled(): void {
-    if (this.#paused) return;
-    this.failed(
-      new Refusal('slow_client', 'it left a packet half sent while others waited (broker.max_receive_buffer)'),
-    );
+    if (!this.#paused) this.failed(halfSent());
   }
 
   failed(error: unknown): void {

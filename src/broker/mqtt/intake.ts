@@ -1,12 +1,19 @@
+import { Refusal } from '../../mqtt/refusal.ts';
+
 /** Packets up to this size pass those that wait, and have a quarter more room, so that devices get through a flood. */
 const MODEST_BYTES = 64 * 1024;
 const PATROL_MS = 2000;
 const LEAST_PROGRESS_BYTES = 16 * 1024;
 
+export const halfSent = (): Refusal =>
+  new Refusal('slow_client', 'it left a packet half sent while others waited (broker.max_receive_buffer)');
+
 /** A connection that is in the middle of a large packet. */
 export interface Claimant {
   /** How much of the packet has come. */
   readonly received: number;
+  /** A claimant that cannot finish without this one. While that holds memory, this one never waits. */
+  readonly feeds?: Claimant | undefined;
   /** Its turn has come, and the memory is reserved. */
   granted(): void;
   /** It holds memory that others wait for, and is not filling it. */
@@ -49,7 +56,7 @@ export class Intake {
   reserve(claimant: Claimant, bytes: number): boolean {
     if (this.#holders.has(claimant)) return true;
     if (this.#waiting.has(claimant)) return false;
-    if (this.#fits(bytes) && (bytes <= MODEST_BYTES || this.#waiting.size === 0)) {
+    if (this.#feedsHolder(claimant) || (this.#fits(bytes) && (bytes <= MODEST_BYTES || this.#waiting.size === 0))) {
       this.#hold(claimant, bytes);
       return true;
     }
@@ -65,6 +72,10 @@ export class Intake {
     this.remove(bytes);
   }
 
+  #feedsHolder({ feeds }: Claimant): boolean {
+    return feeds !== undefined && this.#holders.has(feeds);
+  }
+
   #fits(bytes: number): boolean {
     return this.bytes < this.#limit() * (bytes <= MODEST_BYTES ? 1.25 : 1);
   }
@@ -77,7 +88,7 @@ export class Intake {
   #admit(): void {
     this.#admitting = false;
     for (const [claimant, bytes] of [...this.#waiting]) {
-      if (!this.#fits(bytes) || !this.#waiting.delete(claimant)) continue;
+      if (!(this.#fits(bytes) || this.#feedsHolder(claimant)) || !this.#waiting.delete(claimant)) continue;
       this.#hold(claimant, bytes);
       claimant.granted();
     }

@@ -92,7 +92,14 @@ export class MqttListeners {
     const opened = (stream: Duplex): void => {
       connection = this.#server.serve(stream, pass);
     };
-    if (websockets) websockets.upgrade(socket, { pass, http, maxPacketBytes: this.#gate.maxPacketBytes, opened });
+    if (websockets)
+      websockets.upgrade(socket, {
+        pass,
+        http,
+        intake: this.#server.intake,
+        maxPacketBytes: this.#gate.maxPacketBytes,
+        opened,
+      });
     else opened(socket);
   }
 }

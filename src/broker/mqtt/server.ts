@@ -9,6 +9,7 @@ import { admit } from './admission.ts';
 import { prepareAedes, setAedesLimits, standInIndex } from './aedes-internals.ts';
 import type { BrokerParts } from './client.ts';
 import { Connection } from './connection.ts';
+import type { Intake } from './intake.ts';
 import { Persistence } from './persistence.ts';
 import { RECEIVE_MAXIMUM, TOPIC_ALIAS_MAXIMUM } from './publisher.ts';
 
@@ -54,6 +55,10 @@ export class MqttServer {
     this.#aedes.on('clientError', failed).on('connectionError', failed);
     this.#aedes.on('unsubscribe', (filters, client) => this.#unsubscribed(this.#connectionOf(client), filters));
     this.#aedes.addListener('error', (error) => log.error({ err: error }, 'the broker failed'));
+  }
+
+  get intake(): Intake {
+    return this.#broker.intake;
   }
 
   applyLimits(): void {

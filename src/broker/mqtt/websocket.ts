@@ -1,12 +1,14 @@
 import { createServer, type IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { createWebSocketStream, WebSocketServer } from 'ws';
+import { WebSocketServer } from 'ws';
 import { ignore } from '../../core/waiting.ts';
 import type { HttpConfig } from '../../http/config.ts';
 import { isHostAllowed, isOriginAllowed } from '../../http/origins.ts';
 import { Refusal } from '../../mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
+import { halfSent, type Intake } from './intake.ts';
+import { WebSocketStream } from './websocket-stream.ts';
 
 /** A client may put several packets in one frame. */
 const FRAME_ALLOWANCE_BYTES = 256 * 1024;
@@ -14,6 +16,7 @@ const FRAME_ALLOWANCE_BYTES = 256 * 1024;
 export interface Upgrade {
   readonly pass: Pass;
   readonly http: HttpConfig;
+  readonly intake: Intake;
   readonly maxPacketBytes: number;
   opened(stream: Duplex): void;
 }
@@ -34,25 +37,27 @@ const server = createServer((_request, response) => {
 });
 
 server.on('upgrade', (request, socket, head) => {
-  const { pass, http, maxPacketBytes, opened } = upgrades.get(socket) as Upgrade;
+  const { pass, http, intake, maxPacketBytes, opened } = upgrades.get(socket) as Upgrade;
   const problem = pageProblem(http, request);
   if (problem) {
     pass.refuse(new Refusal('bad_origin', problem));
     socket.end('HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n', () => socket.destroy());
     return;
   }
+  const largestFrame = maxPacketBytes + FRAME_ALLOWANCE_BYTES;
   const websockets = new WebSocketServer({
     noServer: true,
     clientTracking: false,
-    maxPayload: maxPacketBytes + FRAME_ALLOWANCE_BYTES,
+    maxPayload: largestFrame,
     handleProtocols: (offered) => ['mqtt', 'mqttv3.1'].find((name) => offered.has(name)) ?? false,
   });
   websockets.handleUpgrade(request, socket, head, (websocket) => {
-    websocket.once('error', (error: NodeJS.ErrnoException) => {
+    websocket.on('error', (error: NodeJS.ErrnoException) => {
       const tooLarge = error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH';
       pass.refuse(new Refusal(tooLarge ? 'packet_too_large' : 'malformed_packet', error.message));
     });
-    opened(createWebSocketStream(websocket).on('error', ignore));
+    const stalled = (): void => pass.expel(halfSent());
+    opened(new WebSocketStream(websocket, socket, { intake, largestFrame, stalled }).on('error', ignore));
   });
 });
 
