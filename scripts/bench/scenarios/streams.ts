@@ -116,7 +116,9 @@ export const scenarios: Scenario[] = [
     about: 'large payloads of each shape, from one publisher to one reader',
     packages: ['mosquitto'],
     async run(bench) {
-      const ours = await edgebridge(bench);
+      const ours = await edgebridge(bench, {}, roomSamples(1, 16 * 1024), { window: 60 });
+      // Or the first shape's figure would be mostly the compiler's.
+      await trial(ours, 1, 'flood', bench.seconds / 3);
       for (const bytes of [16 * 1024, 256 * 1024]) {
         const options = { window: Math.ceil(1e6 / bytes) };
         const samples = (payload: Buffer): Sample[] => [{ topic: 'sensors/temperature/a', payload }];
