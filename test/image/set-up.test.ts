@@ -140,7 +140,9 @@ describe('a card set up by Imager and in the set-up file, on virt', () => {
     expect(Number(systemdStarted.slice(1))).toBeGreaterThan(shutdownTime);
     await expect(callAdmin(vm, adminKey, 'status')).rejects.toThrow('401');
     ({ adminKey } = await logInByCode());
-    expect((await callAdmin(vm, adminKey, 'status')).streams).toMatchObject([{ path: '/events/dropped' }]);
+    expect((await eventually('the status', () => callAdmin(vm, adminKey, 'status'))).streams).toMatchObject([
+      { path: '/events/dropped' },
+    ]);
     expect(card.list()).not.toContain('bridge.yaml');
   });
 
