@@ -50,6 +50,11 @@ test.each([
   [sending('amqp091', {}, { ...rabbit, ...half }), 'its key must be given together'],
   [sending('pulsar', { server: 'wss://pulsar.lan', ...half }), 'its key must be given together'],
   [sending('sqs', { queue_name: 'q', ...half }), 'its key must be given together'],
+  [receiving('amqp091', { receiver: { queue_name: 'q', prefetch_count: 65_536 } }, rabbit), '65535'],
+  [receiving('amqp10', { receiver: { address: 'q', link_credit: 65_536 } }, artemis), '65535'],
+  [receiving('pulsar', { receiver_queue_size: 1001 }), '1000'],
+  [sending('pulsar', {}, undefined, 't'.repeat(1025)), '1024 characters'],
+  [sending('sqs', { queue_name: 'q', delay_seconds: 901 }), '900'],
 ])('mistake %# is named: $1', async (config, cause) => {
   const error = await loadConfig(stringify(config), { file: 'bridge.yaml', secrets: 'skip' }).catch((error) => error);
   expect(error.problems?.map(({ message }) => message).join('\n')).toContain(cause);

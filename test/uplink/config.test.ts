@@ -52,6 +52,8 @@ test.each([
     'each would disconnect the other',
   ],
   [pipeline([fromBroker(), toMqtt(1883)], { address: 'site/+/{subject}' }), 'wildcard'],
+  [receiving({ max_payload_bytes: 2 ** 26 + 1 }), 'at most 67108864 bytes'],
+  [redis({ instances: Array.from({ length: 17 }, (_, database) => ({ address: 'cache', database })) }), '16'],
   [redis({}), 'address is required'],
   [redis({ address: 'redis://:hunter2@cache:6379/0' }), 'expected HOST:PORT'],
   [redis({ address: 'cache', credentials_uri: 'pms://prod/redis' }), 'AWS Parameter Store'],

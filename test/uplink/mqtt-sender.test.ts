@@ -62,6 +62,22 @@ test("while the broker's Receive Maximum holds a backlog up, the status and the 
   await waitForPart(gateway, 'central', ({ cause }) => cause === undefined);
 });
 
+test('keeps at most 5,000 publishes in flight, each under an id of its own, and the rest wait', async () => {
+  const broker = await scriptedBroker({ publish: () => {} });
+  const { gateway, device } = await forwarding(broker, {
+    route: { delivery_mode: 'direct_hold', policy: { max_in_flight: 6000 } },
+  });
+  await waitUntilDrained(gateway);
+  const publishing = publishAll(device, numbers(5010));
+  await waitForPart(gateway, 'out', ({ backlog }) => backlog === 5010 && broker.payloads.length >= 5000);
+  const held = broker.peer.got('publish');
+  expect([held.length, new Set(held.map(({ messageId }) => messageId)).size]).toEqual([5000, 5000]);
+  broker.script = {};
+  for (const packet of held) broker.peer.acknowledge(packet);
+  await publishing;
+  expect(broker.payloads.map(String)).toEqual(numbers(5010));
+});
+
 test('fills in the address, carries properties over, and dead-letters a topic that is not one', async () => {
   const broker = await scriptedBroker();
   const { gateway, device } = await forwarding(broker, {

@@ -8,7 +8,7 @@ export interface Topic {
 const TOPIC = /^(?:(persistent|non-persistent):\/\/(?=.*\/))?(?:([-=:.\w]+)\/([-=:.\w]+)\/)?([^/\\\p{C}]+)$/u;
 const MAX_TOPIC_LENGTH = 1024;
 
-export const TOPIC_HINT = 'expected NAME, TENANT/NAMESPACE/NAME or persistent://TENANT/NAMESPACE/NAME';
+export const TOPIC_HINT = `expected NAME, TENANT/NAMESPACE/NAME or persistent://TENANT/NAMESPACE/NAME, of up to ${MAX_TOPIC_LENGTH} characters`;
 
 /** `.` and `..` would change the URL's path, however they are escaped. */
 function isPathSegment(text: string): boolean {

@@ -238,6 +238,11 @@ test('the history query pages through a range of time, for a key holder only', a
     expect([query, (await ask(query)).status]).toEqual([query, 400]);
   }
   expect((await ask('subject=a', 'not-the-key-at-all')).status).toBe(401);
+  link.freeze();
+  const nine = Array.from({ length: 9 }, () => ask('subject=a'));
+  expect(await (await Promise.race(nine)).text()).toContain('8 history queries are running already');
+  link.restore();
+  expect((await Promise.all(nine)).filter(({ ok }) => ok)).toHaveLength(8);
   link.cut();
   expect((await ask('subject=a')).status).toBe(503);
 });
