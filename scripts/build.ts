@@ -40,6 +40,16 @@ const lmdbInPlace: Plugin = {
   },
 };
 
+/** Libraries load these for what the gateway never asks of them: encoded values, sessions in memory, log workers. */
+const leaveOut: Plugin = {
+  name: 'leave-out',
+  setup(bundler) {
+    const filter = /^(msgpackr|aedes-persistence|thread-stream)$/;
+    bundler.onResolve({ filter }, ({ path }) => ({ path, namespace: 'left-out' }));
+    bundler.onLoad({ filter, namespace: 'left-out' }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
+
 rmSync('dist', { recursive: true, force: true });
 const program = build({
   entryPoints: {
@@ -54,12 +64,10 @@ const program = build({
   alias: {
     // The same parser without its debugging switches, which read the environment for every token.
     yaml: './node_modules/yaml/browser/index.js',
-    // lmdb's encoder, which the store does not use, without its native add-on.
-    msgpackr: './node_modules/msgpackr/index.js',
     // A copy of Node's streams, for browsers.
     'readable-stream': 'node:stream',
   },
-  plugins: [requireInstead, lmdbInPlace],
+  plugins: [requireInstead, lmdbInPlace, leaveOut],
   platform: 'node',
   format: 'esm',
   target: 'node20',

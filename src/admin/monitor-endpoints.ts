@@ -101,8 +101,8 @@ export function monitorEndpoints(operation: Operation): Endpoint[] {
       path: '/metrics',
       access: 'monitor',
       summary: "Every counter and gauge, in Prometheus's text format.",
-      handle() {
-        loopDelay.sample();
+      async handle() {
+        await loopDelay.sample();
         return { headers: { 'content-type': PROMETHEUS_TYPE }, body: renderMetrics(gateway.metrics) };
       },
     },

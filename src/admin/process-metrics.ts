@@ -1,4 +1,4 @@
-import { type IntervalHistogram, monitorEventLoopDelay } from 'node:perf_hooks';
+import type { IntervalHistogram } from 'node:perf_hooks';
 import type { Metrics } from '../core/metrics.ts';
 
 const SAMPLE_INTERVAL_MS = 100;
@@ -19,7 +19,8 @@ export class LoopDelay {
   }
 
   /** Call before each scrape. */
-  sample(): void {
+  async sample(): Promise<void> {
+    const { monitorEventLoopDelay } = await import('node:perf_hooks');
     this.#histogram ??= monitorEventLoopDelay({ resolution: SAMPLE_INTERVAL_MS });
     const histogram = this.#histogram;
     // The histogram holds whole intervals, of which only the excess is delay.

@@ -5,6 +5,7 @@ import { deferred } from '../core/waiting.ts';
 import { ConfigFile } from '../operate/config-file.ts';
 import { type LocationOptions, locate } from '../operate/locations.ts';
 import type { Service } from '../operate/service.ts';
+import { releaseStartGarbage } from '../operate/start-garbage.ts';
 
 /** Draining may use all of `shutdown_timeout`, and connections and the store are closed after that. */
 const CLOSING_MARGIN_MS = 5000;
@@ -42,6 +43,7 @@ async function run(options: Options): Promise<void> {
   const service = await Service.start(location, file, log);
   started.resolve(service);
   if (onTerminal) console.log(`\nOpen the console with this link, which works once:\n${service.loginLink()}\n`);
+  await releaseStartGarbage();
 
   log.info({ signal: await stopSignal.promise }, 'stopping');
   const giveUp = (): never => {

@@ -137,11 +137,11 @@ test('metrics, topology and status count what passed', async () => {
 test('event-loop delay shows a blocked loop', async () => {
   const metrics = new Metrics();
   const delay = new LoopDelay(metrics);
-  delay.sample();
+  await delay.sample();
   await sleep(150);
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
   await sleep(20);
-  delay.sample();
+  await delay.sample();
   expect([...metrics.collect()].find(({ labels }) => labels.stat === 'max')?.value).toBeGreaterThan(0.19);
 });
 

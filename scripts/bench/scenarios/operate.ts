@@ -16,8 +16,8 @@ const RELOADS = 100;
 const RELOAD_EVERY_MS = 100;
 const RATE = 5000;
 const DEAD_LETTERS = 500_000;
-/** V8 first looks for memory to give back 8 s after a start, and the config reader leaves after 5 s. */
-const SETTLE_MS = 12_000;
+/** The process that reads configs leaves after 5 s. */
+const SETTLE_MS = 6000;
 
 const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
 
@@ -48,8 +48,7 @@ function megabytesWithChildren(pid: number): number {
 }
 
 async function idleMemory(bench: Bench): Promise<void> {
-  const subject = await edgebridge(bench);
-  const { gateway } = subject;
+  const gateway = await bench.startGateway(shippedConfig());
   const restart = async (): Promise<number> => gateway.stop().then(() => timed(() => gateway.start()));
   const starts = [await restart(), await restart(), await restart()];
   bench.report('start to ready, with a store to check', median(starts), 'ms', { atMost: 500 });
@@ -57,11 +56,13 @@ async function idleMemory(bench: Bench): Promise<void> {
     await sleep(wait);
     bench.report(what, megabytesWithChildren(gateway.pid), 'MB', target);
   };
-  await resident('2 s later', 2000);
-  await resident('idle', SETTLE_MS - 2000, { atMost: 60 });
+  await resident('idle, 2 s later', 2000, { atMost: 60 });
   bench.report("  of which the process's own, not mapped files", megabytes(gateway.pid, 'RssAnon'), 'MB');
-  await gateway.reload(edited(0));
+  gateway.child.kill('SIGHUP');
+  await gateway.waitForLog('config applied');
   await resident('idle after a reload', SETTLE_MS);
+  await succeeds(gateway.cli(['simulate', '--rate', '100', '--count', '300']));
+  await resident('idle after light traffic too', 1000);
 }
 
 /** The shipped config with `count` more rules, all of which differ from one `edition` to the next. */
