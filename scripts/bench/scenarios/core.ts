@@ -30,8 +30,9 @@ async function fanOutLimit(bench: Bench, subject: Subject, from: number): Promis
 }
 
 async function mostPerSecond(bench: Bench, subject: Subject): Promise<number> {
-  const { perSecond, complete } = await trial(subject, 1, 'flood', bench.seconds / 2);
+  const { perSecond, complete, cpu } = await trial(subject, 1, 'flood', bench.seconds / 2);
   bench.report(`${subject.name}, 1 reader${complete ? '' : ' (some were lost)'}`, perSecond, 'msg/s');
+  bench.report('  share of a core', cpu, '');
   return perSecond;
 }
 
