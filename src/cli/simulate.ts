@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { urlToHttpOptions } from 'node:url';
 import { type Command, InvalidArgumentError } from 'commander';
-import type { MqttClient } from 'mqtt';
+import type { IClientOptions, MqttClient } from 'mqtt';
 import { parseAddress } from '../core/address.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { findGateway, localUrl } from '../operate/find-gateway.ts';
@@ -44,13 +45,27 @@ async function brokerUrl(options: SimulateOptions): Promise<URL> {
   throw new OperatorError('--broker: expected HOST:PORT, or a URL such as mqtt://shed.local:1883', { exitCode: 2 });
 }
 
+/** Given a URL, MQTT.js parses it in a way that Node 24 warns about. */
+function placeOf(url: URL): IClientOptions {
+  const { hostname, port, path, auth } = urlToHttpOptions(url);
+  const protocol = url.protocol.slice(0, -1) as IClientOptions['protocol'];
+  return {
+    protocol,
+    host: hostname ?? '',
+    port: Number(port) || undefined,
+    path: path ?? '',
+    auth: auth ?? undefined,
+  };
+}
+
 async function connectTo(url: URL, { username, password }: SimulateOptions): Promise<MqttClient> {
   // Bundled CommonJS has only a default export.
   const { connectAsync } = (await import('mqtt')).default;
   const login = { username, password: password ?? process.env.EDGEBRIDGE_MQTT_PASSWORD };
   const clientId = `simulate-${randomBytes(4).toString('hex')}`;
   try {
-    return await connectAsync(url.href, { ...(username && login), clientId, connectTimeout: 10_000 }, false);
+    const settings = { ...placeOf(url), ...(username && login), clientId, connectTimeout: 10_000 };
+    return await connectAsync('', settings, false);
   } catch (error) {
     const advice = LOGIN_REFUSED.has((error as { code?: unknown }).code)
       ? 'make a login with `edgebridge user add NAME`, and give it with --username and --password'

@@ -93,7 +93,10 @@ test('check and run refuse change-me keys in the same words', async () => {
 
 test('a missing or bad file with no last good one exits with 2', async () => {
   const missing = await runCli([], { cwd: scratchDir() });
-  expect(missing).toMatchObject({ code: 2, stderr: expect.stringMatching(/cannot read the config.*bridge.yaml/) });
+  expect(missing).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/cannot read the config.*bridge.yaml.*example to copy/),
+  });
   const bad = await prepareGateway('recievers: []\n').cli(['run']);
   expect(bad).toMatchObject({ code: 2, stderr: expect.stringContaining('bridge.yaml:1:1') });
 });

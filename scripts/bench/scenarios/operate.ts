@@ -111,14 +111,18 @@ async function reloadsUnderLoad(bench: Bench): Promise<void> {
     return median(resident.slice(RELOADS / 2));
   }
 
-  const warm = await round(0);
-  const after = await round(RELOADS);
+  // V8's young generation takes about 150 reloads to reach its full size, in a last step of 16 MB.
+  await round(0);
+  const warm = await round(RELOADS);
+  const after = await round(2 * RELOADS);
+  const reader = megabytesWithChildren(gateway.pid) - megabytes(gateway.pid);
   await sleep(500);
   const fewest = Math.min(...readers.all.filter(({ inspected }) => inspected).map(({ messages }) => messages));
   bench.report('messages lost', due - Math.min(fewest, publisher.acknowledged), '', { atMost: 0 });
   bench.report('readers disconnected', readers.all.filter(({ closed }) => closed).length, '', { atMost: 0 });
   bench.report('p99 latency', readers.latencies.percentile(99), 'ms');
   bench.report('resident memory after warm-up', warm, 'MB');
+  bench.report('  and of the process that reads configs, while it stays', reader, 'MB');
   bench.report('growth over the next 100 reloads', (after / warm - 1) * 100, '%', { atMost: 10 });
 }
 
@@ -288,7 +292,7 @@ export const scenarios: Scenario[] = [
   { name: 'operate/tail', about: '200,000 messages from simulate, and as many to tail', run: simulateAndTail },
   {
     name: 'operate/reloads',
-    about: '100 reloads to warm up and 100 more, ten a second, under 5,000 messages/s to 20 readers',
+    about: '200 reloads to warm up and 100 more, ten a second, under 5,000 messages/s to 20 readers',
     run: reloadsUnderLoad,
   },
   {
