@@ -1,8 +1,8 @@
 import { describeError } from '../../core/errors.ts';
-import { PublishProperties } from '../../mqtt/properties.ts';
-import type { Incoming } from './connection.ts';
 import { fromMqtt, MESSAGE_ID, type MqttProperties } from '../../mqtt/message.ts';
+import { PublishProperties } from '../../mqtt/properties.ts';
 import type { SessionOptions } from './config.ts';
+import type { Incoming } from './connection.ts';
 import { contentHash } from './echoes.ts';
 import type { Arrival } from './intake.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
@@ -53,7 +53,10 @@ export function arrivalReader(options: SessionOptions, session: MqttSession): (p
     if (removed === undefined) return { message, refusal: undefined };
     return {
       message,
-      refusal: { code: 'SUBSCRIPTION_REMOVED', reason: `the filter ${removed} is no longer in the config; redrive this if it is still wanted` },
+      refusal: {
+        code: 'SUBSCRIPTION_REMOVED',
+        reason: `the filter ${removed} is no longer in the config; redrive this if it is still wanted`,
+      },
     };
   };
 }

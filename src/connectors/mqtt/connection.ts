@@ -102,7 +102,9 @@ export class Connection {
       this.#heard = true;
       return true;
     };
-    this.#onceConnected(() => this.#reader.listen(this.#socket, { afterRead, failed: (error) => this.#end(error as Error) }));
+    this.#onceConnected(() =>
+      this.#reader.listen(this.#socket, { afterRead, failed: (error) => this.#end(error as Error) }),
+    );
     this.client.connect();
   }
 

@@ -48,10 +48,14 @@ export function controlClient(options: IClientOptions, carrier: Carrier): { clie
     log: ignore,
   });
   client.on('error', (error) => {
-    carrier.fail(error.message === 'connack timeout' ? new Error('the broker did not answer within connect_timeout') : error);
+    carrier.fail(
+      error.message === 'connack timeout' ? new Error('the broker did not answer within connect_timeout') : error,
+    );
   });
   client.on('disconnect', ({ reasonCode }) => {
-    carrier.fail(new Error(`the broker ended the connection: ${reasonCode ? reasonText(reasonCode) : 'no reason given'}`));
+    carrier.fail(
+      new Error(`the broker ended the connection: ${reasonCode ? reasonText(reasonCode) : 'no reason given'}`),
+    );
   });
   // The answer to a ping queues behind messages, so a broker is dead only if it sends nothing while we are reading.
   const ping = client.sendPing.bind(client);
