@@ -43,7 +43,8 @@ async function steady(
   rate: number,
   p99AtMost?: number,
 ): Promise<Trial> {
-  const result = await trial(subject, readers, rate, (readers > 20 ? 1 : 1.5) * bench.seconds);
+  // With under 100 events, the 99th percentile would be the very worst.
+  const result = await trial(subject, readers, rate, Math.max((readers > 20 ? 1 : 1.5) * bench.seconds, 120 / rate));
   const label = `${subject.name}${result.complete ? '' : ' (some were lost)'}`;
   bench.report(`${label}, share of a core`, result.cpu, '');
   bench.report(`${label}, p99`, result.p99, 'ms', p99AtMost === undefined ? undefined : { atMost: p99AtMost });
