@@ -3,8 +3,8 @@ import { type Deferred, deferred, ignore } from '../core/waiting.ts';
 import type { Change, Key } from './overlay.ts';
 import { seal } from './records.ts';
 
-/** Ten flushes a second at most, while nobody is blocked. */
-const FLUSH_INTERVAL_MS = 100;
+/** Under ten flushes a second while nobody is blocked, although a timer may fire early. */
+const FLUSH_INTERVAL_MS = 105;
 /** A commit this large gains nothing by waiting. */
 const RIPE_WRITES = 2000;
 const RIPE_BYTES = 1 << 20;

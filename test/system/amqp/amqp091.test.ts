@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { connector } from '../../../src/connectors/amqp091/index.ts';
 import { spec } from '../../../src/connectors/amqp091/spec.ts';
@@ -8,6 +10,7 @@ import { READING, runExample } from '../../support/cloud-example.ts';
 import { receiverContract, senderContract } from '../../support/connector-contract.ts';
 import { message, type PartOptions, startParts } from '../../support/connector-parts.ts';
 import { startGateway } from '../../support/gateway.ts';
+import { scratchDir } from '../../support/scratch.ts';
 import { openStream } from '../../support/sse.ts';
 import { numbers, pipeline, proxyTo, toStream, waitUntilDrained } from '../../support/uplink.ts';
 import { waitFor } from '../../support/wait.ts';
@@ -159,6 +162,22 @@ describe('session', () => {
     const broker_url = `amqps://localhost:${rabbit.tlsPort}`;
     await running({ session: session({ broker_url, tls: rabbit.tls() }), sender: {} });
     await (await start({ session: session({ broker_url }), sender: {} })).downWith(/certificate/);
+  });
+
+  test('never logs in unencrypted when its credentials file holds certificates', async () => {
+    const configDir = scratchDir();
+    const { ca, clientCert, clientKey } = rabbit.certificates;
+    const [CAPEMs, CertPEM, KeyPEM] = [ca, clientCert, clientKey].map((file) => readFileSync(file, 'utf8'));
+    mkdirSync(join(configDir, 'credentials'));
+    const credentials = { TLS: { CAPEMs: [CAPEMs], CertPEM, KeyPEM } };
+    writeFileSync(join(configDir, 'credentials/rabbit.json'), JSON.stringify({ credentials }));
+    const at = (port) => ({
+      session: { ...session({ broker_url: `amqp://localhost:${port}` }), credentials_uri: 'file://rabbit' },
+      sender: {},
+      configDir,
+    });
+    await running(at(rabbit.tlsPort));
+    await (await start(at(rabbit.server.port))).downWith(/SSL|TLS/);
   });
 
   test('opens the vhost of its URL, unless vhost names another', async () => {
