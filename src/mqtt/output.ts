@@ -7,11 +7,17 @@ import { idleDescriptor, writeNow } from './socket-internals.ts';
 const WRITE_AT_BYTES = 48 * 1024;
 const SLAB_BYTES = 64 * 1024;
 const ACK_BYTES = 4;
+/**
+ * Node polls again, ahead of every timer, as long as 1,024 sockets are ready. Clients that are answered at once would
+ * keep that up, so after this many answers the rest wait for the end of the turn.
+ */
+const MOST_PROMPT_WRITES = 256;
 
 /** A write that goes straight to the kernel is assembled here. */
 const slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
 let due: Output[] = [];
 let flushing = false;
+let promptWrites = 0;
 
 function flushSoon(): void {
   if (!flushing) setImmediate(flushAll);
@@ -22,6 +28,7 @@ function flushAll(): void {
   const outputs = due;
   due = [];
   flushing = false;
+  promptWrites = 0;
   for (const output of outputs) output.flushDue();
   reclaim();
 }
@@ -90,7 +97,8 @@ export class Output {
 
   uncork(): void {
     this.#corked = false;
-    this.flush();
+    if (this.bytes > 0 && ++promptWrites > MOST_PROMPT_WRITES) this.flushSoon();
+    else this.flush();
   }
 
   /** In place of `uncork`, when more is likely to come within this turn. */
@@ -103,7 +111,8 @@ export class Output {
 
   flushDue(): void {
     this.#due = false;
-    this.uncork();
+    this.#corked = false;
+    this.flush();
   }
 
   flush(): void {

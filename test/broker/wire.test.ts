@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { Writable } from 'node:stream';
 import fc from 'fast-check';
 import { generate } from 'mqtt-packet';
 import { expect, onTestFinished, test } from 'vitest';
@@ -50,6 +51,19 @@ test('frames of every size arrive whole and in order through a socket that backs
   reader.listen(accepted, { afterRead: () => true, failed: (error) => read.push(error) });
   await until(() => expect(read).toHaveLength(payloads.length));
   expect(read.findIndex((payload, n) => !payload.equals(payloads[n]))).toBe(-1);
+});
+
+test('only so many answers leave before the event loop has had its turn', async () => {
+  const written = [];
+  const stream = new Writable({ write: (chunk, _, done) => done(void written.push(chunk)) });
+  for (let n = 0; n < 1000; n++) {
+    const output = new Output(stream, () => {});
+    output.cork();
+    output.acknowledgement(4, n);
+    output.uncork();
+  }
+  expect(written.length).toBeLessThanOrEqual(256);
+  await until(() => expect(written).toHaveLength(1000));
 });
 
 test('packets are the same however the stream is cut, clipped or made to wait', () => {

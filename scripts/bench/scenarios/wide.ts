@@ -121,6 +121,7 @@ export const scenarios: Scenario[] = [
         await floodAll(bench.seconds / 2);
         rates.push((readers.all[0]?.messages ?? 0) / ((performance.now() - start) / 1000));
         bench.report(subject.name, rates.at(-1) as number, 'msg/s');
+        bench.report('  p99', readers.latencies.percentile(99), 'ms');
         for (const connection of [readers, ...publishers]) connection.close();
       }
       bench.report('edgebridge over Mosquitto', (rates[0] as number) / (rates[1] as number), 'x');

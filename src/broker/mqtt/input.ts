@@ -34,6 +34,7 @@ export class Input implements PacketSink, ReadListener, Claimant {
   #parkedBytes = 0;
   #packetsSinceYield = 0;
   #heardAt = performance.now();
+  #wasFull = false;
   #wantsRoom = false;
   #paused = false;
   #retrying = false;
@@ -114,7 +115,11 @@ export class Input implements PacketSink, ReadListener, Claimant {
       this.#pause();
       return false;
     }
-    if (full && this.#packetsSinceYield >= PACKETS_PER_TURN) {
+    // The first read of a turn is a small one.
+    const again = full && this.#wasFull;
+    this.#wasFull = full;
+    if (again && this.#packetsSinceYield >= PACKETS_PER_TURN) {
+      this.#wasFull = false;
       this.#packetsSinceYield = 0;
       this.#stream.pause();
       setImmediate(() => this.#paused || this.#stream.resume());
