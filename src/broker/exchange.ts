@@ -69,7 +69,7 @@ export class Exchange {
           'a will was not sent to all',
         );
       });
-    const flushLater = (milliseconds?: number): void => this.writeBehind.request(milliseconds);
+    const flushLater = (): void => this.writeBehind.request();
     this.#config = config;
     this.budget = new SendBudget(() => Math.max(config().max_send_buffer, config().max_client_buffer));
     this.retained = new RetainedMessages(store, () => config().max_retained_size, flushLater);

@@ -5,6 +5,8 @@ import { seal } from './records.ts';
 
 /** Under ten flushes a second while nobody is blocked, although a timer may fire early. */
 const FLUSH_INTERVAL_MS = 105;
+/** For a commit that holds only patient writes. */
+const PATIENT_INTERVAL_MS = 1000;
 /** A commit this large gains nothing by waiting. */
 const RIPE_WRITES = 2000;
 const RIPE_BYTES = 1 << 20;
@@ -43,6 +45,7 @@ class Commit {
   writes = 0;
   bytes = 0;
   hurried = false;
+  patient = true;
 
   constructor() {
     this.done.promise.catch(ignore);
@@ -75,14 +78,15 @@ export class Committer {
   }
 
   /** Joins the next commit, adding `bytes` to the store. */
-  enlist(participant: Participant, bytes: number): Promise<void> {
-    const first = !this.#next;
+  enlist(participant: Participant, bytes: number, patient = false): Promise<void> {
+    const sooner = !this.#next || (this.#next.patient && !patient);
     this.#next ??= new Commit();
     const commit = this.#next;
     commit.participants.add(participant);
     commit.bytes += bytes;
+    commit.patient &&= patient;
     if (++commit.writes >= RIPE_WRITES || commit.bytes >= RIPE_BYTES) commit.hurried = true;
-    if (first || commit.hurried) this.#schedule();
+    if (sooner || commit.hurried) this.#schedule();
     return commit.done.promise;
   }
 
@@ -100,13 +104,13 @@ export class Committer {
 
   #schedule(): void {
     if (!this.#next || this.#running || this.#imminent) return;
-    const wait = this.#lastStart + FLUSH_INTERVAL_MS - performance.now();
+    const interval = this.#next.patient ? PATIENT_INTERVAL_MS : FLUSH_INTERVAL_MS;
+    const wait = this.#lastStart + interval - performance.now();
+    clearTimeout(this.#timer);
     if (wait > 0 && !this.#next.hurried) {
-      this.#timer ??= setTimeout(() => this.hurry(), wait);
+      this.#timer = setTimeout(() => this.hurry(), wait);
       return;
     }
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
     this.#imminent = true;
     setImmediate(() => this.#run(this.#next as Commit));
   }

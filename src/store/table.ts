@@ -40,13 +40,14 @@ export class Table<T> implements Participant {
     for (const value of this.#records.values(startingWith(this.#prefix + keyPrefix))) yield this.#codec.decode(value);
   }
 
-  put(key: string, value: T): Promise<void> {
+  /** A `patient` write waits up to a second for company, unless another write or `hurry` brings the flush sooner. */
+  put(key: string, value: T, patient = false): Promise<void> {
     const bytes = this.#codec.encode(value);
     // Replacing a value takes no more room, so positions can still be saved on a full disk.
     const refusal = this.#committer.disk.refusal(0) ?? this.#refusalToGrow(key, bytes.length);
     if (refusal) return refuse(refusal);
     this.#changes.set(key, bytes);
-    return this.#committer.enlist(this, bytes.length);
+    return this.#committer.enlist(this, bytes.length, patient);
   }
 
   remove(key: string): Promise<void> {

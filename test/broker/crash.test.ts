@@ -1,35 +1,50 @@
-import { appendFileSync, readdirSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { FlushPacer } from '../../src/core/flush-pacer.ts';
+import { Message } from '../../src/core/message.ts';
+import { NO_PROPERTIES } from '../../src/mqtt/properties.ts';
 import { persistent, startBroker, until } from './support.ts';
 
 const RETAIN = { retain: true };
-const logsIn = (directory) => readdirSync(directory).filter((name) => name.startsWith('retained-'));
 const offline = (topic, more = {}) => ({ will: { topic, payload: 'offline', qos: 1, retain: true, ...more } });
 
-test('retained readings at QoS 1 cost no flush and outlive a kill, and a rare change outlives a power cut', async () => {
-  const running = await startBroker();
-  const client = await running.connect();
-  for (const topic of ['reading', 'setting', 'cleared', 'renewed']) await client.publish(topic, 'first', RETAIN);
-  const { flushes } = running.store.status();
-  for (let n = 0; n < 50; n++)
-    for (const topic of ['reading', 'cleared', 'renewed']) await client.publish(topic, `${n}`, RETAIN);
-  expect(running.store.status().flushes).toBe(flushes);
-  for (const topic of ['cleared', 'renewed']) await client.publish(topic, '', RETAIN);
-  await client.publish('renewed', 'again', RETAIN);
+function stopClocks() {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+}
 
-  const torn = (copy) => appendFileSync(join(copy, logsIn(copy)[0]), Buffer.from([0, 0, 0, 9, 1, 2, 3, 4, 5]));
-  const killed = await running.afterCrash(torn);
-  expect(killed.retained()).toEqual({ reading: '49', setting: 'first', renewed: 'again' });
-  expect((await killed.afterCrash()).retained()).toEqual(killed.retained());
-  const cut = await running.afterCrash((copy) => rmSync(join(copy, logsIn(copy)[0])));
-  expect(cut.retained()).toEqual({ reading: 'first', setting: 'first', renewed: 'again' });
+test('changes to retained topics wait a second for one flush, or go with any other write, and are acknowledged after it', async () => {
+  stopClocks();
+  const { broker, store } = await startBroker();
+  const retain = (subject, text) =>
+    broker.publish(new Message({ subject, payload: Buffer.from(text), qos: 1, retained: true }), NO_PROPERTIES);
+  const first = [retain('a', 'first'), retain('b', 'first')];
+  await Promise.all([...first, store.settle()]);
+  const flushesAfter = async (milliseconds, writes) => {
+    const before = store.status().flushes;
+    vi.advanceTimersByTime(milliseconds);
+    await Promise.all(writes);
+    return store.status().flushes - before;
+  };
+  const early = retain('a', '1');
+  vi.advanceTimersByTime(900);
+  await nextTurn();
+  expect(await flushesAfter(100, [early, retain('b', '1')])).toBe(1);
+  expect(await flushesAfter(110, [retain('a', '2'), retain('new', 'x')])).toBe(1);
+});
 
-  await (await killed.connect()).publish('reading', 'rare', RETAIN);
-  expect((await killed.afterCrash()).retained().reading).toBe('rare');
-  await running.broker.exchange.writeBehind.now();
-  expect(logsIn(running.directory)).toEqual([]);
-  expect((await running.afterCrash()).retained().reading).toBe('49');
+test('a device that publishes every 10 s hurries the store only the first time', () => {
+  stopClocks();
+  const hurry = vi.fn();
+  const pacer = new FlushPacer(hurry);
+  for (let n = 0; n < 30; n++) {
+    const wait = 30 + ((n * 377) % 970);
+    pacer.arrived();
+    vi.advanceTimersByTime(wait);
+    pacer.acknowledged();
+    vi.advanceTimersByTime(10_000 - wait);
+  }
+  expect(hurry.mock.calls.length).toBeLessThanOrEqual(1);
 });
 
 test('a crash sends the wills of the clients that were connected, once', async () => {

@@ -58,12 +58,11 @@ export async function openBroker(
       broker.exchange.audiences.tap([filter], { deliver: keep, room });
       return messages;
     },
-    /** Starts another broker on what a kill would leave. `change` may first take away what a power cut would. */
-    async afterCrash(change = (_copy) => {}) {
+    /** Starts another broker on what a kill would leave. */
+    async afterCrash() {
       await store.settle();
       const copy = mkdtempSync(join(tmpdir(), 'edgebridge-broker-'));
       cpSync(directory, copy, { recursive: true });
-      change(copy);
       return startBroker(config, http, copy);
     },
     retained: () => Object.fromEntries([...broker.retained()].map(({ subject, payload }) => [subject, `${payload}`])),

@@ -183,21 +183,21 @@ async function flashPerDay(bench: Bench, qos: 0 | 1): Promise<void> {
     payload: stampedPayload(),
     retain: true,
   }));
-  const publisher = await Publisher.mqtt({ port }, samples, { qos });
-  const [warmUp, measured] = [2, 30];
+  const devices = await each(RETAINED_TOPICS, (n) => Publisher.mqtt({ port }, samples.slice(n, n + 1), { qos }));
   const first = await Publisher.mqtt({ port }, samples);
-  await first.paced(RETAINED_TOPICS, 1);
-  first.close();
-  const publishing = publisher.paced(RETAINED_TOPICS / 10, warmUp + measured);
-  await sleep(warmUp * 1000);
-  const before = diskBytesWritten(pid);
-  await publishing;
-  bench.report(
-    `200 retained topics, each changed every 10 s at QoS ${qos}`,
-    ((diskBytesWritten(pid) - before) * DAY_SECONDS) / measured / 1e6,
-    'MB/day',
-  );
-  publisher.close();
+  const publishOnce = (publisher: Publisher | undefined): unknown => publisher?.paced(1000, 0.001);
+  await Promise.all([first.paced(RETAINED_TOPICS * 10, 0.1), ...devices.map(publishOnce)]);
+  await sleep(1200);
+  const measured = 30;
+  const [start, before] = [performance.now(), diskBytesWritten(pid)];
+  const gapMs = 10_000 / RETAINED_TOPICS;
+  for (let n = 0; n * gapMs < measured * 1000; n++) {
+    publishOnce(devices[n % RETAINED_TOPICS]);
+    await sleep(start + (n + 1) * gapMs - performance.now());
+  }
+  const perDay = ((diskBytesWritten(pid) - before) * DAY_SECONDS) / measured / 1e6;
+  bench.report(`200 devices that each retain a reading every 10 s at QoS ${qos}`, perDay, 'MB/day');
+  closeAll([first, ...devices]);
 }
 
 async function administer(bench: Bench): Promise<void> {
@@ -251,7 +251,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       // These take half a minute and next to no CPU.
       const flash = Promise.all([flashPerDay(bench, 0), flashPerDay(bench, 1)]);
-      await sleep(1500);
+      await sleep(2500);
       for (const [abuse, works] of Object.entries(ABUSES)) {
         const { ca, serverCert, serverKey } = makeCertificates(bench.scratchDir());
         const broker = {

@@ -1,13 +1,12 @@
 import { ignore } from '../../core/waiting.ts';
 
 /** Devices retain every reading, and flash wears out. */
-const USUAL_DELAY_MS = 30_000;
+const DELAY_MS = 30_000;
 
 /** Runs a flush some time after it is first asked for, and never two at once. */
 export class WriteBehind {
   readonly #flush: () => Promise<void>;
   #timer: NodeJS.Timeout | undefined;
-  #delay = Number.POSITIVE_INFINITY;
   #last: Promise<void> = Promise.resolve();
   #next: Promise<void> | undefined;
   #stopped = false;
@@ -17,17 +16,14 @@ export class WriteBehind {
     this.#flush = flush;
   }
 
-  request(delay = USUAL_DELAY_MS): void {
-    if (delay >= this.#delay || this.#stopped) return;
-    clearTimeout(this.#timer);
-    this.#delay = delay;
-    this.#timer = setTimeout(() => void this.now(), delay).unref();
+  request(): void {
+    if (!this.#stopped) this.#timer ??= setTimeout(() => void this.now(), DELAY_MS).unref();
   }
 
   now(): Promise<void> {
     this.#next ??= this.#last.then(() => {
       clearTimeout(this.#timer);
-      this.#delay = Number.POSITIVE_INFINITY;
+      this.#timer = undefined;
       this.#next = undefined;
       return this.#flush().catch(ignore);
     });
