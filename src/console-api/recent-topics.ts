@@ -78,7 +78,7 @@ export class RecentTopics {
     const known = this.#entries.get(subject);
     const entry = known ?? this.#admit(subject, now);
     if (!entry) return;
-    if (known) this.#sample(message, entry, now);
+    if (known && this.#mayHaveHistory(subject, entry)) this.#sample(message, entry, now);
     noteReport(entry, now);
     entry.at = now;
     entry.bytes = payload.length;
@@ -123,6 +123,10 @@ export class RecentTopics {
     entry.room.set(payload);
   }
 
+  #mayHaveHistory(subject: string, { history }: Entry): boolean {
+    return history !== undefined || this.#histories < MAX_HISTORIES || this.#pinned.has(subject);
+  }
+
   #sample(message: Message, entry: Entry, now: number): void {
     const afterSilence = now - entry.at > silenceLimit(entry.every);
     if (!afterSilence && entry.history?.isDue(now) === false) return;
@@ -138,7 +142,6 @@ export class RecentTopics {
    * its devices, and they must not use up the room of those that report.
    */
   #beginHistory({ subject, payload, retained }: Message, entry: Entry): History | undefined {
-    if (this.#histories >= MAX_HISTORIES && !this.#pinned.has(subject)) return undefined;
     if (retained && payload.equals(entry.room.subarray(0, entry.bytes))) return undefined;
     if (shareAmong(++this.#histories) < this.#share) this.#fitHistories();
     entry.history = new History();

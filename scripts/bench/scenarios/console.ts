@@ -142,7 +142,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       for (const [what, topics, bytes, rate] of EXTREMES) {
         const gateway = await bench.startGateway({ broker: {} });
-        const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, roomSamples(topics, bytes));
+        const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, roomSamples(topics, bytes), { qos: 0 });
         await publisher.flood(10, topics);
         for (const consoles of [0, 20]) {
           const closing = new AbortController();
