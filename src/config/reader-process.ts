@@ -7,7 +7,7 @@ import type { Tasks } from './reader-main.ts';
 
 /** Edits come in bursts, and a start takes a Pi about a second. */
 const LINGER_MS = 5000;
-/** 10,000 rules need about 150. A file of nothing but commas would take a small box's whole memory. */
+/** 10,000 rules fit in 170. A file of nothing but commas would take a small box's whole memory. */
 const MAX_HEAP_MB = 224;
 const OUT_OF_MEMORY: Answer = {
   error: `the config has too many values: reading it takes more than ${MAX_HEAP_MB} MB of memory`,
