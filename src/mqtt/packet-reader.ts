@@ -72,8 +72,8 @@ export class PacketReader {
       } catch (error) {
         listener.failed(error);
       }
-      const full = bytes >= (secure ? TLS_RECORD_BYTES : buffer.length);
-      large = listener.afterRead(full) && full && shared;
+      const full = shared && bytes >= (secure ? TLS_RECORD_BYTES : buffer.length);
+      large = listener.afterRead(full) && full;
     };
     const next = (): Buffer => {
       const missing = this.#partial ? this.#partial.length - this.filled : 0;

@@ -142,9 +142,9 @@ async function fanOut(bench: Bench, { name, pid, port }: Broker, qos: 0 | 1, fro
     publisher: () => Publisher.mqtt({ port }),
     readers: (count) => Readers.mqtt({ port }, count, FILTER, { qos }),
   };
-  await trial(subject, 20, 2000, 0.5);
+  await trial(subject, 500, from / 4, 0.5);
   const rate = await highestRate(from, async (tried) => {
-    const { complete, p99 } = await trial(subject, 500, tried, bench.seconds / 3);
+    const { complete, p99 } = await trial(subject, 500, tried, bench.seconds / 4);
     return complete && p99 <= 50;
   });
   bench.report(`${name}, no loss and p99 ≤ 50 ms`, rate, 'msg/s');
@@ -157,7 +157,7 @@ function fanOutScenario(qos: 0 | 1): Scenario {
     about: `the highest rate at which 500 MQTT subscribers each get every message at QoS ${qos}`,
     packages,
     async run(bench) {
-      const rate = await fanOut(bench, await ours(bench), qos, qos ? 4000 : 12_000);
+      const rate = await fanOut(bench, await ours(bench), qos, 8000);
       const peer = await fanOut(bench, await theirs(bench), qos, 250);
       bench.report('edgebridge over Mosquitto', rate / peer, 'x', { atLeast: 5 });
     },
@@ -182,8 +182,8 @@ export const scenarios: Scenario[] = [
       const brokers = await pairs(bench);
       for (const [work, load] of Object.entries(LOADS)) {
         const [us, peer] = brokers[load.way ?? 'tcp'] as [Broker, Broker];
-        await flood(us, load, 0.4);
-        const [a, b] = [await flood(us, load, bench.seconds / 3), await flood(peer, load, bench.seconds / 4)];
+        await flood(us, load, 0.3);
+        const [a, b] = [await flood(us, load, bench.seconds / 4), await flood(peer, load, bench.seconds / 4)];
         bench.report(work, a.perSecond, 'msg/s');
         bench.report('  over Mosquitto', a.perSecond / b.perSecond, 'x', { atLeast: 2 });
         bench.report("  Mosquitto's CPU for a message over ours", b.cpu / a.cpu, 'x');

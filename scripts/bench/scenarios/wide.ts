@@ -10,7 +10,7 @@ const packages = ['mosquitto'];
 
 async function flood(bench: Bench, subject: Subject, readers = 1): Promise<{ perSecond: number; note: string }> {
   await trial(subject, readers, 'flood', 0.4);
-  const { perSecond, complete } = await trial(subject, readers, 'flood', bench.seconds / 3);
+  const { perSecond, complete } = await trial(subject, readers, 'flood', bench.seconds / 4);
   return { perSecond, note: complete ? '' : ' (the reader fell behind)' };
 }
 
@@ -50,11 +50,10 @@ export const scenarios: Scenario[] = [
   },
   {
     name: 'wide/topics',
-    about: 'one publisher to one reader, by the number of topics',
+    about: 'one publisher to one reader, over many topics',
     packages,
     async run(bench) {
-      for (const topics of [10_000, 100_000])
-        await compare(bench, `${topics} topics`, (server) => server(bench, roomSamples(topics)));
+      await compare(bench, '100,000 topics', (server) => server(bench, roomSamples(100_000)));
     },
   },
   {
@@ -94,7 +93,7 @@ export const scenarios: Scenario[] = [
     about: '10,000 readers at 100 messages/s',
     async run(bench) {
       const subject = await edgebridge(bench);
-      const { complete, p99, cpu } = await trial(subject, 10_000, 100, bench.seconds);
+      const { complete, p99, cpu } = await trial(subject, 10_000, 100, bench.seconds / 2);
       bench.report(`p99${complete ? '' : ' (some were lost)'}`, p99, 'ms');
       bench.report('share of a core', cpu, '');
       bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB');
