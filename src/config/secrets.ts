@@ -1,19 +1,15 @@
 import { isUtf8 } from 'node:buffer';
-import { readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { describeError } from '../core/errors.ts';
+import { notUtf8, readSmallTextFile } from '../system/configured-file.ts';
 
 const PLACEHOLDER = /\$(\$?)\{(?:file:([^}]+)|([A-Za-z_]\w*))\}/g;
 export const SECRET_KEY = /password|secret|token$|api_key$|key_pem$/i;
 const URL_PASSWORD = /^\w[\w+.-]*:\/\/[^/@:]*:([^/]+)@/;
-const MAX_SECRET_BYTES = 1 << 20;
 
 function readSecret(path: string): string {
-  const stats = statSync(path);
-  if (!stats.isFile() || stats.size > MAX_SECRET_BYTES) throw new Error(`${path} is not a file of at most 1 MiB`);
-  const bytes = readFileSync(path);
-  if (!isUtf8(bytes) || bytes.includes(0))
-    throw new Error(`${path} is not UTF-8 text; save it with the encoding UTF-8`);
+  const bytes = readSmallTextFile(path);
+  if (!isUtf8(bytes)) throw notUtf8(path);
   return new TextDecoder().decode(bytes).replace(/[\r\n]+$/, '');
 }
 

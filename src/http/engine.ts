@@ -47,8 +47,8 @@ export interface Exchange {
 }
 
 export interface Certificate {
-  readonly cert: Buffer;
-  readonly key: Buffer;
+  readonly cert: string;
+  readonly key: string;
 }
 
 export type Handler = (head: RequestHead, exchange: Exchange) => void;

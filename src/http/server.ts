@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
@@ -8,6 +7,7 @@ import type { Change, Service } from '../core/contracts.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { settledOrAborted } from '../core/waiting.ts';
+import { readConfiguredFile } from '../system/configured-file.ts';
 import { Listeners } from '../system/listeners.ts';
 import { type Authenticator, Gate } from './access.ts';
 import { isServedBy, type ListenerName, listenerAddresses } from './addresses.ts';
@@ -31,9 +31,9 @@ export interface HttpSetup {
 
 async function readCertificate({ http, configDir }: HttpSetup): Promise<Certificate | undefined> {
   if (!http.tls_cert_file || !http.tls_key_file) return undefined;
+  const cert = await readConfiguredFile('http.tls_cert_file', resolve(configDir, http.tls_cert_file));
+  const key = await readConfiguredFile('http.tls_key_file', resolve(configDir, http.tls_key_file));
   try {
-    const cert = await readFile(resolve(configDir, http.tls_cert_file));
-    const key = await readFile(resolve(configDir, http.tls_key_file));
     (await import('node:tls')).createSecureContext({ cert, key });
     return { cert, key };
   } catch (error) {

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import pino from 'pino';
 import { OperatorError } from '../core/errors.ts';
 import { Metrics } from '../core/metrics.ts';
@@ -11,10 +11,13 @@ import { InstanceLock } from './instance-lock.ts';
 export async function withStoppedStore<T>(stateDir: string, use: (store: Store) => Promise<T>): Promise<T> {
   const lock = new InstanceLock();
   const unusable = await lock.acquireIfWritable(stateDir);
+  const earlier = unusable ? [] : readdirSync(stateDir);
   const store = await Store.open(stateDir, { log: pino({ level: 'warn' }, process.stderr), metrics: new Metrics() });
   try {
-    const { state, cause } = store.status();
+    const { state, cause, setAside } = store.status();
     if (state === 'unavailable') throw new OperatorError(`cannot open the store in ${stateDir}: ${unusable ?? cause}`);
+    if (setAside && !unusable && !earlier.includes(basename(setAside)))
+      throw new OperatorError(`the store was damaged, and is now set aside as ${setAside}; restore a backup`);
     return await use(store);
   } finally {
     await store.close();

@@ -1,10 +1,23 @@
-import { readFile } from 'node:fs/promises';
+import { readFileSync, statSync } from 'node:fs';
 import { describeError, OperatorError } from '../core/errors.ts';
+
+const MAX_BYTES = 1 << 20;
+
+export const notUtf8 = (path: string): Error => new Error(`${path} is not UTF-8 text; save it with the encoding UTF-8`);
+
+/** A secret, a certificate or the like. A NUL means UTF-16, or DER in place of PEM. */
+export function readSmallTextFile(path: string): Buffer {
+  const stats = statSync(path);
+  if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error(`${path} is not a file of at most 1 MiB`);
+  const bytes = readFileSync(path);
+  if (bytes.includes(0)) throw notUtf8(path);
+  return bytes;
+}
 
 /** The text of a file that the config names under `key`. */
 export async function readConfiguredFile(key: string, path: string): Promise<string> {
   try {
-    return new TextDecoder().decode(await readFile(path));
+    return new TextDecoder().decode(readSmallTextFile(path));
   } catch (error) {
     throw new OperatorError(`${key}: ${describeError(error)}`);
   }

@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { startGateway } from '../support/gateway.ts';
@@ -38,6 +38,19 @@ test.each<[string, (store: Buffer) => Buffer]>([
   await stream.waitForMessages(1);
   rmSync(set_aside);
   expect((await health(gateway)).status).toBe('ok');
+});
+
+test('a backup of a damaged store fails, rather than save an empty one', async () => {
+  const gateway = await startGateway(streamsConfig(['a']));
+  await publish(gateway, 'sensors/lost', 'kept');
+  await gateway.stop();
+  writeFileSync(join(gateway.stateDir, 'store.mdb'), Buffer.alloc(65_536, 0xa5));
+  const file = join(gateway.directory, 'backup');
+  expect(await gateway.cli(['backup', file])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('set aside as'),
+  });
+  expect(existsSync(file)).toBe(false);
 });
 
 test('a flipped byte costs one record, which is never served, and health says so', async () => {
