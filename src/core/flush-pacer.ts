@@ -1,5 +1,9 @@
+/** Under ten flushes a second while nobody is blocked, although a timer may fire early. */
+export const FLUSH_INTERVAL_MS = 105;
 /** A publisher that answers an acknowledgement this soon may have been waiting for it. */
 const PROMPT_MS = 20;
+/** One that answers this soon may have been waiting too, at the end of a slow link. */
+const DISTANT_MS = 250;
 /** A publisher that sends nothing for this long, with messages unacknowledged, has stopped. */
 const SILENT_MS = 25;
 /** A retest stalls a blocked publisher briefly, so each one that confirms it doubles the time to the next. */
@@ -27,6 +31,8 @@ export class FlushPacer {
   #retestAt = 0;
   #retestInterval = FIRST_RETEST_MS;
   #retest: NodeJS.Timeout | undefined;
+  #distant = false;
+  #ordinaryFlush: NodeJS.Timeout | undefined;
 
   constructor(hurry: () => void) {
     this.#hurry = hurry;
@@ -55,6 +61,7 @@ export class FlushPacer {
       this.#blocked = performance.now() - this.#retestAt < SILENT_MS;
     }
     if (--this.#outstanding > 0) return;
+    clearTimeout(this.#ordinaryFlush);
     this.#lastAcknowledgement = performance.now();
     this.#silenceBeforeAcknowledgement = this.#lastAcknowledgement - this.#lastArrival;
   }
@@ -65,8 +72,10 @@ export class FlushPacer {
     if (response > PROMPT_MS) {
       // Hurrying changed nothing in its rhythm: it had only happened to publish just after a flush.
       const sameRhythm = response > 2 * PROMPT_MS && Math.abs(gap - this.#lastGap) < gap / 10;
-      if (this.#blocked && sameRhythm) this.#clockworkUntil = now + CLOCKWORK_MS;
+      const hurried = this.#blocked || (this.#distant && response >= DISTANT_MS);
+      if (hurried && sameRhythm) this.#clockworkUntil = now + CLOCKWORK_MS;
       this.#blocked = false;
+      this.#spareDistant(now, response);
     } else if (silent && !this.#blocked && now >= this.#clockworkUntil) {
       this.#blocked = true;
       this.#retestInterval = FIRST_RETEST_MS;
@@ -76,6 +85,13 @@ export class FlushPacer {
       this.#blocked = true;
       this.#retestAt = now;
     }
+  }
+
+  /** One that waits from afar gets the ordinary rate of flushes, where retained changes would get one a second. */
+  #spareDistant(now: number, response: number): void {
+    const waited = this.#silenceBeforeAcknowledgement > DISTANT_MS && now >= this.#clockworkUntil;
+    this.#distant = response < DISTANT_MS && (this.#distant || waited);
+    if (this.#distant) this.#ordinaryFlush = setTimeout(this.#hurry, Math.max(FLUSH_INTERVAL_MS - response, 0)).unref();
   }
 
   #stillBlocked(): void {

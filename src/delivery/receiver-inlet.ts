@@ -3,6 +3,7 @@ import { OutageError } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { both, type Deferred, deferred } from '../core/waiting.ts';
+import { isLoan } from '../mqtt/loans.ts';
 import { countGarbage } from '../system/buffer-garbage.ts';
 import type { Route } from './route.ts';
 import { WaitingRoom } from './waiting-room.ts';
@@ -62,7 +63,7 @@ export class ReceiverInlet implements Inlet {
 
   deliver(message: Message): Pending {
     this.#received.value++;
-    countGarbage(message.payload.length);
+    if (!isLoan(message.payload)) countGarbage(message.payload.length);
     this.#context.show(message);
     let pending: Pending;
     for (const route of this.#routes) {

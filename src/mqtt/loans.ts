@@ -26,6 +26,10 @@ export function borrow(bytes: number): Buffer {
   return Buffer.from(memory, 0, bytes);
 }
 
+export function isLoan(bytes: Buffer): boolean {
+  return bytes.length >= SMALLEST_LOAN && lent.has(bytes.buffer);
+}
+
 /** These bytes are needed beyond this turn of the event loop. */
 export function keepLoan(bytes: Buffer): void {
   lent.delete(bytes.buffer);

@@ -1,10 +1,9 @@
 import { describeError, StoreFullError } from '../core/errors.ts';
+import { FLUSH_INTERVAL_MS } from '../core/flush-pacer.ts';
 import { type Deferred, deferred, ignore } from '../core/waiting.ts';
 import type { Change, Key } from './overlay.ts';
 import { seal } from './records.ts';
 
-/** Under ten flushes a second while nobody is blocked, although a timer may fire early. */
-const FLUSH_INTERVAL_MS = 105;
 /** For a commit that holds only patient writes. */
 const PATIENT_INTERVAL_MS = 1000;
 /** A commit this large gains nothing by waiting. */
