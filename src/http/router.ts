@@ -16,7 +16,7 @@ class Branch {
 const isVariable = (segment: string): boolean => segment.startsWith('{');
 
 /** A trailing slash makes no difference. */
-export const segmentsOf = (path: string): string[] => path.replace(/\/$/, '').split('/');
+const segmentsOf = (path: string): string[] => path.replace(/\/$/, '').split('/');
 
 function decode(segment: string): string {
   try {

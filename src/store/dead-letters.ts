@@ -15,7 +15,7 @@ const MAX_REASON_LENGTH = 1000;
 /** How much a scan handles before it lets other work run. */
 const SCAN_STEP = 1000;
 const SCAN_STEP_BYTES = 1 << 20;
-export const DEFAULT_DEAD_LETTER_BYTES = 256 << 20;
+const DEFAULT_DEAD_LETTER_BYTES = 256 << 20;
 
 export interface Failure {
   route_id: string;

@@ -3,7 +3,7 @@
 
 /** What a step gives in place of a state. */
 export const OPEN_ARRAY = 251;
-export const OPEN_OBJECT = 252;
+const OPEN_OBJECT = 252;
 export const CLOSE = 253;
 /** The outermost value ended before this byte. */
 export const ENDED = 254;

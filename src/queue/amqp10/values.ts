@@ -3,7 +3,7 @@
 
 export const MAX_DEPTH = 32;
 /** rhea makes an object of each. */
-export const MAX_VALUES = 200_000;
+const MAX_VALUES = 200_000;
 /** Elements of an array may have no bytes of their own. */
 const SPARE_VALUES = 64;
 const DESCRIBED = 0x00;
