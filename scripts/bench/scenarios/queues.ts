@@ -132,7 +132,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench)];
       for (const row of COMPARED) await compare(bench, servers, row);
-      // RabbitMQ confirms a message that is consumed in time without writing it. Here both servers must.
+      // With no consumer, neither server can confirm a message without writing it.
       const rates: number[] = [];
       for (const server of servers) {
         await (await consume(server, ['kept'], {})).close();
