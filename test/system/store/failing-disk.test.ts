@@ -38,7 +38,11 @@ async function gatewayOnCard(mkfsOptions: string, mountOptions: string) {
     fail: () => run('chattr +i slot/card'),
     mend: () => run('chattr -i slot/card'),
     /** Drops the page cache too, so that only what reached the card is left. */
-    reboot: () => run(`umount state; chattr -i slot/card; e2fsck -p slot/card >/dev/null || [ $? = 1 ]; ${mount}`),
+    async reboot() {
+      // The process that reads configs inherits LMDB's descriptor, and ends a moment after the gateway.
+      await waitFor(() => run('umount state 2>&1'), 'the card to be let go');
+      run(`chattr -i slot/card; e2fsck -p slot/card >/dev/null || [ $? = 1 ]; ${mount}`);
+    },
   };
   const gateway = prepareGateway(streamsConfig(['a']), { directory, prefix: ['nsenter', ...enter] });
   return { card, gateway: await gateway.start() };
@@ -89,7 +93,7 @@ test('a card that fails its writes for a while: nothing is falsely acknowledged,
   expect(await store(gateway, 'last')).toBe(true);
   card.fail();
   await gateway.kill();
-  card.reboot();
+  await card.reboot();
   await gateway.start();
   expect(await readQueue(gateway, 5)).toEqual([...BEFORE, 'after', 'last']);
 });
@@ -101,7 +105,7 @@ test('a card that the kernel turns read-only: the gateway runs on, stops cleanly
   await expectRefusing(gateway, BEFORE);
   expect(await gateway.stop()).toBe(0);
 
-  card.reboot();
+  await card.reboot();
   await gateway.start();
   expect(await store(gateway, 'after')).toBe(true);
   expect(await readQueue(gateway, 4)).toEqual([...BEFORE, 'after']);
