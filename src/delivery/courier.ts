@@ -248,10 +248,11 @@ export class Courier {
       code: 'SENDER_UNAVAILABLE',
       reason: this.outage ?? 'the sender keeps failing',
     });
+    if (!sending) return;
     const { deadLetters } = this.#services;
     const { lastId } = deadLetters;
     // If the sender was only slow, its dead letter must not be sent as well.
-    if (sending) job.retract = () => stored?.then(() => deadLetters.remove([lastId])).catch(ignore);
+    job.retract = () => stored?.then(() => deadLetters.remove([lastId])).catch(ignore);
   }
 
   #giveUp(job: Job, cause: Cause): Pending {

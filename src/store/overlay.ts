@@ -1,3 +1,5 @@
+import { firstPassing } from '../core/search.ts';
+
 /** One character for each byte, so that keys compare here as they do in LMDB. */
 export type Key = string;
 
@@ -27,13 +29,6 @@ export class Overlay {
   }
 
   #firstFrom(key: Key): number {
-    let low = 0;
-    let high = this.changes.length;
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.changes[middle] as Change).key < key) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    return firstPassing(this.changes.length, (index) => (this.changes[index] as Change).key >= key);
   }
 }

@@ -1,3 +1,4 @@
+import { firstPassing } from '../../core/search.ts';
 import { matchesTopic } from '../../match/topic.ts';
 
 const MOST_UNSORTED = 1000;
@@ -37,7 +38,7 @@ export class TopicIndex<Entry extends { readonly topic: string }> {
     if (wildcard < 0) return [this.get(filter) ?? []].flat() as Entry[];
     if (this.#unsorted.length > MOST_UNSORTED) this.#sort();
     const prefix = filter.slice(0, Math.max(0, wildcard - 1));
-    const start = this.#indexOf(prefix);
+    const start = firstPassing(this.#sorted.length, (index) => (this.#sorted[index] as Entry).topic >= prefix);
     let end = start;
     while (this.#sorted[end]?.topic.startsWith(prefix)) end++;
     const candidates = this.#sorted.slice(start, end).concat(this.#unsorted);
@@ -53,16 +54,5 @@ export class TopicIndex<Entry extends { readonly topic: string }> {
     this.#sorted = entries.sort((a, b) => (a.topic < b.topic ? -1 : 1));
     this.#unsorted = [];
     this.#deleted = 0;
-  }
-
-  /** Where the topic is among the sorted ones, or would go. */
-  #indexOf(topic: string): number {
-    let low = 0;
-    for (let high = this.#sorted.length; low < high; ) {
-      const middle = (low + high) >>> 1;
-      if ((this.#sorted[middle] as Entry).topic < topic) low = middle + 1;
-      else high = middle;
-    }
-    return low;
   }
 }

@@ -21,7 +21,7 @@ export interface Will {
 
 export interface WillContext {
   publish(will: Will): Pending;
-  /** Asks for calls to `saveNew` and `removeSent`. */
+  /** Asks for a call to `saveAll`. */
   flushLater(): void;
   hasSession(client: string): boolean;
 }
