@@ -53,7 +53,7 @@ fill @CARD_SHA256@ "$(cut -c1-64 "$work/card.sha256")"
 fill '"@CARD_BYTES@"' "$(stat -c %s "$work/card.img")"
 fill '"@DOWNLOAD_BYTES@"' "$(stat -c %s "$output.img.xz")"
 echo "$manifest" >"$output.rpi-imager-manifest"
-cp src/console/icon.svg "$(dirname "$output")/edgebridge.svg"
+cp src/web/console/icon.svg "$(dirname "$output")/edgebridge.svg"
 {
   dpkg-query --admindir="$root/var/lib/dpkg" --show --showformat='deb ${Package} ${Version}\n'
   find "$root/usr/lib/edgebridge/node_modules" -regextype posix-extended \

@@ -7,16 +7,16 @@ import { build } from 'esbuild';
 const OUT = 'dist/web';
 
 const types = promisify(execFile)('node_modules/.bin/tsc', [
-  ...['-p', 'src/client', '--noEmit', 'false', '--noCheck'],
+  ...['-p', 'src/web/client', '--noEmit', 'false', '--noCheck'],
   ...['--declaration', '--emitDeclarationOnly', '--outDir', 'dist/types'],
 ]);
 
 const { outputFiles } = await build({
   entryPoints: {
-    client: 'src/client/index.ts',
-    app: 'src/console/main.tsx',
-    index: 'src/console/index.html',
-    icon: 'src/console/icon.svg',
+    client: 'src/web/client/index.ts',
+    app: 'src/web/console/main.tsx',
+    index: 'src/web/console/index.html',
+    icon: 'src/web/console/icon.svg',
   },
   loader: { '.html': 'copy', '.svg': 'copy' },
   outdir: OUT,

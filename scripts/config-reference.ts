@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { bindingSchema, routeSchema } from '../src/config/route-schema.ts';
-import { type PartKind, partKeys, partSchema, sectionSchemas } from '../src/config/schema.ts';
+import { bindingSchema, routeSchema } from '../src/config/gobridge/route-schema.ts';
+import { type PartKind, partKeys, partSchema, sectionSchemas } from '../src/config/gobridge/schema.ts';
 import { TRANSPORTS } from '../src/connectors/specs.ts';
 
 type Schema = z.core.JSONSchema.JSONSchema;

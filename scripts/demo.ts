@@ -3,7 +3,7 @@ import { copyFileSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { findGateway } from '../src/operate/find-gateway.ts';
+import { findGateway } from '../src/app/find-gateway.ts';
 
 // The shipped config, run from a scratch folder so that nothing tried in the console touches the real one.
 const folder = mkdtempSync(join(tmpdir(), 'edgebridge-demo-'));

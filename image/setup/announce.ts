@@ -1,5 +1,5 @@
-import type { Status } from '../../src/admin/shapes.ts';
 import { isLoopback, parseAddress } from '../../src/core/address.ts';
+import type { Status } from '../../src/features/admin/shapes.ts';
 import { LOGIN_CODE, OUTCOME, type Outcome } from './apply.ts';
 import { BOOT, type Box } from './box.ts';
 import {

@@ -1,6 +1,6 @@
 import { createHash, randomBytes, randomInt } from 'node:crypto';
+import { ADMIN_KEY_FILE, isUsableKey } from '../../src/app/keys.ts';
 import { describeError } from '../../src/core/errors.ts';
-import { ADMIN_KEY_FILE, isUsableKey } from '../../src/operate/keys.ts';
 import { BOOT, type Box, RUN, STATE } from './box.ts';
 import { takeDroppedConfig } from './dropped-config.ts';
 import { readImagerFiles } from './imager.ts';

@@ -2,7 +2,7 @@
 // A complaint never quotes the text, since any line may hold a secret.
 
 import { BlockList, isIP, isIPv4 } from 'node:net';
-import { isUsableKey } from '../../src/operate/keys.ts';
+import { isUsableKey } from '../../src/app/keys.ts';
 
 export class BadValue extends Error {}
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { address, byteSize, duration } from '../config/fields.ts';
+import { address, byteSize, duration } from '../core/fields.ts';
 
 const LARGEST_MQTT_PACKET = 268_435_455;
 const LONGEST_SESSION_MS = 3650 * 8.64e7;

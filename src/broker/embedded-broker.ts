@@ -5,7 +5,7 @@ import type { Message } from '../core/message.ts';
 import { both } from '../core/waiting.ts';
 import type { HttpConfig } from '../http/config.ts';
 import type { Endpoint } from '../http/endpoint.ts';
-import { Refusal } from '../mqtt/refusal.ts';
+import { Refusal } from '../protocol/mqtt/refusal.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerConfig } from './config.ts';
 import { brokerEndpoints } from './endpoints.ts';

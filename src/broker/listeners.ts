@@ -5,9 +5,9 @@ import { resolve } from 'node:path';
 import type { Address } from '../core/address.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
-import { limitUnsentBytes } from '../http/unsent-limit.ts';
-import { readConfiguredFile } from '../system/configured-file.ts';
-import type { Listener, WantedListener } from '../system/listeners.ts';
+import { readConfiguredFile } from '../platform/configured-file.ts';
+import type { Listener, WantedListener } from '../platform/listeners.ts';
+import { limitUnsentBytes } from '../platform/unsent-limit.ts';
 import type { BrokerTls } from './config.ts';
 
 /** Every device comes back at once after a restart. */

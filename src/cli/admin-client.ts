@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
+import { findGateway } from '../app/find-gateway.ts';
+import type { LocationOptions } from '../app/locations.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { errorCode } from '../operate/files.ts';
-import { findGateway } from '../operate/find-gateway.ts';
-import type { LocationOptions } from '../operate/locations.ts';
+import { errorCode } from '../platform/files.ts';
 
 export interface GatewayOptions extends LocationOptions {
   url?: string | undefined;

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import type { ConfigState, Problem } from '../admin/shapes.ts';
+import { shortHash } from '../app/config-history.ts';
 import { readConfigFile } from '../config/read-file.ts';
 import { OperatorError } from '../core/errors.ts';
-import { shortHash } from '../operate/config-history.ts';
+import type { ConfigState, Problem } from '../features/admin/shapes.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 

@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import type { Command } from 'commander';
+import { backupName, unpackBackup } from '../app/backup/format.ts';
+import { historyPath } from '../app/config-history.ts';
+import { lastStateDir, locateStopped } from '../app/locations.ts';
 import { formatBytes } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { backupName, unpackBackup } from '../operate/backup-format.ts';
-import { historyPath } from '../operate/config-history.ts';
-import { stageFile, tryReadFile } from '../operate/files.ts';
-import { lastStateDir, locateStopped } from '../operate/locations.ts';
+import { stageFile, tryReadFile } from '../platform/files.ts';
 import { AdminClient, type GatewayOptions, NotRunningError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
@@ -19,8 +19,8 @@ async function backupOfStopped(options: GatewayOptions): Promise<Readable> {
   const stateDir = lastStateDir(location);
   const config = await tryReadFile(historyPath(stateDir, configFile, 'good'));
   if (!config) throw new OperatorError(`nothing to back up: ${configFile} has never run with the state in ${stateDir}`);
-  const { createBackup, snapshotStore } = await import('../operate/backup.ts');
-  const { withStoppedStore } = await import('../operate/stopped-store.ts');
+  const { createBackup, snapshotStore } = await import('../app/backup/create.ts');
+  const { withStoppedStore } = await import('../app/stopped-store.ts');
   const { STORE_FILE } = await import('../store/store-files.ts');
   // The file alone would lack what a crash left in the journal.
   const store = existsSync(join(stateDir, STORE_FILE)) ? await withStoppedStore(stateDir, snapshotStore) : undefined;

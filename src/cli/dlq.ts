@@ -1,11 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-import { MAX_IDS } from '../admin/dlq-request.ts';
-import type { DeadLetterPage, DeadLetterView, RedriveResult } from '../admin/shapes.ts';
 import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { errorCode, stageFile } from '../operate/files.ts';
+import { MAX_IDS } from '../features/admin/dlq-request.ts';
+import type { DeadLetterPage, DeadLetterView, RedriveResult } from '../features/admin/shapes.ts';
+import { errorCode, stageFile } from '../platform/files.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print, table } from './output.ts';
 

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { printable } from '../core/display.ts';
 import { Message, type QoS } from '../core/message.ts';
-import { explain, type RouteExplanation } from '../delivery/explain.ts';
+import { explain, type RouteExplanation } from '../pipeline/explain.ts';
 import { loadWithoutSecrets } from './config-file.ts';
 import { JSON_FLAG, print } from './output.ts';
 

@@ -1,8 +1,8 @@
 import { open } from 'node:fs/promises';
 import type { Command } from 'commander';
+import type { Restored } from '../app/backup/restore.ts';
+import { type LocationOptions, locateStopped } from '../app/locations.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { type LocationOptions, locateStopped } from '../operate/locations.ts';
-import type { Restored } from '../operate/restore.ts';
 import { withLocationOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
@@ -21,7 +21,7 @@ export function register(program: Command): void {
     .argument('<file>', 'a file written by `edgebridge backup`')
     .option(...JSON_FLAG)
     .action(async (file: string, options: LocationOptions & OutputOptions) => {
-      const { restoreBackup } = await import('../operate/restore.ts');
+      const { restoreBackup } = await import('../app/backup/restore.ts');
       try {
         const backup = (await open(file)).createReadStream();
         print(options, await restoreBackup(backup, locateStopped(options)), render);

@@ -1,11 +1,11 @@
 import { isatty } from 'node:tty';
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
+import { ConfigFile } from '../app/config-file.ts';
+import { type LocationOptions, locate } from '../app/locations.ts';
+import type { Service } from '../app/service.ts';
 import { deferred } from '../core/waiting.ts';
-import { ConfigFile } from '../operate/config-file.ts';
-import { type LocationOptions, locate } from '../operate/locations.ts';
-import type { Service } from '../operate/service.ts';
-import { releaseStartGarbage } from '../operate/start-garbage.ts';
+import { releaseStartGarbage } from '../platform/start-garbage.ts';
 
 /** Draining may use all of `shutdown_timeout`, and connections and the store are closed after that. */
 const CLOSING_MARGIN_MS = 5000;
@@ -33,13 +33,13 @@ async function run(options: Options): Promise<void> {
   const file = new ConfigFile(location, options.listen);
   // It starts on another core while this process loads its own code.
   file.reader.warmUp();
-  const log = (await import('../system/log.ts')).createLog();
+  const log = (await import('../platform/log.ts')).createLog();
   if (options.seedManagedSubscriptions) {
-    const { seedSessions } = await import('../operate/seed.ts');
+    const { seedSessions } = await import('../app/seed.ts');
     return seedSessions(file, options.seedManagedSubscriptions, log);
   }
 
-  const { Service } = await import('../operate/service.ts');
+  const { Service } = await import('../app/service.ts');
   const service = await Service.start(location, file, log);
   started.resolve(service);
   if (onTerminal) console.log(`\nOpen the console with this link, which works once:\n${service.loginLink()}\n`);

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { urlToHttpOptions } from 'node:url';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { IClientOptions, MqttClient } from 'mqtt';
+import { findGateway, localUrl } from '../app/find-gateway.ts';
+import type { LocationOptions } from '../app/locations.ts';
 import { parseAddress } from '../core/address.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { findGateway, localUrl } from '../operate/find-gateway.ts';
-import type { LocationOptions } from '../operate/locations.ts';
 import { withLocationOptions } from './admin-client.ts';
 import { createSensors } from './simulated-sensors.ts';
 

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import type { Status } from '../admin/shapes.ts';
+import { shortHash } from '../app/config-history.ts';
 import { formatBytes, formatSeconds, printable } from '../core/display.ts';
-import { shortHash } from '../operate/config-history.ts';
+import type { Status } from '../features/admin/shapes.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
 import { type Cell, JSON_FLAG, type OutputOptions, print, table } from './output.ts';
 

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
+import { type LocationOptions, lastStateDir, locateStopped } from '../app/locations.ts';
+import { withStoppedStore } from '../app/stopped-store.ts';
 import { localUserAdmin, type UserAdmin } from '../broker/logins/user-admin.ts';
 import { Users } from '../broker/logins/users.ts';
 import { OperatorError, StoreFullError } from '../core/errors.ts';
-import { type LocationOptions, lastStateDir, locateStopped } from '../operate/locations.ts';
-import { withStoppedStore } from '../operate/stopped-store.ts';
 import { loadWithoutSecrets } from './config-file.ts';
 
 /** Works on the logins in the store of a gateway that is not running, and keeps one from starting meanwhile. */

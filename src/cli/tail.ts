@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Status } from '../admin/shapes.ts';
 import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { rawMembers } from '../stream/json-syntax.ts';
+import { rawMembers } from '../core/json-syntax.ts';
+import type { Status } from '../features/admin/shapes.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions } from './output.ts';
 

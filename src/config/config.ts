@@ -1,8 +1,8 @@
 import type { ReceiverConfig, SenderConfig, SessionConfig, TransportSpec } from '../connectors/spec.ts';
-import type { BindingConfig, Policy, RouteConfig } from './route-schema.ts';
-import type { OutboxOverrides, Sections } from './schema.ts';
+import type { BindingConfig, Policy, RouteConfig } from './gobridge/route-schema.ts';
+import type { OutboxOverrides, Sections } from './gobridge/schema.ts';
 
-export type { BindingConfig, Policy, RouteConfig } from './route-schema.ts';
+export type { BindingConfig, Policy, RouteConfig } from './gobridge/route-schema.ts';
 
 export interface ResolvedReceiver extends ReceiverConfig {
   when_full: NonNullable<TransportSpec['receiver']>['whenFull'];

@@ -4,12 +4,12 @@ import type { Check, ReceiverConfig, Report, SenderConfig, SessionConfig } from 
 import { type Address, parseAddress } from '../core/address.ts';
 import { OperatorError } from '../core/errors.ts';
 import type { Config, ResolvedReceiver, ResolvedSender } from './config.ts';
-import { checkLinks } from './links.ts';
-import { type Entry, type PartEntry, peek, peekText, readParts } from './parts.ts';
+import { checkLinks } from './gobridge/links.ts';
+import { type Entry, type PartEntry, peek, peekText, readParts } from './gobridge/parts.ts';
+import { bindingSchema, policySchema, routeSchema } from './gobridge/route-schema.ts';
+import { type PartKind, type Sections, sectionSchemas } from './gobridge/schema.ts';
 import { checkPorts } from './ports.ts';
 import { isMapping, Reader, suggestion } from './reader.ts';
-import { bindingSchema, policySchema, routeSchema } from './route-schema.ts';
-import { type PartKind, type Sections, sectionSchemas } from './schema.ts';
 import { findSecrets } from './secrets.ts';
 import { Source } from './source.ts';
 

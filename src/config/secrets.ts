@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { resolve } from 'node:path';
 import { describeError } from '../core/errors.ts';
-import { notUtf8, readSmallTextFile } from '../system/configured-file.ts';
+import { notUtf8, readSmallTextFile } from '../platform/configured-file.ts';
 
 const PLACEHOLDER = /\$(\$?)\{(?:file:([^}]+)|([A-Za-z_]\w*))\}/g;
 export const SECRET_KEY = /password|secret|token$|api_key$|key_pem$/i;

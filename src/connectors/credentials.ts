@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { OperatorError } from '../core/errors.ts';
-import { readConfiguredFile } from '../system/configured-file.ts';
+import { readConfiguredFile } from '../platform/configured-file.ts';
 
 export interface Credentials {
   username?: string | undefined;

@@ -3,7 +3,7 @@ import { Fifo } from '../core/fifo.ts';
 import { FlushPacer } from '../core/flush-pacer.ts';
 import type { Message } from '../core/message.ts';
 import { type Deferred, deferred } from '../core/waiting.ts';
-import { countGarbage } from '../system/buffer-garbage.ts';
+import { countGarbage } from '../platform/buffer-garbage.ts';
 
 /** A broker sends a refused message again at once, so without a pause the two would spin. */
 const REFUSAL_PAUSE_MS = 1000;

@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { duration } from '../config/fields.ts';
+import { duration } from '../core/fields.ts';
 
 export interface ReconnectOptions {
   reconnect_delay: number;

@@ -1,14 +1,14 @@
 import type { Pending, Sender } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
 import { settledOrAborted } from '../core/waiting.ts';
-import { countGarbage } from '../system/buffer-garbage.ts';
+import { countGarbage } from '../platform/buffer-garbage.ts';
 import type { Dialer } from './redialer.ts';
 
 /** Drivers hold several copies of what is in flight. This much still fills 300 Mbit/s at a round trip of 50 ms. */
 const WINDOW_BYTES = 2 << 20;
 
 /** The sending side of one connection. */
-export interface Outlet {
+export interface SendingSide {
   /** How many sends an outbox should keep outstanding. */
   readonly window: number;
   send(message: Message, address: string): Promise<void>;
@@ -16,8 +16,8 @@ export interface Outlet {
   drained(): Pending;
 }
 
-/** A sender that uses whichever outlet is open now. */
-export function remoteSender(dialer: Dialer<Outlet>): Sender {
+/** A sender that uses whichever connection is open now. */
+export function remoteSender(dialer: Dialer<SendingSide>): Sender {
   let lastBytes = 0;
   return {
     get window(): number {
@@ -25,10 +25,10 @@ export function remoteSender(dialer: Dialer<Outlet>): Sender {
     },
     start: () => dialer.start(),
     send(message: Message, address: string): Promise<void> {
-      const outlet = dialer.demand();
+      const side = dialer.demand();
       countGarbage(message.payload.length);
       lastBytes = message.payload.length;
-      return outlet.send(message, address);
+      return side.send(message, address);
     },
     async stop(deadline: AbortSignal): Promise<void> {
       await settledOrAborted(dialer.current?.drained(), deadline);

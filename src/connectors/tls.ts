@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { resolve } from 'node:path';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { readConfiguredFile } from '../system/configured-file.ts';
+import { readConfiguredFile } from '../platform/configured-file.ts';
 import type { Credentials } from './credentials.ts';
 import type { Path, Report } from './spec.ts';
 import type { TlsConfig } from './tls-schema.ts';

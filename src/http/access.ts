@@ -30,7 +30,7 @@ export function includesKey(offered: readonly string[], key: string | undefined)
 }
 
 /** Decides who may call what. It lives through reloads, so that open streams can be judged again. */
-export class Gate {
+export class AccessControl {
   http: HttpConfig | undefined;
   adminKeyFallback: string | undefined;
   readonly authenticators = new Set<Authenticator>();

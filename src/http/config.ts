@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { address, apiKey, choice } from '../config/fields.ts';
+import { address, apiKey, choice } from '../core/fields.ts';
 
 /** A YAML list, or GoBridge's comma-separated text. */
 function list(item: z.ZodType<string, string>): z.ZodType<string[], unknown> {

@@ -1,14 +1,14 @@
 import type { Logger } from 'pino';
 import { StoreFullError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { throttled } from '../system/log.ts';
-import type { Gate } from './access.ts';
+import { throttled } from '../platform/log.ts';
+import type { AccessControl } from './access.ts';
 import { Bodies } from './bodies.ts';
 import { type Caller, type Endpoint, HttpError, type Reply, type Request } from './endpoint.ts';
 import type { Exchange, HeaderValues, RequestHead } from './engine.ts';
-import type { Outlet } from './outlet.ts';
-import { type Destination, errorReply, sendReply } from './replies.ts';
-import type { Match } from './router.ts';
+import type { OpenResponse } from './open-response.ts';
+import type { Match } from './path-table.ts';
+import { errorReply, type ReplyTarget, sendReply } from './replies.ts';
 
 const DEFAULT_MAX_BODY_BYTES = 64 * 1024;
 const MAX_TARGET_BYTES = 32 * 1024;
@@ -61,17 +61,17 @@ class IncomingRequest implements Request {
 /** Takes a request from an engine through the access rules to its endpoint, and the reply back. */
 export class Dispatcher {
   /** The responses that are still being written. */
-  readonly outlets = new Set<Outlet>();
+  readonly responses = new Set<OpenResponse>();
   /** The handlers that have not answered yet. */
   readonly unanswered = new Set<Promise<void>>();
-  readonly #gate: Gate;
+  readonly #access: AccessControl;
   readonly #log: ReturnType<typeof throttled>;
   readonly #bodies = new Bodies();
   readonly #requests: Counter;
   readonly #denied: Counter;
 
-  constructor(gate: Gate, log: Logger, metrics: Metrics) {
-    this.#gate = gate;
+  constructor(accessControl: AccessControl, log: Logger, metrics: Metrics) {
+    this.#access = accessControl;
     this.#log = throttled(log);
     this.#requests = metrics.counter('http_requests_total', 'HTTP requests received.');
     this.#denied = metrics.counter('http_denied_total', 'HTTP requests refused for their key, Origin or Host.');
@@ -79,7 +79,7 @@ export class Dispatcher {
 
   dispatch(head: RequestHead, exchange: Exchange, find: (path: string) => readonly Match[]): void {
     this.#requests.value++;
-    const to: Destination = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head) };
+    const to: ReplyTarget = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head) };
     try {
       if (head.path.length + head.query.length > MAX_TARGET_BYTES) {
         throw new HttpError(414, `the URL is longer than the limit of ${MAX_TARGET_BYTES} bytes`);
@@ -91,22 +91,22 @@ export class Dispatcher {
   }
 
   #headersFor({ headers: { origin } }: RequestHead): HeaderValues {
-    const origins = this.#gate.http?.cors_origins;
+    const origins = this.#access.http?.cors_origins;
     if (!origins?.length) return COMMON_HEADERS;
     if (origin === undefined || !origins.includes(origin)) return { ...COMMON_HEADERS, Vary: 'Origin' };
     const cors = { 'Access-Control-Allow-Origin': origin, 'Access-Control-Expose-Headers': 'Retry-After' };
     return { ...COMMON_HEADERS, ...cors, Vary: 'Origin' };
   }
 
-  #route(head: RequestHead, matches: readonly Match[], to: Destination): void {
+  #route(head: RequestHead, matches: readonly Match[], to: ReplyTarget): void {
     if (matches.length === 0) throw new HttpError(404, 'no such path');
     if (head.method === 'OPTIONS' && 'Access-Control-Allow-Origin' in to.headers) {
       const headers = { ...PREFLIGHT_HEADERS, 'Access-Control-Allow-Methods': methodsOf(matches) };
-      sendReply({ status: 204, headers }, to, this.outlets);
+      sendReply({ status: 204, headers }, to, this.responses);
       return;
     }
     const query = new URLSearchParams(head.query);
-    const caller = this.#gate.identify(head, query);
+    const caller = this.#access.identify(head, query);
     const method = to.headOnly ? 'GET' : head.method;
     const match = matches.find(({ endpoint }) => endpoint.method === method);
     if (!match) {
@@ -125,15 +125,15 @@ export class Dispatcher {
     else this.#bodies.read(head, to.exchange, endpoint.maxBodyBytes ?? DEFAULT_MAX_BODY_BYTES, answer);
   }
 
-  #answer(endpoint: Endpoint, request: Request, head: RequestHead, to: Destination): void {
+  #answer(endpoint: Endpoint, request: Request, head: RequestHead, to: ReplyTarget): void {
     try {
       const reply = endpoint.handle(request);
       if (!(reply instanceof Promise)) {
-        sendReply(reply, to, this.outlets);
+        sendReply(reply, to, this.responses);
         return;
       }
       const answered: Promise<void> = reply
-        .then((late) => sendReply(late, to, this.outlets))
+        .then((late) => sendReply(late, to, this.responses))
         .catch((error: unknown) => this.#fail(error, head, to))
         .finally(() => this.unanswered.delete(answered));
       this.unanswered.add(answered);
@@ -143,7 +143,7 @@ export class Dispatcher {
   }
 
   /** Logs the path and never the query, which may hold a key. */
-  #fail(error: unknown, { method, path }: RequestHead, to: Destination): void {
+  #fail(error: unknown, { method, path }: RequestHead, to: ReplyTarget): void {
     let reply: Reply;
     if (error instanceof HttpError) {
       reply = errorReply(error);
@@ -158,7 +158,7 @@ export class Dispatcher {
       this.#log.warn('failed', { method, path, err: error }, 'HTTP request failed');
       reply = errorReply(new HttpError(500, 'internal error; the log has the cause'));
     }
-    if (to.exchange.watcher && this.outlets.has(to.exchange.watcher as Outlet)) to.exchange.abort();
-    else sendReply(reply, to, this.outlets);
+    if (to.exchange.watcher && this.responses.has(to.exchange.watcher as OpenResponse)) to.exchange.abort();
+    else sendReply(reply, to, this.responses);
   }
 }

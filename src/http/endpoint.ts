@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import type { Outlet } from './outlet.ts';
+import type { OpenResponse } from './open-response.ts';
 
 /**
  * Who may call: anyone, the monitor or admin key, or the admin key. `{ key }` is a part's own key, which `?token=` may
@@ -37,7 +37,7 @@ export interface Reply {
   readonly json?: unknown;
   readonly body?: string | Buffer | Readable;
   /** For a body with no planned end: called as soon as the head is written. */
-  readonly open?: (outlet: Outlet) => void;
+  readonly open?: (response: OpenResponse) => void;
 }
 
 export interface Endpoint {

@@ -1,5 +1,5 @@
 import type { Address } from '../core/address.ts';
-import type { Listener } from '../system/listeners.ts';
+import type { Listener } from '../platform/listeners.ts';
 
 /** A request's line and headers together. */
 export const MAX_HEAD_BYTES = 64 * 1024;

@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import type { HttpError, Reply } from './endpoint.ts';
 import type { Exchange, HeaderValues } from './engine.ts';
-import { Outlet } from './outlet.ts';
+import { OpenResponse } from './open-response.ts';
 
 const NO_BYTES = Buffer.alloc(0);
 const JSON_HEADERS = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' };
@@ -32,27 +32,27 @@ function headersOf(...layers: (HeaderValues | undefined)[]): HeaderValues {
   return last.merged;
 }
 
-function pipe(body: Readable, outlet: Outlet): void {
+function pipe(body: Readable, response: OpenResponse): void {
   let ended = false;
-  const drained = (): void => void (ended ? outlet.end() : body.resume());
-  outlet.user = { drained, closed: () => body.destroy() };
-  body.on('data', (chunk: Buffer | string) => outlet.write(NO_BYTES, Buffer.from(chunk)) || body.pause());
-  body.on('error', () => outlet.abort());
+  const drained = (): void => void (ended ? response.end() : body.resume());
+  response.user = { drained, closed: () => body.destroy() };
+  body.on('data', (chunk: Buffer | string) => response.write(NO_BYTES, Buffer.from(chunk)) || body.pause());
+  body.on('error', () => response.abort());
   body.on('end', () => {
     ended = true;
-    if (!outlet.blocked) outlet.end();
+    if (!response.blocked) response.end();
   });
 }
 
-export interface Destination {
+export interface ReplyTarget {
   readonly exchange: Exchange;
   readonly headOnly: boolean;
   /** Headers that every reply to this request carries. */
   readonly headers: HeaderValues;
 }
 
-/** A response that outlasts this call is a member of `outlets` until it is over. */
-export function sendReply(reply: Reply, to: Destination, outlets: Set<Outlet>): void {
+/** A response that outlasts this call is a member of `responses` until it is over. */
+export function sendReply(reply: Reply, to: ReplyTarget, responses: Set<OpenResponse>): void {
   const { exchange } = to;
   const { status = 200, json, open } = reply;
   const body = json === undefined ? reply.body : `${JSON.stringify(json)}\n`;
@@ -63,9 +63,9 @@ export function sendReply(reply: Reply, to: Destination, outlets: Set<Outlet>): 
     exchange.respond(status, headers);
   } else if (open || readable) {
     exchange.begin(status, headers);
-    const outlet = new Outlet(exchange, outlets);
-    if (readable) pipe(readable, outlet);
-    else open?.(outlet);
+    const response = new OpenResponse(exchange, responses);
+    if (readable) pipe(readable, response);
+    else open?.(response);
   } else {
     exchange.respond(status, headers, (body as string | Buffer | undefined) ?? '');
   }

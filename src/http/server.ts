@@ -7,17 +7,17 @@ import type { Change, Service } from '../core/contracts.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { settledOrAborted } from '../core/waiting.ts';
-import { readConfiguredFile } from '../system/configured-file.ts';
-import { Listeners } from '../system/listeners.ts';
-import { type Authenticator, Gate } from './access.ts';
+import { readConfiguredFile } from '../platform/configured-file.ts';
+import { Listeners } from '../platform/listeners.ts';
+import { limitUnsentBytes } from '../platform/unsent-limit.ts';
+import { AccessControl, type Authenticator } from './access.ts';
 import { isServedBy, type ListenerName, listenerAddresses } from './addresses.ts';
 import type { HttpConfig } from './config.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { type Endpoint, HttpError, wantsEventStream } from './endpoint.ts';
 import type { Certificate, Engine, Handler, HttpListener } from './engine.ts';
 import { nodeEngine } from './node-engine.ts';
-import { type Match, Router } from './router.ts';
-import { limitUnsentBytes } from './unsent-limit.ts';
+import { type Match, PathTable } from './path-table.ts';
 import { loadUws } from './uws-binary.ts';
 import { uwsEngine } from './uws-engine.ts';
 
@@ -57,16 +57,16 @@ export class HttpServer implements Service<HttpSetup> {
   /** Whether the listeners speak TLS. */
   secure = false;
   readonly #log: Logger;
-  readonly #gate = new Gate();
+  readonly #access = new AccessControl();
   readonly #dispatcher: Dispatcher;
   readonly #listeners = new Listeners();
   /** Every listener that may still have connections, with the key that asked for it. */
   readonly #opened = new Map<HttpListener, ListenerName>();
-  #router: Router | undefined;
+  #paths: PathTable | undefined;
 
   constructor({ log, metrics }: { log: Logger; metrics: Metrics }) {
     this.#log = log;
-    this.#dispatcher = new Dispatcher(this.#gate, log, metrics);
+    this.#dispatcher = new Dispatcher(this.#access, log, metrics);
   }
 
   /** Where `http.listen` is bound. */
@@ -85,25 +85,25 @@ export class HttpServer implements Service<HttpSetup> {
 
   /** The admin key while the config names none. */
   get adminKeyFallback(): string | undefined {
-    return this.#gate.adminKeyFallback;
+    return this.#access.adminKeyFallback;
   }
 
   set adminKeyFallback(key: string | undefined) {
-    this.#gate.adminKeyFallback = key;
+    this.#access.adminKeyFallback = key;
   }
 
   addAuthenticator(authenticator: Authenticator): void {
-    this.#gate.authenticators.add(authenticator);
+    this.#access.authenticators.add(authenticator);
   }
 
   /** Ends the open streams of callers who would no longer be let in. Call it after revoking a login or key. */
   recheck(): void {
-    for (const outlet of this.#dispatcher.outlets) outlet.user?.recheck?.();
+    for (const response of this.#dispatcher.responses) response.user?.recheck?.();
   }
 
   async prepare(setup: HttpSetup): Promise<Change> {
     const { http } = setup;
-    const router = new Router(setup.endpoints);
+    const paths = new PathTable(setup.endpoints);
     const certificate = await readCertificate(setup);
     const engine = chooseEngine(http);
     const listeners = await this.#listeners.prepare(
@@ -119,8 +119,8 @@ export class HttpServer implements Service<HttpSetup> {
       if (engine.name !== this.engine) this.#log.info({ engine: engine.name }, 'HTTP engine chosen');
       this.engine = engine.name;
       this.secure = certificate !== undefined;
-      this.#router = router;
-      this.#gate.http = http;
+      this.#paths = paths;
+      this.#access.http = http;
       // A listener that has moved or gained TLS must not go on serving those who reached it the old way.
       const retired = [...this.#opened].flatMap(([one, name]) => (one === this.#listeners.get(name) ? [] : one));
       if (retired.length > 0) void this.#disconnect(retired, AbortSignal.timeout(RETIRE_MS));
@@ -155,13 +155,13 @@ export class HttpServer implements Service<HttpSetup> {
 
   #handlerFor(listener: ListenerName): Handler {
     const find = (path: string): Match[] => {
-      if (!this.#router) throw new HttpError(503, 'the gateway is starting', { 'Retry-After': '1' });
+      if (!this.#paths) throw new HttpError(503, 'the gateway is starting', { 'Retry-After': '1' });
       const hasAdminListener = this.#listeners.get('http.admin_addr') !== undefined;
-      return this.#router.find(path).filter(({ endpoint }) => isServedBy(listener, endpoint, hasAdminListener));
+      return this.#paths.find(path).filter(({ endpoint }) => isServedBy(listener, endpoint, hasAdminListener));
     };
     return (head, exchange) => {
       // An EventSource tries again after a lost connection, and never after a 503.
-      if (!this.#router && wantsEventStream(head.headers.accept)) exchange.abort();
+      if (!this.#paths && wantsEventStream(head.headers.accept)) exchange.abort();
       else this.#dispatcher.dispatch(head, exchange, find);
     };
   }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { choice } from '../config/fields.ts';
+import { choice } from '../core/fields.ts';
 import { PatternError } from './budget.ts';
 import { compileField, OPERATORS, type Operator } from './conditions.ts';
 

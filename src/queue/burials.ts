@@ -1,7 +1,7 @@
 import { describeError } from '../core/errors.ts';
 import { Fifo } from '../core/fifo.ts';
-import type { Entry } from './backlog.ts';
 import type { Group } from './group.ts';
+import type { Entry } from './group-progress.ts';
 
 /** One nack can reject a thousand messages of the largest size, and each is in memory until its flush. */
 const MAX_UNFLUSHED_BYTES = 2 << 20;

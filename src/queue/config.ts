@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, choice, duration } from '../config/fields.ts';
+import { byteSize, choice, duration } from '../core/fields.ts';
 import { groupName, queueName } from './name-schemas.ts';
 
 const visibilityTimeout = duration({ min: 10 }).describe(

@@ -1,8 +1,8 @@
 import { backoffDelay } from '../core/backoff.ts';
 import { RejectedError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { Backlog, type Entry, type Offer } from './backlog.ts';
 import { Burials } from './burials.ts';
+import { type Entry, GroupProgress, type Offer } from './group-progress.ts';
 import { type Consumer, Member } from './member.ts';
 import type { Policy, Queue } from './queue.ts';
 import type { GroupRecord, Position } from './stored.ts';
@@ -19,7 +19,7 @@ export type Lifetime = 'named' | 'session' | 'connection';
 export class Group {
   readonly queue: Queue;
   readonly name: string;
-  readonly backlog: Backlog;
+  readonly backlog: GroupProgress;
   readonly members: Member[] = [];
   /** Messages before this were stored by an earlier run, which may have delivered them. */
   uncertainBefore = 0;
@@ -42,7 +42,7 @@ export class Group {
     this.queue = queue;
     this.name = name;
     this.lifetime = lifetime;
-    this.backlog = new Backlog(queue.log, position);
+    this.backlog = new GroupProgress(queue.log, position);
     const metrics = queue.metrics.child({ group: name });
     metrics.gauge('queue_group_lag', 'Messages that the group has not settled.', () => this.backlog.size);
     metrics.gauge('queue_group_in_flight', 'Messages that members hold.', () => this.inFlight);

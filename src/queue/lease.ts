@@ -1,4 +1,4 @@
-import type { Entry } from './backlog.ts';
+import type { Entry } from './group-progress.ts';
 import type { Member } from './member.ts';
 
 /** One delivery of one message. One that has timed out can still be settled, until another member is given it. */

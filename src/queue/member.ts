@@ -1,5 +1,5 @@
-import type { Entry, Offer } from './backlog.ts';
 import type { Group } from './group.ts';
+import type { Entry, Offer } from './group-progress.ts';
 import { Lease } from './lease.ts';
 import type { Stored } from './stored.ts';
 

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { steadyNow } from '../core/clock.ts';
 import type { Message } from '../core/message.ts';
 import type { Metrics } from '../core/metrics.ts';
-import { type ThrottledLog, throttled } from '../system/log.ts';
+import { type ThrottledLog, throttled } from '../platform/log.ts';
 import { type Cap, LogCap } from './log-cap.ts';
 import { mergeLogs, skipEntries } from './log-merge.ts';
 import { decodeMessage, encodeMessage } from './message-codec.ts';

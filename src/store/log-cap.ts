@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { type ThrottledLog, throttled } from '../system/log.ts';
+import { type ThrottledLog, throttled } from '../platform/log.ts';
 import { refuse } from './committer.ts';
 import type { DurableLog } from './durable-log.ts';
 import { mergeLogs } from './log-merge.ts';

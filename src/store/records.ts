@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import type { Transaction } from 'lmdb';
-import { countGarbage } from '../system/buffer-garbage.ts';
+import { countGarbage } from '../platform/buffer-garbage.ts';
 import type { Database } from './lmdb.ts';
 import { type Key, Overlay } from './overlay.ts';
 

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { throttled } from '../system/log.ts';
+import { throttled } from '../platform/log.ts';
 import { Committer } from './committer.ts';
 import { DurableLog } from './durable-log.ts';
 import { type DiskState, LmdbDisk } from './lmdb-disk.ts';

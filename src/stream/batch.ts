@@ -1,4 +1,4 @@
-import { WRITE_BYTES, writeLimit } from '../http/outlet.ts';
+import { WRITE_BYTES, writeLimit } from '../http/open-response.ts';
 import { copyBytes, type Frame } from './frame.ts';
 
 /** A snapshot event has no id: a reader that loses the connection half way must not resume from there. */

@@ -1,5 +1,5 @@
 import type { Caller } from '../http/endpoint.ts';
-import type { Outlet, OutletUser } from '../http/outlet.ts';
+import type { OpenResponse, ResponseOwner } from '../http/open-response.ts';
 import type { Batch } from './batch.ts';
 import { lastSequence } from './event-ids.ts';
 import { pin } from './frame.ts';
@@ -14,40 +14,40 @@ export interface ConnectionOptions {
   readonly signalsReady: boolean;
   /** Whether the client keeps each write to itself until the next one begins. */
   readonly readsAhead: boolean;
-  onClose(connection: Connection): void;
+  onClose(connection: SseConnection): void;
 }
 
 /** One open response: its place in its streams' counts, its heartbeats and its right to stay. */
-export class Connection implements Target, OutletUser {
+export class SseConnection implements Target, ResponseOwner {
   /** Its own, or its group's. */
   reader: Reader | undefined;
-  readonly #outlet: Outlet;
+  readonly #response: OpenResponse;
   readonly #options: ConnectionOptions;
   /** The stream with the shortest heartbeat interval. */
   #pacemaker: Stream;
 
-  constructor(outlet: Outlet, options: ConnectionOptions) {
-    this.#outlet = outlet;
+  constructor(response: OpenResponse, options: ConnectionOptions) {
+    this.#response = response;
     this.#options = options;
     this.#pacemaker = this.#followSettings();
-    outlet.user = this;
-    outlet.filler = FILLER;
+    response.user = this;
+    response.filler = FILLER;
     for (const stream of options.streams) stream.addConnection(this);
     this.notify(opening());
   }
 
   get blocked(): boolean {
-    return this.#outlet.blocked;
+    return this.#response.blocked;
   }
 
   send({ bytes, large }: Batch): void {
-    if (this.#outlet.write(bytes, large)) this.#push();
+    if (this.#response.write(bytes, large)) this.#push();
     else if (large) pin(large);
   }
 
   /** Writes something that a blocked reader can do without. */
   notify(text: string): void {
-    if (!this.blocked && this.#outlet.write(Buffer.from(text))) this.#push();
+    if (!this.blocked && this.#response.write(Buffer.from(text))) this.#push();
   }
 
   ready(position: number): void {
@@ -82,18 +82,18 @@ export class Connection implements Target, OutletUser {
 
   end(): void {
     if (!this.reader) return;
-    if (this.blocked) this.#outlet.abort();
-    else this.#outlet.end();
+    if (this.blocked) this.#response.abort();
+    else this.#response.end();
     this.closed(false);
   }
 
   #push(): void {
-    if (this.#options.readsAhead) this.#outlet.write(FILLER);
+    if (this.#options.readsAhead) this.#response.write(FILLER);
   }
 
   #followSettings(): Stream {
     const { streams } = this.#options;
-    this.#outlet.stallMs = Math.min(...streams.map(({ settings }) => settings.write_timeout));
+    this.#response.stallMs = Math.min(...streams.map(({ settings }) => settings.write_timeout));
     return streams.reduce((a, b) => (b.settings.heartbeat_interval < a.settings.heartbeat_interval ? b : a));
   }
 }

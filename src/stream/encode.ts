@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
+import { documentIsJson, seen, textStart } from '../core/json-syntax.ts';
 import { type Message, NO_HEADERS } from '../core/message.ts';
 import { ID_PREFIX } from './event-ids.ts';
 import type { Frame } from './frame.ts';
-import { documentIsJson, seen, textStart } from './json-syntax.ts';
 
 /** Where a frame goes. */
 export interface FrameSpace {

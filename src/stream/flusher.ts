@@ -1,4 +1,4 @@
-import { WRITE_BYTES } from '../http/outlet.ts';
+import { WRITE_BYTES } from '../http/open-response.ts';
 import type { Audience } from './audience.ts';
 import { Slice } from './catch-up.ts';
 import { lastSequence } from './event-ids.ts';

@@ -1,6 +1,6 @@
 import type { Audience } from './audience.ts';
 import { Batch } from './batch.ts';
-import type { Connection } from './connection.ts';
+import type { SseConnection } from './connection.ts';
 import { lastSequence } from './event-ids.ts';
 import type { Frame } from './frame.ts';
 import { gap } from './notices.ts';
@@ -12,7 +12,7 @@ const share = new Batch();
 export class Group implements Target {
   readonly reader: Reader;
   /** In the order of their next turns. */
-  readonly #members = new Set<Connection>();
+  readonly #members = new Set<SseConnection>();
 
   constructor(audience: Audience) {
     this.reader = new Reader(audience, this);
@@ -25,7 +25,7 @@ export class Group implements Target {
   }
 
   /** A member cannot resume: what it missed went to the others, or was lost with its connection. */
-  add(member: Connection, resuming: boolean): void {
+  add(member: SseConnection, resuming: boolean): void {
     member.reader = this.reader;
     this.#members.add(member);
     if (resuming) {
@@ -36,14 +36,14 @@ export class Group implements Target {
     this.reader.resume();
   }
 
-  remove(member: Connection): void {
+  remove(member: SseConnection): void {
     this.#members.delete(member);
   }
 
   ready(): void {}
 
   send({ frames, multiplexed }: Batch): void {
-    const free: Connection[] = [];
+    const free: SseConnection[] = [];
     for (const member of this.#members) {
       if (free.length === frames.length) break;
       if (!member.blocked) free.push(member);

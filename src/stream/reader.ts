@@ -1,12 +1,12 @@
-import { writeLimit } from '../http/outlet.ts';
+import { writeLimit } from '../http/open-response.ts';
 import type { Audience } from './audience.ts';
-import { Backlog, type Cursor } from './backlog.ts';
 import { type Batch, batch } from './batch.ts';
 import { type Laggard, type Slice, scheduleCatchUp } from './catch-up.ts';
 import { lastSequence, parseEventId } from './event-ids.ts';
 import { type Frame, noticeFrame } from './frame.ts';
 import { Newest } from './newest.ts';
 import { type GapReason, gap } from './notices.ts';
+import { type Cursor, ReplayPosition } from './replay-position.ts';
 import { indexAfter } from './ring.ts';
 import { selects } from './selection.ts';
 import type { Stream } from './stream.ts';
@@ -43,7 +43,7 @@ export class Reader implements Laggard {
   readonly audience: Audience;
   readonly #target: Target;
   #runs: Run[] | undefined;
-  #backlog: Backlog | undefined;
+  #position: ReplayPosition | undefined;
   /** What a throttled reader has gathered from its backlog. */
   #gathered: Newest | undefined;
   #wantsSnapshot = false;
@@ -56,7 +56,7 @@ export class Reader implements Laggard {
   }
 
   get behind(): boolean {
-    return this.#backlog !== undefined || this.#runs !== undefined;
+    return this.#position !== undefined || this.#runs !== undefined;
   }
 
   start(lastEventId: string | undefined, snapshot: boolean): void {
@@ -67,8 +67,8 @@ export class Reader implements Laggard {
       return;
     }
     const id = lastEventId === undefined ? undefined : parseEventId(lastEventId);
-    const backlog = new Backlog(this.audience.streams, typeof id === 'number' ? id : lastSequence());
-    this.#backlog = backlog;
+    const backlog = new ReplayPosition(this.audience.streams, typeof id === 'number' ? id : lastSequence());
+    this.#position = backlog;
     if (typeof id === 'string') this.#announceGap('unknown_id', undefined);
     const unplaced = typeof id === 'number' ? backlog.overtaken() : backlog.cursors;
     for (const cursor of unplaced) {
@@ -82,7 +82,7 @@ export class Reader implements Laggard {
 
   stop(): void {
     this.audience.leave(this);
-    this.#runs = this.#backlog = this.#gathered = this.#snapshotsDue = undefined;
+    this.#runs = this.#position = this.#gathered = this.#snapshotsDue = undefined;
   }
 
   /** From the audience, while live. */
@@ -107,7 +107,7 @@ export class Reader implements Laggard {
 
   fallBehind(after: number): void {
     this.audience.leave(this);
-    this.#backlog = new Backlog(this.audience.streams, Math.max(after, this.position));
+    this.#position = new ReplayPosition(this.audience.streams, Math.max(after, this.position));
     this.resume();
   }
 
@@ -123,7 +123,7 @@ export class Reader implements Laggard {
     batch.reset(this.audience.multiplexed, Math.min(writeLimit(), CATCH_UP_BYTES));
     if (this.#runs) this.#fillFromRun(this.#runs, slice);
     else if (this.#snapshotsDue) this.#queueSnapshots(this.#snapshotsDue);
-    else if (this.#backlog) this.#fillFromBacklog(this.#backlog, slice);
+    else if (this.#position) this.#fillFromBacklog(this.#position, slice);
     if (batch.frames.length > 0) this.#target.send(batch);
     if (this.#target.blocked) return false;
     if (!this.behind) this.#announceReady();
@@ -178,7 +178,7 @@ export class Reader implements Laggard {
     if (runs.length === 0) this.#runs = undefined;
   }
 
-  #fillFromBacklog(backlog: Backlog, slice: Slice): void {
+  #fillFromBacklog(backlog: ReplayPosition, slice: Slice): void {
     const overtaken = backlog.overtaken();
     if (overtaken.length > 0) {
       this.#skipToNow(overtaken);
@@ -213,7 +213,7 @@ export class Reader implements Laggard {
   }
 
   #goLive(): void {
-    this.#backlog = undefined;
+    this.#position = undefined;
     this.position = lastSequence();
     this.audience.join(this);
   }

@@ -1,9 +1,9 @@
 import type { Logger } from 'pino';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { type ThrottledLog, throttled } from '../system/log.ts';
+import { type ThrottledLog, throttled } from '../platform/log.ts';
 import type { Audience } from './audience.ts';
-import type { Connection } from './connection.ts';
+import type { SseConnection } from './connection.ts';
 import { encodeFrame } from './encode.ts';
 import { nextSequence } from './event-ids.ts';
 import { FilterIndex } from './filter-index.ts';
@@ -28,7 +28,7 @@ export class Stream {
   readonly ring: Ring;
   readonly snapshot: Snapshot;
   readonly audiences = new FilterIndex<Audience>();
-  readonly connections = new Set<Connection>();
+  readonly connections = new Set<SseConnection>();
   readonly counters: Readonly<Record<'events' | 'gaps' | 'stalled' | 'refused' | 'forgotten', Counter>>;
   settings: StreamSettings;
   onReadersChange: (() => void) | undefined;
@@ -101,13 +101,13 @@ export class Stream {
     this.#flusher.flushAll();
   }
 
-  addConnection(connection: Connection): void {
+  addConnection(connection: SseConnection): void {
     this.connections.add(connection);
     if (this.connections.size === 1) this.#timeHeartbeats();
     this.onReadersChange?.();
   }
 
-  removeConnection(connection: Connection, stalled: boolean): void {
+  removeConnection(connection: SseConnection, stalled: boolean): void {
     this.connections.delete(connection);
     if (this.connections.size === 0) this.#timeHeartbeats();
     this.onReadersChange?.();

@@ -1,7 +1,7 @@
 import { HttpError, type Reply, type Request, wantsEventStream } from '../http/endpoint.ts';
-import type { Outlet } from '../http/outlet.ts';
+import type { OpenResponse } from '../http/open-response.ts';
 import { Audience } from './audience.ts';
-import { Connection } from './connection.ts';
+import { SseConnection } from './connection.ts';
 import { Group } from './group.ts';
 import { busy } from './notices.ts';
 import { Reader } from './reader.ts';
@@ -46,7 +46,7 @@ class Membership {
     for (const stream of audience.streams) stream.audiences.add(audience);
   }
 
-  add(connection: Connection, lastEventId: string | undefined, snapshot: boolean): void {
+  add(connection: SseConnection, lastEventId: string | undefined, snapshot: boolean): void {
     this.#connections++;
     if (this.#group) {
       this.#group.add(connection, lastEventId !== undefined);
@@ -56,7 +56,7 @@ class Membership {
     connection.reader.start(lastEventId, snapshot);
   }
 
-  readonly remove = (connection: Connection): void => {
+  readonly remove = (connection: SseConnection): void => {
     this.#connections--;
     this.#group?.remove(connection);
     if (!this.#group || this.#connections === 0) connection.reader?.stop();
@@ -87,7 +87,7 @@ export class Subscriptions {
     // A browser that reconnects repeats its URL, so the header is the later word.
     const lastEventId = request.header('last-event-id') || query.get('last_event_id') || undefined;
     const readsAhead = READS_AHEAD.test(request.header('user-agent') ?? '');
-    const open = (outlet: Outlet): void => {
+    const open = (response: OpenResponse): void => {
       const membership = this.#membership(streams, selection, multiplexed);
       const options = {
         streams: membership.audience.streams,
@@ -96,7 +96,7 @@ export class Subscriptions {
         readsAhead,
         onClose: membership.remove,
       };
-      membership.add(new Connection(outlet, options), lastEventId, snapshot);
+      membership.add(new SseConnection(response, options), lastEventId, snapshot);
     };
     return { headers: SSE_HEADERS, open };
   }

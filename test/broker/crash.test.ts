@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { FlushPacer } from '../../src/core/flush-pacer.ts';
 import { Message } from '../../src/core/message.ts';
-import { NO_PROPERTIES } from '../../src/mqtt/properties.ts';
+import { NO_PROPERTIES } from '../../src/protocol/mqtt/properties.ts';
 import { persistent, startBroker, until } from './support.ts';
 
 const RETAIN = { retain: true };

@@ -7,7 +7,7 @@ import { Delivery } from '../../src/broker/state/delivery.ts';
 import { Publication } from '../../src/broker/state/publication.ts';
 import { Message } from '../../src/core/message.ts';
 import { matchesTopic } from '../../src/match/topic.ts';
-import { NO_PROPERTIES } from '../../src/mqtt/properties.ts';
+import { NO_PROPERTIES } from '../../src/protocol/mqtt/properties.ts';
 import { startBroker } from './support.ts';
 
 /**

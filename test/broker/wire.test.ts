@@ -5,10 +5,10 @@ import fc from 'fast-check';
 import { generate } from 'mqtt-packet';
 import { expect, onTestFinished, test } from 'vitest';
 import { Message } from '../../src/core/message.ts';
-import { publishFrame } from '../../src/mqtt/frame.ts';
-import { Output } from '../../src/mqtt/output.ts';
-import { ownBytes, PacketReader } from '../../src/mqtt/packet-reader.ts';
-import { idleDescriptor, readInto, writeNow } from '../../src/mqtt/socket-internals.ts';
+import { idleDescriptor, readInto, writeNow } from '../../src/platform/socket-internals.ts';
+import { publishFrame } from '../../src/protocol/mqtt/encoded-packet.ts';
+import { Output } from '../../src/protocol/mqtt/output.ts';
+import { ownBytes, PacketReader } from '../../src/protocol/mqtt/packet-reader.ts';
 import { until } from './support.ts';
 
 async function socketPair() {

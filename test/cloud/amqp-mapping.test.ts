@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import rhea from 'rhea';
 import { describe, expect, test } from 'vitest';
-import { fromAmqp10, toAmqp10 } from '../../src/amqp/amqp10.ts';
-import { fromAmqp091, toAmqp091Properties } from '../../src/amqp/amqp091.ts';
-import { HEADER } from '../../src/amqp/headers.ts';
 import { parseBrokerUrl } from '../../src/connectors/amqp/broker-url.ts';
 import { steadyNow } from '../../src/core/clock.ts';
 import { Message } from '../../src/core/message.ts';
+import { fromAmqp10, toAmqp10 } from '../../src/protocol/amqp/amqp10.ts';
+import { fromAmqp091, toAmqp091Properties } from '../../src/protocol/amqp/amqp091.ts';
+import { HEADER } from '../../src/protocol/amqp/headers.ts';
 
 const text = (minLength = 0, maxLength = 20) => fc.string({ unit: 'binary', minLength, maxLength });
 const messages = fc

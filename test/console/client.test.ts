@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { type ConnectOptions, connect, type StreamMessage } from '../../src/client/index.ts';
+import { type ConnectOptions, connect, type StreamMessage } from '../../src/web/client/index.ts';
 import { shippedConfig, startGateway } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { cleanUp } from '../support/scratch.ts';

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Series } from '../../src/console/data/series.ts';
-import { noteReport, silenceLimit } from '../../src/console-api/cadence.ts';
-import { History } from '../../src/console-api/history.ts';
-import { RecentTopics } from '../../src/console-api/recent-topics.ts';
+import { noteReport, silenceLimit } from '../../src/features/console/cadence.ts';
+import { History } from '../../src/features/console/history.ts';
+import { RecentTopics } from '../../src/features/console/recent-topics.ts';
+import { Series } from '../../src/web/console/data/series.ts';
 import { message } from '../match/samples.ts';
 
 const SEED = { seed: 1883, numRuns: 100 };

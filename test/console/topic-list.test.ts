@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { summarize } from '../../src/console/data/payload.ts';
-import { buildTree, visibleRows } from '../../src/console/data/topic-tree.ts';
+import { summarize } from '../../src/web/console/data/payload.ts';
+import { buildTree, visibleRows } from '../../src/web/console/data/topic-tree.ts';
 
 test('levels that offer no choice share a row, and every topic keeps its own', () => {
   const rows = visibleRows(

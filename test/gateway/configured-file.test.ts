@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { readConfiguredFile } from '../../src/system/configured-file.ts';
+import { readConfiguredFile } from '../../src/platform/configured-file.ts';
 import { scratchDir } from '../support/scratch.ts';
 
 async function read(content) {

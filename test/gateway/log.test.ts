@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { hideSecrets, maskSecrets, throttled } from '../../src/system/log.ts';
+import { hideSecrets, maskSecrets, throttled } from '../../src/platform/log.ts';
 
 test('a secret that holds another is masked whole, also as JSON spells it', () => {
   const secrets = ['hunter2', 'hunter2-and-"more"'];

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { Endpoint } from '../../src/http/endpoint.ts';
-import type { Outlet } from '../../src/http/outlet.ts';
+import type { OpenResponse } from '../../src/http/open-response.ts';
 import { waitFor } from '../support/wait.ts';
 import { call, ENGINES, serve } from './harness.ts';
 
@@ -39,14 +39,14 @@ function unsentBytes(port: number) {
 
 describe.each(ENGINES)('the %s engine', (engine) => {
   test.runIf(process.platform === 'linux')('the kernel holds little for a frozen reader', async () => {
-    let outlet: Outlet | undefined;
-    const open = (opened: Outlet) => {
-      outlet = opened;
+    let response: OpenResponse | undefined;
+    const open = (opened: OpenResponse) => {
+      response = opened;
       opened.write(Buffer.alloc(0), Buffer.alloc(16 * MIB));
     };
     const { port, logs } = await serve(engine, [{ ...metrics, handle: () => ({ open }) }]);
     send(port, 'GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n').socket.pause();
-    await waitFor(() => outlet?.blocked);
+    await waitFor(() => response?.blocked);
     expect(unsentBytes(port)).toBeGreaterThan(0);
     expect(unsentBytes(port)).toBeLessThan(MIB / 2);
     expect(logs.join()).not.toContain('frozen');

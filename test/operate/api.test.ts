@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect, test } from 'vitest';
-import { BODIES } from '../../src/admin/bodies.ts';
-import { LoopDelay } from '../../src/admin/process-metrics.ts';
-import { renderMetrics } from '../../src/admin/prometheus.ts';
 import { Metrics } from '../../src/core/metrics.ts';
+import { BODIES } from '../../src/features/admin/bodies.ts';
+import { LoopDelay } from '../../src/features/admin/process-metrics.ts';
+import { renderMetrics } from '../../src/features/admin/prometheus.ts';
 import { ADMIN_KEY, type Loose, runCli, startGateway } from '../support/gateway.ts';
 import { freePort } from '../support/server-process.ts';
 import { openStream } from '../support/sse.ts';

@@ -2,8 +2,8 @@ import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'n
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { createBackup } from '../../src/operate/backup.ts';
-import { unpackBackup } from '../../src/operate/backup-format.ts';
+import { createBackup } from '../../src/app/backup/create.ts';
+import { unpackBackup } from '../../src/app/backup/format.ts';
 import { prepareGateway, startGateway } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { scratchDir } from '../support/scratch.ts';

@@ -4,10 +4,10 @@ import fc from 'fast-check';
 import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { SecretMask } from '../../src/admin/secret-mask.ts';
+import { isCutShort } from '../../src/app/config-file.ts';
+import { ConfigWatcher } from '../../src/app/config-watcher.ts';
 import { secretSpans } from '../../src/config/secret-spans.ts';
-import { isCutShort } from '../../src/operate/config-file.ts';
-import { ConfigWatcher } from '../../src/operate/config-watcher.ts';
+import { SecretMask } from '../../src/features/admin/secret-mask.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
 
 test.each([

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSy
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { InstanceLock } from '../../src/operate/instance-lock.ts';
+import { InstanceLock } from '../../src/app/instance-lock.ts';
 import { prepareGateway, runCli, shippedConfig, startGateway } from '../support/gateway.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
 import { freePort } from '../support/server-process.ts';

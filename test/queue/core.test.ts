@@ -2,7 +2,7 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
 import { StoreFullError } from '../../src/core/errors.ts';
 import { Message } from '../../src/core/message.ts';
-import { MAX_OPEN } from '../../src/queue/backlog.ts';
+import { MAX_OPEN } from '../../src/queue/group-progress.ts';
 import { Core, consume } from './core-fixture.ts';
 
 let core: Core;

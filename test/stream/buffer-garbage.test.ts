@@ -1,6 +1,6 @@
 import { constants, type PerformanceEntry, PerformanceObserver } from 'node:perf_hooks';
 import { expect, onTestFinished, test } from 'vitest';
-import { countGarbage } from '../../src/system/buffer-garbage.ts';
+import { countGarbage } from '../../src/platform/buffer-garbage.ts';
 import { waitFor } from '../support/wait.ts';
 
 type Collection = PerformanceEntry & { detail: { kind: number } };

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { documentIsJson, rawMembers, seen } from '../../src/core/json-syntax.ts';
 import { Message, type MessageInit } from '../../src/core/message.ts';
-import { documentIsJson, rawMembers, seen } from '../../src/stream/json-syntax.ts';
 import { Ring } from '../../src/stream/ring.ts';
 
 const SEEDED = { seed: 3, numRuns: 3000 };

@@ -4,7 +4,7 @@ import { Message, type MessageInit } from '../../src/core/message.ts';
 import { Metrics } from '../../src/core/metrics.ts';
 import type { Request } from '../../src/http/endpoint.ts';
 import type { Exchange, ExchangeWatcher } from '../../src/http/engine.ts';
-import { Outlet } from '../../src/http/outlet.ts';
+import { OpenResponse } from '../../src/http/open-response.ts';
 import { DEFAULT_STREAM_SETTINGS, type StreamSettings } from '../../src/stream/settings.ts';
 import { Streams } from '../../src/stream/streams.ts';
 
@@ -105,7 +105,7 @@ export function rig(settings: Partial<StreamSettings> = {}) {
       const reply = streams.endpointFor('a', all).handle(request);
       const peer = new Peer();
       peer.room = room;
-      if (!(reply instanceof Promise)) reply.open?.(new Outlet(peer, new Set()));
+      if (!(reply instanceof Promise)) reply.open?.(new OpenResponse(peer, new Set()));
       return peer;
     },
   };

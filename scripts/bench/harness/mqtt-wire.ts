@@ -4,10 +4,10 @@ import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import { generate, type IConnectPacket } from 'mqtt-packet';
 import { createWebSocketStream, WebSocket } from 'ws';
-import { Output } from '../../../src/mqtt/output.ts';
-import { PacketReader } from '../../../src/mqtt/packet-reader.ts';
-import { FAILURE, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, SUBACK } from '../../../src/mqtt/packet-types.ts';
-import { readUint16 } from '../../../src/mqtt/publish-packet.ts';
+import { Output } from '../../../src/protocol/mqtt/output.ts';
+import { PacketReader } from '../../../src/protocol/mqtt/packet-reader.ts';
+import { FAILURE, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, SUBACK } from '../../../src/protocol/mqtt/packet-types.ts';
+import { readUint16 } from '../../../src/protocol/mqtt/publish-packet.ts';
 
 export interface MqttLogin extends Pick<IConnectPacket, 'protocolVersion' | 'username' | 'password' | 'clean'> {
   port: number;

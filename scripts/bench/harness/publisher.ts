@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { generate, type IPublishPacket } from 'mqtt-packet';
-import { idleDescriptor, writeNow } from '../../../src/mqtt/socket-internals.ts';
+import { idleDescriptor, writeNow } from '../../../src/platform/socket-internals.ts';
 import { Counter, type MqttLogin, openMqtt } from './mqtt-wire.ts';
 import { MARK, stampedPayload, writeStamp } from './stamp.ts';
 

@@ -1,8 +1,8 @@
 import { readdirSync, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Page } from 'playwright-core';
-import { RecentTopics } from '../../../src/console-api/recent-topics.ts';
 import { Message } from '../../../src/core/message.ts';
+import { RecentTopics } from '../../../src/features/console/recent-topics.ts';
 import { launchBrowser } from '../../../test/support/browser.ts';
 import { type GatewayProcess, shippedConfig } from '../../../test/support/gateway-process.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';

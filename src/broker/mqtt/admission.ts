@@ -1,14 +1,14 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { ConnectPacket } from 'aedes';
 import { describeError } from '../../core/errors.ts';
-import { encodeProperties, malformed } from '../../mqtt/properties.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { encodeProperties, malformed } from '../../protocol/mqtt/properties.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Login } from '../logins/login.ts';
 import { type Session, sessionBytes } from '../state/session.ts';
 import { type Will, willBytes } from '../state/wills.ts';
 import { hideWillAndKeepalive } from './aedes-internals.ts';
 import { type BrokerParts, Client } from './client.ts';
-import type { Connection } from './connection.ts';
+import type { ClientConnection } from './connection.ts';
 import { checkMayPublish } from './publisher.ts';
 import { joinQueue } from './subscribing.ts';
 
@@ -50,7 +50,7 @@ function mayResume({ user, subscriptions }: Session, login: Login): boolean {
 
 function openSession(
   broker: BrokerParts,
-  wire: Connection,
+  wire: ClientConnection,
   login: Login,
   connect: ConnectPacket,
   will: Will | undefined,
@@ -82,7 +82,7 @@ function openSession(
 }
 
 /** Logs a client in and gives it its session. Rejects with a Refusal that has been counted and logged. */
-export async function admit(broker: BrokerParts, wire: Connection, connect: ConnectPacket): Promise<void> {
+export async function admit(broker: BrokerParts, wire: ClientConnection, connect: ConnectPacket): Promise<void> {
   const { pass, aedesClient } = wire;
   pass.version = VERSIONS[aedesClient.version];
   const login = await pass.logIn(connect.username, connect.password, aedesClient.id);

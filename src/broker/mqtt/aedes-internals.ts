@@ -2,8 +2,8 @@
 import type { EventEmitter } from 'node:events';
 import type { Aedes, Client, ConnectPacket, SubscribePacket, Subscription } from 'aedes';
 import { writeToStream } from 'mqtt-packet';
-import { CONNACK, FAILURE, SUBACK } from '../../mqtt/packet-types.ts';
-import { readVarint, varintSize } from '../../mqtt/varint.ts';
+import { CONNACK, FAILURE, SUBACK } from '../../protocol/mqtt/packet-types.ts';
+import { readVarint, varintSize } from '../../protocol/mqtt/varint.ts';
 
 const SHARED_SUBSCRIPTION_AVAILABLE = 0x2a;
 /** No real filter has a NUL in it. */

@@ -1,9 +1,9 @@
 import type { ConnectPacket } from 'aedes';
 import type { Message } from '../../core/message.ts';
-import { toMqttProperties } from '../../mqtt/message.ts';
-import { PUBREL } from '../../mqtt/packet-types.ts';
-import { encodeProperties, NO_PROPERTIES } from '../../mqtt/properties.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { toMqttProperties } from '../../protocol/mqtt/message.ts';
+import { PUBREL } from '../../protocol/mqtt/packet-types.ts';
+import { encodeProperties, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { BrokerConfig } from '../config.ts';
 import type { Exchange } from '../exchange.ts';
 import type { Pass } from '../gate.ts';
@@ -13,7 +13,7 @@ import { Delivery } from '../state/delivery.ts';
 import { Publication } from '../state/publication.ts';
 import type { Holder } from '../state/send-budget.ts';
 import type { Session, SessionClient } from '../state/session.ts';
-import type { Connection } from './connection.ts';
+import type { ClientConnection } from './connection.ts';
 import type { Intake } from './intake.ts';
 import { Publisher } from './publisher.ts';
 
@@ -35,7 +35,7 @@ export interface BrokerParts {
 /** A connection that has logged in and holds a session. */
 export class Client implements SessionClient, QueueClient, Holder {
   readonly broker: BrokerParts;
-  readonly wire: Connection;
+  readonly wire: ClientConnection;
   readonly pass: Pass;
   readonly login: Login;
   readonly session: Session;
@@ -45,7 +45,7 @@ export class Client implements SessionClient, QueueClient, Holder {
   readonly #maxPacketSize: number;
   #usesQueues = false;
 
-  constructor(broker: BrokerParts, wire: Connection, login: Login, session: Session, connect: ConnectPacket) {
+  constructor(broker: BrokerParts, wire: ClientConnection, login: Login, session: Session, connect: ConnectPacket) {
     const { receiveMaximum, maximumPacketSize } = connect.properties ?? {};
     this.broker = broker;
     this.wire = wire;

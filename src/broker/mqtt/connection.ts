@@ -2,9 +2,9 @@ import type { Duplex } from 'node:stream';
 import type { Aedes, Client as AedesClient, ConnectPacket, SubscribePacket } from 'aedes';
 import type { Pending } from '../../core/contracts.ts';
 import { deferred, ignore } from '../../core/waiting.ts';
-import { rawFrame } from '../../mqtt/frame.ts';
-import { Output } from '../../mqtt/output.ts';
-import { ownBytes } from '../../mqtt/packet-reader.ts';
+import { rawFrame } from '../../protocol/mqtt/encoded-packet.ts';
+import { Output } from '../../protocol/mqtt/output.ts';
+import { ownBytes } from '../../protocol/mqtt/packet-reader.ts';
 import {
   CONNACK,
   CONNECT,
@@ -16,10 +16,10 @@ import {
   PUBLISH,
   PUBREC,
   PUBREL,
-} from '../../mqtt/packet-types.ts';
-import { malformed } from '../../mqtt/properties.ts';
-import { readUint16 } from '../../mqtt/publish-packet.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+} from '../../protocol/mqtt/packet-types.ts';
+import { malformed } from '../../protocol/mqtt/properties.ts';
+import { readUint16 } from '../../protocol/mqtt/publish-packet.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
 import {
   amendConnack,
@@ -45,7 +45,7 @@ const SPENT_PER_READ = 4096;
 const PONG = rawFrame(Buffer.of(PINGRESP << 4, 0));
 
 /** One MQTT connection. It handles messages, their acknowledgements and pings, and gives the other packets to aedes. */
-export class Connection implements InputOwner, PortOwner {
+export class ClientConnection implements InputOwner, PortOwner {
   readonly pass: Pass;
   readonly output: Output;
   readonly aedesClient: AedesClient;

@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { Fifo } from '../../core/fifo.ts';
-import { ownBytes, PacketReader, type PacketSink, type ReadListener } from '../../mqtt/packet-reader.ts';
+import { ownBytes, PacketReader, type PacketSink, type ReadListener } from '../../protocol/mqtt/packet-reader.ts';
 import { type Claimant, halfSent, type Intake } from './intake.ts';
 import { WebSocketStream } from './websocket-stream.ts';
 

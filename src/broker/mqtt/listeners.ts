@@ -3,12 +3,12 @@ import type { Duplex } from 'node:stream';
 import type { Address } from '../../core/address.ts';
 import type { Change } from '../../core/contracts.ts';
 import type { HttpConfig } from '../../http/config.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
-import { type Listener, Listeners, type WantedListener } from '../../system/listeners.ts';
+import { type Listener, Listeners, type WantedListener } from '../../platform/listeners.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { BrokerSettings } from '../embedded-broker.ts';
 import type { Gate } from '../gate.ts';
 import { streamListener } from '../listeners.ts';
-import type { Connection } from './connection.ts';
+import type { ClientConnection } from './connection.ts';
 import type { MqttServer } from './server.ts';
 
 const KINDS = [
@@ -85,7 +85,7 @@ export class MqttListeners {
       this.#early.push({ socket, accept: () => this.#accept(socket, protocol, listener, websockets) });
       return;
     }
-    let connection: Connection | undefined;
+    let connection: ClientConnection | undefined;
     const close = (refusal: Refusal): void => void (connection?.close(refusal) ?? socket.destroy());
     const pass = this.#gate.admit({ protocol, listener, socket, close });
     if (!pass) return;

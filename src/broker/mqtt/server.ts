@@ -2,13 +2,13 @@ import type { Duplex } from 'node:stream';
 import { Aedes, type Client as AedesClient, type AedesOptions, type AuthenticateError } from 'aedes';
 import type { Logger } from 'pino';
 import { settledOrAborted } from '../../core/waiting.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
 import { admit } from './admission.ts';
 import { prepareAedes, setAedesLimits, standInIndex } from './aedes-internals.ts';
 import type { BrokerParts } from './client.ts';
-import { Connection } from './connection.ts';
+import { ClientConnection } from './connection.ts';
 import type { Intake } from './intake.ts';
 import { Persistence } from './persistence.ts';
 import { RECEIVE_MAXIMUM, TOPIC_ALIAS_MAXIMUM } from './publisher.ts';
@@ -28,8 +28,8 @@ const NO_EMITTER = {
 export class MqttServer {
   readonly #broker: BrokerParts;
   readonly #aedes: Aedes;
-  readonly #connections = new WeakMap<AedesClient, Connection>();
-  readonly #open = new Set<Connection>();
+  readonly #connections = new WeakMap<AedesClient, ClientConnection>();
+  readonly #open = new Set<ClientConnection>();
 
   static async create(broker: BrokerParts, log: Logger): Promise<MqttServer> {
     const server = new MqttServer(broker, log);
@@ -66,8 +66,8 @@ export class MqttServer {
     setAedesLimits(this.#aedes, max_packet_size, Math.floor(max_session_expiry / 1000));
   }
 
-  serve(stream: Duplex, pass: Pass): Connection {
-    const connection = new Connection(this.#broker, this.#aedes, stream, pass);
+  serve(stream: Duplex, pass: Pass): ClientConnection {
+    const connection = new ClientConnection(this.#broker, this.#aedes, stream, pass);
     this.#connections.set(connection.aedesClient, connection);
     this.#open.add(connection);
     void connection.gone.then(() => this.#open.delete(connection));
@@ -85,8 +85,8 @@ export class MqttServer {
     await new Promise<void>((resolve) => this.#aedes.close(resolve));
   }
 
-  #connectionOf(client: AedesClient): Connection {
-    return this.#connections.get(client) as Connection;
+  #connectionOf(client: AedesClient): ClientConnection {
+    return this.#connections.get(client) as ClientConnection;
   }
 
   #hooks(): AedesOptions {
@@ -118,7 +118,7 @@ export class MqttServer {
     };
   }
 
-  #unsubscribed({ client, closing, aedesClient }: Connection, filters: string[]): void {
+  #unsubscribed({ client, closing, aedesClient }: ClientConnection, filters: string[]): void {
     // Aedes also reports this for a client that has gone in the middle of a SUBSCRIBE.
     if (!client || closing || aedesClient.closed) return;
     for (const filter of filters) {
@@ -127,7 +127,7 @@ export class MqttServer {
     }
   }
 
-  #failed({ pass, refusal }: Connection, error: Error): void {
+  #failed({ pass, refusal }: ClientConnection, error: Error): void {
     if (refusal || error.message === 'connection closed') return;
     if (error.name === 'StoreFullError') pass.refuse(error);
     else pass.refuse(new Refusal('protocol_error', error.message));

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { SubscribePacket } from 'aedes';
 import type { QoS } from '../../core/message.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
 import { DELIVERY_BYTES } from '../state/delivery.ts';
 import { parseFilter, Subscription, type SubscriptionOptions } from '../state/subscription.ts';

@@ -5,7 +5,7 @@ import { WebSocketServer } from 'ws';
 import { ignore } from '../../core/waiting.ts';
 import type { HttpConfig } from '../../http/config.ts';
 import { isHostAllowed, isOriginAllowed } from '../../http/origins.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Pass } from '../gate.ts';
 import { halfSent, type Intake } from './intake.ts';
 import { WebSocketStream } from './websocket-stream.ts';

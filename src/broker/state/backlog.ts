@@ -18,7 +18,7 @@ const STALLED_AFTER_MS = 1000;
 export type DropCause = 'backlog_full' | 'expired' | 'too_large';
 
 /** The connection that a backlog sends to. */
-export interface Outlet {
+export interface Subscriber {
   /** How many QoS 1 and 2 messages it may have unacknowledged. */
   readonly window: number;
   readonly writable: boolean;
@@ -55,7 +55,7 @@ export class Backlog {
   /** When the subscriber last took something, or last had nothing to take. */
   #movedAt = 0;
   #stored: StoredBacklog | undefined;
-  #outlet: Outlet | undefined;
+  #subscriber: Subscriber | undefined;
 
   constructor(context: BacklogContext) {
     this.#context = context;
@@ -83,7 +83,7 @@ export class Backlog {
 
   /** Whether a QoS 1 message would leave at once. */
   get hasRoom(): boolean {
-    return this.#empty && this.#outlet?.writable === true && this.#window(this.#outlet) > 0;
+    return this.#empty && this.#subscriber?.writable === true && this.#window(this.#subscriber) > 0;
   }
 
   /** Pending while those who flood this subscriber should wait for it. */
@@ -92,7 +92,7 @@ export class Backlog {
   }
 
   get #farBehind(): boolean {
-    if (!this.#outlet) return false;
+    if (!this.#subscriber) return false;
     const { max_client_buffer, max_backlog_size } = this.#context.limits();
     const { budget } = this.#context;
     if (budget.tight && this.#waitingBytes > budget.fairShare) return true;
@@ -122,14 +122,14 @@ export class Backlog {
     this.inFlight.lastId = this.#stored.lastPacketId();
   }
 
-  attach(outlet: Outlet): void {
-    this.#outlet = outlet;
+  attach(subscriber: Subscriber): void {
+    this.#subscriber = subscriber;
     this.#grace.missed = false;
     this.#movedAt = performance.now();
   }
 
   detach(): void {
-    this.#outlet = undefined;
+    this.#subscriber = undefined;
     if (!this.durable) return;
     this.inFlight.interrupt();
     this.#grace.end();
@@ -142,20 +142,20 @@ export class Backlog {
     if (delivery.qos > 0) {
       delivery.packetId = this.inFlight.takeId();
       if (this.durable && !delivery.settled) safe = this.#secure(delivery);
-      else if (!this.#outlet) return undefined;
+      else if (!this.#subscriber) return undefined;
       // Its publisher is about to be refused, and will send it again.
       const refused = delivery.commit && !delivery.safe && delivery.sequence === UNSAVED;
-      if (refused && (delivery.qos === 2 || !this.#outlet)) return safe;
-    } else if (!this.#outlet) return undefined;
+      if (refused && (delivery.qos === 2 || !this.#subscriber)) return safe;
+    } else if (!this.#subscriber) return undefined;
 
     if (this.#empty && this.#maySend(delivery)) this.#send(delivery);
     else {
-      if (this.#outlet) delivery.keep();
+      if (this.#subscriber) delivery.keep();
       if (this.#empty && this.inFlight.size === 0) this.#movedAt = performance.now();
       this.#waiting.push(delivery);
       this.#waitingBytes += delivery.weight;
       this.#context.budget.spend(delivery.weight);
-      if (this.#waitingBytes > this.#context.limits().max_client_buffer) this.#outlet?.overflow();
+      if (this.#waitingBytes > this.#context.limits().max_client_buffer) this.#subscriber?.overflow();
     }
     return safe;
   }
@@ -183,23 +183,23 @@ export class Backlog {
 
   /** Sends what there is room for. */
   pump(): void {
-    if (this.#outlet) this.#sendWaiting(this.#outlet);
+    if (this.#subscriber) this.#sendWaiting(this.#subscriber);
     if (this.#moved) this.#movedAt = performance.now();
     this.#moved = false;
     if (this.#brake.holding && !this.#farBehind) this.#brake.ease();
   }
 
-  #sendWaiting(outlet: Outlet): void {
+  #sendWaiting(subscriber: Subscriber): void {
     for (const delivery of this.inFlight.resends) {
-      if (!outlet.writable || this.inFlight.outstanding >= outlet.window) return;
+      if (!subscriber.writable || this.inFlight.outstanding >= subscriber.window) return;
       this.inFlight.resends.delete(delivery);
-      if (outlet.transmit(delivery)) continue;
+      if (subscriber.transmit(delivery)) continue;
       this.inFlight.take(delivery.packetId);
       this.#drop(delivery, 'too_large');
     }
     for (const stored = this.#stored; stored?.hasUnread; ) {
-      if (!outlet.writable || this.#window(outlet) <= 0) return;
-      for (const delivery of stored.peek(this.#window(outlet))) {
+      if (!subscriber.writable || this.#window(subscriber) <= 0) return;
+      for (const delivery of stored.peek(this.#window(subscriber))) {
         if (!this.#maySend(delivery)) return;
         stored.markRead(delivery);
         this.#send(delivery);
@@ -210,12 +210,12 @@ export class Backlog {
       this.#moved = true;
       this.#send(this.#shift());
     }
-    if (this.hasRoom) outlet.caughtUp();
+    if (this.hasRoom) subscriber.caughtUp();
   }
 
   /** The session has ended. What it held for a shared subscription goes to the other members. */
   destroy(): void {
-    this.#outlet = undefined;
+    this.#subscriber = undefined;
     this.durable = false;
     this.#stored?.destroy();
     for (const delivery of [...this.inFlight.values(), ...this.#waiting.drain()]) {
@@ -224,18 +224,18 @@ export class Backlog {
     }
   }
 
-  #window(outlet: Outlet): number {
+  #window(subscriber: Subscriber): number {
     const { budget } = this.#context;
     const mostBytes = budget.tight ? Math.min(budget.fairShare, IN_FLIGHT_BYTES) : IN_FLIGHT_BYTES;
-    return this.inFlight.bytes >= mostBytes ? 0 : outlet.window - this.inFlight.outstanding;
+    return this.inFlight.bytes >= mostBytes ? 0 : subscriber.window - this.inFlight.outstanding;
   }
 
   #maySend({ qos, packetId, commit }: Delivery): boolean {
-    const outlet = this.#outlet;
-    if (!outlet?.writable) return false;
+    const subscriber = this.#subscriber;
+    if (!subscriber?.writable) return false;
     if (qos === 0) return true;
     // Sent before it was flushed, a QoS 2 message could come again after a crash under another id.
-    return this.#window(outlet) > 0 && !this.inFlight.has(packetId) && (qos === 1 || !commit || commit.done);
+    return this.#window(subscriber) > 0 && !this.inFlight.has(packetId) && (qos === 1 || !commit || commit.done);
   }
 
   #send(delivery: Delivery): void {
@@ -244,7 +244,7 @@ export class Backlog {
     const { weight } = delivery;
     this.#brake.took(weight);
     if (delivery.publication?.message.expired) this.#drop(delivery, 'expired');
-    else if (!this.#outlet?.transmit(delivery)) this.#drop(delivery, 'too_large');
+    else if (!this.#subscriber?.transmit(delivery)) this.#drop(delivery, 'too_large');
     else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.reassign !== undefined);
     this.#context.budget.spend(weight);
   }
@@ -271,7 +271,7 @@ export class Backlog {
 
   #secure(delivery: Delivery): Promise<void> {
     const stored = this.#stored as StoredBacklog;
-    const mayBePrompt = this.#outlet && !this.#grace.missed && !stored.hasUnread;
+    const mayBePrompt = this.#subscriber && !this.#grace.missed && !stored.hasUnread;
     if (mayBePrompt && delivery.qos === 1) return this.#grace.give(delivery);
     return this.#grace.skip(delivery);
   }
@@ -281,7 +281,7 @@ export class Backlog {
     const { max_backlog_size, max_client_buffer } = this.#context.limits();
     this.pump();
     this.#evict();
-    if (this.stalled && stored.bytes > Math.min(max_backlog_size, max_client_buffer)) this.#outlet?.overflow();
+    if (this.stalled && stored.bytes > Math.min(max_backlog_size, max_client_buffer)) this.#subscriber?.overflow();
     const dropped = stored.shrinkTo(max_backlog_size);
     if (dropped > 0) this.#context.dropped('backlog_full', dropped);
   }
@@ -298,10 +298,10 @@ export class Backlog {
 
   /** An absent client keeps nothing in memory, and its QoS 0 messages go. */
   #evict(): void {
-    if (!this.#outlet) this.#evictInFlight();
+    if (!this.#subscriber) this.#evictInFlight();
     else if (this.#waitingBytes < EVICT_AT_BYTES && !this.#context.budget.tight) return;
     for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {
-      if (next.commit ? !next.commit.done : this.#outlet || next.safe) return;
+      if (next.commit ? !next.commit.done : this.#subscriber || next.safe) return;
       if (this.#shift().sequence !== UNSAVED) this.#stored?.markUnread(next);
     }
   }

@@ -1,6 +1,6 @@
 import type { QoS } from '../../core/message.ts';
 import type { Deferred } from '../../core/waiting.ts';
-import type { PublishFlags } from '../../mqtt/frame.ts';
+import type { PublishFlags } from '../../protocol/mqtt/encoded-packet.ts';
 import { Publication } from './publication.ts';
 
 export const UNSAVED = -1;

@@ -1,4 +1,4 @@
-import { keepLoan } from '../../mqtt/loans.ts';
+import { keepLoan } from '../../protocol/mqtt/loans.ts';
 import { Delivery, UNSAVED } from './delivery.ts';
 
 const LAST_PACKET_ID = 65_535;

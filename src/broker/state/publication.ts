@@ -1,7 +1,7 @@
 import type { Message } from '../../core/message.ts';
-import { type Frame, type PublishFlags, publishFrame } from '../../mqtt/frame.ts';
-import { keepLoan } from '../../mqtt/loans.ts';
-import { NO_PROPERTIES } from '../../mqtt/properties.ts';
+import { type EncodedPacket, type PublishFlags, publishFrame } from '../../protocol/mqtt/encoded-packet.ts';
+import { keepLoan } from '../../protocol/mqtt/loans.ts';
+import { NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
 /** Roughly what the objects around a message take. */
@@ -9,7 +9,7 @@ const OVERHEAD_BYTES = 600;
 
 /** The encodings of the message that is being fanned out. One that waits keeps none, which halves its memory. */
 let framed: Publication | undefined;
-const frames: (Frame | undefined)[] = new Array(6);
+const frames: (EncodedPacket | undefined)[] = new Array(6);
 
 /** A slice that lives long would hold on to the whole of its buffer, such as Node's pool. */
 function unsliced(bytes: Buffer): Buffer {
@@ -49,7 +49,7 @@ export class Publication {
     return encodeMessage(this.message, { ...note, properties: this.properties.toString('base64') });
   }
 
-  frame(version5: boolean, flags: PublishFlags): Frame {
+  frame(version5: boolean, flags: PublishFlags): EncodedPacket {
     const properties = version5 ? this.properties : undefined;
     if (flags.dup || flags.retain || (version5 && (flags.identifiers || this.message.expiresAt !== undefined))) {
       return publishFrame(this.message, properties, flags);

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Pending } from '../../core/contracts.ts';
-import type { Refusal } from '../../mqtt/refusal.ts';
+import type { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Audiences } from './audiences.ts';
-import { Backlog, type BacklogContext, type DropCause, type Outlet } from './backlog.ts';
+import { Backlog, type BacklogContext, type DropCause, type Subscriber } from './backlog.ts';
 import { Delivery } from './delivery.ts';
 import type { SessionRecord, SessionRecords, Step } from './session-records.ts';
 import type { Subscription } from './subscription.ts';
 
-export interface SessionClient extends Outlet {
+export interface SessionClient extends Subscriber {
   /** Resolves once the connection has let go of the session. */
   yieldSession(refusal?: Refusal): Promise<void>;
 }

@@ -1,6 +1,6 @@
 import type { Pending } from '../../core/contracts.ts';
 import { ignore } from '../../core/waiting.ts';
-import type { MqttProperties } from '../../mqtt/message.ts';
+import type { MqttProperties } from '../../protocol/mqtt/message.ts';
 import type { Store, Table } from '../../store/store.ts';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

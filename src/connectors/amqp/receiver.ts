@@ -4,7 +4,7 @@ import type { PartContext } from '../connector.ts';
 import type { Feed } from '../feed.ts';
 import { Prefetch } from '../prefetch.ts';
 import type { Attempt, Dialer } from '../redialer.ts';
-import type { AmqpSession, Connection } from './session.ts';
+import type { AmqpSession, Closable } from './session.ts';
 
 /** The most that a 0.9.1 prefetch count can say. */
 const MAX_PREFETCH = 65_535;
@@ -12,7 +12,7 @@ const MAX_PREFETCH = 65_535;
 type Subscription = Pick<Feed<unknown>, 'close' | 'idle'>;
 
 /** Keeps a subscription open on a session. Closing it gives whatever is unsettled back to the broker. */
-export function amqpReceiver<Opened extends Connection>(
+export function amqpReceiver<Opened extends Closable>(
   { session, link, store }: PartContext<AmqpSession<Opened>>,
   configuredPrefetch: number,
   subscribe: (connection: Opened, attempt: Attempt, prefetch: Prefetch) => Promise<Subscription>,

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { duration } from '../../config/fields.ts';
+import { duration } from '../../core/fields.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import { tlsSchema } from '../tls-schema.ts';
 

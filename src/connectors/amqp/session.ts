@@ -31,13 +31,13 @@ export async function loadTarget(
   };
 }
 
-export interface Connection {
+export interface Closable {
   /** Says goodbye to the broker. */
   close(): Promise<unknown>;
 }
 
 /** One connection to a broker, on which each receiver and sender keeps a channel or link of its own. */
-export class AmqpSession<Opened extends Connection> implements Session {
+export class AmqpSession<Opened extends Closable> implements Session {
   readonly #link: Link;
   readonly #timing: Timing;
   readonly #redialer: Redialer<Opened>;

@@ -1,6 +1,6 @@
 import { type Channel, type ChannelModel, connect, type SocketOptions } from 'amqplib';
 import { ignore } from '../../core/waiting.ts';
-import type { Connection, Target } from '../amqp/session.ts';
+import type { Closable, Target } from '../amqp/session.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { socketOf } from './internals.ts';
@@ -8,7 +8,7 @@ import type { SessionOptions } from './spec.ts';
 
 const NOT_FOUND = 404;
 
-export class Amqp091Connection implements Connection {
+export class Amqp091Connection implements Closable {
   readonly model: ChannelModel;
   /** Why the broker has stopped reading from publishers, while it has. */
   blocked: string | undefined;

@@ -1,7 +1,7 @@
 import type { Channel, ConsumeMessage } from 'amqplib';
-import { fromAmqp091 } from '../../amqp/amqp091.ts';
 import { SUBJECT_HEADER } from '../../core/identity.ts';
 import type { Message } from '../../core/message.ts';
+import { fromAmqp091 } from '../../protocol/amqp/amqp091.ts';
 import type { Feed } from '../feed.ts';
 import type { Prefetch } from '../prefetch.ts';
 import type { Attempt } from '../redialer.ts';

@@ -1,12 +1,12 @@
 import type { ConfirmChannel, Message as Returned } from 'amqplib';
-import { isShortString, MAX_SHORT_STRING_BYTES, toAmqp091Properties } from '../../amqp/amqp091.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import { SUBJECT_HEADER } from '../../core/identity.ts';
 import type { Message } from '../../core/message.ts';
+import { isShortString, MAX_SHORT_STRING_BYTES, toAmqp091Properties } from '../../protocol/amqp/amqp091.ts';
 import { refusesRoutingKey, sizeLimitIn } from '../amqp/rabbitmq.ts';
 import type { Attempt } from '../redialer.ts';
-import type { Outlet } from '../remote-sender.ts';
+import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { type Amqp091Connection, bindChannel } from './connection.ts';
 import type { SenderOptions } from './spec.ts';
@@ -18,7 +18,7 @@ interface Publication {
 }
 
 /** A channel in confirm mode. */
-export class Publisher implements Outlet {
+export class Publisher implements SendingSide {
   readonly window = 2000;
   readonly #options: SenderOptions['sender'];
   readonly #channel: ConfirmChannel;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { isShortString, MAX_SHORT_STRING_BYTES } from '../../amqp/amqp091.ts';
-import { choice, duration, needless, refused } from '../../config/fields.ts';
+import { choice, duration, needless, refused } from '../../core/fields.ts';
+import { isShortString, MAX_SHORT_STRING_BYTES } from '../../protocol/amqp/amqp091.ts';
 import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connect as connectTls } from 'node:tls';
 import rhea, { type AmqpError, type ConnectionOptions, type Connection as Rhea, type Session } from 'rhea';
 import { RUN_ID } from '../../core/message.ts';
-import type { Connection, Target } from '../amqp/session.ts';
+import type { Closable, Target } from '../amqp/session.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { serverName } from '../tls.ts';
@@ -38,7 +38,7 @@ function dial({ host, port, tls }: Target, attempt: Attempt, onConnect: () => vo
   return socket.setNoDelay();
 }
 
-export class Amqp10Connection implements Connection {
+export class Amqp10Connection implements Closable {
   readonly #connection: Rhea;
   readonly #closeTimeout: number;
   readonly #lost: AbortSignal;

@@ -1,5 +1,5 @@
 import type { Delivery, EventContext } from 'rhea';
-import { fromAmqp10 } from '../../amqp/amqp10.ts';
+import { fromAmqp10 } from '../../protocol/amqp/amqp10.ts';
 import type { Feed } from '../feed.ts';
 import type { Prefetch } from '../prefetch.ts';
 import type { Attempt } from '../redialer.ts';

@@ -1,12 +1,12 @@
 import rhea, { type AmqpError, type Delivery, type EventContext, type Sender } from 'rhea';
-import { toAmqp10 } from '../../amqp/amqp10.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { OutageError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
+import { toAmqp10 } from '../../protocol/amqp/amqp10.ts';
 import { sizeLimitIn } from '../amqp/rabbitmq.ts';
 import type { Attempt } from '../redialer.ts';
-import type { Outlet } from '../remote-sender.ts';
+import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { type Amqp10Connection, describeCondition } from './connection.ts';
 import { attached, terminus } from './link.ts';
@@ -37,7 +37,7 @@ interface Transfer {
 }
 
 /** A sending link. */
-export class Publisher implements Outlet {
+export class Publisher implements SendingSide {
   readonly window: number = SEND_WINDOW;
   readonly #link: Sender;
   readonly #durable: boolean;

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, choice, duration, needless } from '../../config/fields.ts';
+import { byteSize, choice, duration, needless } from '../../core/fields.ts';
 import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';

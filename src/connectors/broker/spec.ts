@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { QUEUE_PREFIX } from '../../broker/queue-hook.ts';
-import { checked, qos } from '../../config/fields.ts';
+import { checked, qos } from '../../core/fields.ts';
 import { topicFilterProblem, topicNameProblem } from '../../match/topic.ts';
 import type { Check, TransportSpec } from '../spec.ts';
 

@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { steadyNow } from '../../core/clock.ts';
 import { MAX_ID_LENGTH } from '../../core/identity.ts';
+import { rawMembers } from '../../core/json-syntax.ts';
 import type { Headers, MessageInit } from '../../core/message.ts';
 import { HttpError } from '../../http/endpoint.ts';
 import { topicNameProblem } from '../../match/topic.ts';
-import { rawMembers } from '../../stream/json-syntax.ts';
 
 const MAX_HEADERS = 128;
 const MAX_HEADER_BYTES = 64 * 1024;

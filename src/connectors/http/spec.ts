@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Config } from '../../config/config.ts';
-import { apiKey, byteSize, choice, duration, needless, refused } from '../../config/fields.ts';
+import { apiKey, byteSize, choice, duration, needless, refused } from '../../core/fields.ts';
 import { servesBeyondLoopback } from '../../http/addresses.ts';
 import { DEFAULT_STREAM_SETTINGS as DEFAULTS } from '../../stream/settings.ts';
 import { credentialsUri } from '../credentials-schema.ts';

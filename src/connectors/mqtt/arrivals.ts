@@ -1,6 +1,6 @@
 import { describeError } from '../../core/errors.ts';
-import { fromMqtt, MESSAGE_ID, type MqttProperties } from '../../mqtt/message.ts';
-import { PublishProperties } from '../../mqtt/properties.ts';
+import { fromMqtt, MESSAGE_ID, type MqttProperties } from '../../protocol/mqtt/message.ts';
+import { PublishProperties } from '../../protocol/mqtt/properties.ts';
 import type { SessionOptions } from './config.ts';
 import type { Incoming } from './connection.ts';
 import { contentHash } from './echoes.ts';

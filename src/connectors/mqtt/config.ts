@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, checked, choice, duration, needless, qos } from '../../config/fields.ts';
+import { byteSize, checked, choice, duration, needless, qos } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';

@@ -3,11 +3,11 @@ import type { Duplex } from 'node:stream';
 import type { IClientOptions, IConnackPacket, MqttClient } from 'mqtt';
 import { Fifo } from '../../core/fifo.ts';
 import { deferred, ignore, settledOrAborted } from '../../core/waiting.ts';
-import { type Frame, rawFrame } from '../../mqtt/frame.ts';
-import { Output } from '../../mqtt/output.ts';
-import { ownBytes, PacketReader } from '../../mqtt/packet-reader.ts';
-import { CONNACK, FAILURE, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL } from '../../mqtt/packet-types.ts';
-import { type PublishPacket, readPublish, readUint16 } from '../../mqtt/publish-packet.ts';
+import { type EncodedPacket, rawFrame } from '../../protocol/mqtt/encoded-packet.ts';
+import { Output } from '../../protocol/mqtt/output.ts';
+import { ownBytes, PacketReader } from '../../protocol/mqtt/packet-reader.ts';
+import { CONNACK, FAILURE, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL } from '../../protocol/mqtt/packet-types.ts';
+import { type PublishPacket, readPublish, readUint16 } from '../../protocol/mqtt/publish-packet.ts';
 import { controlClient } from './control-client.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
 
@@ -33,7 +33,7 @@ export interface Outbound {
 }
 
 /** One network connection. It carries messages itself, and leaves every other packet to MQTT.js. */
-export class Connection {
+export class MqttConnection {
   readonly client: MqttClient;
   /** Resolves when the broker has accepted the connection; never, if it does not. */
   readonly opened: Promise<IConnackPacket>;
@@ -124,7 +124,7 @@ export class Connection {
     this.#output.acknowledgement(type, packetId);
   }
 
-  publish(frame: Frame, packetId: number): void {
+  publish(frame: EncodedPacket, packetId: number): void {
     this.#output.frame(frame, packetId);
   }
 

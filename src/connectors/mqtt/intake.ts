@@ -4,10 +4,10 @@ import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
 import type { Counter } from '../../core/metrics.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
-import { PUBACK, PUBREC } from '../../mqtt/packet-types.ts';
-import { type ThrottledLog, throttled } from '../../system/log.ts';
+import { type ThrottledLog, throttled } from '../../platform/log.ts';
+import { PUBACK, PUBREC } from '../../protocol/mqtt/packet-types.ts';
 import type { PartContext } from '../connector.ts';
-import type { Connection, Inbound, Incoming } from './connection.ts';
+import type { Inbound, Incoming, MqttConnection } from './connection.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
 import type { Replay } from './replays.ts';
 
@@ -22,7 +22,7 @@ export interface Arrival {
 
 /** One connection's share of the work. */
 interface Share {
-  readonly connection: Connection;
+  readonly connection: MqttConnection;
   readonly acknowledger: Acknowledger<number>;
   /** A message was passed over or failed. Acknowledgements go in order, so only a new connection can go on. */
   broken: boolean;
@@ -76,7 +76,7 @@ export class Intake {
     await settledOrAborted(this.#share?.acknowledger.idle(), deadline);
   }
 
-  attach(connection: Connection): Inbound {
+  attach(connection: MqttConnection): Inbound {
     let failed = false;
     const release = (answer: number, error: Error | undefined): void => {
       failed ||= error !== undefined;

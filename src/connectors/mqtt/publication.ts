@@ -2,9 +2,9 @@ import type { IConnackPacket } from 'mqtt';
 import { describeError, RejectedError } from '../../core/errors.ts';
 import { SUBJECT_HEADER } from '../../core/identity.ts';
 import type { Message, QoS } from '../../core/message.ts';
-import { type Frame, publishFrame } from '../../mqtt/frame.ts';
-import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../mqtt/message.ts';
-import { encodeProperties } from '../../mqtt/properties.ts';
+import { type EncodedPacket, publishFrame } from '../../protocol/mqtt/encoded-packet.ts';
+import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../protocol/mqtt/message.ts';
+import { encodeProperties } from '../../protocol/mqtt/properties.ts';
 import type { PublishOptions } from './config.ts';
 import { TRAIL_HEADER } from './trail.ts';
 
@@ -36,7 +36,7 @@ function propertiesOf({ message, topic, marks }: Publication): Buffer {
 }
 
 /** Throws RejectedError for what the broker would disconnect over. `limits` is undefined on MQTT 3.1.1. */
-export function encodePublication(publication: Publication, limits: BrokerLimits | undefined): Frame {
+export function encodePublication(publication: Publication, limits: BrokerLimits | undefined): EncodedPacket {
   const { message, topic, options } = publication;
   const qos = Math.min(options.qos, limits?.maximumQoS ?? 2) as QoS;
   const retain = options.retain === 'source' ? message.retained : options.retain;

@@ -3,10 +3,10 @@ import type { Logger } from 'pino';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { Link } from '../../core/link.ts';
-import { FAILURE } from '../../mqtt/packet-types.ts';
+import { FAILURE } from '../../protocol/mqtt/packet-types.ts';
 import { Pace } from '../pace.ts';
 import { BrokerWindow } from './broker-window.ts';
-import type { Connection } from './connection.ts';
+import type { MqttConnection } from './connection.ts';
 import { reasonText } from './control-client.ts';
 import { Echoes } from './echoes.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
@@ -41,7 +41,7 @@ export class Publisher {
   /** By packet id, oldest first. */
   readonly #inFlight = new Map<number, Outgoing>();
   readonly #suspects = new Suspects();
-  #connection: Connection | undefined;
+  #connection: MqttConnection | undefined;
   #broker: string | undefined;
   #limits: BrokerLimits | undefined;
   #window = MAX_IN_FLIGHT;
@@ -59,7 +59,7 @@ export class Publisher {
     this.#log = log;
   }
 
-  attach(connection: Connection, broker: string, { properties = {} }: IConnackPacket): void {
+  attach(connection: MqttConnection, broker: string, { properties = {} }: IConnackPacket): void {
     this.#connection = connection;
     this.#broker = broker;
     this.#limits = connection.speaksV5 ? properties : undefined;
@@ -111,7 +111,7 @@ export class Publisher {
     });
   }
 
-  #pump(connection: Connection): void {
+  #pump(connection: MqttConnection): void {
     if (this.#progressed) this.#silence?.refresh();
     this.#progressed = false;
     const { singly } = this.#suspects;
@@ -138,7 +138,7 @@ export class Publisher {
     return next as Outgoing;
   }
 
-  #write(connection: Connection, outgoing: Outgoing): void {
+  #write(connection: MqttConnection, outgoing: Outgoing): void {
     const { publication } = outgoing;
     const frame = encodePublication(publication, this.#limits);
     Echoes.published(this.#broker, connection.speaksV5, publication);
@@ -155,7 +155,7 @@ export class Publisher {
     connection.publish(frame, this.#lastId);
   }
 
-  #expectAnswer(connection: Connection, timeout: number): void {
+  #expectAnswer(connection: MqttConnection, timeout: number): void {
     this.#silence?.refresh();
     this.#silence ??= setTimeout(() => {
       if (this.#inFlight.size > 0) connection.drop(new Error(`the broker acknowledged nothing for ${timeout / 1000}s`));

@@ -1,5 +1,5 @@
 import type { TopicTree } from '../../match/topic.ts';
-import type { PublishPacket } from '../../mqtt/publish-packet.ts';
+import type { PublishPacket } from '../../protocol/mqtt/publish-packet.ts';
 
 const EXPECT_FOR_MS = 60_000;
 const MAX_TOPICS = 100_000;

@@ -6,7 +6,7 @@ import { backoffOf, keepConnected } from '../reconnect.ts';
 import { arrivalReader, maxPacketBytes } from './arrivals.ts';
 import { type BrokerUrl, brokerName, brokerUrls } from './broker-url.ts';
 import type { MqttSessionConfig, SessionOptions } from './config.ts';
-import { Connection } from './connection.ts';
+import { MqttConnection } from './connection.ts';
 import { dialer, loadSecrets } from './dial.ts';
 import { Echoes } from './echoes.ts';
 import { identityOf } from './identity.ts';
@@ -42,7 +42,7 @@ export class MqttSession implements Session {
   readonly #context: PartContext;
   readonly #backoff: Backoff;
   readonly #stopping = new AbortController();
-  #connection: Connection | undefined;
+  #connection: MqttConnection | undefined;
   #running: Promise<void> | undefined;
   #attempts = 0;
   #accepted = false;
@@ -102,7 +102,11 @@ export class MqttSession implements Session {
     const { tls, ...login } = await loadSecrets(this.#config, url, this.#context.configDir);
     const dial = await dialer(url, tls);
     if (this.#stopping.signal.aborted) return STOPPED;
-    const connection = new Connection(dial(), { ...login, ...this.#clientOptions(v5) }, maxPacketBytes(this.#options));
+    const connection = new MqttConnection(
+      dial(),
+      { ...login, ...this.#clientOptions(v5) },
+      maxPacketBytes(this.#options),
+    );
     this.#connection = connection;
     const { accepted, receive } = this.intake.attach(connection);
     connection.start({

@@ -5,9 +5,9 @@ import { type Backoff, backoffDelay } from '../../core/backoff.ts';
 import { describeError } from '../../core/errors.ts';
 import type { Link } from '../../core/link.ts';
 import { TopicTree } from '../../match/topic.ts';
-import { FAILURE } from '../../mqtt/packet-types.ts';
+import { FAILURE } from '../../protocol/mqtt/packet-types.ts';
 import type { SessionOptions, Topic } from './config.ts';
-import type { Connection } from './connection.ts';
+import type { MqttConnection } from './connection.ts';
 import { reasonText } from './control-client.ts';
 import type { Ledger } from './managed-subscriptions.ts';
 import { isShared, withoutShare } from './topics.ts';
@@ -51,7 +51,7 @@ export class Subscriptions {
   readonly #primed = new Set<string>();
   /** The QoS granted on this connection. */
   readonly #granted = new Map<string, number>();
-  #connection: Connection | undefined;
+  #connection: MqttConnection | undefined;
   #work: Promise<void> = Promise.resolve();
   #again: NodeJS.Timeout | undefined;
   #failures = 0;
@@ -97,7 +97,7 @@ export class Subscriptions {
     return treeOf(again.map(({ topic }) => topic).filter((filter) => !isShared(filter)));
   }
 
-  attach(connection: Connection): void {
+  attach(connection: MqttConnection): void {
     this.#connection = connection;
     this.#granted.clear();
     this.#schedule();
@@ -131,7 +131,7 @@ export class Subscriptions {
     this.#work = this.#work.then(() => this.#reconcile(connection)).catch((error: Error) => connection.drop(error));
   }
 
-  async #reconcile(connection: Connection): Promise<void> {
+  async #reconcile(connection: MqttConnection): Promise<void> {
     clearTimeout(this.#again);
     const wanted = this.#wanted;
     const short = (topic: Topic): boolean => (this.#granted.get(topic.topic) ?? -1) < qosOf(topic);
@@ -188,7 +188,7 @@ export class Subscriptions {
   }
 
   /** Returns what the broker refused. */
-  async #subscribe(connection: Connection, { filters, options }: Request): Promise<string[]> {
+  async #subscribe(connection: MqttConnection, { filters, options }: Request): Promise<string[]> {
     const codes = await this.#ask(connection, (reply) =>
       connection.client.subscribe(filters, options, (error, _, packet) => reply(error, packet)),
     );
@@ -202,7 +202,7 @@ export class Subscriptions {
     });
   }
 
-  async #unsubscribe(connection: Connection, filter: string): Promise<string[]> {
+  async #unsubscribe(connection: MqttConnection, filter: string): Promise<string[]> {
     // MQTT 3.1.1 gives no code.
     const [code = 0] = await this.#ask(connection, (reply) => connection.client.unsubscribe(filter, reply));
     if (code >= FAILURE) return [`to unsubscribe ${filter} (${reasonText(code)})`];
@@ -214,7 +214,7 @@ export class Subscriptions {
 
   /** Resolves with the reason codes of the reply, refusals included. */
   #ask(
-    connection: Connection,
+    connection: MqttConnection,
     send: (reply: (error?: Error | null, packet?: object) => void) => void,
   ): Promise<number[]> {
     let timer: NodeJS.Timeout | undefined;

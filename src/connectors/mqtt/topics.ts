@@ -1,5 +1,5 @@
 import { topicFilterProblem, topicNameProblem } from '../../match/topic.ts';
-import { fitsMqtt } from '../../mqtt/message.ts';
+import { fitsMqtt } from '../../protocol/mqtt/message.ts';
 
 const SHARE_PREFIX = /^\$share\/[^/+#]+\/(?=.)/;
 

@@ -2,7 +2,7 @@ import type { Pending } from '../../core/contracts.ts';
 import { OutageError, RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import type { Attempt } from '../redialer.ts';
-import type { Outlet } from '../remote-sender.ts';
+import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { toFrame } from './frames.ts';
 import { Refusal } from './refusal.ts';
@@ -38,7 +38,7 @@ function failure({ result, errorMsg }: Answer): Error | undefined {
 }
 
 /** A producer for each topic in use, opened by the first message for it. */
-export class Producers implements Outlet {
+export class Producers implements SendingSide {
   readonly window = 1000;
   readonly #server: Server;
   readonly #maxFrameBytes: number;

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { apiKey, choice, duration, identifier } from '../../config/fields.ts';
+import { apiKey, choice, duration, identifier } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { SenderConfig } from '../spec.ts';

@@ -29,7 +29,7 @@ export async function loadTarget(options: RedisOptions, configDir: string): Prom
   };
 }
 
-export interface Connection {
+export interface RedisConnection {
   readonly redis: Redis;
   /** The time by the server's clock, if `max_age` is set. */
   serverNow(): number;
@@ -39,7 +39,11 @@ export interface Connection {
  * Resolves once the server is ready for writes to the right database. The client ends with the attempt, and neither
  * reconnects nor queues: the redialer and the outbox do that.
  */
-export async function openConnection(target: Target, options: RedisOptions, attempt: Attempt): Promise<Connection> {
+export async function openConnection(
+  target: Target,
+  options: RedisOptions,
+  attempt: Attempt,
+): Promise<RedisConnection> {
   const redis = new Redis({
     ...target,
     protocol: 2,

@@ -1,8 +1,8 @@
 import type { Redis } from 'ioredis';
 import { describeError } from '../../core/errors.ts';
+import { documentIsJson } from '../../core/json-syntax.ts';
 import { parseTime, TIME_FORMS } from '../../core/time.ts';
 import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
-import { documentIsJson } from '../../stream/json-syntax.ts';
 import type { RedisSenderConfig } from './config.ts';
 
 const DEFAULT_LIMIT = 1000;

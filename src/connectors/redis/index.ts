@@ -1,5 +1,5 @@
 import type { Sender } from '../../core/contracts.ts';
-import { throttled } from '../../system/log.ts';
+import { throttled } from '../../platform/log.ts';
 import type { Connector, PartContext, Serving } from '../connector.ts';
 import { backoffOf } from '../reconnect.ts';
 import { Redialer } from '../redialer.ts';

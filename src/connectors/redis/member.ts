@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
+import { documentIsJson, textStart } from '../../core/json-syntax.ts';
 import { type Message, NO_HEADERS } from '../../core/message.ts';
-import { documentIsJson, textStart } from '../../stream/json-syntax.ts';
 import type { RedisOptions } from './config.ts';
 
 function payloadFields(payload: Buffer, encode: RedisOptions['encode']): string {

@@ -3,12 +3,12 @@ import type { Pending } from '../../core/contracts.ts';
 import { OutageError, RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { type Deferred, deferred } from '../../core/waiting.ts';
-import type { ThrottledLog } from '../../system/log.ts';
+import type { ThrottledLog } from '../../platform/log.ts';
 import { Pace } from '../pace.ts';
 import type { Attempt } from '../redialer.ts';
-import type { Outlet } from '../remote-sender.ts';
+import type { SendingSide } from '../remote-sender.ts';
 import type { RedisOptions } from './config.ts';
-import type { Connection } from './connection.ts';
+import type { RedisConnection } from './connection.ts';
 import { toMember } from './member.ts';
 
 /** The messages of one subject in a batch, which share a ZADD and its outcome. */
@@ -20,9 +20,9 @@ interface Addition {
 }
 
 /** Writes what one turn of the event loop brings as one batch. ioredis's own pipelines cost twice as much a command. */
-export class Writer implements Outlet {
+export class Writer implements SendingSide {
   readonly redis: Redis;
-  readonly #connection: Connection;
+  readonly #connection: RedisConnection;
   readonly #options: RedisOptions;
   readonly #attempt: Attempt;
   readonly #warnings: ThrottledLog;
@@ -31,7 +31,7 @@ export class Writer implements Outlet {
   #batched = 0;
   #latest: Pending;
 
-  constructor(connection: Connection, options: RedisOptions, attempt: Attempt, warnings: ThrottledLog) {
+  constructor(connection: RedisConnection, options: RedisOptions, attempt: Attempt, warnings: ThrottledLog) {
     this.redis = connection.redis;
     this.#connection = connection;
     this.#options = options;

@@ -2,7 +2,7 @@ import type { Pending } from '../../core/contracts.ts';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import type { Attempt } from '../redialer.ts';
-import type { Outlet } from '../remote-sender.ts';
+import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { type Encoded, encode } from './encode.ts';
 import { MAX_MESSAGE_BYTES } from './limits.ts';
@@ -18,7 +18,7 @@ function orderedGroup({ entry }: Encoded): string | undefined {
 }
 
 /** Packs messages into SendMessageBatch requests. No two requests under way hold the same FIFO group. */
-export class Batcher implements Outlet {
+export class Batcher implements SendingSide {
   readonly #queue: Queue;
   readonly #options: SenderOptions;
   readonly #attempt: Attempt;

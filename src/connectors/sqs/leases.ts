@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { describeError } from '../../core/errors.ts';
-import { type ThrottledLog, throttled } from '../../system/log.ts';
+import { type ThrottledLog, throttled } from '../../platform/log.ts';
 import type { Attempt } from '../redialer.ts';
 import { MAX_BATCH_ENTRIES } from './limits.ts';
 import type { Queue } from './queue.ts';

@@ -19,7 +19,7 @@ const MAX_HELD = 2 * MAX_POLLS * MAX_BATCH_ENTRIES;
 /** Answers larger than this keep a link busy one at a time, and many at once would fill a small box. */
 const LARGE_ANSWER_BYTES = 1 << 20;
 
-interface Connection {
+interface OpenQueue {
   readonly queue: Queue;
   readonly attempt: Attempt;
   /** Ends the polls alone, so that deletes can follow. */
@@ -37,7 +37,7 @@ export class SqsReceiver implements Receiver {
   readonly #options: ReceiverOptions;
   readonly #context: PartContext;
   readonly #leases: Leases;
-  readonly #redialer: Redialer<Connection>;
+  readonly #redialer: Redialer<OpenQueue>;
   #inlet!: Inlet;
   #feed!: Feed<string>;
 
@@ -73,7 +73,7 @@ export class SqsReceiver implements Receiver {
     await this.#redialer.stop(deadline);
   }
 
-  async #open(attempt: Attempt): Promise<Connection> {
+  async #open(attempt: Attempt): Promise<OpenQueue> {
     const queue = await openQueue(this.#options, this.#context, attempt);
     const polling = new AbortController();
     setMaxListeners(0, polling.signal);
@@ -86,7 +86,7 @@ export class SqsReceiver implements Receiver {
     return connection;
   }
 
-  #room({ asked }: Connection): number {
+  #room({ asked }: OpenQueue): number {
     if (this.#feed.blocked) return 0;
     const window = Math.min(this.#inlet.window, MAX_HELD);
     return Math.min(this.#options.max_messages, window - this.#leases.size - asked);
@@ -104,7 +104,7 @@ export class SqsReceiver implements Receiver {
     }
   }
 
-  async #poll(connection: Connection, count: number, seconds: number): Promise<void> {
+  async #poll(connection: OpenQueue, count: number, seconds: number): Promise<void> {
     const { queue, polling } = connection;
     connection.polls++;
     connection.asked += count;
@@ -149,7 +149,7 @@ export class SqsReceiver implements Receiver {
   }
 
   /** When messages turn large, every poll under way may bring 10 MiB. Those answers wait on the network for room. */
-  async #takeTurn(connection: Connection, read: Promise<void>): Promise<void> {
+  async #takeTurn(connection: OpenQueue, read: Promise<void>): Promise<void> {
     const before = connection.reading;
     connection.reading = read;
     await before;

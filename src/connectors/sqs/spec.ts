@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, duration, needless } from '../../config/fields.ts';
+import { byteSize, duration, needless } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';

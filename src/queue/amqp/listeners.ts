@@ -6,7 +6,7 @@ import { Intake } from '../../broker/mqtt/intake.ts';
 import type { Address } from '../../core/address.ts';
 import type { Change, Service } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
-import { type Listener, Listeners, type WantedListener } from '../../system/listeners.ts';
+import { type Listener, Listeners, type WantedListener } from '../../platform/listeners.ts';
 import type { Catalog } from '../catalog.ts';
 import type { QueuesSetup } from '../queues.ts';
 import type { AmqpConnection, FrontEnd } from './client.ts';

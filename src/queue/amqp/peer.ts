@@ -1,10 +1,10 @@
 import type { Socket } from 'node:net';
 import type { Claimant, Intake } from '../../broker/mqtt/intake.ts';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
-import { idleDescriptor, readInto, writeNow } from '../../mqtt/socket-internals.ts';
+import { countGarbage } from '../../platform/buffer-garbage.ts';
+import { idleDescriptor, readInto, writeNow } from '../../platform/socket-internals.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Store } from '../../store/store.ts';
-import { countGarbage } from '../../system/buffer-garbage.ts';
 import type { Admission } from './client.ts';
 
 /** Deliveries wait while this much output has yet to be sent. */

@@ -4,7 +4,7 @@ import type { Peer } from '../amqp/peer.ts';
 import type { Catalog } from '../catalog.ts';
 import type { Lease } from '../lease.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
-import { defs, type Fields, type Frame, methodName } from './codec.ts';
+import { type Amqp091Frame, defs, type Fields, methodName } from './codec.ts';
 import { Consuming } from './consuming.ts';
 import { Fault } from './fault.ts';
 import { Publishing } from './publishing.ts';
@@ -50,7 +50,7 @@ export class Channel {
   }
 
   /** `method` is 0 for a content frame. */
-  handle({ type, payload }: Frame, method: number): void {
+  handle({ type, payload }: Amqp091Frame, method: number): void {
     if (method === defs.ChannelClose) this.#answerClose();
     else if (this.#closing) {
       if (method === defs.ChannelCloseOk) this.session.forget(this);

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 
 export type Table = Record<string, unknown>;
 
-export interface Frame {
+export interface Amqp091Frame {
   type: number;
   channel: number;
   payload: Buffer;
@@ -60,7 +60,7 @@ interface Framing {
   readonly HEARTBEAT_BUF: Buffer;
   readonly UnparsedBytes: new () => { bytes: Buffer; append(bytes: Buffer): void; keepOnly(rest: Buffer): void };
   /** Throws for a frame that is too large or badly ended. */
-  parseFrame(bytes: Buffer, maxPayloadBytes: number): Frame | false;
+  parseFrame(bytes: Buffer, maxPayloadBytes: number): Amqp091Frame | false;
 }
 
 const inAmqplib = createRequire(createRequire(import.meta.url).resolve('amqplib'));

@@ -1,10 +1,10 @@
 import type { Login } from '../../broker/logins/login.ts';
 import { describeError } from '../../core/errors.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { type Admission, type AmqpConnection, MAX_INTERLEAVED } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { Channel, type Session } from './channel.ts';
-import { defs, type Fields, type Frame, framing, methodName } from './codec.ts';
+import { type Amqp091Frame, defs, type Fields, framing, methodName } from './codec.ts';
 import { FRAME_OVERHEAD } from './content.ts';
 import { Fault } from './fault.ts';
 import { checkVirtualHost, readCredentials, readTuning, START, TUNING, type Tuning } from './handshake.ts';
@@ -16,7 +16,7 @@ const MAX_OPEN_CHANNELS = 256;
 
 type State = 'header' | 'start-ok' | 'logging in' | 'tune-ok' | 'open' | 'running' | 'closing';
 
-class Connection implements AmqpConnection {
+class Amqp091ServerConnection implements AmqpConnection {
   readonly #admission: Admission;
   readonly #peer: Peer;
   readonly #input = new framing.UnparsedBytes();
@@ -52,7 +52,7 @@ class Connection implements AmqpConnection {
     if (this.#state === 'header' && !this.#readProtocolHeader()) return;
     let rest = buffered ? this.#input.bytes : bytes;
     while (!this.#peer.blocked && (this.#state as State) !== 'closing') {
-      let frame: Frame | false = false;
+      let frame: Amqp091Frame | false = false;
       let method = 0;
       try {
         frame = framing.parseFrame(rest, this.#tuning.frameMax - FRAME_OVERHEAD);
@@ -83,7 +83,7 @@ class Connection implements AmqpConnection {
     return true;
   }
 
-  #handle(frame: Frame, method: number): void {
+  #handle(frame: Amqp091Frame, method: number): void {
     const { type, channel: id } = frame;
     if (type === FRAME_HEARTBEAT && id === 0) return;
     if (type !== FRAME_METHOD && type !== FRAME_HEADER && type !== FRAME_BODY) {
@@ -219,5 +219,5 @@ class Connection implements AmqpConnection {
 }
 
 export function serve(admission: Admission): AmqpConnection {
-  return new Connection(admission);
+  return new Amqp091ServerConnection(admission);
 }

@@ -1,5 +1,5 @@
-import { type BasicProperties, fromAmqp091, isShortString, toAmqp091Properties } from '../../amqp/amqp091.ts';
 import { NO_HEADERS } from '../../core/message.ts';
+import { type BasicProperties, fromAmqp091, isShortString, toAmqp091Properties } from '../../protocol/amqp/amqp091.ts';
 import type { Lease } from '../lease.ts';
 import type { Note, Stored } from '../stored.ts';
 import type { Session } from './channel.ts';

@@ -9,7 +9,7 @@ import rhea, {
 import type { Login } from '../../broker/logins/login.ts';
 import { describeError } from '../../core/errors.ts';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { type Admission, type AmqpConnection, type Credentials, readPlainCredentials } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { ConsumerLink } from './consumer-link.ts';
@@ -28,7 +28,7 @@ const MIN_IDLE_TIMEOUT_MS = 100;
 
 type Link = Sender | Receiver;
 
-class Connection implements AmqpConnection {
+class Amqp10ServerConnection implements AmqpConnection {
   readonly #admission: Admission;
   readonly #peer: Peer;
   readonly #connection: RheaConnection;
@@ -218,5 +218,5 @@ class Connection implements AmqpConnection {
 }
 
 export function serve(admission: Admission): AmqpConnection {
-  return new Connection(admission);
+  return new Amqp10ServerConnection(admission);
 }

@@ -2,7 +2,7 @@
 // round a fault, is in this file. The version is pinned, and the tests in test/queue/amqp10*.test.ts cover each point.
 import rhea, { type Connection, type Delivery, type Sender, type Session } from 'rhea';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { MAX_INTERLEAVED } from '../amqp/client.ts';
 
 /** Both are for one connection. */
@@ -22,7 +22,7 @@ interface Writer {
   toBuffer(): Buffer;
 }
 
-interface Frame {
+interface RheaFrame {
   channel: number;
   payload?: Buffer;
   performative: Record<string, unknown> & { handle: number; first: number; last?: number };
@@ -57,7 +57,7 @@ interface InnerSession {
 
 type Handler = 'on_begin' | 'on_attach' | 'on_transfer' | 'on_disposition';
 
-interface InnerConnection extends Record<Handler, (frame: Frame) => void> {
+interface InnerConnection extends Record<Handler, (frame: RheaFrame) => void> {
   local_channel_map: Record<number, InnerSession>;
   remote_channel_map: Record<number, InnerSession | undefined>;
   accept(socket: object): void;
@@ -124,7 +124,10 @@ export interface GuardedInput {
 /** Serves a connection whose frames the caller feeds in. Its `message` events carry the bytes, not yet decoded. */
 export function acceptGuarded(connection: Connection, guards: Guards): GuardedInput {
   const target = connection as unknown as InnerConnection;
-  const around = (name: Handler, handle: (frame: Frame, session: InnerSession, proceed: () => void) => void): void => {
+  const around = (
+    name: Handler,
+    handle: (frame: RheaFrame, session: InnerSession, proceed: () => void) => void,
+  ): void => {
     const original = target[name];
     target[name] = (frame) => {
       const session = target.remote_channel_map[frame.channel];

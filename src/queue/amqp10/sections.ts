@@ -1,6 +1,6 @@
 import rhea, { type Message as Amqp10Message } from 'rhea';
-import { fromAmqp10, toAmqp10 } from '../../amqp/amqp10.ts';
-import { HEADER, isPriority, timeToLive } from '../../amqp/headers.ts';
+import { fromAmqp10, toAmqp10 } from '../../protocol/amqp/amqp10.ts';
+import { HEADER, isPriority, timeToLive } from '../../protocol/amqp/headers.ts';
 import type { Stored } from '../stored.ts';
 import { encodeHeaderSection, readDescriptor } from './rhea-internals.ts';
 import { ValueChecker } from './values.ts';

@@ -3,7 +3,7 @@ import type { Pending } from '../../core/contracts.ts';
 import { RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../mqtt/refusal.ts';
+import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Catalog } from '../catalog.ts';
 import type { Group } from '../group.ts';
 import { queueNameOf } from '../names.ts';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { askHolder } from '../../../src/operate/instance-lock.ts';
+import { askHolder } from '../../../src/app/instance-lock.ts';
 import { streamsConfig } from '../../operate/support.ts';
 import { makeCertificates } from '../../support/certificates.ts';
 import { ADMIN_KEY, PROGRAM, prepareGateway, runCli, startGateway } from '../../support/gateway.ts';

@@ -1,9 +1,0 @@
-import type { Readable } from 'node:stream';
-import type { Reply } from '../http/endpoint.ts';
-
-export const ADMIN = '/api/v1/admin';
-export const MONITOR = '/api/v1/monitor';
-
-export function download(fileName: string, type: string, body: Readable): Reply {
-  return { headers: { 'content-type': type, 'content-disposition': `attachment; filename="${fileName}"` }, body };
-}

@@ -1,0 +1,203 @@
+import type { Logger } from 'pino';
+import type { Config } from '../config/config.ts';
+import { ConfigError } from '../config/problems.ts';
+import type { ReaderProcess } from '../config/reader-process.ts';
+import { describeError, OperatorError } from '../core/errors.ts';
+import { ignore } from '../core/waiting.ts';
+import type { ConfigSource, ConfigState, Problem } from '../features/admin/shapes.ts';
+import { maskSecrets } from '../platform/log.ts';
+import { type Candidate, type ConfigFile, UnfinishedError } from './config-file.ts';
+import { type ConfigHistory, hashConfig, shortHash } from './config-history.ts';
+
+const SAVE_RETRY_MS = 60_000;
+
+/** The update does not fit the running config; nothing is wrong with its content. */
+export class ConflictError extends OperatorError {
+  override readonly name = 'ConflictError';
+}
+
+export function problemsOf(error: unknown): Problem[] {
+  const problems: readonly Problem[] =
+    error instanceof ConfigError ? error.problems : [{ message: describeError(error) }];
+  return problems.map(({ line, column, message }) => ({ line, column, message: maskSecrets(message) }));
+}
+
+interface Dependencies {
+  file: ConfigFile;
+  history: ConfigHistory;
+  log: Logger;
+  /** All or nothing. */
+  activate(config: Config): Promise<void>;
+  /** After every update, taken or refused. */
+  onOutcome(): void;
+  /** The file is to be tried again, changed or not. */
+  onUnfinished(): void;
+}
+
+/** The one path by which a config takes effect, wherever it came from. Updates run one at a time. */
+export class ConfigUpdates {
+  readonly #with: Dependencies;
+  #running!: { bytes: Buffer; hash: string; at: string; source: ConfigSource };
+  #refusal: ConfigState['refusal'];
+  #queue: Promise<unknown> = Promise.resolve();
+  #saveRetry: NodeJS.Timeout | undefined;
+  #closed = false;
+
+  constructor(dependencies: Dependencies) {
+    this.#with = dependencies;
+  }
+
+  get reader(): ReaderProcess {
+    return this.#with.file.reader;
+  }
+
+  get running(): Buffer {
+    return this.#running.bytes;
+  }
+
+  get previous(): Buffer | undefined {
+    return this.#with.history.previous;
+  }
+
+  state(): ConfigState {
+    const { hash, at, source } = this.#running;
+    const previous_hash = this.previous && hashConfig(this.previous);
+    return { file: this.#with.file.path, hash, applied_at: at, source, previous_hash, refusal: this.#refusal };
+  }
+
+  /** Starts the candidate or, failing that, the last good config. `refused` is why the candidate is already that one. */
+  start(candidate: Candidate, refused: unknown): Promise<void> {
+    return this.#serially(async () => {
+      const { file, history } = this.#with;
+      let cause = refused;
+      try {
+        await this.#activate(candidate, cause ? 'last_good' : 'start');
+      } catch (error) {
+        if (!history.good || history.good.equals(candidate.bytes)) throw error;
+        cause = error;
+        await file
+          .parse(history.good)
+          .then((lastGood) => this.#activate(lastGood, 'last_good'))
+          .catch(() => Promise.reject(error));
+      }
+      if (cause) this.#refuse(cause, 'start');
+      await this.#saveHistory();
+    });
+  }
+
+  /** Never rejects. A signal applies even an unchanged file, since a secret or certificate that it names may be new. */
+  reloadFile(source: 'file' | 'signal'): Promise<void> {
+    const { file } = this.#with;
+    return this.#update(source, async () => {
+      const bytes = await file.read();
+      if (source === 'file' && !this.#refusal && bytes.equals(this.running)) return false;
+      await this.#activate(await file.parseFound(bytes, this.running), source);
+      return true;
+    }).catch(ignore);
+  }
+
+  /** `base` is the hash, whole or short, of the config that the caller edited. */
+  replace(bytes: Buffer, base?: string): Promise<void> {
+    return this.#update('api', () => {
+      const { hash } = this.#running;
+      if (base === undefined || base === hash || base === shortHash(hash)) return this.#applyAndSave(bytes, 'api');
+      throw new ConflictError(`the config has changed meanwhile: ${shortHash(hash)} is running now`);
+    });
+  }
+
+  rollback(): Promise<void> {
+    return this.#update('rollback', () => {
+      if (this.previous) return this.#applyAndSave(this.previous, 'rollback');
+      throw new ConflictError('there is no earlier config to go back to');
+    });
+  }
+
+  /** Rejects as an update would, short of starting anything. */
+  async validate(bytes: Buffer): Promise<void> {
+    await this.#with.file.parse(bytes);
+  }
+
+  /** Waits for the update in progress, and takes no more. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#queue;
+    clearTimeout(this.#saveRetry);
+  }
+
+  #serially(work: () => Promise<void>): Promise<void> {
+    const result = this.#queue.then(() => {
+      if (this.#closed) throw new ConflictError('the gateway is stopping');
+      return work();
+    });
+    this.#queue = result.catch(ignore);
+    return result;
+  }
+
+  /** `attempt` resolves to whether it applied anything. */
+  #update(source: ConfigSource, attempt: () => Promise<boolean>): Promise<void> {
+    return this.#serially(async () => {
+      const started = performance.now();
+      try {
+        if (!(await attempt())) return;
+      } catch (error) {
+        if (!(error instanceof ConflictError)) this.#refuse(error, source);
+        throw error;
+      }
+      const ms = Math.round(performance.now() - started);
+      await this.#saveHistory();
+      this.#with.log.info({ hash: shortHash(this.#running.hash), source, ms }, 'config applied');
+      this.#with.onOutcome();
+    });
+  }
+
+  /** The file is staged first: a config that ran but was not saved would undo itself at the next restart. */
+  async #applyAndSave(bytes: Buffer, source: ConfigSource): Promise<true> {
+    const { file } = this.#with;
+    const candidate = await file.parse(bytes);
+    const staged = await file.stage(bytes);
+    try {
+      await this.#activate(candidate, source);
+    } catch (error) {
+      await staged?.abort();
+      throw error;
+    }
+    await staged?.commit().catch((error: unknown) => {
+      const cause = describeError(error);
+      throw new OperatorError(`the new config runs only until a restart: cannot replace ${file.path}: ${cause}`);
+    });
+    return true;
+  }
+
+  async #activate({ bytes, config }: Candidate, source: ConfigSource): Promise<void> {
+    await this.#with.activate(config);
+    this.#running = { bytes, hash: hashConfig(bytes), at: new Date().toISOString(), source };
+    this.#refusal = undefined;
+    this.#with.history.record(bytes);
+  }
+
+  #refuse(error: unknown, source: ConfigSource): void {
+    const text = maskSecrets(describeError(error));
+    if (error instanceof UnfinishedError) {
+      this.#with.onUnfinished();
+      if (this.#refusal?.error === text) return;
+    }
+    // The loader names bridge.yaml, which is not where these lines are.
+    const foreign = error instanceof ConfigError && (source === 'api' || source === 'rollback');
+    const cause = foreign ? text.replaceAll(`${this.#with.file.path}:`, `(${source}):`) : text;
+    this.#refusal = { at: new Date().toISOString(), source, error: cause, problems: problemsOf(error) };
+    this.#with.log.error({ cause, source, running: shortHash(this.#running.hash) }, 'config refused');
+    this.#with.onOutcome();
+  }
+
+  /** Keeps trying on a full disk, where a stale last good config would otherwise wait for the next bad file. */
+  async #saveHistory(retrying = false): Promise<void> {
+    clearTimeout(this.#saveRetry);
+    try {
+      await this.#with.history.save();
+    } catch (error) {
+      if (!retrying) this.#with.log.warn({ cause: describeError(error) }, 'cannot save the last good config');
+      const retry = (): unknown => this.#serially(() => this.#saveHistory(true)).catch(ignore);
+      this.#saveRetry = setTimeout(retry, SAVE_RETRY_MS).unref();
+    }
+  }
+}

@@ -1,0 +1,80 @@
+import type { Path, TransportSpec } from '../../connectors/spec.ts';
+import { TRANSPORTS } from '../../connectors/specs.ts';
+import { isMapping, type Reader, suggestion } from '../reader.ts';
+import { Unquoted } from '../unquoted.ts';
+import { type PartKind, partSchema } from './schema.ts';
+
+/** An entry of one of the lists. It keeps its id when it is invalid, so that one mistake is reported once. */
+export interface Entry<T> {
+  path: Path;
+  id: string | undefined;
+  value: T | undefined;
+}
+
+export interface PartEntry<T> extends Entry<T> {
+  transport: string | undefined;
+  sessionId: string | undefined;
+  spec: TransportSpec | undefined;
+  /** The `topics` as written. */
+  topics: unknown;
+}
+
+/** A key of an entry that has not been validated yet, in any letter case. */
+export function peek(entry: unknown, key: string): unknown {
+  return isMapping(entry) ? Object.entries(entry).find(([name]) => name.toLowerCase() === key)?.[1] : undefined;
+}
+
+export function peekText(entry: unknown, key: string): string | undefined {
+  const value = peek(entry, key);
+  return typeof value === 'string' || value instanceof Unquoted ? String(value) : undefined;
+}
+
+/** Parses sessions, receivers or senders, each against the schema of its own transport. */
+export function readParts<T>(
+  reader: Reader,
+  kind: PartKind,
+  items: readonly unknown[],
+  sessions: readonly PartEntry<unknown>[],
+): PartEntry<T>[] {
+  const schemas = new Map([...TRANSPORTS].map(([name, spec]) => [name, partSchema(kind, name, spec)]));
+  const usable = [...schemas.keys()].filter((name) => schemas.get(name));
+  const sessionsById = new Map(sessions.map((session) => [session.id, session]));
+
+  return items.map((item, index) => {
+    const path = [`${kind}s`, index];
+    const report = (key: string, message: string): void => reader.source.report([...path, key], message);
+    const sessionId = kind === 'session' ? undefined : peekText(item, 'session_id');
+    const session = sessionId === undefined ? undefined : sessionsById.get(sessionId);
+    const transport = peekText(item, 'transport')?.toLowerCase() ?? session?.transport;
+    const spec = TRANSPORTS.get(transport ?? '');
+    const schema = schemas.get(transport ?? '');
+
+    if (!isMapping(item)) {
+      reader.source.report(path, 'expected a mapping (key: value lines)');
+    } else if (sessionId !== undefined && !session) {
+      report(
+        'session_id',
+        `there is no session "${sessionId}"${suggestion(
+          sessionId,
+          sessions.flatMap(({ id }) => id ?? []),
+        )}`,
+      );
+    } else if (session) {
+      if (session.spec?.session && session.transport !== transport)
+        report('transport', `its session "${sessionId}" is ${session.transport}`);
+    } else if (transport === undefined) {
+      report('transport', kind === 'session' ? 'this key is required' : 'give a transport, or a session_id');
+    } else if (!schema) {
+      report(
+        'transport',
+        `a ${kind}'s transport is one of ${usable.join(', ')}${spec ? '' : suggestion(transport, usable)}`,
+      );
+    } else if (kind !== 'session' && spec?.session) {
+      report('session_id', `the ${transport} transport needs a session_id`);
+    }
+
+    const parsed = schema && isMapping(item) ? (reader.parse(schema, item, path) as object | undefined) : undefined;
+    const value = parsed && ({ ...parsed, transport } as T);
+    return { path, id: peekText(item, 'id'), value, transport, sessionId, spec, topics: peek(item, 'topics') };
+  });
+}

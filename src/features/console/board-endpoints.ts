@@ -1,0 +1,113 @@
+import { randomBytes } from 'node:crypto';
+import { ADMIN } from '../../http/api-paths.ts';
+import { type Endpoint, HttpError, type Reply, type Request } from '../../http/endpoint.ts';
+import { jsonFields } from '../../http/request-body.ts';
+import type { Table } from '../../store/table.ts';
+import { readBoardContent } from './board-input.ts';
+import type { Feed } from './feed.ts';
+import type { RecentTopics } from './recent-topics.ts';
+import type { Board, BoardContent, BoardData, Tile } from './shapes.ts';
+import { replyWithTopics } from './topics-reply.ts';
+
+const BOARDS = `${ADMIN}/boards`;
+const MAX_BOARDS = 32;
+const MAX_BODY_BYTES = 256 * 1024;
+
+const newKey = (): string => randomBytes(18).toString('base64url');
+const contentOf = (request: Request): BoardContent => readBoardContent(jsonFields(request, ['name', 'tiles']));
+
+function* withSamples(recent: RecentTopics, tiles: Tile[]): Generator<BoardData['topics'][number]> {
+  for (const view of recent.views(new Set(tiles.map((tile) => tile.subject)))) {
+    yield { ...view, samples: recent.samples(view.subject) };
+  }
+}
+
+export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => RecentTopics): Endpoint[] {
+  const boards = new Map([...table.values()].map((board) => [board.id, board]));
+  for (const board of boards.values()) void feed.setBoard(board.id, board);
+  let turn: Promise<unknown> = Promise.resolve();
+
+  function existing({ params }: Request): Board {
+    const board = boards.get(params.id ?? '');
+    if (!board) throw new HttpError(404, 'there is no such board');
+    return board;
+  }
+
+  /** One change at a time, each on disk before it is seen: an edit that overlapped a new key would restore the old. */
+  function inTurn(change: (request: Request) => Promise<Reply>): (request: Request) => Promise<Reply> {
+    return (request) => {
+      const reply = turn.then(() => change(request));
+      turn = reply.catch(() => {});
+      return reply;
+    };
+  }
+
+  async function save(board: Board, status = 200): Promise<Reply> {
+    await table.put(board.id, board);
+    boards.set(board.id, board);
+    await feed.setBoard(board.id, board);
+    return { status, json: board };
+  }
+
+  return [
+    {
+      method: 'GET',
+      path: BOARDS,
+      access: 'admin',
+      summary: "The console's boards, with their keys.",
+      handle: () => ({ json: { boards: [...boards.values()].sort((a, b) => a.name.localeCompare(b.name)) } }),
+    },
+    {
+      method: 'POST',
+      path: BOARDS,
+      access: 'admin',
+      summary: 'Makes a board: {name, tiles?}.',
+      maxBodyBytes: MAX_BODY_BYTES,
+      handle: inTurn((request) => {
+        if (boards.size >= MAX_BOARDS) throw new HttpError(409, `there are ${MAX_BOARDS} boards, which is the limit`);
+        return save({ id: randomBytes(6).toString('hex'), key: newKey(), ...contentOf(request) }, 201);
+      }),
+    },
+    {
+      method: 'PUT',
+      path: `${BOARDS}/{id}`,
+      access: 'admin',
+      summary: "Replaces a board's name and tiles: {name, tiles}.",
+      maxBodyBytes: MAX_BODY_BYTES,
+      handle: inTurn((request) => save({ ...existing(request), ...contentOf(request) })),
+    },
+    {
+      method: 'POST',
+      path: `${BOARDS}/{id}/key`,
+      access: 'admin',
+      summary: 'Gives a board a new key, which ends the old one.',
+      handle: inTurn((request) => save({ ...existing(request), key: newKey() })),
+    },
+    {
+      method: 'DELETE',
+      path: `${BOARDS}/{id}`,
+      access: 'admin',
+      summary: 'Deletes a board.',
+      handle: inTurn(async (request) => {
+        const { id } = existing(request);
+        await table.remove(id);
+        boards.delete(id);
+        await feed.setBoard(id, undefined);
+        return { json: { removed: id } };
+      }),
+    },
+    {
+      method: 'GET',
+      path: '/api/v1/boards/{id}',
+      access: 'own',
+      summary: "A board's tiles, with the latest value and history of each subject. Needs the board's key.",
+      query: { token: "The board's key." },
+      handle(request) {
+        const refusal = request.caller.refusal({ key: boards.get(request.params.id ?? '')?.key ?? newKey() });
+        if (refusal) throw refusal;
+        const { name, tiles } = existing(request);
+        return replyWithTopics({ name, tiles }, withSamples(topics(), tiles));
+      },
+    },
+  ];
+}

@@ -1,0 +1,134 @@
+import type { Pending } from '../core/contracts.ts';
+import { Fifo } from '../core/fifo.ts';
+import { type Deferred, deferred } from '../core/waiting.ts';
+import type { DurableLog, LogEntry } from '../store/store.ts';
+import { Job } from './job.ts';
+import type { Outgoing } from './outgoing.ts';
+import type { RetryingSender } from './retrying-sender.ts';
+
+const DEFAULT_WINDOW = 500;
+const WINDOW_BYTES = 8 << 20;
+/** How many are sent before streams get a turn. */
+const STEP = 250;
+const RETRY_MS = 1000;
+
+/** An entry of the log that has been sent. It makes no promise, since thousands are outstanding at once. */
+class StoredJob extends Job {
+  readonly sequence: number;
+  readonly bytes: number;
+  done = false;
+  readonly #forwarder: LogForwarder;
+
+  constructor(forwarder: LogForwarder, { sequence, record }: LogEntry, outgoing: Outgoing, now: number) {
+    super(outgoing, Number.POSITIVE_INFINITY, now);
+    this.#forwarder = forwarder;
+    this.sequence = sequence;
+    this.bytes = record.length;
+  }
+
+  get wanted(): boolean {
+    return this.#forwarder.log.get(this.sequence) !== undefined;
+  }
+
+  end(outcome: Pending): void {
+    if (outcome) {
+      // A rejection means that a store was full. The entry stays where it is.
+      outcome.then(
+        () => this.end(undefined),
+        () => setTimeout(() => this.#forwarder.retry(this), RETRY_MS).unref(),
+      );
+      return;
+    }
+    this.done = true;
+    this.#forwarder.wake();
+  }
+}
+
+/** Sends a log's entries in order and removes each once it has ended. The head of the log is the cursor. */
+export class LogForwarder {
+  readonly log: DurableLog;
+  /** The entries before this one have been handed to the sender. */
+  next = 0;
+  readonly #retrying: RetryingSender;
+  readonly #toOutgoing: (record: Buffer) => Outgoing | undefined;
+  readonly #outstanding = new Fifo<StoredJob>();
+  readonly #stopWatching: () => void;
+  #bytes = 0;
+  /** Trimming is cheaper than removing, but only right while no entry has been passed over. */
+  #passedOver = false;
+  #scheduled = false;
+  #stopped: Deferred | undefined;
+
+  /** `toOutgoing` leaves an entry in the log by returning undefined. */
+  constructor(log: DurableLog, retrying: RetryingSender, toOutgoing: (record: Buffer) => Outgoing | undefined) {
+    this.log = log;
+    this.#retrying = retrying;
+    this.#toOutgoing = toOutgoing;
+    this.#stopWatching = log.onFlush(() => this.wake());
+    this.wake();
+  }
+
+  wake(): void {
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    setImmediate(() => {
+      this.#scheduled = false;
+      this.#removeEnded();
+      this.#sendMore();
+    });
+  }
+
+  /** Hands over the rest at once, whatever the window. Only for a log that is nearly drained. */
+  sendAll(): void {
+    if (!this.#stopped) this.#send(this.log.read(this.next, this.log.count));
+  }
+
+  retry(job: Job): void {
+    if (!this.#stopped) this.#retrying.take(job);
+  }
+
+  /** Sends nothing more. Pending until what was sent has ended, so that a restart does not send it again. */
+  stop(): Pending {
+    this.#stopWatching();
+    this.#stopped ??= deferred();
+    this.wake();
+    return this.#retrying.outage === undefined ? this.#stopped.promise : undefined;
+  }
+
+  #removeEnded(): void {
+    let last: number | undefined;
+    for (let head = this.#outstanding.at(0); head?.done; head = this.#outstanding.at(0)) {
+      this.#outstanding.shift();
+      this.#bytes -= head.bytes;
+      if (this.#passedOver) this.log.remove(head.sequence);
+      else last = head.sequence;
+    }
+    if (last !== undefined) this.log.trim(last + 1);
+    if (this.#outstanding.length === 0) this.#stopped?.resolve();
+  }
+
+  #sendMore(): void {
+    if (this.#stopped || this.#bytes >= WINDOW_BYTES) return;
+    // In an outage one entry is enough to probe with, and the rest stay on disk.
+    const window = this.#retrying.outage === undefined ? (this.#retrying.sender?.window ?? DEFAULT_WINDOW) : 1;
+    const count = Math.min(STEP, window - this.#outstanding.length);
+    this.#send(this.log.read(this.next, count, WINDOW_BYTES - this.#bytes));
+  }
+
+  #send(entries: readonly LogEntry[]): void {
+    const now = performance.now();
+    for (const entry of entries) {
+      this.next = entry.sequence + 1;
+      const outgoing = this.#toOutgoing(entry.record);
+      if (!outgoing) {
+        this.#passedOver = true;
+        continue;
+      }
+      const job = new StoredJob(this, entry, outgoing, now);
+      this.#outstanding.push(job);
+      this.#bytes += job.bytes;
+      this.#retrying.take(job);
+    }
+    if (entries.length > 0) this.wake();
+  }
+}

@@ -1,0 +1,195 @@
+import type { Duplex } from 'node:stream';
+import { idleDescriptor, writeNow } from '../../platform/socket-internals.ts';
+import type { EncodedPacket } from './encoded-packet.ts';
+import { giveBack, keepLoan, reclaim } from './loans.ts';
+import { PUBREL } from './packet-types.ts';
+
+const WRITE_AT_BYTES = 48 * 1024;
+const SLAB_BYTES = 64 * 1024;
+const ACK_BYTES = 4;
+/**
+ * Node polls again, ahead of every timer, as long as 1,024 sockets are ready. Clients that are answered at once would
+ * keep that up, so after this many answers the rest wait for the end of the turn.
+ */
+const MOST_PROMPT_WRITES = 256;
+
+/** A write that goes straight to the kernel is assembled here. */
+const slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+let due: Output[] = [];
+let flushing = false;
+let promptWrites = 0;
+
+function flushSoon(): void {
+  if (!flushing) setImmediate(flushAll);
+  flushing = true;
+}
+
+function flushAll(): void {
+  const outputs = due;
+  due = [];
+  flushing = false;
+  promptWrites = 0;
+  for (const output of outputs) output.flushDue();
+  reclaim();
+}
+
+/** Only outputs still need this payload, so its memory can serve again once they have written it. */
+export function recycleWhenSent(payload: Buffer): void {
+  if (giveBack(payload)) flushSoon();
+}
+
+/** What one connection has to send. It leaves in one write for each turn of the event loop. */
+export class Output {
+  /** Waiting here, apart from what the socket holds. */
+  bytes = 0;
+  queuedBytes = 0;
+  readonly #stream: Duplex;
+  readonly #written: () => void;
+  /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
+  #pieces: (EncodedPacket | number)[] = [];
+  #copiedBytes = 0;
+  #corked = false;
+  #due = false;
+  /** What the stream has been given and has not yet sent. */
+  #queued: Buffer[] | undefined;
+
+  /** `drained` is called when a socket that could not take a write has caught up. */
+  constructor(stream: Duplex, drained: () => void) {
+    this.#stream = stream;
+    this.#written = (): void => {
+      this.#queued = undefined;
+      this.queuedBytes = 0;
+      this.flush();
+      drained();
+    };
+  }
+
+  get full(): boolean {
+    return this.bytes >= WRITE_AT_BYTES;
+  }
+
+  /** Every buffer that it keeps alive. */
+  *buffers(): Generator<Buffer> {
+    yield* this.#queued ?? [];
+    for (const piece of this.#pieces) {
+      if (typeof piece === 'number') continue;
+      yield piece.head;
+      if (piece.payload) yield piece.payload;
+    }
+  }
+
+  frame(frame: EncodedPacket, packetId: number): void {
+    if (frame.payload && this.#queued) keepLoan(frame.payload);
+    this.#pieces.push(frame, packetId);
+    this.#added(frame.size, frame.head.length);
+  }
+
+  /** A successful PUBACK, PUBREC, PUBREL or PUBCOMP, which is the same four bytes in every version. */
+  acknowledgement(type: number, packetId: number): void {
+    this.#pieces.push((type << 20) | (type === PUBREL ? 2 << 16 : 0) | packetId);
+    this.#added(ACK_BYTES, ACK_BYTES);
+  }
+
+  /** The caller will `uncork` within this turn, so nothing need be scheduled. */
+  cork(): void {
+    this.#corked = true;
+  }
+
+  uncork(): void {
+    this.#corked = false;
+    if (this.bytes > 0 && ++promptWrites > MOST_PROMPT_WRITES) this.flushSoon();
+    else this.flush();
+  }
+
+  /** In place of `uncork`, when more is likely to come within this turn. */
+  flushSoon(): void {
+    this.#corked = true;
+    if (!this.#due) due.push(this);
+    this.#due = true;
+    flushSoon();
+  }
+
+  flushDue(): void {
+    this.#due = false;
+    this.#corked = false;
+    this.flush();
+  }
+
+  flush(): void {
+    if (!this.#queued) this.#write();
+  }
+
+  end(): void {
+    this.#write();
+    this.#stream.end();
+  }
+
+  #added(bytes: number, copiedBytes: number): void {
+    this.bytes += bytes;
+    this.#copiedBytes += copiedBytes;
+    if (this.full) this.flush();
+    else if (!this.#corked) this.flushSoon();
+  }
+
+  #write(): void {
+    const { bytes } = this;
+    if (bytes === 0) return;
+    const stream = this.#stream;
+    const descriptor = idleDescriptor(stream);
+    const target = descriptor >= 0 && this.#copiedBytes <= SLAB_BYTES ? slab : Buffer.allocUnsafe(this.#copiedBytes);
+    const parts = this.#assemble(target);
+    if (!stream.writable) return;
+    let skip = descriptor < 0 ? 0 : writeNow(descriptor, parts ?? target, bytes);
+    if (skip === bytes) return;
+    this.queuedBytes = bytes - skip;
+    const queued: Buffer[] = [];
+    this.#queued = [];
+    for (const part of parts ?? [target.subarray(0, bytes)]) {
+      const owned = skip < part.length && part.buffer === slab.buffer ? Buffer.from(part) : part;
+      if (skip < part.length) {
+        keepLoan(owned);
+        this.#queued.push(owned);
+        queued.push(owned.subarray(skip));
+      }
+      skip = Math.max(0, skip - part.length);
+    }
+    stream.cork();
+    for (const part of queued) stream.write(part, part === queued.at(-1) ? this.#written : undefined);
+    stream.uncork();
+  }
+
+  /** Empties the pieces into `target`. If some payloads lie apart, it returns everything to write, in order. */
+  #assemble(target: Buffer): Buffer[] | undefined {
+    const pieces = this.#pieces;
+    this.#pieces = [];
+    this.bytes = 0;
+    this.#copiedBytes = 0;
+    let parts: Buffer[] | undefined;
+    let start = 0;
+    let at = 0;
+    for (let index = 0; index < pieces.length; index++) {
+      const piece = pieces[index] as EncodedPacket | number;
+      if (typeof piece === 'number') {
+        target[at] = piece >> 16;
+        target[at + 1] = 2;
+        target[at + 2] = piece >> 8;
+        target[at + 3] = piece;
+        at += ACK_BYTES;
+        continue;
+      }
+      const packetId = pieces[++index] as number;
+      target.set(piece.head, at);
+      if (piece.idOffset > 0) {
+        target[at + piece.idOffset] = packetId >> 8;
+        target[at + piece.idOffset + 1] = packetId;
+      }
+      at += piece.head.length;
+      if (!piece.payload) continue;
+      parts ??= [];
+      parts.push(target.subarray(start, at), piece.payload);
+      start = at;
+    }
+    if (at > start) parts?.push(target.subarray(start, at));
+    return parts;
+  }
+}

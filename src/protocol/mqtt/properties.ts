@@ -1,0 +1,154 @@
+import { isUtf8 } from 'node:buffer';
+import { topicNameProblem } from '../../match/topic.ts';
+import { type MqttProperties, setOwn } from './message.ts';
+import { Refusal } from './refusal.ts';
+import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
+
+// The properties of a PUBLISH, MQTT 5 section 3.3.2.3.
+const PAYLOAD_FORMAT = 0x01;
+export const MESSAGE_EXPIRY = 0x02;
+const CONTENT_TYPE = 0x03;
+const RESPONSE_TOPIC = 0x08;
+const CORRELATION_DATA = 0x09;
+export const SUBSCRIPTION_IDENTIFIER = 0x0b;
+const TOPIC_ALIAS = 0x23;
+const USER_PROPERTY = 0x26;
+
+const MAX_USER_PROPERTIES = 1000;
+const LONGEST_FIELD = 65_535;
+export const NO_PROPERTIES: Buffer = Buffer.alloc(0);
+
+export function malformed(detail: string): Refusal {
+  return new Refusal('malformed_packet', detail);
+}
+
+export function readText(buffer: Buffer, start: number, end: number): string {
+  const text = buffer.toString('utf8', start, end);
+  if (text.includes('\uFFFD') && !isUtf8(buffer.subarray(start, end))) throw malformed('a string is not UTF-8');
+  return text;
+}
+
+/** A subscriber has to close its connection on receiving a NUL. A will's properties reach here unchecked. */
+function checkedText(text: unknown): string {
+  if (typeof text === 'string' && !text.includes('\0')) return text;
+  throw malformed('a property is repeated, cut short or contains a NUL character');
+}
+
+function checkedResponseTopic(topic: string): string {
+  const problem = topicNameProblem(topic);
+  if (problem) throw new Refusal('protocol_error', `the response topic is invalid: ${problem}`);
+  return topic;
+}
+
+/** Reads one property block. Subscribers get `forwarded`: the publisher's own bytes, in the publisher's order. */
+export class PublishProperties {
+  readonly values: MqttProperties = {};
+  readonly forwarded: Buffer;
+  readonly #block: Buffer;
+  #at = 0;
+  #latin1: string | undefined;
+
+  constructor(block: Buffer) {
+    this.#block = block;
+    let forwarded = block;
+    let seen = 0;
+    let userProperties = 0;
+    while (this.#at < block.length) {
+      const start = this.#at;
+      const id = block[this.#at++] as number;
+      this.#read(id);
+      if (id === USER_PROPERTY) userProperties++;
+      else if (seen & (1 << (id % 31)) && id !== SUBSCRIPTION_IDENTIFIER)
+        throw new Refusal('protocol_error', `property ${id} appears twice`);
+      else seen |= 1 << (id % 31);
+      if (userProperties > MAX_USER_PROPERTIES)
+        throw new Refusal('quota', `over ${MAX_USER_PROPERTIES} user properties`);
+      if (id !== MESSAGE_EXPIRY && id !== TOPIC_ALIAS && id !== SUBSCRIPTION_IDENTIFIER) continue;
+      const kept = start - (block.length - forwarded.length);
+      if (this.#at < block.length) forwarded = Buffer.concat([forwarded.subarray(0, kept), block.subarray(this.#at)]);
+      else forwarded = kept === 0 ? NO_PROPERTIES : forwarded.subarray(0, kept);
+    }
+    this.forwarded = forwarded;
+  }
+
+  #read(id: number): void {
+    const { values } = this;
+    if (id === USER_PROPERTY) {
+      values.userProperties ??= {};
+      setOwn(values.userProperties, this.#text(), this.#text());
+    } else if (id === PAYLOAD_FORMAT) values.payloadFormatIndicator = this.#number(1) !== 0;
+    else if (id === MESSAGE_EXPIRY) values.messageExpiryInterval = this.#number(4);
+    else if (id === TOPIC_ALIAS) values.topicAlias = this.#number(2);
+    else if (id === SUBSCRIPTION_IDENTIFIER) values.subscriptionIdentifier = this.#varint();
+    else if (id === CONTENT_TYPE) values.contentType = this.#text();
+    else if (id === CORRELATION_DATA)
+      values.correlationData = this.#block.subarray(this.#skip(this.#number(2)), this.#at);
+    else if (id === RESPONSE_TOPIC) {
+      values.responseTopic = checkedResponseTopic(this.#text());
+    } else throw malformed(`property ${id} does not belong in a PUBLISH`);
+  }
+
+  /** Returns where the skipped bytes start. */
+  #skip(bytes: number): number {
+    this.#at += bytes;
+    if (this.#at > this.#block.length) throw malformed('a property is cut short');
+    return this.#at - bytes;
+  }
+
+  #number(bytes: number): number {
+    return this.#block.readUIntBE(this.#skip(bytes), bytes);
+  }
+
+  #varint(): number {
+    const value = readVarint(this.#block, this.#at, this.#block.length);
+    if (value === INCOMPLETE) throw malformed('a property is cut short');
+    this.#skip(varintSize(value));
+    return value;
+  }
+
+  #text(): string {
+    const start = this.#skip(this.#number(2));
+    // One decoding serves every ASCII string of the block.
+    this.#latin1 ??= this.#block.toString('latin1');
+    for (let at = start; at < this.#at; at++) {
+      const byte = this.#block[at] as number;
+      if (byte === 0 || byte > 0x7f) return checkedText(readText(this.#block, start, this.#at));
+    }
+    return this.#latin1.slice(start, this.#at);
+  }
+}
+
+/** A number is one byte; text and bytes follow their length. */
+function encodeFields(fields: readonly (number | string | Buffer)[]): Buffer {
+  let size = 0;
+  for (const field of fields) size += typeof field === 'number' ? 1 : 2 + Buffer.byteLength(field);
+  const block = Buffer.allocUnsafe(size);
+  let at = 0;
+  for (const field of fields) {
+    if (typeof field === 'number') {
+      block[at++] = field;
+      continue;
+    }
+    const length = typeof field === 'string' ? block.write(field, at + 2) : field.copy(block, at + 2);
+    if (length > LONGEST_FIELD) throw malformed(`a property is longer than ${LONGEST_FIELD} bytes`);
+    at = block.writeUInt16BE(length, at) + length;
+  }
+  return block;
+}
+
+/** The bytes to forward for properties that did not arrive in a PUBLISH. Throws if MQTT cannot carry them. */
+export function encodeProperties(source: MqttProperties | undefined): Buffer {
+  if (!source) return NO_PROPERTIES;
+  const { payloadFormatIndicator, contentType, responseTopic, correlationData, userProperties } = source;
+  const fields: (number | string | Buffer)[] = payloadFormatIndicator ? [PAYLOAD_FORMAT, 1] : [];
+  if (contentType !== undefined) fields.push(CONTENT_TYPE, checkedText(contentType));
+  if (responseTopic !== undefined) fields.push(RESPONSE_TOPIC, checkedResponseTopic(checkedText(responseTopic)));
+  if (correlationData !== undefined) fields.push(CORRELATION_DATA, correlationData);
+  for (const name in userProperties) {
+    const values = userProperties[name];
+    for (const value of Array.isArray(values) ? values : [values]) {
+      fields.push(USER_PROPERTY, checkedText(name), checkedText(value));
+    }
+  }
+  return encodeFields(fields);
+}

@@ -1,0 +1,44 @@
+import type { QoS } from '../../core/message.ts';
+import { ownBytes } from './packet-reader.ts';
+import { malformed, readText } from './properties.ts';
+import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
+
+export interface PublishPacket {
+  readonly topic: string;
+  readonly qos: QoS;
+  readonly retain: boolean;
+  readonly dup: boolean;
+  readonly packetId: number;
+  readonly payload: Buffer;
+  /** For `PublishProperties`. Undefined if it is empty. */
+  readonly propertyBlock: Buffer | undefined;
+}
+
+export function readUint16(buffer: Buffer, at: number): number {
+  return ((buffer[at] as number) << 8) | (buffer[at + 1] as number);
+}
+
+/** Takes apart what a PacketReader has cut out. Throws a Refusal if it is malformed. */
+export function readPublish(buffer: Buffer, start: number, body: number, end: number, v5: boolean): PublishPacket {
+  const flags = buffer[start] as number;
+  const qos = (flags >> 1) & 3;
+  const topicEnd = body + 2 + readUint16(buffer, body);
+  let at = qos > 0 ? topicEnd + 2 : topicEnd;
+  if (qos === 3 || at > end) throw malformed('a PUBLISH is cut short, or has QoS 3');
+  let propertyBlock: Buffer | undefined;
+  if (v5) {
+    const length = readVarint(buffer, at, end);
+    at += varintSize(length) + length;
+    if (length === INCOMPLETE || at > end) throw malformed('the properties of a PUBLISH are cut short');
+    if (length > 0) propertyBlock = ownBytes(buffer, at - length, at);
+  }
+  return {
+    topic: readText(buffer, body + 2, topicEnd),
+    qos: qos as QoS,
+    retain: (flags & 1) !== 0,
+    dup: (flags & 8) !== 0,
+    packetId: qos > 0 ? readUint16(buffer, topicEnd) : 0,
+    payload: ownBytes(buffer, at, end),
+    propertyBlock,
+  };
+}

@@ -1,0 +1,154 @@
+import { Fifo } from '../core/fifo.ts';
+import { PARTITION_KEY } from '../core/identity.ts';
+import { decodeMessage } from '../store/message-codec.ts';
+import type { DurableLog, LogEntry } from '../store/store.ts';
+import type { Lease } from './lease.ts';
+import type { Note, Position, Stored } from './stored.ts';
+
+/** How many messages a group has in hand at once: delivered, backing off, or behind another with their key. */
+export const MAX_OPEN = 10_000;
+
+/** A message that a group has read and not settled. The message itself stays on disk. */
+export class Entry {
+  readonly sequence: number;
+  key: string | undefined;
+  deliveries = 0;
+  failures = 0;
+  settled = false;
+  /** It is on its way to the dead letters. */
+  withdrawn = false;
+  /** The latest delivery, even after it was taken back. */
+  lease: Lease | undefined;
+  /** The next message with the same key. */
+  successor: Entry | undefined;
+  timer: NodeJS.Timeout | undefined;
+
+  constructor(sequence: number) {
+    this.sequence = sequence;
+  }
+}
+
+export interface Offer {
+  readonly entry: Entry;
+  readonly stored: Stored;
+}
+
+/** What one group has left to do, and in which order. */
+export class GroupProgress {
+  bytesRead = 0;
+  readonly #log: DurableLog;
+  #cursor: number;
+  /** In rising order. */
+  readonly #open = new Map<number, Entry>();
+  readonly #due = new Fifo<Entry>();
+  readonly #lastWithKey = new Map<string, Entry>();
+  /** Open since before the start. Their keys are read only when someone consumes. */
+  readonly #restored = new Fifo<Entry>();
+
+  constructor(log: DurableLog, { cursor, open }: Position) {
+    this.#log = log;
+    this.#cursor = Math.min(cursor, log.end);
+    for (const [first, count, deliveries, failures] of open) {
+      for (let sequence = first; sequence < Math.min(first + count, this.#cursor); sequence++) {
+        const entry = Object.assign(new Entry(sequence), { deliveries, failures });
+        this.#open.set(sequence, entry);
+        this.#restored.push(entry);
+      }
+    }
+  }
+
+  /** Everything before this is settled. */
+  get floor(): number {
+    return this.#open.keys().next().value ?? this.#cursor;
+  }
+
+  get size(): number {
+    return Math.min(this.#log.count, this.#log.end - this.#cursor + this.#open.size);
+  }
+
+  /** The next message to deliver. `'passed'` says that one was looked at and cannot go yet, so there may be more. */
+  next(): Offer | 'passed' | undefined {
+    const due = this.#due.shift();
+    const again = due ?? this.#restored.shift();
+    if (again) {
+      if (again.settled || again.withdrawn) return 'passed';
+      const stored = this.load(again);
+      if (!stored) this.settle(again);
+      return stored && (due || this.#isFirstOfKey(again, stored)) ? { entry: again, stored } : 'passed';
+    }
+    const read = this.#open.size < MAX_OPEN ? this.#read() : undefined;
+    if (!read) return undefined;
+    const entry = new Entry(read.sequence);
+    const stored = this.#decode(read.record);
+    this.#open.set(entry.sequence, entry);
+    return this.#isFirstOfKey(entry, stored) ? { entry, stored } : 'passed';
+  }
+
+  /** Undefined if the record is damaged or dropped. */
+  load(entry: Entry): Stored | undefined {
+    const record = this.#log.get(entry.sequence);
+    return record && this.#decode(record);
+  }
+
+  offerAgain(entry: Entry): void {
+    this.#due.push(entry);
+  }
+
+  settle(entry: Entry): void {
+    if (entry.settled) return;
+    entry.settled = true;
+    clearTimeout(entry.timer);
+    this.#open.delete(entry.sequence);
+    if (entry.successor) this.#due.push(entry.successor);
+    else if (entry.key !== undefined) this.#lastWithKey.delete(entry.key);
+    // A lease that a client never answers must not keep a whole chain alive.
+    entry.successor = undefined;
+  }
+
+  /** Gives up everything before the sequence number. */
+  skipTo(sequence: number): void {
+    for (const entry of this.#open.values()) {
+      if (entry.sequence >= sequence) break;
+      this.settle(entry);
+    }
+    this.#cursor = Math.max(this.#cursor, sequence);
+  }
+
+  position(): Position {
+    const open: Position['open'] = [];
+    for (const { sequence, deliveries, failures } of this.#open.values()) {
+      const run = open.at(-1);
+      if (run && run[0] + run[1] === sequence && run[2] === deliveries && run[3] === failures) run[1]++;
+      else open.push([sequence, 1, deliveries, failures]);
+    }
+    return { cursor: this.#cursor, open };
+  }
+
+  close(): void {
+    for (const entry of this.#open.values()) clearTimeout(entry.timer);
+  }
+
+  #decode(record: Buffer): Stored {
+    this.bytesRead += record.length;
+    return decodeMessage<Note | undefined>(record);
+  }
+
+  #read(): LogEntry | undefined {
+    const sequence = this.#cursor;
+    if (sequence >= this.#log.flushedEnd) return undefined;
+    const record = this.#log.get(sequence);
+    const read = record ? { sequence, record } : this.#log.read(sequence + 1, 1)[0];
+    this.#cursor = read ? read.sequence + 1 : this.#log.flushedEnd;
+    return read;
+  }
+
+  #isFirstOfKey(entry: Entry, { message }: Stored): boolean {
+    const key = message.headers[PARTITION_KEY];
+    if (!key) return true;
+    const before = this.#lastWithKey.get(key);
+    entry.key = key;
+    this.#lastWithKey.set(key, entry);
+    if (before) before.successor = entry;
+    return !before;
+  }
+}

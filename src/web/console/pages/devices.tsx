@@ -1,0 +1,147 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { DeviceView, RefusalView, SessionView, UserView } from '../../../broker/shapes.ts';
+import { admin } from '../api.ts';
+import { formatNumber, formatSpan, formatTime, plural, sentence } from '../format.ts';
+import { usePoll } from '../hooks.ts';
+import { link } from '../route.ts';
+import { Button, Snippet } from '../ui/controls.tsx';
+import { type Question, useConfirm } from '../ui/dialog.tsx';
+import { Card, Empty, Page, Table } from '../ui/layout.tsx';
+import { AddLoginDialog, ImportLoginsDialog } from './login-dialogs.tsx';
+import type { PageProps } from './page.ts';
+
+const POLL_MS = 2000;
+
+const filters = (list: string[]): string => list.join(', ') || 'nothing';
+
+function Connected(): VNode {
+  const devices = usePoll<{ devices: DeviceView[] }>('/broker/devices', POLL_MS).data?.devices;
+  return (
+    <Card
+      title="Connected"
+      note={devices?.length === 0 ? 'Nothing is connected. Add a login, and give it to a device.' : ''}
+    >
+      <Table
+        rows={devices}
+        columns={[
+          ['Client', (device) => device.client_id || '(no id)', 'mono'],
+          ['Login', (device) => device.user ?? 'anonymous'],
+          ['Address', (device) => device.address],
+          ['Protocol', (device) => `${device.protocol} ${device.version ?? ''}`],
+          ['Connected for', (device) => formatSpan(device.connected_seconds * 1000), 'number'],
+          ['Published', (device) => formatNumber(device.published), 'number'],
+        ]}
+      />
+    </Card>
+  );
+}
+
+function Refused(): VNode {
+  const refusals = usePoll<{ refusals: RefusalView[] }>('/broker/refusals', POLL_MS).data?.refusals;
+  const none = 'Nothing has been refused. If a device cannot connect, the reason appears here.';
+  return (
+    <Card title="Refused" note={refusals?.length === 0 ? none : ''}>
+      <Table
+        rows={refusals}
+        columns={[
+          ['Client', (refusal) => refusal.client_id || '(no id)', 'mono'],
+          ['Login', (refusal) => refusal.user ?? 'anonymous'],
+          ['Address', (refusal) => refusal.address],
+          ['Why', (refusal) => sentence(refusal.detail)],
+          ['Times', (refusal) => formatNumber(refusal.count), 'number'],
+          ['Last', (refusal) => formatTime(refusal.last_at), 'number'],
+        ]}
+      />
+    </Card>
+  );
+}
+
+function Away({ confirm }: { confirm(question: Question): void }): VNode | null {
+  const { data, refresh } = usePoll<{ sessions: SessionView[] }>('/broker/sessions', POLL_MS);
+  const away = data?.sessions.filter(({ connected }) => !connected) ?? [];
+  if (away.length === 0) return null;
+  const forget = ({ client_id, backlog }: SessionView): void =>
+    confirm({
+      title: `Forget ${client_id}?`,
+      detail: `Its subscriptions and ${plural(backlog, 'waiting message')} are discarded.`,
+      label: 'Forget',
+      run: () => admin('DELETE', `/broker/sessions/${encodeURIComponent(client_id)}`).then(refresh),
+    });
+  return (
+    <Card title="Away" note="The broker keeps messages for these until they return.">
+      <Table
+        rows={away}
+        columns={[
+          ['Client', (session) => session.client_id, 'mono'],
+          ['Subscribed to', (session) => filters(session.subscriptions), 'mono'],
+          ['Waiting', (session) => formatNumber(session.backlog), 'number'],
+          ['', (session) => <Button onClick={() => forget(session)}>Forget</Button>, 'number'],
+        ]}
+      />
+    </Card>
+  );
+}
+
+export function DevicesPage({ status }: PageProps): VNode {
+  const { data, error, refresh } = usePoll<{ users: UserView[] }>('/broker/users', 5000);
+  const [dialog, setDialog] = useState<'add' | 'import'>();
+  const [confirmation, confirm] = useConfirm();
+  if (error?.status === 404) {
+    return (
+      <Page title="Devices">
+        <div class="card">
+          <Empty icon="devices" title="The built-in broker is off">
+            <p>
+              To let devices connect straight to this gateway, add this to the <a href={link('config')}>config</a>:
+            </p>
+            <Snippet text={'broker:\n  listen: 0.0.0.0:1883'} />
+          </Empty>
+        </div>
+      </Page>
+    );
+  }
+
+  const revoke = ({ name }: UserView): void =>
+    confirm({
+      title: `Revoke ${name}?`,
+      detail: 'Devices that use this login are disconnected at once.',
+      label: 'Revoke',
+      run: () => admin('DELETE', `/broker/users/${encodeURIComponent(name)}`).then(refresh),
+    });
+  const dialogProps = { refresh, onClose: () => setDialog(undefined) };
+  const add = (
+    <Button kind="primary" icon="plus" onClick={() => setDialog('add')}>
+      Add a login
+    </Button>
+  );
+  return (
+    <Page title="Devices" note={`The broker listens on ${status.listeners.mqtt ?? 'no plain MQTT port'}`} actions={add}>
+      {data && (
+        <>
+          <Connected />
+          <Refused />
+          <Card
+            title="Logins"
+            note={data.users.length === 0 ? 'None yet. Give each device its own, limited to its topics.' : ''}
+            actions={<Button onClick={() => setDialog('import')}>Import from Mosquitto</Button>}
+          >
+            <Table
+              rows={data.users}
+              columns={[
+                ['Name', (user) => <strong>{user.name}</strong>],
+                ['May publish', (user) => filters(user.publish), 'mono'],
+                ['May subscribe', (user) => filters(user.subscribe), 'mono'],
+                ['', (user) => <Button onClick={() => revoke(user)}>Revoke</Button>, 'number'],
+              ]}
+            />
+          </Card>
+          <Away confirm={confirm} />
+        </>
+      )}
+      {dialog === 'add' && <AddLoginDialog {...dialogProps} />}
+      {dialog === 'import' && <ImportLoginsDialog {...dialogProps} />}
+      {confirmation}
+    </Page>
+  );
+}

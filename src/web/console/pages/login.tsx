@@ -1,0 +1,65 @@
+import type { VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import type { LoginReply } from '../../../features/console/shapes.ts';
+import { API, call } from '../api.ts';
+import { link } from '../route.ts';
+import { Button, Input, Snippet } from '../ui/controls.tsx';
+import { Dialog } from '../ui/dialog.tsx';
+import { Notice } from '../ui/layout.tsx';
+
+interface LoginProps {
+  /** From a one-time link. */
+  code: string | undefined;
+  onLogin(adminKey: string | undefined): void;
+}
+
+export function LoginPage({ code, onLogin }: LoginProps): VNode {
+  const [secret, setSecret] = useState('');
+  const [error, setError] = useState<string>();
+  const logIn = async (secret: string): Promise<void> =>
+    onLogin((await call<LoginReply>('POST', `${API}/session`, { secret })).admin_key);
+
+  useEffect(() => {
+    if (!code) return;
+    location.replace(link('live'));
+    logIn(code).catch(() => setError('That link has been used or has expired. Log in with the admin key.'));
+  }, [code]);
+
+  function submit(event: Event): void {
+    event.preventDefault();
+    logIn(secret).catch((failure: Error) => setError(failure.message));
+  }
+
+  return (
+    <main class="login">
+      <form class="card stack" onSubmit={submit}>
+        <img src="console/icon.svg" alt="" />
+        <h1>Log in to edgebridge</h1>
+        <Input
+          label="Admin key or one-time code"
+          type="password"
+          value={secret}
+          onInput={setSecret}
+          required
+          autofocus
+        />
+        {error && <Notice tone="bad">{error}</Notice>}
+        <Button kind="primary">Log in</Button>
+        <p class="muted">
+          On the SD-card image, the code is in <code>edgebridge-report.txt</code> on the card, which also says how to
+          reset a lost key. Elsewhere the key is <code>http.admin_api_key</code> in bridge.yaml, or else in{' '}
+          <code>admin.key</code> in <code>./state</code> or <code>/var/lib/edgebridge</code>.
+        </p>
+      </form>
+    </main>
+  );
+}
+
+export function SaveKeyDialog({ adminKey, onClose }: { adminKey: string; onClose(): void }): VNode {
+  return (
+    <Dialog title="Save your admin key" onClose={onClose}>
+      <p>The code worked only this once. You will need this key to log in again, and it is not shown a second time.</p>
+      <Snippet text={adminKey} />
+    </Dialog>
+  );
+}

@@ -1,0 +1,90 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Board, BoardContent, Tile } from '../../../features/console/shapes.ts';
+import { admin } from '../api.ts';
+import { usePoll } from '../hooks.ts';
+import { Input, Select } from '../ui/controls.tsx';
+import { Dialog } from '../ui/dialog.tsx';
+import { toast } from '../ui/toasts.tsx';
+
+const KINDS = [
+  ['chart', 'Value and chart'],
+  ['value', 'Value only'],
+] as const;
+
+const SILENCES = [
+  [0, 'Three missed reports'],
+  [60_000, '1 minute'],
+  [900_000, '15 minutes'],
+  [3_600_000, '1 hour'],
+  [86_400_000, '1 day'],
+  [604_800_000, '1 week'],
+] as const;
+
+export function saveBoard({ id, name, tiles }: Board, changes: Partial<BoardContent>): Promise<Board> {
+  return admin('PUT', `/boards/${id}`, { name, tiles, ...changes });
+}
+
+function TileFields({ tile, onChange }: { tile: Tile; onChange(tile: Tile): void }): VNode {
+  return (
+    <>
+      <div class="row">
+        <Input label="Label" value={tile.label} onInput={(label) => onChange({ ...tile, label })} autofocus />
+        <Input label="Unit" value={tile.unit} onInput={(unit) => onChange({ ...tile, unit })} />
+      </div>
+      <div class="row">
+        <Select label="Show" value={tile.kind} options={KINDS} onChange={(kind) => onChange({ ...tile, kind })} />
+        <Select<number>
+          label="Stale after"
+          value={tile.stale_after_ms}
+          options={SILENCES}
+          onChange={(stale_after_ms) => onChange({ ...tile, stale_after_ms })}
+        />
+      </div>
+    </>
+  );
+}
+
+export function PinDialog({ tile: suggested, onClose }: { tile: Tile; onClose(): void }): VNode {
+  const boards = usePoll<{ boards: Board[] }>('/boards').data?.boards;
+  const [tile, setTile] = useState(suggested);
+  const [chosenId, setChosenId] = useState<string>();
+  const [name, setName] = useState('Home');
+  const id = chosenId ?? boards?.[0]?.id ?? '';
+
+  async function pin(): Promise<void> {
+    // Read again, so that a tile which another tab has just added is not lost.
+    const current = (await admin<{ boards: Board[] }>('GET', '/boards')).boards;
+    const board = current.find((one) => one.id === (chosenId ?? current[0]?.id));
+    if (board) await saveBoard(board, { tiles: [...board.tiles, tile] });
+    else await admin('POST', '/boards', { name, tiles: [tile] });
+    toast(`Pinned to ${board?.name ?? name}`);
+  }
+
+  const options = [...(boards ?? []).map((board) => [board.id, board.name] as const), ['', 'A new board'] as const];
+  return (
+    <Dialog title="Pin to a board" action={{ label: 'Pin', run: pin }} onClose={onClose}>
+      <TileFields tile={tile} onChange={setTile} />
+      <div class="row">
+        <Select label="Board" value={id} options={options} onChange={setChosenId} />
+        {boards && id === '' && <Input label="Board name" value={name} onInput={setName} required />}
+      </div>
+    </Dialog>
+  );
+}
+
+interface EditProps {
+  tile: Tile;
+  save(tile: Tile): Promise<unknown>;
+  onClose(): void;
+}
+
+export function EditTileDialog({ tile: original, save, onClose }: EditProps): VNode {
+  const [tile, setTile] = useState(original);
+  return (
+    <Dialog title="Edit tile" action={{ label: 'Save', run: () => save(tile) }} onClose={onClose}>
+      <p class="mono muted">{`${tile.subject} ${tile.field}`}</p>
+      <TileFields tile={tile} onChange={setTile} />
+    </Dialog>
+  );
+}

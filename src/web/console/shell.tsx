@@ -1,0 +1,98 @@
+import type { ComponentType, VNode } from 'preact';
+import { useEffect, useMemo } from 'preact/hooks';
+import type { Status } from '../../features/admin/shapes.ts';
+import { FEED_STREAM, type Samples, type TopicView } from '../../features/console/shapes.ts';
+import { API, admin, call } from './api.ts';
+import { TopicStore } from './data/topic-store.ts';
+import { formatNumber, sentence } from './format.ts';
+import { BoardsPage } from './pages/boards.tsx';
+import { ConfigPage } from './pages/config.tsx';
+import { DeadLettersPage } from './pages/dead-letters.tsx';
+import { DevicesPage } from './pages/devices.tsx';
+import { FlowPage } from './pages/flow.tsx';
+import { LivePage } from './pages/live.tsx';
+import type { PageProps } from './pages/page.ts';
+import { QueuesPage } from './pages/queues.tsx';
+import { SystemPage } from './pages/system.tsx';
+import { link } from './route.ts';
+import { ConnectionBadge, ConnectionNotice } from './ui/connection.tsx';
+import { IconButton } from './ui/controls.tsx';
+import { Icon, type IconName } from './ui/icon.tsx';
+import { Notice } from './ui/layout.tsx';
+import { ThemeButton } from './ui/theme.tsx';
+
+type Entry = [id: IconName, title: string, view: ComponentType<PageProps>];
+
+const LIVE: Entry = ['live', 'Live', LivePage];
+const PAGES: Entry[] = [
+  LIVE,
+  ['boards', 'Boards', BoardsPage],
+  ['flow', 'Flow', FlowPage],
+  ['devices', 'Devices', DevicesPage],
+  ['letters', 'Dead letters', DeadLettersPage],
+  ['queues', 'Queues', QueuesPage],
+  ['config', 'Config', ConfigPage],
+  ['system', 'System', SystemPage],
+];
+
+function openStore(): TopicStore {
+  return new TopicStore({
+    stream: FEED_STREAM,
+    latest: async () => (await admin<{ topics: TopicView[] }>('GET', '/topics')).topics,
+    history: async (subject) =>
+      (await admin<{ samples: Samples }>('GET', `/topics/history?${new URLSearchParams({ subject })}`)).samples,
+  });
+}
+
+export function Shell({ status, refresh, route }: { status: Status; refresh(): void; route: string[] }): VNode {
+  const store = useMemo(openStore, []);
+  const [page, argument] = route;
+  const [current, title, View] = PAGES.find(([id]) => id === page) ?? LIVE;
+  const [cause] = status.health.causes;
+
+  useEffect(() => () => store.close(), [store]);
+  useEffect(() => {
+    document.title = `${title} · ${status.id}`;
+    if (page !== current) location.replace(link(current));
+  }, [title, status.id, page]);
+
+  return (
+    <div class="shell">
+      <header class="brand">
+        <img src="console/icon.svg" alt="" />
+        <div>
+          <strong>{status.id}</strong>
+          <small>edgebridge {status.version}</small>
+        </div>
+      </header>
+      <nav aria-label="Pages">
+        {PAGES.map(([id, name]) => (
+          <a key={id} href={link(id)} aria-current={id === current ? 'page' : undefined}>
+            <Icon name={id} />
+            <span>{name}</span>
+            {id === 'letters' && status.dlq.count > 0 && <b>{formatNumber(status.dlq.count)}</b>}
+          </a>
+        ))}
+      </nav>
+      <footer class="session">
+        <ConnectionBadge store={store} />
+        <ThemeButton />
+        <IconButton icon="exit" label="Log out" onClick={() => call('DELETE', `${API}/session`).then(refresh)} />
+      </footer>
+      <main key={current}>
+        <ConnectionNotice store={store} />
+        {cause && current !== 'system' && (
+          <Notice tone="warn">
+            {sentence(cause.message)} <a href={link('system')}>Details</a>
+          </Notice>
+        )}
+        <View
+          status={status}
+          store={store}
+          argument={page === current ? argument : undefined}
+          refreshStatus={refresh}
+        />
+      </main>
+    </div>
+  );
+}
