@@ -2,13 +2,13 @@ import { describeError, StoreFullError } from '../core/errors.ts';
 import { FLUSH_INTERVAL_MS } from '../core/flush-pacer.ts';
 import { type Deferred, deferred, ignore } from '../core/waiting.ts';
 import type { Change, Key } from './overlay.ts';
-import { seal } from './records.ts';
+import { withChecksum } from './records.ts';
 
-/** For a commit that holds only patient writes. */
+/** How long a commit may wait if all of its writes are `patient`. */
 const PATIENT_INTERVAL_MS = 1000;
-/** A commit this large gains nothing by waiting. */
-const RIPE_WRITES = 2000;
-const RIPE_BYTES = 1 << 20;
+/** A commit this large starts at once: batching more would save little. */
+const FULL_COMMIT_WRITES = 2000;
+const FULL_COMMIT_BYTES = 1 << 20;
 
 /** The writes of one commit, in order. */
 export class Writes {
@@ -16,7 +16,7 @@ export class Writes {
   freedBytes = 0;
 
   put(key: Key, value: Buffer): void {
-    this.changes.push({ key, value: seal(value) });
+    this.changes.push({ key, value: withChecksum(value) });
   }
 
   remove(key: Key, bytes: number): void {
@@ -51,7 +51,7 @@ class Commit {
   }
 }
 
-/** A rejection that its caller may ignore, like any other write's promise. */
+/** A rejected promise that is marked as handled, since callers need not await a write. */
 export function refuse(cause: string): Promise<never> {
   const refusal = Promise.reject(new StoreFullError(cause));
   refusal.catch(ignore);
@@ -84,7 +84,7 @@ export class Committer {
     commit.participants.add(participant);
     commit.bytes += bytes;
     commit.patient &&= patient;
-    if (++commit.writes >= RIPE_WRITES || commit.bytes >= RIPE_BYTES) commit.hurried = true;
+    if (++commit.writes >= FULL_COMMIT_WRITES || commit.bytes >= FULL_COMMIT_BYTES) commit.hurried = true;
     if (sooner || commit.hurried) this.#schedule();
     return commit.done.promise;
   }

@@ -56,12 +56,12 @@ export interface DeadLetterFilter {
 /** Each kind of failure has a log of its own, so a filter picks logs and reads only what it returns. */
 type Kind = [route_id: string, sender_id: string, queue: string, category: string, error_code: string];
 
-interface Lane {
+interface KindLog {
   readonly kind: Kind;
   readonly log: DurableLog;
 }
 
-/** A sender, a queue or (for what reached neither) a route has one cap for all of its lanes. */
+/** A sender, a queue or (for what reached neither) a route has one cap for all of its logs. */
 const ownerOf = ([route, sender, queue]: Kind): string =>
   queue ? `queue ${queue}` : sender ? `sender ${sender}` : `route ${route}`;
 
@@ -78,7 +78,7 @@ export class DeadLetters {
   readonly #metrics: Metrics;
   readonly #log: Logger;
   readonly #warnings: ThrottledLog;
-  readonly #lanes = new Map<string, Lane>();
+  readonly #kindLogs = new Map<string, KindLog>();
   readonly #owners = new Map<string, LogCap>();
   readonly #outageWatchers = new Set<(senderId: string, log: DurableLog) => void>();
   readonly #sequence: TimeSequence;
@@ -90,7 +90,7 @@ export class DeadLetters {
     this.#warnings = throttled(log);
     this.#sequence = new TimeSequence(store.table('dlq-eras'));
     for (const name of store.logNames(PREFIX)) {
-      this.#sequence.end = Math.max(this.#sequence.end, this.#lane(JSON.parse(name.slice(PREFIX.length))).log.end);
+      this.#sequence.end = Math.max(this.#sequence.end, this.#kindLog(JSON.parse(name.slice(PREFIX.length))).log.end);
     }
     metrics.gauge('dlq_messages', 'Dead letters held.', () => this.count);
     metrics.gauge('dlq_bytes', 'Bytes of dead letters held.', () => this.bytes);
@@ -112,7 +112,7 @@ export class DeadLetters {
   /** Resolves after the flush; rejects with StoreFullError. */
   add(message: Message, failure: Failure): Promise<void> {
     const { route_id, sender_id, category, error_code } = failure;
-    const { kind, log } = this.#lane([route_id, sender_id, failure.extra_info?.queue ?? '', category, error_code]);
+    const { kind, log } = this.#kindLog([route_id, sender_id, failure.extra_info?.queue ?? '', category, error_code]);
     const note: StoredFailure = {
       ...failure,
       reason: failure.reason.slice(0, MAX_REASON_LENGTH),
@@ -188,7 +188,7 @@ export class DeadLetters {
   /** Calls the watcher with each log of `outage` entries, present and future. */
   watchOutages(watcher: (senderId: string, log: DurableLog) => void): void {
     this.#outageWatchers.add(watcher);
-    for (const { kind, log } of this.#lanes.values()) if (kind[3] === 'outage') watcher(kind[1], log);
+    for (const { kind, log } of this.#kindLogs.values()) if (kind[3] === 'outage') watcher(kind[1], log);
   }
 
   async *#read(logs: readonly DurableLog[], [from, before]: SequenceRange): AsyncGenerator<LogEntry> {
@@ -205,7 +205,7 @@ export class DeadLetters {
 
   async #empty(logs: readonly DurableLog[]): Promise<number> {
     const ends = logs.map((log) => ({ log, end: log.end, count: log.count }));
-    for (const { log, end } of ends.filter((lane) => lane.count > 0)) {
+    for (const { log, end } of ends.filter((kindLog) => kindLog.count > 0)) {
       // Trimming goes in steps. Wait for the last, so that the count and the cap are true on return.
       do await this.#flushOrKeep(log, log.trim(end));
       while (log.sweeping);
@@ -224,28 +224,28 @@ export class DeadLetters {
 
   #logOf(id: string): DurableLog | undefined {
     if (!/^\d{1,16}$/.test(id)) return undefined;
-    for (const { log } of this.#lanes.values()) if (log.count > 0 && log.has(Number(id))) return log;
+    for (const { log } of this.#kindLogs.values()) if (log.count > 0 && log.has(Number(id))) return log;
     return undefined;
   }
 
   #logs({ route_id, sender_id, category, error_code }: DeadLetterFilter): DurableLog[] {
     const wanted = [route_id, sender_id, undefined, category, error_code];
-    return [...this.#lanes.values()]
+    return [...this.#kindLogs.values()]
       .filter(({ kind }) => wanted.every((value, index) => value === undefined || value === kind[index]))
       .map(({ log }) => log);
   }
 
-  #lane(kind: Kind): Lane {
+  #kindLog(kind: Kind): KindLog {
     const name = PREFIX + JSON.stringify(kind);
-    let lane = this.#lanes.get(name);
-    if (lane) return lane;
-    lane = { kind, log: this.#store.log(name) };
-    this.#lanes.set(name, lane);
+    let kindLog = this.#kindLogs.get(name);
+    if (kindLog) return kindLog;
+    kindLog = { kind, log: this.#store.log(name) };
+    this.#kindLogs.set(name, kindLog);
     const owner = ownerOf(kind);
     const cap = this.#owners.get(owner) ?? new LogCap(`the dead letters of ${owner}`, 'dlq', this.#log, this.#metrics);
     this.#owners.set(owner, cap);
-    cap.cover(lane.log);
-    if (kind[3] === 'outage') for (const watcher of this.#outageWatchers) watcher(kind[1], lane.log);
-    return lane;
+    cap.cover(kindLog.log);
+    if (kind[3] === 'outage') for (const watcher of this.#outageWatchers) watcher(kind[1], kindLog.log);
+    return kindLog;
   }
 }

@@ -1,8 +1,8 @@
 import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
-import { type Head, type LogEntry, LogRecords } from './log-records.ts';
+import { type LogEntry, type LogHeader, LogRecords } from './log-records.ts';
 import type { Records } from './records.ts';
 
-/** Beyond as much as it appends. Keeps each commit short, and within the ballast's room on a full disk. */
+/** A commit trims as much as it appends, plus at most this. That keeps it short, and within the ballast on a full disk. */
 const MAX_TRIMMED_PER_COMMIT = 1000;
 const MAX_TRIMMED_BYTES_PER_COMMIT = 8 << 20;
 const RETRY_MS = 1000;
@@ -13,7 +13,7 @@ export class DurableLog implements Participant {
   readonly #records: LogRecords;
   readonly #committer: Committer;
   readonly #listeners = new Set<() => void>();
-  #stored: Head;
+  #stored: LogHeader;
   #start: number;
   #end: number;
   #appends: LogEntry[] = [];
@@ -22,7 +22,7 @@ export class DurableLog implements Participant {
   readonly #removals = new Set<number>();
   /** No entry before this is on disk. A long trim leaves it behind `start` for a while. */
   #sweptTo: number;
-  /** The last commit's appends, only while its listeners are told: a reader that keeps up then costs no read. */
+  /** The last commit's appends, cached for one turn so that a reader that keeps up needs no database read. */
   #fresh: readonly LogEntry[] = [];
   #destroyed = false;
   #retry: NodeJS.Timeout | undefined;
@@ -31,7 +31,7 @@ export class DurableLog implements Participant {
     this.name = name;
     this.#records = new LogRecords(name, records);
     this.#committer = committer;
-    this.#stored = this.#records.head();
+    this.#stored = this.#records.header();
     this.#start = this.#stored.start;
     this.#end = this.#stored.end;
     this.#sweptTo = this.#records.sequenceAt(0, this.#start, 0) ?? this.#start;
@@ -150,20 +150,20 @@ export class DurableLog implements Participant {
   }
 
   stage(writes: Writes): (flushed: boolean) => void {
-    const head: Head = { ...this.#stored, start: this.#start, end: this.#end };
+    const header: LogHeader = { ...this.#stored, start: this.#start, end: this.#end };
     const appends = this.#appends.filter(({ sequence }) => !this.#isGone(sequence));
     const removals = [...this.#removals];
     const [count, bytes] = [this.#unflushedCount, this.#unflushedBytes];
     this.#appends = [];
 
-    const sweptTo = this.#stageRemovals(writes, head, removals);
+    const sweptTo = this.#stageRemovals(writes, header, removals);
     for (const { sequence, record } of appends) {
       writes.put(this.#records.key(sequence), record);
-      head.count++;
-      head.bytes += record.length;
+      header.count++;
+      header.bytes += record.length;
     }
-    if (this.#destroyed && head.count === 0) writes.remove(this.#records.headKey, 0);
-    else writes.put(this.#records.headKey, Buffer.from(JSON.stringify(head)));
+    if (this.#destroyed && header.count === 0) writes.remove(this.#records.headerKey, 0);
+    else writes.put(this.#records.headerKey, Buffer.from(JSON.stringify(header)));
 
     return (flushed) => {
       this.#unflushedCount -= count;
@@ -172,11 +172,11 @@ export class DurableLog implements Participant {
         this.#retryRemovals();
         return;
       }
-      this.#stored = head;
+      this.#stored = header;
       this.#fresh = [];
       for (const sequence of removals) this.#removals.delete(sequence);
       this.#sweptTo = sweptTo;
-      if (sweptTo < head.start) {
+      if (sweptTo < header.start) {
         this.#committer.enlist(this, 0);
         this.#committer.hurry();
       }
@@ -188,13 +188,13 @@ export class DurableLog implements Participant {
     if (this.#listeners.size === 0) return;
     this.#fresh = appends;
     for (const listener of [...this.#listeners]) listener();
-    // After the turn in which the listeners' own deferred reads run.
+    // Queued after the listeners' own setImmediate calls, so that those still find the cache.
     setImmediate(() => {
       if (this.#fresh === appends) this.#fresh = [];
     });
   }
 
-  /** Past the end if it is not there. */
+  /** The entry's index in the cache, or the cache's length if it is not there. */
   #freshIndex(sequence: number): number {
     const index = sequence - (this.#fresh[0]?.sequence ?? 0);
     return index >= 0 && this.#fresh[index]?.sequence === sequence ? index : this.#fresh.length;
@@ -213,29 +213,29 @@ export class DurableLog implements Participant {
     }, RETRY_MS).unref();
   }
 
-  /** Returns how far it has swept. */
-  #stageRemovals(writes: Writes, head: Head, removals: readonly number[]): number {
-    const leastCount = head.count - this.#unflushedCount - MAX_TRIMMED_PER_COMMIT;
-    const leastBytes = head.bytes - this.#unflushedBytes - MAX_TRIMMED_BYTES_PER_COMMIT;
+  /** Returns the sequence number before which no trimmed entry is left. */
+  #stageRemovals(writes: Writes, header: LogHeader, removals: readonly number[]): number {
+    const leastCount = header.count - this.#unflushedCount - MAX_TRIMMED_PER_COMMIT;
+    const leastBytes = header.bytes - this.#unflushedBytes - MAX_TRIMMED_BYTES_PER_COMMIT;
     const remove = (sequence: number, size: number): void => {
       writes.remove(this.#records.key(sequence), size);
-      head.count--;
-      head.bytes -= size;
+      header.count--;
+      header.bytes -= size;
     };
-    let sweptTo = head.start;
-    for (const { sequence, size } of this.#records.sizes(this.#sweptTo, head.start)) {
-      if (head.count <= leastCount || head.bytes <= leastBytes) {
+    let sweptTo = header.start;
+    for (const { sequence, size } of this.#records.sizes(this.#sweptTo, header.start)) {
+      if (header.count <= leastCount || header.bytes <= leastBytes) {
         sweptTo = sequence;
         break;
       }
       remove(sequence, size);
     }
     for (const sequence of removals) {
-      const size = sequence >= head.start ? this.#records.size(sequence) : undefined;
+      const size = sequence >= header.start ? this.#records.size(sequence) : undefined;
       if (size !== undefined) remove(sequence, size);
     }
-    // A damaged journal may have lost entries that the head had counted.
-    if (sweptTo >= this.#stored.end) head.count = head.bytes = 0;
+    // A damaged journal may have lost entries that the header had counted.
+    if (sweptTo >= this.#stored.end) header.count = header.bytes = 0;
     return sweptTo;
   }
 

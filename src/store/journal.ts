@@ -13,13 +13,13 @@ const JOURNAL_BYTES = 1 << 20;
 /** A larger commit gains little from the journal, and would be written twice. */
 const MAX_FRAME_BYTES = 128 << 10;
 const ID_BYTES = 8;
-/** The file's id, then the lap's. */
-const MARK_BYTES = 2 * ID_BYTES;
-/** A frame is the mark, the CRC-32 of the rest, the length of the changes, and the changes. */
-const CHECKSUM_AT = MARK_BYTES;
+/** A generation is named by the file's id and 8 random bytes. */
+const GENERATION_BYTES = 2 * ID_BYTES;
+/** A frame is the generation, the CRC-32 of the rest, the length of the changes, and the changes. */
+const CHECKSUM_AT = GENERATION_BYTES;
 const LENGTH_AT = CHECKSUM_AT + 4;
 const CHANGES_AT = LENGTH_AT + 4;
-/** A change is the lengths of its key and value, then both. A removal's value is empty, which no sealed one is. */
+/** A change is the lengths of its key and value, then both. An empty value means a removal. */
 const LENGTHS_BYTES = 6;
 
 /** Quicker than a FileHandle's, on the path of every small commit. */
@@ -29,7 +29,7 @@ export const journalPathOf = (store: string): string => `${store}-journal`;
 
 const inPages = (bytes: number): number => Math.ceil(bytes / PAGE_BYTES) * PAGE_BYTES;
 
-function encodeFrame(mark: Buffer, changes: readonly Change[], bytes: number): Buffer {
+function encodeFrame(generation: Buffer, changes: readonly Change[], bytes: number): Buffer {
   const frame = Buffer.allocUnsafeSlow(inPages(bytes)).fill(0, bytes);
   let at = CHANGES_AT;
   for (const { key, value } of changes) {
@@ -38,15 +38,15 @@ function encodeFrame(mark: Buffer, changes: readonly Change[], bytes: number): B
     if (value) frame.set(value, at);
     at += value?.length ?? 0;
   }
-  frame.set(mark);
+  frame.set(generation);
   frame.writeUInt32BE(bytes - CHANGES_AT, LENGTH_AT);
   frame.writeUInt32BE(crc32(frame.subarray(LENGTH_AT, bytes)), CHECKSUM_AT);
   return frame;
 }
 
-/** The length of the whole and sound frame of this lap that the bytes start with, or else 0. */
-function frameLength(bytes: Buffer, mark: Buffer): number {
-  if (bytes.length < CHANGES_AT || !mark.equals(bytes.subarray(0, MARK_BYTES))) return 0;
+/** The length of the frame at the start of `bytes`, or 0 unless it is intact and of this generation. */
+function frameLength(bytes: Buffer, generation: Buffer): number {
+  if (bytes.length < CHANGES_AT || !generation.equals(bytes.subarray(0, GENERATION_BYTES))) return 0;
   const length = CHANGES_AT + bytes.readUInt32BE(LENGTH_AT);
   return bytes.readUInt32BE(CHECKSUM_AT) === crc32(bytes.subarray(LENGTH_AT, length)) ? length : 0;
 }
@@ -63,34 +63,35 @@ function decodeFrame(frame: Buffer): Change[] {
 }
 
 /**
- * A file of fixed size in which a small commit costs one page and one flush, where LMDB takes six and two. Its first page
- * is its id. Frames follow, and count only if they carry the mark that LMDB holds: a new mark starts a new lap.
+ * A write-ahead log of fixed size. A small commit costs one page and one flush here, against six and two in LMDB.
+ * The first page holds the file's id, and frames follow. Each checkpoint stores a new generation in LMDB, and frames of
+ * any other generation are ignored, so the file is reused without being erased.
  */
 export class Journal {
   readonly #path: string;
   #id: Buffer | undefined;
   #file: FileHandle | undefined;
-  #mark: Buffer | undefined;
+  #generation: Buffer | undefined;
   #position = PAGE_BYTES;
 
   constructor(store: string) {
     this.#path = journalPathOf(store);
   }
 
-  /** The changes of a lap that a crash ended. A torn last frame is no damage: it was never acknowledged. */
-  async replay(mark: Buffer): Promise<{ changes: Change[]; damage: string | undefined }> {
+  /** The changes that a crash left in the file. A torn last frame is no damage: it was never acknowledged. */
+  async replay(generation: Buffer): Promise<{ changes: Change[]; damage: string | undefined }> {
     const bytes = await readFile(this.#path).catch((error: NodeJS.ErrnoException) => {
       if (error.code !== 'ENOENT' && error.code !== 'EIO') throw error;
       return Buffer.alloc(0);
     });
-    const id = mark.subarray(0, ID_BYTES);
+    const id = generation.subarray(0, ID_BYTES);
     let damage: string | undefined;
     if (bytes.length !== JOURNAL_BYTES) damage = 'it is missing, unreadable or cut short';
     else if (!id.equals(bytes.subarray(0, ID_BYTES))) damage = 'it is overwritten, or belongs to another store';
     else this.#id = id;
     const frames: Change[][] = [];
     for (let at = PAGE_BYTES, expectedAt = at; at < bytes.length; ) {
-      const length = frameLength(bytes.subarray(at), mark);
+      const length = frameLength(bytes.subarray(at), generation);
       if (length > 0) {
         if (at !== expectedAt) damage ??= 'a commit in it fails its checksum';
         frames.push(decodeFrame(bytes.subarray(at)));
@@ -101,8 +102,8 @@ export class Journal {
     return { changes: frames.flat(), damage };
   }
 
-  /** A mark for the next lap, or nothing if the disk has no room for the file. */
-  async nextMark(): Promise<Buffer | undefined> {
+  /** The next generation, or nothing if the disk has no room for the file. */
+  async newGeneration(): Promise<Buffer | undefined> {
     try {
       this.#id ??= await this.#create();
       this.#file ??= await open(this.#path, constants.O_WRONLY | constants.O_DSYNC);
@@ -112,19 +113,19 @@ export class Journal {
     }
   }
 
-  /** Starts the lap whose mark LMDB has flushed. With none, the journal takes nothing. */
-  setLap(mark: Buffer | undefined): void {
-    this.#mark = mark;
+  /** Call once LMDB has flushed the generation. With none, `append` declines every commit. */
+  startGeneration(generation: Buffer | undefined): void {
+    this.#generation = generation;
     this.#position = PAGE_BYTES;
   }
 
-  /** Resolves after the flush, to the changes in the frame's own memory; or to nothing, if they did not go in. */
+  /** Resolves after the flush to a compact copy of the changes, or to nothing if they were not written. */
   async append(changes: readonly Change[]): Promise<Change[] | undefined> {
     let bytes = CHANGES_AT;
     for (const { key, value } of changes) bytes += LENGTHS_BYTES + key.length + (value?.length ?? 0);
-    if (!this.#mark || !this.#file || bytes > Math.min(MAX_FRAME_BYTES, JOURNAL_BYTES - this.#position))
+    if (!this.#generation || !this.#file || bytes > Math.min(MAX_FRAME_BYTES, JOURNAL_BYTES - this.#position))
       return undefined;
-    const frame = encodeFrame(this.#mark, changes, bytes);
+    const frame = encodeFrame(this.#generation, changes, bytes);
     const written = await writeAt(this.#file.fd, frame, 0, frame.length, this.#position).catch(ignore);
     if (written?.bytesWritten !== frame.length) return undefined;
     this.#position += frame.length;
@@ -137,12 +138,12 @@ export class Journal {
     await file?.close().catch(ignore);
   }
 
-  /** Only once LMDB holds no mark. */
+  /** Safe only once LMDB holds no generation. */
   remove(): Promise<void> {
     return rm(this.#path, { force: true });
   }
 
-  /** Written whole beforehand, so that a commit never has to flush the file system's own records too. */
+  /** The file is filled in advance, so that a commit never has to flush file system metadata. */
   async #create(): Promise<Buffer> {
     const id = randomBytes(ID_BYTES);
     await this.remove();

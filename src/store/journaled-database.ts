@@ -3,23 +3,23 @@ import { ignore } from '../core/waiting.ts';
 import { Journal } from './journal.ts';
 import { commit, type Database, openDatabase } from './lmdb.ts';
 import { type Change, Overlay } from './overlay.ts';
-import { type Records, seal, unseal } from './records.ts';
+import { type Records, withChecksum, withoutChecksum } from './records.ts';
 
-/** Holds the mark of the journal's lap. A store that was closed cleanly has none. */
-const MARK_KEY = 'journal';
-/** Bounds the overlay's heap, and how long a fold keeps the thread. Its bytes are bounded by the journal's. */
+/** Holds the journal's current generation. A store that was closed cleanly has none. */
+const GENERATION_KEY = 'journal';
+/** Bounds the overlay's heap use, and how long a checkpoint blocks the event loop. */
 const MAX_OVERLAY_KEYS = 4000;
 /** Each key may cost LMDB a fresh page, and on a full disk only the ballast has any. */
 const KEYS_PER_SMALL_STEP = 100;
 
 /**
- * LMDB behind its journal. A small commit goes to the journal and the overlay. Any other is a fold: the overlay, the
- * commit and a new mark go to LMDB in one transaction, which ends the journal's lap.
+ * LMDB with a write-ahead journal. A small commit goes to the journal and the overlay. Any other causes a checkpoint:
+ * the overlay, the commit and a new journal generation go to LMDB in one transaction.
  */
 export class JournaledDatabase {
   readonly #records: Records;
   readonly #journal: Journal;
-  #mark: Buffer | undefined;
+  #generation: Buffer | undefined;
   #copying: Promise<unknown> = Promise.resolve();
 
   constructor(path: string, records: Records) {
@@ -29,9 +29,9 @@ export class JournaledDatabase {
 
   /** Reads in what a crash left in the journal. Resolves to the journal's damage, if it has any. */
   async replay(): Promise<string | undefined> {
-    this.#mark = this.#records.get(MARK_KEY);
-    if (!this.#mark) return undefined;
-    const { changes, damage } = await this.#journal.replay(this.#mark);
+    this.#generation = this.#records.get(GENERATION_KEY);
+    if (!this.#generation) return undefined;
+    const { changes, damage } = await this.#journal.replay(this.#generation);
     for (const change of changes) this.#records.overlay.add(change);
     return damage;
   }
@@ -41,23 +41,23 @@ export class JournaledDatabase {
     const { overlay } = this.#records;
     const journaled =
       overlay.changes.length + changes.length <= MAX_OVERLAY_KEYS && (await this.#journal.append(changes));
-    if (!journaled) return this.#fold(changes, await this.#journal.nextMark());
+    if (!journaled) return this.#checkpoint(changes, await this.#journal.newGeneration());
     for (const change of journaled) overlay.add(change);
   }
 
-  /** As `write`, for a full disk: it leaves the journal out, which would take what LMDB then has no room for. */
+  /** As `write`, for a full disk. It skips the journal, which would accept changes that LMDB has no room for. */
   writeDirectly(changes: readonly Change[]): Promise<void> {
-    return this.#fold(changes, undefined);
+    return this.#checkpoint(changes, undefined);
   }
 
   /** Stores the overlay in steps that reuse each other's pages. A crash between two replays the same values again. */
-  async foldInSmallSteps(): Promise<void> {
+  async checkpointInSmallSteps(): Promise<void> {
     const { changes } = this.#records.overlay;
     for (let at = 0; at < changes.length; at += KEYS_PER_SMALL_STEP) {
       await this.#commit(changes.slice(at, at + KEYS_PER_SMALL_STEP));
     }
-    await this.#commit([{ key: MARK_KEY, value: undefined }]);
-    this.#endLap(undefined);
+    await this.#commit([{ key: GENERATION_KEY, value: undefined }]);
+    this.#startGeneration(undefined);
   }
 
   /** Writes a compact, consistent copy that needs no journal. It writes nothing to the store. */
@@ -68,12 +68,12 @@ export class JournaledDatabase {
   }
 
   /** Leaves the store in one file. */
-  async foldForGood(): Promise<void> {
-    if (this.#mark) await this.#fold([], undefined);
+  async checkpointAndRemoveJournal(): Promise<void> {
+    if (this.#generation) await this.#checkpoint([], undefined);
     await this.#journal.remove();
   }
 
-  /** One process cannot have the file open twice. `next` is called before anything else can read. */
+  /** `next` reopens the file, which a process cannot have open twice. No read runs between the two. */
   async close(next?: () => Database): Promise<void> {
     await this.#journal.close();
     await this.#copying;
@@ -84,17 +84,17 @@ export class JournaledDatabase {
     else this.#records.overlay = new Overlay();
   }
 
-  async #fold(changes: readonly Change[], mark: Buffer | undefined): Promise<void> {
-    this.#journal.setLap(undefined);
-    const marking = { key: MARK_KEY, value: mark && seal(mark) };
-    await this.#commit([...this.#records.overlay.changes, ...changes, marking]);
-    this.#endLap(mark);
+  async #checkpoint(changes: readonly Change[], generation: Buffer | undefined): Promise<void> {
+    this.#journal.startGeneration(undefined);
+    const stamp = { key: GENERATION_KEY, value: generation && withChecksum(generation) };
+    await this.#commit([...this.#records.overlay.changes, ...changes, stamp]);
+    this.#startGeneration(generation);
   }
 
-  #endLap(nextMark: Buffer | undefined): void {
+  #startGeneration(generation: Buffer | undefined): void {
     this.#records.overlay = new Overlay();
-    this.#mark = nextMark;
-    this.#journal.setLap(nextMark);
+    this.#generation = generation;
+    this.#journal.startGeneration(generation);
   }
 
   async #commit(changes: readonly Change[]): Promise<void> {
@@ -105,15 +105,15 @@ export class JournaledDatabase {
 
   async #copy(path: string): Promise<void> {
     const { database, overlay } = this.#records;
-    const mark = this.#mark;
+    const generation = this.#generation;
     await (database as Database).backup(path, true);
     await chmod(path, 0o600);
     const copy = openDatabase(path, false);
     try {
-      // With another mark, a fold came first and the copy has all of that lap.
-      const copiedMark = unseal(copy.get(MARK_KEY) ?? Buffer.alloc(0));
-      const missing = mark && copiedMark?.equals(mark) ? overlay.changes : [];
-      await commit(copy, [...missing, { key: MARK_KEY, value: undefined }]);
+      // If the generation differs, a checkpoint ran first and the copy already has the overlay's changes.
+      const copiedGeneration = withoutChecksum(copy.get(GENERATION_KEY) ?? Buffer.alloc(0));
+      const missing = generation && copiedGeneration?.equals(generation) ? overlay.changes : [];
+      await commit(copy, [...missing, { key: GENERATION_KEY, value: undefined }]);
     } finally {
       await copy.close();
       await rm(`${path}-lock`).catch(ignore);

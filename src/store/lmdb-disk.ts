@@ -17,10 +17,10 @@ const FORMAT_KEY = 'format';
 const CLOCK_KEY = 'clock';
 const CLOCK_INTERVAL_MS = 1000;
 const RECOVERY = { initial_interval: 1000, max_interval: 30_000, multiplier: 2, jitter: 0 };
-/** The rest of what is freed stays free, for the next removal's own pages. */
+/** The share of freed space that new records may use. The rest is kept for later removals, which need pages too. */
 const REUSABLE_SHARE = 0.9;
 /** With this much to reuse, the store counts as taking writes. */
-const AMPLE_CREDIT = 1 << 20;
+const ENOUGH_REUSABLE_BYTES = 1 << 20;
 const SMALL_GROWTH = 4096;
 /** With this much free, a full disk counts as having room again. */
 const ROOMY_BYTES = 4 << 20;
@@ -38,10 +38,10 @@ export class LmdbDisk implements Disk {
   readonly #database: JournaledDatabase;
   readonly #log: Logger;
   /** Set while the disk is full: what removals have freed inside the file, which new records may use. */
-  #credit: number | undefined;
-  /** Since the last write that worked: a card may take the test write and fail the store's. */
+  #reusableBytes: number | undefined;
+  /** Failed commits in a row. They set the backoff, since a card may pass the test write and still fail commits. */
   #faults = 0;
-  #stamped = false;
+  #formatSaved = false;
   #clockSavedAt = Number.NEGATIVE_INFINITY;
   #closed = false;
   #recovery: NodeJS.Timeout | undefined;
@@ -75,9 +75,9 @@ export class LmdbDisk implements Disk {
   }
 
   refusal(bytes: number): string | undefined {
-    if (this.#credit === undefined) return this.state === 'ok' ? undefined : this.#explanation();
-    if (bytes <= this.#credit) {
-      this.#credit -= bytes;
+    if (this.#reusableBytes === undefined) return this.state === 'ok' ? undefined : this.#explanation();
+    if (bytes <= this.#reusableBytes) {
+      this.#reusableBytes -= bytes;
       return undefined;
     }
     if (this.state === 'ok') this.#degrade('full', FULL);
@@ -87,10 +87,10 @@ export class LmdbDisk implements Disk {
   async write(writes: Writes, addedBytes: number): Promise<void> {
     if (this.refusal(0)) throw new Error(this.#explanation());
     this.#stageClock(writes);
-    if (!this.#stamped) writes.put(FORMAT_KEY, Buffer.from(String(FORMAT_VERSION)));
+    if (!this.#formatSaved) writes.put(FORMAT_KEY, Buffer.from(String(FORMAT_VERSION)));
     const { changes, freedBytes } = writes;
     try {
-      await (this.#credit === undefined ? this.#database.write(changes) : this.#database.writeDirectly(changes));
+      await (this.#reusableBytes === undefined ? this.#database.write(changes) : this.#database.writeDirectly(changes));
     } catch {
       const refusal = this.#failed();
       const makesRoom = addedBytes <= (freedBytes > 0 ? Math.max(freedBytes, SMALL_GROWTH) : 0);
@@ -99,10 +99,10 @@ export class LmdbDisk implements Disk {
     }
     this.flushes.value++;
     this.#faults = 0;
-    this.#stamped = true;
-    if (this.#credit === undefined) return;
-    this.#credit += freedBytes * REUSABLE_SHARE;
-    if (this.#credit >= AMPLE_CREDIT) this.#takeWrites();
+    this.#formatSaved = true;
+    if (this.#reusableBytes === undefined) return;
+    this.#reusableBytes += freedBytes * REUSABLE_SHARE;
+    if (this.#reusableBytes >= ENOUGH_REUSABLE_BYTES) this.#takeWrites();
   }
 
   copyTo(path: string): Promise<void> {
@@ -113,16 +113,16 @@ export class LmdbDisk implements Disk {
   async close(): Promise<void> {
     const writable = this.state === 'ok' || this.state === 'full';
     this.#closed = true;
-    this.#credit = undefined;
+    this.#reusableBytes = undefined;
     clearTimeout(this.#recovery);
     this.state = 'unavailable';
     this.cause = 'the gateway is stopping';
     // If this fails the journal stays, as after a crash.
-    if (writable) await this.#database.foldForGood().catch(ignore);
+    if (writable) await this.#database.checkpointAndRemoveJournal().catch(ignore);
     await this.#database.close();
   }
 
-  /** Once a second is enough, and spares most commits a page: after a crash things expire that much later. */
+  /** Saved at most once a second, to keep commits small. After a crash, things expire up to a second late. */
   #stageClock(writes: Writes): void {
     const now = steadyNow();
     if (now - this.#clockSavedAt < CLOCK_INTERVAL_MS) return;
@@ -132,11 +132,11 @@ export class LmdbDisk implements Disk {
     writes.put(CLOCK_KEY, clock);
   }
 
-  /** Only for a moment, or whatever fills the disk takes the room. */
+  /** The ballast is put back at once, or whatever filled the disk would take its room. */
   async #writeWithBallast(changes: readonly Change[]): Promise<void> {
     this.#files.dropBallast();
     try {
-      await this.#database.foldInSmallSteps();
+      await this.#database.checkpointInSmallSteps();
       await this.#database.writeDirectly(changes);
     } catch {
       throw this.#failed();
@@ -149,14 +149,14 @@ export class LmdbDisk implements Disk {
   #failed(): Error {
     const { writable, freeBytes } = this.#files;
     const full = writable && freeBytes < ROOMY_BYTES && this.#stillOpen();
-    this.#credit = full ? 0 : undefined;
+    this.#reusableBytes = full ? 0 : undefined;
     this.#faults = full ? 0 : this.#faults + 1;
     if (full) this.#degrade('full', FULL);
     else this.#degrade('read-only', writable ? 'the disk fails to write' : 'the disk has become read-only');
     return new Error(this.#explanation());
   }
 
-  /** Once it has failed to write its root page, LMDB starts no more reads, and a write would hang. */
+  /** After a failed write of its meta page, LMDB refuses new reads, and a write would hang. */
   #stillOpen(): boolean {
     try {
       this.#records.view(this.#records.database);
@@ -168,7 +168,7 @@ export class LmdbDisk implements Disk {
 
   #checkFormat(): void {
     const format = Number(this.#records.get(FORMAT_KEY)?.toString() ?? 0);
-    this.#stamped = format === FORMAT_VERSION;
+    this.#formatSaved = format === FORMAT_VERSION;
     if (format <= FORMAT_VERSION) return;
     throw new OperatorError(
       `${this.#files.path} has format ${format}, and this edgebridge reads up to ${FORMAT_VERSION}: upgrade edgebridge, or restore an older backup`,
@@ -196,7 +196,7 @@ export class LmdbDisk implements Disk {
   }
 
   #recovered(): void {
-    this.#credit = undefined;
+    this.#reusableBytes = undefined;
     this.#files.holdBallast();
     this.#takeWrites();
   }
@@ -210,15 +210,16 @@ export class LmdbDisk implements Disk {
   #watch(): void {
     clearTimeout(this.#recovery);
     if (this.#closed) return;
-    // A store that was closed and will not open again ends the process: read as empty, it would be written over.
+    // If reopening throws, the process ends. Going on would treat the store as empty and overwrite it.
     this.#recovery = setTimeout(() => this.#tryToRecover(), backoffDelay(RECOVERY, this.#faults || 1)).unref();
   }
 
   async #tryToRecover(): Promise<void> {
-    // Data that could not be read at start stays shut: the parts that began empty would write over it.
+    // An existing store that failed to open stays closed: its users started empty, and would overwrite it.
     if (this.state === 'unavailable' && !this.#files.exists) return this.open();
-    const hopeful = this.state === 'read-only' || (this.#credit !== undefined && this.#files.freeBytes >= ROOMY_BYTES);
-    if (!hopeful || !(await this.#files.flushes()) || this.#closed) return this.#watch();
+    const worthTrying =
+      this.state === 'read-only' || (this.#reusableBytes !== undefined && this.#files.freeBytes >= ROOMY_BYTES);
+    if (!worthTrying || !(await this.#files.flushes()) || this.#closed) return this.#watch();
     if (this.state === 'read-only') await this.#database.close(() => openDatabase(this.#files.path, false));
     if (!this.#closed) this.#recovered();
   }

@@ -19,7 +19,7 @@ const keyEncoder = {
   readKey: (source: Buffer, start: number, end: number): Key => source.toString('latin1', start, end),
 };
 
-/** Into Node's pool: lmdb's own binary encoding allocates native memory for every value that it reads. */
+/** Copies values into Node's buffer pool: lmdb's own binary encoding allocates native memory for every value that it reads. */
 const encoder = {
   encode: (value: Buffer): Buffer => value,
   decode(shared: Buffer): Buffer {

@@ -7,7 +7,7 @@ import { mergeLogs } from './log-merge.ts';
 
 /** `drop_oldest` frees a little more than it must, so that it runs once a commit and not once a message. */
 const DROP_SHARE = 0.01;
-/** At a time, so that a cap which was lowered by far does not hold the thread. */
+/** The most that one drop frees, so that a much lower cap does not block the event loop. */
 const MAX_DROPPED_BYTES = 16 << 20;
 
 export interface Cap {
@@ -42,7 +42,7 @@ export class LogCap {
   readonly #refused: Counter;
   readonly #dropped: Counter;
   /** The latest refusal, until an append succeeds. */
-  #unmet: { bytes: number; cap: Cap } | undefined;
+  #lastRefused: { bytes: number; cap: Cap } | undefined;
 
   constructor(what: string, store: string, log: Logger, metrics: Metrics) {
     this.#what = what;
@@ -52,7 +52,9 @@ export class LogCap {
     reportAtCap(
       metrics,
       what,
-      () => this.#unmet !== undefined && this.#excess(this.#unmet.bytes, this.#unmet.cap).some((excess) => excess > 0),
+      () =>
+        this.#lastRefused !== undefined &&
+        this.#excess(this.#lastRefused.bytes, this.#lastRefused.cap).some((excess) => excess > 0),
     );
   }
 
@@ -62,7 +64,7 @@ export class LogCap {
 
   append(log: DurableLog, record: Buffer, cap: Cap, sequence?: number): Promise<void> {
     const [excessBytes, excessCount] = this.#excess(record.length, cap);
-    this.#unmet = undefined;
+    this.#lastRefused = undefined;
     if (excessBytes <= 0 && excessCount <= 0) return log.append(record, sequence);
 
     const limit = excessBytes > 0 ? `${cap.max_bytes} bytes` : `${cap.max_count} messages`;
@@ -73,7 +75,7 @@ export class LogCap {
       return log.append(record, sequence);
     }
     this.#refused.value++;
-    this.#unmet = { bytes: Math.min(record.length, cap.max_bytes), cap };
+    this.#lastRefused = { bytes: Math.min(record.length, cap.max_bytes), cap };
     this.#warnings.warn('refuse', { cause }, 'a store is full: messages are not being acknowledged');
     return refuse(cause);
   }

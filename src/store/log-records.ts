@@ -3,7 +3,7 @@ import type { Key } from './overlay.ts';
 import { type KeyRange, type Records, startingWith } from './records.ts';
 
 const ID_LENGTH = 10;
-const HEAD_PREFIX = 'h';
+const HEADER_PREFIX = 'h';
 const ENTRY_PREFIX = 'e';
 
 export interface LogEntry {
@@ -11,7 +11,7 @@ export interface LogEntry {
   readonly record: Buffer;
 }
 
-export interface Head {
+export interface LogHeader {
   name: string;
   /** Entries before this are trimmed, though some may still be on disk. */
   start: number;
@@ -21,7 +21,9 @@ export interface Head {
 }
 
 export function storedLogNames(records: Records): string[] {
-  return [...records.values(startingWith(HEAD_PREFIX))].map((value) => (JSON.parse(value.toString()) as Head).name);
+  return [...records.values(startingWith(HEADER_PREFIX))].map(
+    (value) => (JSON.parse(value.toString()) as LogHeader).name,
+  );
 }
 
 const sequenceBytes = new DataView(new ArrayBuffer(8));
@@ -34,30 +36,30 @@ function sequenceOf(key: Key): number {
 
 /** Where one log lies in the store, and what of it is on disk. Ranges are [from, before). */
 export class LogRecords {
-  readonly headKey: Key;
+  readonly headerKey: Key;
   readonly #name: string;
   readonly #records: Records;
   readonly #prefix: Key;
 
   constructor(name: string, records: Records) {
     const id = createHash('sha256').update(name).digest('base64url').slice(0, ID_LENGTH);
-    this.headKey = HEAD_PREFIX + id;
+    this.headerKey = HEADER_PREFIX + id;
     this.#name = name;
     this.#records = records;
     this.#prefix = ENTRY_PREFIX + id;
   }
 
-  /** A new log has no entries to count, and one whose head fails its checksum loses none. */
-  head(): Head {
-    const stored = this.#records.get(this.headKey);
+  /** A missing or damaged header is rebuilt from the entries. */
+  header(): LogHeader {
+    const stored = this.#records.get(this.headerKey);
     if (stored) return JSON.parse(stored.toString());
-    const head: Head = { name: this.#name, start: 0, end: 0, count: 0, bytes: 0 };
+    const header: LogHeader = { name: this.#name, start: 0, end: 0, count: 0, bytes: 0 };
     for (const { sequence, size } of this.sizes(0, Number.POSITIVE_INFINITY)) {
-      head.end = sequence + 1;
-      head.count++;
-      head.bytes += size;
+      header.end = sequence + 1;
+      header.count++;
+      header.bytes += size;
     }
-    return head;
+    return header;
   }
 
   /** Big-endian doubles that are not negative sort as their bytes do. */

@@ -6,36 +6,36 @@ import { type Key, Overlay } from './overlay.ts';
 
 const CHECKSUM_BYTES = 4;
 
-/** From this size on, a copy of a record costs more than keeping track of it. */
+/** From this size on, a record is allocated with room for its checksum, to save a copy. */
 const LARGE_RECORD_BYTES = 16 << 10;
-const withRoomToSeal = new WeakMap<Buffer, Buffer>();
+const withChecksumRoom = new WeakMap<Buffer, Buffer>();
 
-/** Memory for a record that is to be stored, which `seal` then need not copy. */
+/** Memory for a record that is to be stored, which `withChecksum` then need not copy. */
 export function allocateRecord(bytes: number): Buffer {
   countGarbage(bytes);
   if (bytes < LARGE_RECORD_BYTES) return Buffer.allocUnsafe(bytes);
-  const sealed = Buffer.allocUnsafe(CHECKSUM_BYTES + bytes);
-  const record = sealed.subarray(CHECKSUM_BYTES);
-  withRoomToSeal.set(record, sealed);
+  const stored = Buffer.allocUnsafe(CHECKSUM_BYTES + bytes);
+  const record = stored.subarray(CHECKSUM_BYTES);
+  withChecksumRoom.set(record, stored);
   return record;
 }
 
 /** LMDB itself would not notice a flipped byte. */
-export function seal(value: Buffer): Buffer {
-  let sealed = value.length >= LARGE_RECORD_BYTES ? withRoomToSeal.get(value) : undefined;
-  // An entry would keep its value through a young collection, and then only a full one could free it.
-  if (sealed) withRoomToSeal.delete(value);
+export function withChecksum(value: Buffer): Buffer {
+  let stored = value.length >= LARGE_RECORD_BYTES ? withChecksumRoom.get(value) : undefined;
+  // A WeakMap entry keeps its value alive until a full garbage collection.
+  if (stored) withChecksumRoom.delete(value);
   else {
-    sealed = Buffer.allocUnsafe(CHECKSUM_BYTES + value.length);
-    sealed.set(value, CHECKSUM_BYTES);
+    stored = Buffer.allocUnsafe(CHECKSUM_BYTES + value.length);
+    stored.set(value, CHECKSUM_BYTES);
   }
-  sealed.writeUInt32BE(crc32(value));
-  return sealed;
+  stored.writeUInt32BE(crc32(value));
+  return stored;
 }
 
-export function unseal(sealed: Buffer): Buffer | undefined {
-  const value = sealed.subarray(CHECKSUM_BYTES);
-  return sealed.length >= CHECKSUM_BYTES && sealed.readUInt32BE() === crc32(value) ? value : undefined;
+export function withoutChecksum(stored: Buffer): Buffer | undefined {
+  const value = stored.subarray(CHECKSUM_BYTES);
+  return stored.length >= CHECKSUM_BYTES && stored.readUInt32BE() === crc32(value) ? value : undefined;
 }
 
 /** From `start` until just before `end`. */
@@ -56,12 +56,12 @@ export function startingWith(text: string): KeyRange {
 
 const justAfter = (key: Key): Key => `${key}\0`;
 
-/** Reads what has been flushed: a snapshot of LMDB, under the journal's changes. With no database, all is empty. */
+/** Reads what has been flushed: a snapshot of LMDB plus the journal's changes. With no database, it is empty. */
 export class Records {
   readonly onCorrupt: () => void;
   overlay = new Overlay();
   #database: Database | undefined;
-  /** Held between commits, so that a commit shows only once it is announced, and reads outlive a failing disk. */
+  /** Held between commits, so that a commit shows only after its flush, and reads keep working if writes fail. */
   #snapshot: { transaction?: Transaction } = {};
 
   constructor(onCorrupt: () => void) {
@@ -84,10 +84,10 @@ export class Records {
   get(key: Key): Buffer | undefined {
     const change = this.overlay.find(key);
     if (change) return change.value?.subarray(CHECKSUM_BYTES);
-    const sealed = this.#database?.get(key, this.#snapshot);
-    if (!sealed) return undefined;
-    countGarbage(sealed.length);
-    const value = unseal(sealed);
+    const stored = this.#database?.get(key, this.#snapshot);
+    if (!stored) return undefined;
+    countGarbage(stored.length);
+    const value = withoutChecksum(stored);
     if (!value) this.onCorrupt();
     return value;
   }
@@ -95,8 +95,8 @@ export class Records {
   /** The size of what `put` was given, whether or not it is still sound. */
   size(key: Key): number | undefined {
     const change = this.overlay.find(key);
-    const sealed = change ? change.value : this.#database?.getBinaryFast(key, this.#snapshot);
-    return sealed && sealed.length - CHECKSUM_BYTES;
+    const stored = change ? change.value : this.#database?.getBinaryFast(key, this.#snapshot);
+    return stored && stored.length - CHECKSUM_BYTES;
   }
 
   /** Skips a record whose checksum fails. */

@@ -22,7 +22,7 @@ export const STORE_FILE = 'store.mdb';
 /** There while the store is in use and after a crash. The store is not whole without it. */
 export const JOURNAL_FILE = journalPathOf(STORE_FILE);
 const SET_ASIDE_PREFIX = `${STORE_FILE}.damaged-`;
-/** LMDB needs fresh pages even to delete. Giving this file up lets a fold and a purge work on a full disk. */
+/** LMDB needs fresh pages even to delete. Giving this file up lets a checkpoint and a purge work on a full disk. */
 const BALLAST_BYTES = 3 << 20;
 /** Creating a store or its lock file with no room is fatal to the process that tries. */
 const ROOM_TO_CREATE = 256 << 10;
@@ -57,7 +57,7 @@ export class StoreFiles {
   readonly path: string;
   readonly #directory: string;
   readonly #ballast: string;
-  /** The service leaves this after a crash, which a large value on an unreadable page would cause at every start. */
+  /** The systemd unit creates this file after a crash. The next start then reads every value. */
   readonly #suspect: string;
   readonly #log: Logger;
 

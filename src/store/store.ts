@@ -31,8 +31,8 @@ interface StoreContext {
 }
 
 /**
- * All durable state: tables and logs in one LMDB file, behind its journal. A write's promise resolves after the flush, rejects with
- * StoreFullError, is shared by its whole commit and may be ignored.
+ * All durable state: tables and logs in one LMDB file and its journal.
+ * A write's promise resolves after the flush or rejects with StoreFullError. Callers need not await it.
  */
 export class Store {
   readonly directory: string;
@@ -101,7 +101,7 @@ export class Store {
       .sort();
   }
 
-  /** Flushes what has been written without waiting for company, since someone is blocked on it. */
+  /** Flushes what has been written now, without waiting to batch it with later writes. */
   hurry(): void {
     this.#committer.hurry();
   }

@@ -40,7 +40,7 @@ export class Table<T> implements Participant {
     for (const value of this.#records.values(startingWith(this.#prefix + keyPrefix))) yield this.#codec.decode(value);
   }
 
-  /** A `patient` write waits up to a second for company, unless another write or `hurry` brings the flush sooner. */
+  /** A `patient` write waits up to a second to be batched, unless another write or `hurry` brings the flush sooner. */
   put(key: string, value: T, patient = false): Promise<void> {
     const bytes = this.#codec.encode(value);
     // Replacing a value takes no more room, so positions can still be saved on a full disk.

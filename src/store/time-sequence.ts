@@ -27,7 +27,7 @@ export class TimeSequence {
     this.end = this.#eras.at(-1)?.from ?? 0;
   }
 
-  /** Use it in this tick, so that a new era is flushed with its first record. */
+  /** Store the numbered record in the same tick, so that a new era is flushed with its first record. */
   next(now: number): number {
     const needed = Math.max(0, Math.floor(this.end / PER_MILLISECOND) - now);
     let era = this.#eras.at(-1) as Era;

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { JournaledDatabase } from '../../src/store/journaled-database.ts';
 import { openDatabase } from '../../src/store/lmdb.ts';
-import { Records, seal } from '../../src/store/records.ts';
+import { Records, withChecksum } from '../../src/store/records.ts';
 import { scratchDir } from '../support/scratch.ts';
 import { openStore } from '../support/store.ts';
 
@@ -45,7 +45,7 @@ function applied(model, writes, stamp) {
   const changes = writes.map(([key, size]) => {
     if (size === undefined) model.delete(key);
     else model.set(key, String(stamp).repeat(size).slice(0, size));
-    return { key, value: size === undefined ? undefined : seal(Buffer.from(model.get(key))) };
+    return { key, value: size === undefined ? undefined : withChecksum(Buffer.from(model.get(key))) };
   });
   return { changes, expected: [...model].sort(([a], [b]) => (a < b ? -1 : 1)) };
 }
@@ -74,7 +74,7 @@ test('a crash at any point keeps every flushed commit, and the one under way who
       }
       expect([before, expected]).toContainEqual(await contentsAfterCrash({ store: old.store, journal: torn }));
 
-      if (after === 'small steps') await running.database.foldInSmallSteps();
+      if (after === 'small steps') await running.database.checkpointInSmallSteps();
       for (let crashes = ['crash', 'crash twice'].indexOf(after) + 1; crashes > 0; crashes--) {
         const files = running.files();
         await running.database.close();
@@ -106,9 +106,9 @@ test('reads through the overlay agree with a sorted list', async () => {
   await database.close();
 });
 
-test('laps follow each other in a file of one size, and the overlay stays small', async () => {
+test('generations follow each other in a file of one size, and the overlay stays small', async () => {
   const { database, records, files } = await start();
-  const value = seal(Buffer.from('x'));
+  const value = withChecksum(Buffer.from('x'));
   let most = 0;
   for (let n = 0; n < 600; n++) {
     const count = n < 300 ? 1 : 30;
@@ -123,7 +123,7 @@ test('laps follow each other in a file of one size, and the overlay stays small'
 
 async function crashedStore() {
   const { store, directory } = await openStore();
-  for (const text of ['folded', 'first', 'second', 'third']) {
+  for (const text of ['checkpointed', 'first', 'second', 'third']) {
     store.log('outbox').append(Buffer.from(text));
     await store.settle();
   }
@@ -155,7 +155,7 @@ test.each([
   await damage(journal);
   const { store } = await openStore(crashed);
   expect(store.status()).toMatchObject({ state: 'ok', corruptReads: 1 });
-  expect(texts(store)).toEqual(['folded', ...kept]);
+  expect(texts(store)).toEqual(['checkpointed', ...kept]);
   const log = store.log('outbox');
   log.trim(log.end);
   await log.append(Buffer.from('new'));
@@ -170,7 +170,7 @@ test('a backup and a clean stop each leave everything in one file', async () => 
   for (const folder of [copy, directory]) {
     expect(readdirSync(folder)).not.toContain('store.mdb-journal');
     const opened = (await openStore(folder)).store;
-    expect([texts(opened), opened.status().corruptReads]).toEqual([['folded', 'first', 'second', 'third'], 0]);
+    expect([texts(opened), opened.status().corruptReads]).toEqual([['checkpointed', 'first', 'second', 'third'], 0]);
   }
 });
 

@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { Message } from '../../src/core/message.ts';
 import { openDatabase } from '../../src/store/lmdb.ts';
 import { decodeMessage, encodeMessage } from '../../src/store/message-codec.ts';
-import { seal } from '../../src/store/records.ts';
+import { withChecksum } from '../../src/store/records.ts';
 import { scratchDir } from '../support/scratch.ts';
 import { openStore } from '../support/store.ts';
 import { waitFor } from '../support/wait.ts';
@@ -182,7 +182,7 @@ describe('damage', () => {
 test('a store of a newer format is refused and left alone', async () => {
   const directory = scratchDir();
   const database = openDatabase(join(directory, 'store.mdb'), false);
-  await database.put('format', seal(Buffer.from('3')));
+  await database.put('format', withChecksum(Buffer.from('3')));
   await database.close();
   await expect(openStore(directory)).rejects.toThrow(/has format 3, and this edgebridge reads up to 2/);
   expect(readdirSync(directory).filter((name) => name.includes('damaged'))).toEqual([]);
