@@ -1,21 +1,52 @@
 import * as z from 'zod';
+import { partKeys, partSchema } from '../src/config/gobridge/part-schema.ts';
 import { bindingSchema, routeSchema } from '../src/config/gobridge/route-schema.ts';
-import { type PartKind, partKeys, partSchema, sectionSchemas } from '../src/config/gobridge/schema.ts';
+import { storesSchema } from '../src/config/gobridge/stores.ts';
+import { UNUSED_KEYS } from '../src/config/gobridge/unused-keys.ts';
+import { featureSpecs, sectionSchemas } from '../src/config/sections.ts';
+import type { PartKind } from '../src/connectors/spec.ts';
 import { TRANSPORTS } from '../src/connectors/specs.ts';
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
 const PART_KINDS: PartKind[] = ['session', 'receiver', 'sender'];
-const SET_ASIDE = /^(Accepted, and needless here|Refused)[^:]*: (.*)\.$/;
+const SET_ASIDE = /^(Accepted, and needless here|Refused[^:]*): (.*)\.$/;
 const PLACEHOLDER: Schema = { type: 'string', pattern: '\\$\\{' };
 
-const toJson = (schema: z.ZodType): Schema =>
-  z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', target: 'draft-7' });
+interface Topic {
+  heading: string;
+  schema: Schema;
+  /** Keys that an earlier heading has covered. */
+  omit?: readonly string[];
+}
 
-function partsOf(kind: PartKind): [transport: string, schema: z.ZodType][] {
-  return [...TRANSPORTS].flatMap(([name, spec]): [string, z.ZodType][] => {
+/** `place` names the schema in UNUSED_KEYS, whose keys an editor must accept too. */
+function toJson(schema: z.ZodType, place = ''): Schema {
+  const { $schema: _, ...json } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', target: 'draft-7' });
+  for (const [name, unused] of Object.entries(UNUSED_KEYS[place] ?? {})) {
+    const steps = name.split('.');
+    const last = steps.pop() as string;
+    const parent = steps.reduce((above: Schema, step) => {
+      const below = above.properties?.[step] as Schema;
+      return (below.items as Schema | undefined) ?? below;
+    }, json);
+    parent.properties = { ...parent.properties, [last]: toJson(unused) };
+  }
+  return json;
+}
+
+function sections(): [name: string, schema: Schema][] {
+  const features = [...featureSpecs].map(([name, { schema }]): [string, z.ZodType] => [name, schema]);
+  return [...Object.entries({ ...sectionSchemas, stores: storesSchema }), ...features].map(([name, schema]) => [
+    name,
+    toJson(schema, name),
+  ]);
+}
+
+function partsOf(kind: PartKind): [transport: string, schema: Schema][] {
+  return [...TRANSPORTS].flatMap(([name, spec]): [string, Schema][] => {
     const schema = partSchema(kind, name, spec);
-    return schema ? [[name, schema]] : [];
+    return schema ? [[name, toJson(schema, `${name} ${kind}`)]] : [];
   });
 }
 
@@ -32,17 +63,21 @@ function allowPlaceholders(_key: string, value: Schema): unknown {
 }
 
 function editorSchema(): string {
-  const lists = PART_KINDS.map((kind) => [
-    `${kind}s`,
-    z.array(z.union(partsOf(kind).map(([, schema]) => schema))).optional(),
-  ]);
-  const file = z.strictObject({
-    ...sectionSchemas,
-    ...Object.fromEntries(lists),
-    bindings: z.array(bindingSchema).optional(),
-    routes: z.array(routeSchema).optional(),
-  });
-  return `${JSON.stringify({ title: 'bridge.yaml', ...toJson(file), patternProperties: { '^x-': {} } }, allowPlaceholders, 1)}\n`;
+  const listOf = (items: Schema): Schema => ({ type: 'array', items });
+  const parts = PART_KINDS.map((kind) => [`${kind}s`, listOf({ anyOf: partsOf(kind).map(([, schema]) => schema) })]);
+  const file: Schema = {
+    title: 'bridge.yaml',
+    $schema: 'http://json-schema.org/draft-07/schema#',
+    type: 'object',
+    properties: {
+      ...Object.fromEntries([...sections(), ...parts]),
+      bindings: listOf(toJson(bindingSchema)),
+      routes: listOf(toJson(routeSchema)),
+    },
+    additionalProperties: false,
+    patternProperties: { '^x-': {} },
+  };
+  return `${JSON.stringify(file, allowPlaceholders, 1)}\n`;
 }
 
 function typeOf(schema: Schema): string {
@@ -67,53 +102,74 @@ function* keysOf(schema: Schema, prefix = ''): Generator<{ name: string; key: Sc
   }
 }
 
-function section(heading: string, schema: z.ZodType, omit: readonly string[] = []): string {
-  const json = toJson(schema);
-  const rows: string[] = [];
-  const setAside = new Map<string, string[]>();
-  for (const { name, key, required } of keysOf(json)) {
-    if (omit.includes(name.split('.')[0] ?? '')) continue;
-    const [, fate, reason] = SET_ASIDE.exec(key.description ?? '') ?? [];
-    if (fate) {
-      const label = `${fate === 'Refused' ? 'Refused' : 'Needless'} (${reason})`;
-      setAside.set(label, [...(setAside.get(label) ?? []), `\`${name}\``]);
-      continue;
-    }
-    const fallback = typeof key.default === 'object' || key.default === '' ? undefined : key.default;
-    const cells = [
-      `\`${name}\``,
-      typeOf(key),
-      required ? 'required' : fallback === undefined ? '' : `\`${fallback}\``,
-      key.description ?? '',
-    ];
-    rows.push(`| ${cells.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |`);
-  }
-  const table =
-    rows.length > 0 ? ['| key | value | default | meaning |', '|---|---|---|---|', ...rows].join('\n') : 'No options.';
-  const notes = [...setAside].map(([label, names]) => `- ${label}: ${names.join(', ')}`).join('\n');
-  return [heading, json.description, table, notes].filter(Boolean).join('\n\n');
+function topics(): Topic[] {
+  return [
+    ...sections().map(([name, schema]) => ({ heading: `## ${name}`, schema })),
+    ...PART_KINDS.flatMap((kind): Topic[] => [
+      {
+        heading: `## ${kind}s`,
+        schema: toJson(
+          z.object({ ...partKeys[kind], transport: z.string().optional().describe('One of those below.') }),
+        ),
+      },
+      ...partsOf(kind).map(([transport, schema]) => ({
+        heading: `### \`${transport}\` ${kind}`,
+        schema,
+        omit: [...Object.keys(partKeys[kind]), 'transport'],
+      })),
+    ]),
+    { heading: '## bindings', schema: toJson(bindingSchema) },
+    { heading: '## routes', schema: toJson(routeSchema) },
+  ];
 }
 
-function reference(): string {
-  const sections = [
-    '# bridge.yaml reference',
-    "Generated from the schema by `npm run docs`. [Configuration](configuration.md) explains how the parts fit together. A *needless* key is one of GoBridge's that loads and has nothing to do here; a *refused* one is an error.",
-    ...Object.entries(sectionSchemas).map(([name, schema]) => section(`## ${name}`, schema)),
-    ...PART_KINDS.flatMap((kind) => [
-      section(
-        `## ${kind}s`,
-        z.object({ ...partKeys[kind], transport: z.string().optional().describe('One of those below.') }),
-      ),
-      ...partsOf(kind).map(([transport, schema]) =>
-        section(`### \`${transport}\` ${kind}`, schema, [...Object.keys(partKeys[kind]), 'transport']),
-      ),
-    ]),
-    section('## bindings', bindingSchema),
-    section('## routes', routeSchema),
-  ];
-  return `${sections.join('\n\n')}\n`;
+function table(header: string[], rows: string[][]): string {
+  const line = (cells: string[]): string => `| ${cells.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |`;
+  return [line(header), `|${'---|'.repeat(header.length)}`, ...rows.map(line)].join('\n');
 }
+
+function describeKeys({ heading, schema, omit = [] }: Topic): string {
+  const rows = [...keysOf(schema)]
+    .filter(({ name, key }) => !omit.includes(name.split('.')[0] ?? '') && !SET_ASIDE.test(key.description ?? ''))
+    .map(({ name, key, required }) => {
+      const fallback = typeof key.default === 'object' || key.default === '' ? undefined : key.default;
+      const ifAbsent = required ? 'required' : fallback === undefined ? '' : `\`${fallback}\``;
+      return [`\`${name}\``, typeOf(key), ifAbsent, key.description ?? ''];
+    });
+  const keys = rows.length > 0 ? table(['key', 'value', 'default', 'meaning'], rows) : 'No options.';
+  return [heading, schema.description, keys].filter(Boolean).join('\n\n');
+}
+
+function describeUnusedKeys({ heading, schema }: Topic): string[] {
+  const byDescription = new Map<string, string[]>();
+  for (const {
+    name,
+    key: { description = '' },
+  } of keysOf(schema)) {
+    if (SET_ASIDE.test(description))
+      byDescription.set(description, [...(byDescription.get(description) ?? []), `\`${name}\``]);
+  }
+  const rows = [...byDescription].map(([description, names]) => {
+    const [, fate = '', reason = ''] = SET_ASIDE.exec(description) ?? [];
+    return [names.join(', '), fate.startsWith('Refused') ? `r${fate.slice(1)}` : 'ignored', reason];
+  });
+  return rows.length > 0 ? [heading.replace('###', '##'), table(['keys', 'are', 'because'], rows)] : [];
+}
+
+const page = (...paragraphs: string[]): string => `${paragraphs.join('\n\n')}\n`;
 
 export function generatedDocs(): Record<string, string> {
-  return { 'docs/bridge.schema.json': editorSchema(), 'docs/reference.md': reference() };
+  return {
+    'docs/bridge.schema.json': editorSchema(),
+    'docs/reference.md': page(
+      '# bridge.yaml reference',
+      'Every key, generated from the schema by `npm run docs`. [Configuration](configuration.md) explains how the parts fit together. Keys that matter only to GoBridge have [a page of their own](gobridge.md).',
+      ...topics().map(describeKeys),
+    ),
+    'docs/gobridge.md': page(
+      '# Keys from GoBridge that do nothing here',
+      'A config written for GoBridge loads as it is, apart from the keys that are refused below. An ignored key may stay in the file. This page is generated by `npm run docs`.',
+      ...topics().flatMap(describeUnusedKeys),
+    ),
+  };
 }

@@ -1,22 +1,24 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/config.ts';
 import { ConfigError } from '../config/problems.ts';
-import type { ReaderProcess } from '../config/reader-process.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
+import { SerialQueue } from '../core/serial-queue.ts';
 import { ignore } from '../core/waiting.ts';
-import type { ConfigSource, ConfigState, Problem } from '../features/admin/shapes.ts';
+import {
+  type ConfigControl,
+  type ConfigSource,
+  type ConfigState,
+  ConflictError,
+  type Problem,
+  type SecretSpan,
+} from '../features/config-control.ts';
 import { maskSecrets } from '../platform/log.ts';
 import { type Candidate, type ConfigFile, UnfinishedError } from './config-file.ts';
 import { type ConfigHistory, hashConfig, shortHash } from './config-history.ts';
 
 const SAVE_RETRY_MS = 60_000;
 
-/** The update does not fit the running config; nothing is wrong with its content. */
-export class ConflictError extends OperatorError {
-  override readonly name = 'ConflictError';
-}
-
-export function problemsOf(error: unknown): Problem[] {
+function problemsOf(error: unknown): Problem[] {
   const problems: readonly Problem[] =
     error instanceof ConfigError ? error.problems : [{ message: describeError(error) }];
   return problems.map(({ line, column, message }) => ({ line, column, message: maskSecrets(message) }));
@@ -35,11 +37,12 @@ interface Dependencies {
 }
 
 /** The one path by which a config takes effect, wherever it came from. Updates run one at a time. */
-export class ConfigUpdates {
+export class ConfigUpdates implements ConfigControl {
+  readonly problemsOf = problemsOf;
   readonly #with: Dependencies;
   #running!: { bytes: Buffer; hash: string; at: string; source: ConfigSource };
   #refusal: ConfigState['refusal'];
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #queue = new SerialQueue();
   #saveRetry: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -47,8 +50,8 @@ export class ConfigUpdates {
     this.#with = dependencies;
   }
 
-  get reader(): ReaderProcess {
-    return this.#with.file.reader;
+  secretSpans(text: string): Promise<SecretSpan[]> {
+    return this.#with.file.reader.run('secretSpans', text);
   }
 
   get running(): Buffer {
@@ -96,7 +99,6 @@ export class ConfigUpdates {
     }).catch(ignore);
   }
 
-  /** `base` is the hash, whole or short, of the config that the caller edited. */
   replace(bytes: Buffer, base?: string): Promise<void> {
     return this.#update('api', () => {
       const { hash } = this.#running;
@@ -112,7 +114,6 @@ export class ConfigUpdates {
     });
   }
 
-  /** Rejects as an update would, short of starting anything. */
   async validate(bytes: Buffer): Promise<void> {
     await this.#with.file.parse(bytes);
   }
@@ -120,17 +121,15 @@ export class ConfigUpdates {
   /** Waits for the update in progress, and takes no more. */
   async close(): Promise<void> {
     this.#closed = true;
-    await this.#queue;
+    await this.#queue.idle();
     clearTimeout(this.#saveRetry);
   }
 
   #serially(work: () => Promise<void>): Promise<void> {
-    const result = this.#queue.then(() => {
+    return this.#queue.run(() => {
       if (this.#closed) throw new ConflictError('the gateway is stopping');
       return work();
     });
-    this.#queue = result.catch(ignore);
-    return result;
   }
 
   /** `attempt` resolves to whether it applied anything. */

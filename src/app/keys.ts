@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
-import { isPlaceholderKey, MIN_KEY_LENGTH } from '../config/limits.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
+import { isPlaceholderKey, MIN_KEY_LENGTH } from '../core/limits.ts';
 import { replaceFile, tryReadFile } from '../platform/files.ts';
 
 export const ADMIN_KEY_FILE = 'admin.key';

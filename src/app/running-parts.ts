@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Config } from '../config/config.ts';
-import type { PartKind } from '../config/gobridge/schema.ts';
 import type { Connector, PartContext, Serving } from '../connectors/connector.ts';
+import type { PartKind } from '../connectors/spec.ts';
 import type { Inlet, Receiver, Sender, Session } from '../core/contracts.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { Link } from '../core/link.ts';
@@ -10,7 +10,9 @@ import type { Metrics } from '../core/metrics.ts';
 import { settledOrAborted } from '../core/waiting.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 
-export type Services = Omit<PartContext, 'link' | 'session'>;
+export interface PartServices extends Omit<PartContext, 'link' | 'session'> {
+  connectorFor(transport: string): Promise<Connector>;
+}
 
 interface Declared {
   id: string;
@@ -32,12 +34,6 @@ type ById<Part> = ReadonlyMap<string, Running<Part>>;
 
 const FACTORY = { session: 'createSession', receiver: 'createReceiver', sender: 'createSender' } as const;
 
-/** A transport's driver is loaded only once a config names it. */
-async function loadConnector(transport: string): Promise<Connector> {
-  const { connector }: { connector: Connector } = await import(`../connectors/${transport}/index.ts`);
-  return connector;
-}
-
 function missingFrom<Part>(parts: ById<Part>, others: ById<Part>): Running<Part>[] {
   return [...parts.values()].filter((running) => others.get(running.config.id) !== running);
 }
@@ -57,7 +53,7 @@ export class RunningParts {
   }
 
   /** Builds what is new or changed into `next`, and starts nothing. */
-  async buildInto(next: RunningParts, config: Config, services: Services): Promise<void> {
+  async buildInto(next: RunningParts, config: Config, services: PartServices): Promise<void> {
     const fill = async <Part>(
       kind: PartKind,
       wanted: readonly Declared[],
@@ -73,13 +69,7 @@ export class RunningParts {
     };
     await fill('session', config.sessions, this.sessions, next.sessions);
     await fill('receiver', config.receivers, this.receivers, next.receivers);
-    // The outbox's cap belongs to the routes, and is no reason to reconnect.
-    await fill(
-      'sender',
-      config.senders.map(({ outbox: _, ...sender }) => sender),
-      this.senders,
-      next.senders,
-    );
+    await fill('sender', config.senders, this.senders, next.senders);
   }
 
   /** Lets go of the parts that `other` does not share. */
@@ -88,11 +78,10 @@ export class RunningParts {
     for (const running of this.all) if (!shared.has(running)) running.metrics.dispose();
   }
 
-  /** Stops the senders that `next` lacks and starts its new ones, in one tick. Resolves once the old have stopped. */
+  /** New before old, so that a stream whose sender is replaced stays open. Resolves once the old have stopped. */
   swapSenders(next: RunningParts, deadline: AbortSignal): Promise<void> {
-    const stopped = stopAll(missingFrom(this.senders, next.senders), deadline, (sender) => sender.stop(deadline));
     for (const { part } of missingFrom(next.senders, this.senders)) part.start();
-    return stopped;
+    return stopAll(missingFrom(this.senders, next.senders), deadline, (sender) => sender.stop(deadline));
   }
 
   swapReceivers(next: RunningParts, deadline: AbortSignal, inletOf: (id: string) => Inlet): Promise<void> {
@@ -118,14 +107,14 @@ async function build<Part>(
   kind: PartKind,
   config: Declared,
   session: Running<Session> | undefined,
-  services: Services,
+  { connectorFor, ...services }: PartServices,
 ): Promise<Running<Part>> {
   const log = services.log.child({ [kind]: config.id });
   const metrics = services.metrics.child({ [kind]: config.id });
   const link = new Link(log);
   metrics.gauge('link_up', '1 while a session, receiver or sender can do its work.', () => Number(link.state === 'up'));
   try {
-    const connector = await loadConnector(config.transport);
+    const connector = await connectorFor(config.transport);
     const part = await connector[FACTORY[kind]]?.(config as never, {
       ...services,
       log,

@@ -1,11 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Address } from '../core/address.ts';
-import type { Change, Pending, Service } from '../core/contracts.ts';
+import type { Change, Lifecycle, Pending } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
+import { Refusal } from '../core/refusal.ts';
 import { both } from '../core/waiting.ts';
 import type { HttpConfig } from '../http/config.ts';
 import type { Endpoint } from '../http/endpoint.ts';
-import { Refusal } from '../protocol/mqtt/refusal.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerConfig } from './config.ts';
 import { brokerEndpoints } from './endpoints.ts';
@@ -27,7 +27,7 @@ export interface BrokerSettings {
 }
 
 /** The broker as the gateway sees it. It lives through reloads, and so do its connections. */
-export class EmbeddedBroker implements Service<BrokerSettings> {
+export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
   readonly users: Users;
   readonly gate: Gate;
   readonly exchange: Exchange;
@@ -88,15 +88,16 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
 
   async prepare(settings: BrokerSettings): Promise<Change> {
     const listeners = await this.#listeners.prepare(settings);
+    const first = !this.#settings;
     const commit = (): void => {
-      // These are from before a crash. The routes start later in this tick, and no client is in before the next.
-      if (!this.#settings) queueMicrotask(() => this.#sendEarlierWills());
       this.#settings = settings;
       this.#server.applyLimits();
       listeners.commit();
       this.gate.review();
     };
-    return { commit, abort: listeners.abort };
+    // The wills that a crash left need the routes, and go before any client is in.
+    const afterCommit = first ? (): void => this.#sendEarlierWills() : undefined;
+    return { commit, afterCommit, abort: listeners.abort };
   }
 
   /** Call it before the receivers stop, so that nothing is acknowledged with no route left to take it. */
@@ -120,15 +121,6 @@ export class EmbeddedBroker implements Service<BrokerSettings> {
     // Routes drain after the broker has stopped, when nothing would come back to write this.
     if (this.#stopped && message.retained) return both(pending, this.exchange.writeBehind.now());
     return pending ?? brake;
-  }
-
-  /** The listener sees every publish, routed or not, and must copy what it keeps. Returns a function that ends this. */
-  observe(listener: (message: Message) => void): () => void {
-    const { exchange } = this;
-    exchange.observers = [...exchange.observers, listener];
-    return () => {
-      exchange.observers = exchange.observers.filter((observer) => observer !== listener);
-    };
   }
 
   /** Oldest first. */

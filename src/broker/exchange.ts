@@ -3,11 +3,12 @@ import type { Pending } from '../core/contracts.ts';
 import { describeError } from '../core/errors.ts';
 import type { Message, QoS } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
+import { Refusal } from '../core/refusal.ts';
 import { both, ignore } from '../core/waiting.ts';
+import type { MessageBus } from '../pipeline/bus.ts';
 import { throttled } from '../platform/log.ts';
 import { fromMqtt } from '../protocol/mqtt/message.ts';
 import { PublishProperties } from '../protocol/mqtt/properties.ts';
-import { Refusal } from '../protocol/mqtt/refusal.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerConfig } from './config.ts';
 import { QUEUE_PREFIX, type QueueFrontEnd } from './queue-hook.ts';
@@ -28,6 +29,7 @@ import { WriteBehind } from './state/write-behind.ts';
 
 export interface BrokerContext {
   readonly store: Store;
+  readonly bus: MessageBus;
   readonly log: Logger;
   readonly metrics: Metrics;
 }
@@ -47,14 +49,13 @@ export class Exchange {
   readonly writeBehind = new WriteBehind(() => this.#flush());
   readonly sent: Counter;
   queues: QueueFrontEnd | undefined;
-  /** Each must copy what it keeps of a payload. */
-  observers: readonly ((message: Message) => void)[] = [];
   #brake: Pending;
+  readonly #bus: MessageBus;
   readonly #published: Counter;
   readonly #config: () => BrokerConfig;
   readonly #memory = { bytes: 0 };
 
-  constructor({ store, log, metrics }: BrokerContext, config: () => BrokerConfig) {
+  constructor({ store, bus, log, metrics }: BrokerContext, config: () => BrokerConfig) {
     const warnings = throttled(log);
     const dropped = (session: Session, cause: DropCause, count: number): void => {
       metrics.counter('broker_dropped_total', 'Messages that a subscriber will not get.', { cause }).value += count;
@@ -71,6 +72,7 @@ export class Exchange {
       });
     const flushLater = (): void => this.writeBehind.request();
     this.#config = config;
+    this.#bus = bus;
     this.budget = new SendBudget(() => Math.max(config().max_send_buffer, config().max_client_buffer));
     this.retained = new RetainedMessages(store, () => config().max_retained_size, flushLater);
     this.wills = new Wills(store, { publish, flushLater, hasSession: (id) => this.sessions.get(id) !== undefined });
@@ -97,7 +99,7 @@ export class Exchange {
     }
     // A route may publish in turn, and must not be charged for this message's subscribers.
     const brake = this.takeBrake();
-    for (const observer of this.observers) observer(message);
+    this.#bus.announce(message);
     for (const tap of audience.taps) pending = both(pending, tap.deliver(message));
     this.#brake = brake;
     return pending;

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { type Address, isLoopback } from '../core/address.ts';
-import { Refusal } from '../protocol/mqtt/refusal.ts';
+import { Refusal } from '../core/refusal.ts';
 import type { BrokerConfig } from './config.ts';
 import { ANONYMOUS, type Login, UserLogin } from './logins/login.ts';
 import { PasswordChecker } from './logins/password-checker.ts';

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Metrics } from '../core/metrics.ts';
+import type { Refusal } from '../core/refusal.ts';
 import { throttled } from '../platform/log.ts';
-import type { Refusal } from '../protocol/mqtt/refusal.ts';
 import type { RefusalView } from './shapes.ts';
 
 const ROWS = 200;

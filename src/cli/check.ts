@@ -15,8 +15,10 @@ export function register(program: Command): void {
     .option(...JSON_FLAG)
     .action(async (file: string, options: { json?: boolean }) => {
       try {
-        const { receivers, senders, routes } = await loadWithoutSecrets(file);
-        const summary = [count(receivers, 'receiver'), count(routes, 'route'), count(senders, 'sender')].join(', ');
+        const { receivers, senders, routing } = await loadWithoutSecrets(file);
+        const summary = [count(receivers, 'receiver'), count(routing.routes, 'route'), count(senders, 'sender')].join(
+          ', ',
+        );
         print(options, { valid: true, problems: [] }, () => `${file} is valid: ${summary}`);
       } catch (error) {
         if (!options.json || !(error instanceof OperatorError)) throw error;

@@ -3,7 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
 import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { MAX_IDS } from '../features/admin/dlq-request.ts';
+import { MAX_DEAD_LETTER_IDS } from '../core/limits.ts';
 import type { DeadLetterPage, DeadLetterView, RedriveResult } from '../features/admin/shapes.ts';
 import { errorCode, stageFile } from '../platform/files.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
@@ -43,7 +43,8 @@ function requireOneSelection(ids: string[], options: Options): void {
 }
 
 function* batches(ids: string[]): Generator<string[]> {
-  for (let start = 0; start < ids.length; start += MAX_IDS) yield ids.slice(start, start + MAX_IDS);
+  for (let start = 0; start < ids.length; start += MAX_DEAD_LETTER_IDS)
+    yield ids.slice(start, start + MAX_DEAD_LETTER_IDS);
 }
 
 function fetchPage(client: AdminClient, query: Filter): Promise<DeadLetterPage> {
@@ -101,7 +102,7 @@ async function redrive(ids: string[], options: Options): Promise<RedriveResult> 
   // What fails stays at the front, so it is skipped. The count keeps entries that keep arriving from making this endless.
   const { count } = await client.json<{ count: number }>('GET', DLQ);
   while (total.redriven + total.failed < count) {
-    const query = { ...filterOf(options), limit: String(MAX_IDS), offset: String(total.failed) };
+    const query = { ...filterOf(options), limit: String(MAX_DEAD_LETTER_IDS), offset: String(total.failed) };
     const { messages } = await fetchPage(client, query);
     if (messages.length === 0) break;
     await send(messages.map(({ id }) => id));

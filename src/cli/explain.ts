@@ -51,7 +51,7 @@ export function register(program: Command): void {
         qos: Number(options.qos) as QoS,
         retained: options.retained,
       });
-      const routes = explain(await loadWithoutSecrets(options.config), message);
+      const routes = explain((await loadWithoutSecrets(options.config)).routing, message);
       print(options, { routes }, () => routes.flatMap(render).map(printable).join('\n') || 'the config has no routes');
     });
 }

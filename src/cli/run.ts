@@ -42,7 +42,7 @@ async function run(options: Options): Promise<void> {
   const { Service } = await import('../app/service.ts');
   const service = await Service.start(location, file, log);
   started.resolve(service);
-  if (onTerminal) console.log(`\nOpen the console with this link, which works once:\n${service.loginLink()}\n`);
+  if (onTerminal) for (const greeting of service.greetings()) console.log(`\n${greeting}\n`);
   await releaseStartGarbage();
 
   log.info({ signal: await stopSignal.promise }, 'stopping');
@@ -50,7 +50,7 @@ async function run(options: Options): Promise<void> {
     log.error('the stop did not finish within bridge.shutdown_timeout');
     process.exit(1);
   };
-  setTimeout(giveUp, (service.gateway.config?.bridge.shutdown_timeout ?? 0) + CLOSING_MARGIN_MS);
+  setTimeout(giveUp, service.shutdownTimeout + CLOSING_MARGIN_MS);
   await service.stop();
   log.info('stopped');
   // A driver may leave a socket or timer behind, and nothing is left to wait for.

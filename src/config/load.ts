@@ -1,22 +1,23 @@
 import { dirname, resolve } from 'node:path';
 import type * as z from 'zod';
-import type { Check, ReceiverConfig, Report, SenderConfig, SessionConfig } from '../connectors/spec.ts';
+import type { Check, PartKind, Path, Report, Surroundings } from '../connectors/spec.ts';
 import { type Address, parseAddress } from '../core/address.ts';
 import { OperatorError } from '../core/errors.ts';
-import type { Config, ResolvedReceiver, ResolvedSender } from './config.ts';
-import { checkLinks } from './gobridge/links.ts';
-import { type Entry, type PartEntry, peek, peekText, readParts } from './gobridge/parts.ts';
-import { bindingSchema, policySchema, routeSchema } from './gobridge/route-schema.ts';
-import { type PartKind, type Sections, sectionSchemas } from './gobridge/schema.ts';
+import type { Source as MessageSource, Routing } from '../pipeline/model.ts';
+import type { Config } from './config.ts';
+import { type Declared, type PartEntry, receiverOf, sendersOf } from './declared.ts';
+import { LISTS, readLists } from './gobridge/lists.ts';
+import { policySchema } from './gobridge/route-schema.ts';
+import { resolvePolicy } from './gobridge/routes.ts';
+import { type Stores, storePath, storesSchema } from './gobridge/stores.ts';
+import { UNUSED_KEYS } from './gobridge/unused-keys.ts';
 import { checkPorts } from './ports.ts';
-import { isMapping, Reader, suggestion } from './reader.ts';
+import { isMapping, peek, Reader, suggestion } from './reader.ts';
 import { findSecrets } from './secrets.ts';
+import { featureSpecs, type Sections, sectionSchemas } from './sections.ts';
 import { Source } from './source.ts';
 
 export { ConfigError, type Problem } from './problems.ts';
-
-const LISTS = ['sessions', 'receivers', 'senders', 'bindings', 'routes'];
-const MAX_LIST_ENTRIES = 10_000;
 
 export interface LoadOptions {
   /** Named in errors. Relative paths in the config start from its folder. */
@@ -34,39 +35,25 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
   checkTopLevel(source);
 
   const sections = readSections(reader);
-  const sessions = readParts<SessionConfig>(reader, 'session', list(source, 'sessions'), []);
-  const receivers = readParts<ReceiverConfig>(reader, 'receiver', list(source, 'receivers'), sessions);
-  const senders = readParts<SenderConfig>(reader, 'sender', list(source, 'senders'), sessions);
-  const bindings = readEntries(reader, 'bindings', bindingSchema);
-  const routes = readEntries(reader, 'routes', routeSchema);
-  const report: Report = (path, message) => source.report(path, message);
-  checkLinks({ sessions, receivers, senders, bindings, routes }, report);
+  const stores = reader.section('stores', storesSchema.prefault({}));
+  const declared = readLists(reader, stores);
+  completeParts(declared);
 
-  completeSessions(sessions, receivers, senders);
   const config: Config = {
     ...sections,
-    bridge: { ...sections.bridge, state_dir: stateDirectory(sections, directory, options) },
-    sessions: sessions.flatMap(({ value }) => value ?? []),
-    receivers: receivers.flatMap(resolveReceiver),
-    senders: senders.flatMap(resolveSender),
-    bindings: bindings.flatMap(({ value }) => value ?? []),
-    routes: routes.flatMap(({ value }) => value ?? []),
-    default_policy: policySchema.parse({}),
+    bridge: { ...sections.bridge, state_dir: stateDirectory(sections, stores, directory, options) },
+    sessions: declared.sessions.flatMap(({ value }) => value ?? []),
+    receivers: declared.receivers.map(receiverOf),
+    senders: declared.senders.flatMap(sendersOf),
+    routing: resolveRouting(declared, stores),
+    features: readFeatures(reader),
     directory,
     secrets: [],
   };
   if (options.overrides?.listen !== undefined) config.http.listen = listenOverride(options.overrides.listen);
-  // A section that is wrong or unread stands in with default ports, which may clash where its own would not.
-  if (source.problems.length === 0 && !reader.hasUnreadPort) checkPorts(config, report);
-  checkParts(reader, 'session', sessions, config);
-  checkParts(reader, 'receiver', receivers, config);
-  checkParts(reader, 'sender', senders, config);
-  const mqttSessions = sessions.filter(({ transport }) => transport === 'mqtt').length;
-  if (mqttSessions > (config.bridge.max_mqtt_sessions || mqttSessions)) {
-    source.report(['bridge', 'max_mqtt_sessions'], `the file has ${mqttSessions} mqtt sessions`);
-  }
+  checkWhole(reader, declared, config);
   source.throwIfFaulty();
-  config.secrets = findSecrets({ ...config, routes: [] });
+  config.secrets = findSecrets({ ...config, routing: undefined });
   return config;
 }
 
@@ -76,7 +63,7 @@ function checkTopLevel(source: Source): void {
     source.report([], value === null ? 'the file is empty' : 'expected sections such as receivers, senders and routes');
     source.throwIfFaulty();
   }
-  const known = [...Object.keys(sectionSchemas), ...LISTS];
+  const known = [...Object.keys(sectionSchemas), 'stores', ...LISTS, ...featureSpecs.keys()];
   const seen = new Set<string>();
   for (const key of Object.keys(value as object)) {
     const name = key.toLowerCase();
@@ -88,43 +75,25 @@ function checkTopLevel(source: Source): void {
   }
 }
 
-/** A section that is wrong stands in with its defaults, so that the rest of the file can still be judged. */
 function readSections(reader: Reader): Sections {
-  const entries = Object.entries<z.ZodType>(sectionSchemas).map(([name, schema]) => {
+  const schemas = Object.entries<z.ZodType>(sectionSchemas);
+  return Object.fromEntries(
+    schemas.map(([name, schema]) => [name, reader.section(name, schema, UNUSED_KEYS[name])]),
+  ) as Sections;
+}
+
+function readFeatures(reader: Reader): Config['features'] {
+  const features: Config['features'] = {};
+  for (const [name, { schema }] of featureSpecs) {
     const written = peek(reader.source.value, name);
-    return [name, reader.parse(schema, written, [name]) ?? schema.parse(written === undefined ? undefined : {})];
-  });
-  return Object.fromEntries(entries);
+    const section = written === undefined ? undefined : reader.parse(schema, written, [name]);
+    if (section !== undefined) features[name] = section;
+  }
+  return features;
 }
 
-function list(source: Source, name: string): unknown[] {
-  const items = peek(source.value, name) ?? [];
-  if (Array.isArray(items) && items.length <= MAX_LIST_ENTRIES) return items;
-  source.report(
-    [name],
-    Array.isArray(items) ? `at most ${MAX_LIST_ENTRIES} entries` : 'expected a list (lines that start with -)',
-  );
-  return [];
-}
-
-function readEntries<T>(
-  reader: Reader,
-  name: string,
-  schema: z.ZodType<T>,
-): (Entry<T> & { receiverId: string | undefined })[] {
-  return list(reader.source, name).map((item, index) => ({
-    path: [name, index],
-    id: peekText(item, 'id'),
-    receiverId: peekText(item, 'receiver_id'),
-    value: reader.parse(schema, item, [name, index]),
-  }));
-}
-
-function completeSessions(
-  sessions: PartEntry<SessionConfig>[],
-  receivers: PartEntry<ReceiverConfig>[],
-  senders: PartEntry<SenderConfig>[],
-): void {
+/** Fills in what a part's own entry cannot tell. */
+function completeParts({ sessions, receivers, senders }: Declared): void {
   const receiving = new Set(receivers.map(({ sessionId }) => sessionId));
   for (const { value: session } of sessions) {
     if (!session) continue;
@@ -135,43 +104,58 @@ function completeSessions(
   for (const { value: sender } of senders) if (sender) sender.declared_id = sender.id;
 }
 
-/** A part whose options need an unread secret is kept without them, so that `explain` still knows it. */
-function outline({ id = '', transport = '', sessionId }: PartEntry<unknown>): Omit<SenderConfig, 'declared_id'> {
-  return { id, transport, session_id: sessionId, options: undefined };
+function resolveRouting({ receivers, routes }: Declared, { dlq }: Stores): Routing {
+  const sources = receivers.flatMap((entry): MessageSource[] => {
+    if (!entry.spec?.receiver) return [];
+    const { whenFull, announced = false, filtersTopics } = entry.spec.receiver;
+    const { id, topics } = receiverOf(entry);
+    const filters = filtersTopics && topics.map((topic) => String(peek(topic, 'topic')));
+    return [{ id, when_full: whenFull, announced, filters }];
+  });
+  const { max_bytes, on_full } = dlq.options;
+  return {
+    sources,
+    routes,
+    default_policy: resolvePolicy(policySchema.parse({})),
+    dead_letters: { cap: { max_bytes, on_full }, redrive_window: dlq.auto_redrive_window },
+  };
 }
 
-function resolveReceiver(entry: PartEntry<ReceiverConfig>): ResolvedReceiver[] {
-  const receiver = entry.value ?? { ...outline(entry), topics: Array.isArray(entry.topics) ? entry.topics : [] };
-  return entry.spec?.receiver ? [{ ...receiver, when_full: entry.spec.receiver.whenFull }] : [];
-}
+/** The checks that compare one part of the file with another. */
+function checkWhole(reader: Reader, declared: Declared, config: Config): void {
+  const { source } = reader;
+  // A section that is wrong or unread stands in with default ports, which may clash where its own would not.
+  if (source.problems.length === 0 && !reader.hasUnreadPort)
+    checkPorts(config, (path, message) => source.report(path, message));
 
-function resolveSender(entry: PartEntry<SenderConfig>): ResolvedSender[] {
-  const { value, spec } = entry;
-  if (!spec?.sender) return [];
-  const sender: ResolvedSender = { ...(value ?? outline(entry)), declared_id: entry.id ?? '', kind: spec.sender.kind };
-  const pieces = value && spec.sender.split?.(value.options as never);
-  return pieces?.map(({ name, options }) => ({ ...sender, id: `${sender.id}/${name}`, options })) ?? [sender];
-}
-
-function checkParts(reader: Reader, kind: PartKind, entries: readonly PartEntry<unknown>[], whole: Config): void {
   const valid = <T extends { options: unknown }>(parts: T[]): T[] => parts.filter((part) => part.options !== undefined);
-  const config = { ...whole, receivers: valid(whole.receivers), senders: valid(whole.senders) };
-  for (const { path, value, spec } of entries) {
-    const check = spec?.[kind]?.check as Check<unknown> | undefined;
-    if (value === undefined) continue;
-    check?.(
-      value,
-      (below, message) => reader.hasUnread([...path, ...below]) || reader.source.report([...path, ...below], message),
-      config,
-    );
+  const surroundings: Surroundings = { ...config, receivers: valid(config.receivers), senders: valid(config.senders) };
+  const reportBelow =
+    (path: Path): Report =>
+    (below, message) =>
+      reader.hasUnread([...path, ...below]) || source.report([...path, ...below], message);
+  const checkParts = (kind: PartKind, entries: readonly PartEntry<unknown>[]): void => {
+    for (const { path, value, spec } of entries) {
+      if (value !== undefined)
+        (spec?.[kind]?.check as Check<unknown> | undefined)?.(value, reportBelow(path), surroundings);
+    }
+  };
+  checkParts('session', declared.sessions);
+  checkParts('receiver', declared.receivers);
+  checkParts('sender', declared.senders);
+  for (const [name, section] of Object.entries(config.features))
+    featureSpecs.get(name)?.check?.(section as never, reportBelow([name]), surroundings);
+
+  const mqttSessions = declared.sessions.filter(({ transport }) => transport === 'mqtt').length;
+  if (mqttSessions > (config.bridge.max_mqtt_sessions || mqttSessions)) {
+    source.report(['bridge', 'max_mqtt_sessions'], `the file has ${mqttSessions} mqtt sessions`);
   }
 }
 
-function stateDirectory({ bridge, stores }: Sections, directory: string, { overrides }: LoadOptions): string {
+function stateDirectory({ bridge }: Sections, stores: Stores, directory: string, { overrides }: LoadOptions): string {
   if (overrides?.stateDir) return resolve(overrides.stateDir);
-  const storePath = [stores.dlq, stores.outbox, stores.managed_subscriptions].find(({ options }) => options.path)
-    ?.options.path;
-  return resolve(directory, bridge.state_dir ?? (storePath ? dirname(storePath) : 'state'));
+  const path = storePath(stores);
+  return resolve(directory, bridge.state_dir ?? (path ? dirname(path) : 'state'));
 }
 
 function listenOverride(text: string): Address {

@@ -1,7 +1,7 @@
 import type { Report } from '../connectors/spec.ts';
 import type { Address } from '../core/address.ts';
 import { listenerAddresses } from '../http/addresses.ts';
-import type { Sections } from './gobridge/schema.ts';
+import type { Sections } from './sections.ts';
 
 const covers = (host: string, other: string): boolean =>
   host === other || host === '::' || (host === '0.0.0.0' && !other.includes(':'));

@@ -2,7 +2,7 @@ import { createReadStream, existsSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { describeError, OperatorError } from '../core/errors.ts';
-import { MAX_CONFIG_BYTES } from './limits.ts';
+import { MAX_CONFIG_BYTES } from '../core/limits.ts';
 
 /** The built program lies in dist/, beside the shipped config. */
 function advice(error: unknown): string {

@@ -1,14 +1,8 @@
 // The program that reads configs for a gateway; see reader-process.ts.
 import { describeError, OperatorError } from '../core/errors.ts';
-import { loadConfig } from './load.ts';
-import { namedFiles } from './named-files.ts';
 import { ConfigError } from './problems.ts';
 import type { Answer, Question } from './reader-process.ts';
-import { secretSpans } from './secret-spans.ts';
-
-const TASKS = { loadConfig, namedFiles, secretSpans };
-
-export type Tasks = typeof TASKS;
+import { TASKS } from './reader-tasks.ts';
 
 async function answer({ task, args }: Question): Promise<Answer> {
   try {

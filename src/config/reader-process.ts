@@ -1,9 +1,10 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { describeError, OperatorError } from '../core/errors.ts';
+import { SerialQueue } from '../core/serial-queue.ts';
 import { ignore } from '../core/waiting.ts';
 import { ConfigError, type Problem } from './problems.ts';
-import type { Tasks } from './reader-main.ts';
+import type { Tasks } from './reader-tasks.ts';
 
 /** Edits come in bursts, and a start takes a Pi about a second. */
 const LINGER_MS = 5000;
@@ -24,12 +25,11 @@ export type Answer = { value: unknown } | { problems: readonly Problem[] } | { e
  */
 export class ReaderProcess {
   #child: ChildProcess | undefined;
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #queue = new SerialQueue();
   #linger: NodeJS.Timeout | undefined;
 
   async run<Name extends keyof Tasks>(task: Name, ...args: Parameters<Tasks[Name]>): Promise<Result<Name>> {
-    const asked = this.#queue.then(() => this.#exchange({ task, args }));
-    this.#queue = asked.catch(ignore);
+    const asked = this.#queue.run(() => this.#exchange({ task, args }));
     const answer = await asked.catch((error: unknown) => {
       throw new OperatorError(`cannot run the process that reads the config: ${describeError(error)}`);
     });
@@ -45,7 +45,7 @@ export class ReaderProcess {
 
   /** Ends the process once it has answered. The next question starts another. */
   dismiss(): void {
-    this.#queue = this.#queue.then(() => {
+    void this.#queue.run(() => {
       if (this.#child?.connected) this.#child.disconnect();
     });
   }

@@ -7,6 +7,11 @@ import { fillPlaceholders, hasPlaceholder } from './secrets.ts';
 import { formatPath, type Source } from './source.ts';
 import { Unquoted } from './unquoted.ts';
 
+const MAX_LIST_ENTRIES = 10_000;
+
+/** Keys that are judged and then dropped, by their dotted path with no list positions. */
+export type UnusedKeys = Readonly<Record<string, z.ZodType>>;
+
 const EXPECTED: Readonly<Record<string, string>> = {
   object: 'a mapping (key: value lines)',
   record: 'a mapping (key: value lines)',
@@ -29,6 +34,16 @@ const BOOLEANS: Readonly<Record<string, boolean>> = {
 
 export const isMapping = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof Unquoted);
+
+/** A key of an entry that has not been validated yet, in any letter case. */
+export function peek(entry: unknown, key: string): unknown {
+  return isMapping(entry) ? Object.entries(entry).find(([name]) => name.toLowerCase() === key)?.[1] : undefined;
+}
+
+export function peekText(entry: unknown, key: string): string | undefined {
+  const value = peek(entry, key);
+  return typeof value === 'string' || value instanceof Unquoted ? String(value) : undefined;
+}
 
 /** `; did you mean "x"?` for a near miss, or nothing. */
 export function suggestion(word: string, known: readonly string[]): string {
@@ -80,12 +95,44 @@ export class Reader {
   }
 
   /** Undefined if the value is wrong, or cannot be made whole without a secret. */
-  parse<T>(schema: z.ZodType<T>, value: unknown, path: Path): T | undefined {
-    const input = this.#conform(schema, value, path);
+  parse<T>(schema: z.ZodType<T>, value: unknown, path: Path, unused: UnusedKeys = {}): T | undefined {
+    let used = value;
+    for (const [key, judge] of Object.entries(unused))
+      used = this.#drop(used, path, key.toLowerCase().split('.'), judge);
+    const input = this.#conform(schema, used, path);
     const result = schema.safeParse(input, { error: plainMessage });
     if (result.success) return result.data;
     for (const issue of result.error.issues) this.#report(schema, issue, path);
     return this.hasUnread(path) ? schema.safeParse(this.#withoutUnread(input, path)).data : undefined;
+  }
+
+  /** The entries of a top-level list, not yet judged. */
+  list(name: string): unknown[] {
+    const items = peek(this.source.value, name) ?? [];
+    if (Array.isArray(items) && items.length <= MAX_LIST_ENTRIES) return items;
+    this.source.report(
+      [name],
+      Array.isArray(items) ? `at most ${MAX_LIST_ENTRIES} entries` : 'expected a list (lines that start with -)',
+    );
+    return [];
+  }
+
+  /** A section that is wrong stands in with its defaults, so that the rest of the file can still be judged. */
+  section<T>(name: string, schema: z.ZodType<T>, unused?: UnusedKeys): T {
+    const written = peek(this.source.value, name);
+    return this.parse(schema, written, [name], unused) ?? schema.parse(written === undefined ? undefined : {});
+  }
+
+  #drop(value: unknown, path: Path, steps: readonly string[], judge: z.ZodType): unknown {
+    if (Array.isArray(value)) return value.map((item, index) => this.#drop(item, [...path, index], steps, judge));
+    if (!isMapping(value)) return value;
+    const entries = Object.entries(value).flatMap(([key, child]) => {
+      if (key.toLowerCase() !== steps[0]) return [[key, child]];
+      if (steps.length > 1) return [[key, this.#drop(child, [...path, key], steps.slice(1), judge)]];
+      this.parse(judge, child, [...path, key]);
+      return [];
+    });
+    return Object.fromEntries(entries);
   }
 
   /** Leaves out the keys that hold an unread secret, so that their defaults stand in. */

@@ -1,4 +1,5 @@
 import { isAlias, isScalar, parseDocument, type Scalar, visit } from 'yaml';
+import type { SecretSpan as Span } from '../features/config-control.ts';
 import { SECRET_KEY } from './secrets.ts';
 import { withLineFeeds } from './source.ts';
 
@@ -8,14 +9,6 @@ const SETTING_NAME = /\b([\w-]{1,64}): +/g;
 
 const isSecretName = (name: string): boolean =>
   (SECRET_KEY.test(name) && !/_file$/i.test(name)) || /authorization$/i.test(name);
-
-/** A secret in the text of a config. */
-export interface Span {
-  start: number;
-  end: number;
-  /** What goes back into the file. */
-  source: string;
-}
 
 function wholeScalar(text: string, { range, value }: Scalar): Span {
   const [start = 0, end = 0] = range ?? [];

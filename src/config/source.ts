@@ -13,7 +13,7 @@ import {
 } from 'yaml';
 import type { Path } from '../connectors/spec.ts';
 import { describeError } from '../core/errors.ts';
-import { MAX_CONFIG_BYTES } from './limits.ts';
+import { MAX_CONFIG_BYTES } from '../core/limits.ts';
 import { ConfigError, type Problem } from './problems.ts';
 import { Unquoted } from './unquoted.ts';
 

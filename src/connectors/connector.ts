@@ -1,12 +1,9 @@
 import type { Logger } from 'pino';
-import type { EmbeddedBroker } from '../broker/embedded-broker.ts';
 import type { Receiver, Sender, Session } from '../core/contracts.ts';
 import type { Link } from '../core/link.ts';
 import type { Metrics } from '../core/metrics.ts';
 import type { Endpoint } from '../http/endpoint.ts';
-import type { Queues } from '../queue/queues.ts';
-import type { Store } from '../store/store.ts';
-import type { Streams } from '../stream/streams.ts';
+import type { Table } from '../store/table.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from './spec.ts';
 
 export interface PartContext<OwnSession = Session | undefined> {
@@ -18,11 +15,10 @@ export interface PartContext<OwnSession = Session | undefined> {
   readonly session: OwnSession;
   /** The folder of bridge.yaml, against which relative paths in it resolve. */
   readonly configDir: string;
-  readonly store: Store;
-  readonly streams: Streams;
-  readonly queues: Queues;
-  /** Present whenever the config has a `broker` section. */
-  readonly broker: EmbeddedBroker | undefined;
+  /** Asks the store to flush now, since a source is blocked on its acknowledgements. */
+  hurry(): void;
+  /** Durable rows of the transport's own. */
+  table<Row>(name: string): Table<Row>;
 }
 
 /** The HTTP paths that a part serves for as long as it runs. */
@@ -34,9 +30,9 @@ type Factory<Config, Part> = (config: Config, context: PartContext<never>) => Pa
 
 /**
  * What a transport's index.ts exports. A factory may read files and throw, which fails the reload; it has no other
- * effect, since a part from a failed reload is dropped without `start` or `stop`. When a reload changes a part, the old
- * one's `stop` and the new one's `start` are called in that order in one tick; a new session starts only once the old
- * one has stopped.
+ * effect, since a part from a failed reload is dropped without `start` or `stop`. When a reload changes a part, both
+ * calls come in one tick: a sender starts before the old one stops, and a receiver after. A new session starts only
+ * once the old one has stopped.
  */
 export interface Connector {
   createSession?: Factory<SessionConfig<never>, Session>;

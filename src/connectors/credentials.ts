@@ -17,11 +17,15 @@ function member(object: unknown, name: string): unknown {
   return Object.entries(object ?? {}).find(([key]) => key.toLowerCase() === name.toLowerCase())?.[1];
 }
 
+export function credentialsPath(uri: string, configDir: string): string {
+  const name = uri.replace('file://', '');
+  return resolve(configDir, 'credentials', name.endsWith('.json') ? name : `${name}.json`);
+}
+
 /** Reads a `credentials_uri`, in GoBridge's file format. No URI gives no credentials. */
 export async function readCredentials(uri: string | undefined, configDir: string): Promise<Credentials> {
   if (uri === undefined) return {};
-  const name = uri.slice('file://'.length);
-  const path = resolve(configDir, 'credentials', name.endsWith('.json') ? name : `${name}.json`);
+  const path = credentialsPath(uri, configDir);
   const fail = (problem: string): never => {
     throw new OperatorError(`credentials_uri: ${path} ${problem}`);
   };

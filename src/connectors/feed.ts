@@ -33,10 +33,10 @@ export class Feed<Token> {
   #closed = false;
   #idle: Deferred | undefined;
 
-  constructor(inlet: Inlet, store: { hurry(): void }, settler: Settler<Token>) {
+  constructor(inlet: Inlet, hurry: () => void, settler: Settler<Token>) {
     this.#inlet = inlet;
     this.#settler = settler;
-    this.#pacer = new FlushPacer(() => store.hurry());
+    this.#pacer = new FlushPacer(hurry);
   }
 
   /** The routes have no room. */

@@ -10,7 +10,7 @@ const SMALL_RUN = 1000;
 /** How many messages a broker may send ahead to one subscription, from one connection to the next. */
 export class Prefetch {
   readonly #inlet: Inlet;
-  readonly #store: { hurry(): void };
+  readonly #hurry: () => void;
   readonly #wanted: () => number;
   readonly #maxBytes: number;
   #next: number | undefined;
@@ -19,15 +19,9 @@ export class Prefetch {
    * Without a configured count, it follows the routes' window up to the protocol's limit. `subscriptions` is how many
    * the receiver has, which share its memory.
    */
-  constructor(
-    inlet: Inlet,
-    store: { hurry(): void },
-    configured: number | undefined,
-    limit: number,
-    subscriptions = 1,
-  ) {
+  constructor(inlet: Inlet, hurry: () => void, configured: number | undefined, limit: number, subscriptions = 1) {
     this.#inlet = inlet;
-    this.#store = store;
+    this.#hurry = hurry;
     this.#wanted = () => configured || Math.min(inlet.window, limit);
     this.#maxBytes = MAX_WAITING_BYTES / subscriptions;
   }
@@ -45,7 +39,7 @@ export class Prefetch {
       await feed.idle();
       attempt.fail(`the messages are ${size}: subscribing again, for ${next} at a time`);
     };
-    const feed: Feed<Token> = new Feed(this.#inlet, this.#store, {
+    const feed: Feed<Token> = new Feed(this.#inlet, this.#hurry, {
       accept: (token) => attempt.over || settler.accept(token),
       refuse: (token) => attempt.over || settler.refuse(token),
       arrived: ({ payload }, waiting, bytes) => {

@@ -1,5 +1,9 @@
 import type * as z from 'zod';
-import type { Config } from '../config/config.ts';
+import type { BrokerConfig } from '../broker/config.ts';
+import type { HttpConfig } from '../http/config.ts';
+import type { SenderKind, Source } from '../pipeline/model.ts';
+
+export type PartKind = 'session' | 'receiver' | 'sender';
 
 export type Path = readonly (string | number)[];
 
@@ -30,8 +34,17 @@ export interface SenderConfig<Options = unknown> extends Declared<Options> {
 /** Reports a mistake at a path below the part being checked, such as `['options', 'path']`. */
 export type Report = (path: Path, message: string) => void;
 
+/** What a check may compare a part with. */
+export interface Surroundings {
+  http: HttpConfig;
+  broker: BrokerConfig | undefined;
+  sessions: SessionConfig[];
+  receivers: ReceiverConfig[];
+  senders: SenderConfig[];
+}
+
 /** Cross-checks one valid part against the rest of the file, whose invalid parts are left out. No I/O. */
-export type Check<Part> = (part: Part, report: Report, config: Config) => void;
+export type Check<Part> = (part: Part, report: Report, config: Surroundings) => void;
 
 /**
  * What a transport accepts in bridge.yaml. It imports no driver. Absent `options` are parsed as `{}`; objects are strict,
@@ -47,14 +60,17 @@ export interface TransportSpec {
     options: z.ZodType;
     /** One entry of `topics`. Absent: the receiver takes no topics. */
     topic?: z.ZodType;
-    /** When a store is full: refuse the publisher, or leave the upstream waiting and deliver once there is room. */
-    whenFull: 'refuse' | 'wait';
+    /** Each `topic` is an MQTT filter. */
+    filtersTopics?: true;
+    /** Its source puts its messages on the bus. */
+    announced?: true;
+    whenFull: Source['when_full'];
     check?: Check<ReceiverConfig<never, never>>;
   };
   sender?: {
     options: z.ZodType;
-    /** A stream takes every message at once. A route to a remote sender uses the outbox unless it says otherwise. */
-    kind: 'stream' | 'local' | 'remote';
+    /** A route to a remote sender uses the outbox unless it says otherwise. */
+    kind: SenderKind;
     /** Makes one declared sender several, each with its own outbox, named `<id>/<name>`. Undefined leaves it whole. */
     split?: (options: never) => { name: string; options: unknown }[] | undefined;
     check?: Check<SenderConfig<never>>;

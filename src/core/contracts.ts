@@ -58,12 +58,32 @@ export interface Session {
 
 /** The second half of a reconfiguration whose risky half has succeeded. */
 export interface Change {
+  /** Swaps the new state in. All the changes of one reload commit in one tick, so no message sees half of it. */
   commit(): void;
+  /** Called in the same tick, once every change has committed. The reload ends when its result settles. */
+  afterCommit?(): void | Promise<void>;
   abort(): Promise<void>;
 }
 
+/** A reason why the gateway is not wholly well. Anyone may see the code; the message needs a key. */
+export interface HealthCause {
+  code: string;
+  message: string;
+}
+
+export interface Health {
+  status: 'ok' | 'degraded' | 'unhealthy' | 'not_running';
+  causes: HealthCause[];
+}
+
 /** A part that lives through reloads and takes each new config in two steps, so that a bad one changes nothing. */
-export interface Service<Config> {
+export interface Lifecycle<Config> {
   prepare(config: Config): Promise<Change>;
+  health?(): Iterable<HealthCause>;
   stop(deadline: AbortSignal): Promise<void>;
+}
+
+/** For a `prepare` in which nothing can fail, and so nothing needs undoing. */
+export function onCommit(commit: () => void): Change {
+  return { commit, abort: async () => {} };
 }

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { isPlaceholderKey, MIN_KEY_LENGTH } from '../config/limits.ts';
 import { type Address, parseAddress } from './address.ts';
 import { DURATION, parseDuration } from './duration.ts';
+import { isPlaceholderKey, MIN_KEY_LENGTH } from './limits.ts';
 
 const SIZE = /^(\d+(?:\.\d+)?) ?(?:([kKmMgG])(i?))?[bB]$/;
 
@@ -64,16 +64,6 @@ export function choice<const Word extends string>(...words: [Word, ...Word[]]): 
   const canonical = (value: unknown): unknown =>
     words.find((word) => typeof value === 'string' && word.toLowerCase() === value.toLowerCase()) ?? value;
   return z.preprocess(canonical, z.enum(words));
-}
-
-/** A GoBridge key that is accepted and has nothing to do here. The reason goes into the reference. */
-export function needless(reason: string): z.ZodOptional<z.ZodUnknown> {
-  return z.unknown().optional().describe(`Accepted, and needless here: ${reason}.`);
-}
-
-/** A GoBridge key that would change behaviour and is not supported. */
-export function refused(reason: string): z.ZodOptional<z.ZodNever> {
-  return z.never(`not supported: ${reason}`).optional().describe(`Refused: ${reason}.`);
 }
 
 export function identifier(): z.ZodString {

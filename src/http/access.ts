@@ -33,7 +33,7 @@ export function includesKey(offered: readonly string[], key: string | undefined)
 export class AccessControl {
   http: HttpConfig | undefined;
   adminKeyFallback: string | undefined;
-  readonly authenticators = new Set<Authenticator>();
+  authenticators: readonly Authenticator[] = [];
   /** Nearly every request names the same host. */
   #lastAllowed: { http: HttpConfig; host: string | undefined } | undefined;
 
@@ -79,6 +79,6 @@ export class AccessControl {
     } else if (access !== 'admin' && includesKey(keys, http.monitor_api_key)) {
       return true;
     }
-    return includesKey(keys, adminKey) || [...this.authenticators].some((opens) => opens(credentials, access));
+    return includesKey(keys, adminKey) || this.authenticators.some((opens) => opens(credentials, access));
   }
 }

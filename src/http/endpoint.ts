@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import type * as z from 'zod';
 import type { OpenResponse } from './open-response.ts';
 
 /**
@@ -40,6 +41,20 @@ export interface Reply {
   readonly open?: (response: OpenResponse) => void;
 }
 
+/** An endpoint's input and output. A string in place of a schema is the media type of something other than JSON. */
+export interface Schemas {
+  readonly query?: z.ZodObject;
+  readonly body?: z.ZodType | string;
+  readonly reply?: z.ZodType | string;
+  /** The same reply comes with 503 when the answer is no. */
+  readonly verdict?: boolean;
+}
+
+/** Loaded on first use, so that an idle gateway holds no schemas. */
+export interface LazySchemas<Own = Schemas> {
+  load(): Promise<Own>;
+}
+
 export interface Endpoint {
   readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
   /** As in OpenAPI: `/api/v1/admin/dlq/messages/{id}`. */
@@ -47,8 +62,10 @@ export interface Endpoint {
   readonly access: Access;
   /** One line for the OpenAPI description. */
   readonly summary: string;
-  /** The query parameters and what each means, for the OpenAPI description. */
+  /** What each query parameter means, for an endpoint that reads them itself since it is too busy for a schema. */
   readonly query?: Readonly<Record<string, string>>;
+  /** For the OpenAPI description, and for `validated`. */
+  readonly schemas?: LazySchemas;
   /** A larger body is refused with 413. The default is 64 KiB. */
   readonly maxBodyBytes?: number;
   /** Gives way to another endpoint with the same method and path, instead of clashing with it. */

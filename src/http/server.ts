@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Address } from '../core/address.ts';
-import type { Change, Service } from '../core/contracts.ts';
+import type { Change, Lifecycle } from '../core/contracts.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { settledOrAborted } from '../core/waiting.ts';
@@ -26,6 +26,7 @@ const RETIRE_MS = 5000;
 export interface HttpSetup {
   readonly http: HttpConfig;
   readonly endpoints: readonly Endpoint[];
+  readonly authenticators?: readonly Authenticator[];
   readonly configDir: string;
 }
 
@@ -51,7 +52,7 @@ function chooseEngine(http: HttpConfig): Engine {
 }
 
 /** The gateway's HTTP listeners and the table of what they serve. */
-export class HttpServer implements Service<HttpSetup> {
+export class HttpServer implements Lifecycle<HttpSetup> {
   /** The engine in use, once a config is committed. */
   engine: Engine['name'] | undefined;
   /** Whether the listeners speak TLS. */
@@ -92,8 +93,8 @@ export class HttpServer implements Service<HttpSetup> {
     this.#access.adminKeyFallback = key;
   }
 
-  addAuthenticator(authenticator: Authenticator): void {
-    this.#access.authenticators.add(authenticator);
+  get adminKey(): string | undefined {
+    return this.#access.http?.admin_api_key ?? this.adminKeyFallback;
   }
 
   /** Ends the open streams of callers who would no longer be let in. Call it after revoking a login or key. */
@@ -121,13 +122,13 @@ export class HttpServer implements Service<HttpSetup> {
       this.secure = certificate !== undefined;
       this.#paths = paths;
       this.#access.http = http;
+      this.#access.authenticators = setup.authenticators ?? [];
       // A listener that has moved or gained TLS must not go on serving those who reached it the old way.
       const retired = [...this.#opened].flatMap(([one, name]) => (one === this.#listeners.get(name) ? [] : one));
       if (retired.length > 0) void this.#disconnect(retired, AbortSignal.timeout(RETIRE_MS));
-      // After the rest of this reload, which may change the streams' own keys.
-      queueMicrotask(() => this.recheck());
     };
-    return { commit, abort: listeners.abort };
+    // The rest of the reload may change the streams' own keys.
+    return { commit, afterCommit: () => this.recheck(), abort: listeners.abort };
   }
 
   stop(deadline: AbortSignal): Promise<void> {

@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import type { Policy } from '../config/config.ts';
 import { steadyNow } from '../core/clock.ts';
 import type { Pending } from '../core/contracts.ts';
 import type { Metrics } from '../core/metrics.ts';
@@ -8,6 +7,7 @@ import { type Cap, LogCap } from '../store/log-cap.ts';
 import { decodeMessage, encodeMessage } from '../store/message-codec.ts';
 import type { DurableLog, Store } from '../store/store.ts';
 import { LogForwarder } from './log-forwarder.ts';
+import type { Policy } from './model.ts';
 import { giveUp, type Outgoing } from './outgoing.ts';
 import { RetryingSender } from './retrying-sender.ts';
 
@@ -22,7 +22,7 @@ export interface DestinationContext {
   readonly metrics: Metrics;
   /** The current policy of a route, or the default if the route is gone. */
   policyOf(routeId: string): Policy;
-  /** `stores.dlq.auto_redrive_window`. */
+  /** See `Routing.dead_letters`. */
   redriveWindow(): number | undefined;
 }
 

@@ -1,12 +1,11 @@
-import type { Config, ResolvedReceiver, RouteConfig } from '../config/config.ts';
 import { describeError } from '../core/errors.ts';
 import { stringifyJson } from '../core/json.ts';
 import type { Message } from '../core/message.ts';
 import { type Condition, compileCondition, compileField } from '../match/conditions.ts';
 import { matchesTopic } from '../match/topic.ts';
 import { compileAddress } from './address.ts';
+import { type RouteConfig, type Routing, rulesOf, type Source } from './model.ts';
 import { compileResolver } from './resolver.ts';
-import { sendersByBinding, usesOutbox } from './route.ts';
 
 const MAX_QUOTED = 80;
 
@@ -40,39 +39,32 @@ export interface RouteExplanation {
 }
 
 /** Where each route would send a message, and why. It sends nothing and needs no running gateway. */
-export function explain(config: Config, message: Message): RouteExplanation[] {
-  const bindings = sendersByBinding(config);
-  return config.routes.map((route) => {
+export function explain({ sources, routes }: Routing, message: Message): RouteExplanation[] {
+  return routes.map((route) => {
     const names = { route_id: route.id, receiver_id: route.receiver_id };
     const missed = whyNotReceived(
-      config.receivers.find(({ id }) => id === route.receiver_id),
+      sources.find(({ id }) => id === route.receiver_id),
       message,
     );
     if (missed) return { ...names, received: false, reason: missed, rules: [], deliveries: [] };
 
-    const { targets, rules } = compileResolver(route, (id) => [id])(message);
-    const deliveries = targets.flatMap((binding_id) => {
-      const { binding, senders = [] } = bindings.get(binding_id) ?? {};
-      return senders.map((sender): DeliveryExplanation => {
-        const delivery = {
-          binding_id,
-          sender_id: sender.id,
-          transport: sender.transport,
-          through_outbox: usesOutbox(route, sender),
-        };
-        if (sender.kind === 'stream')
-          return { ...delivery, address: (sender.options as { path?: string } | undefined)?.path ?? '' };
+    const bindings = new Map(route.bindings.map((binding) => [binding.id, [binding]]));
+    const { targets: chosen, rules } = compileResolver(route.choice, (id) => bindings.get(id) ?? [])(message);
+    const deliveries = chosen.flatMap(({ id, address, targets }) =>
+      targets.map(({ sender_id, transport, through_outbox, kind, path = '' }): DeliveryExplanation => {
+        const delivery = { binding_id: id, sender_id, transport, through_outbox };
+        if (kind === 'stream') return { ...delivery, address: path };
         try {
-          return { ...delivery, address: compileAddress(binding?.address ?? '')(message) };
+          return { ...delivery, address: compileAddress(address)(message) };
         } catch (error) {
           return { ...delivery, address: '', problem: describeError(error) };
         }
-      });
-    });
+      }),
+    );
     return {
       ...names,
       received: true,
-      reason: whyChosen(route, message, targets, rules),
+      reason: whyChosen(route, message, chosen.length, rules),
       rules: explainRules(route, message, rules),
       deliveries,
     };
@@ -84,37 +76,36 @@ function quote(value: unknown): string {
   return text.length > MAX_QUOTED ? `${text.slice(0, MAX_QUOTED)}…` : text;
 }
 
-function whyNotReceived(receiver: ResolvedReceiver | undefined, { subject }: Message): string | undefined {
-  if (receiver?.transport !== 'mqtt' && receiver?.transport !== 'broker') return undefined;
-  const filters = (receiver.topics as { topic: string }[]).map(({ topic }) => topic);
-  const subscribed = filters.some((filter) => matchesTopic(filter.replace(/^\$share\/[^/]+\//, ''), subject));
-  return subscribed ? undefined : `receiver ${receiver.id} subscribes only to ${filters.join(', ')}`;
+function whyNotReceived(source: Source | undefined, { subject }: Message): string | undefined {
+  if (!source?.filters) return undefined;
+  const subscribed = source.filters.some((filter) => matchesTopic(filter.replace(/^\$share\/[^/]+\//, ''), subject));
+  return subscribed ? undefined : `receiver ${source.id} subscribes only to ${source.filters.join(', ')}`;
 }
 
 function whyChosen(
-  { resolver, policy, bindings }: RouteConfig,
+  { choice, policy, bindings }: RouteConfig,
   message: Message,
-  targets: readonly string[],
+  chosen: number,
   rules: readonly number[],
 ): string {
   if (rules.length > 0) return `rule ${rules.map((index) => index + 1).join(' and ')} matches`;
-  if (resolver?.type !== 'rules' && resolver?.type !== 'header_map') {
-    return targets.length === bindings.length
+  if (choice.type === 'fixed') {
+    return chosen === bindings.length
       ? 'every message goes to every binding'
       : 'every message goes to the first binding';
   }
   let reason = 'no rule matches';
-  if (resolver.type === 'header_map') {
-    const value = message.header(resolver.header_key ?? '');
-    reason = `the header ${resolver.header_key} is ${value === undefined ? 'absent' : quote(value)}`;
-    if (value !== undefined && Object.hasOwn(resolver.header_map ?? {}, String(value))) return reason;
+  if (choice.type === 'header') {
+    const value = message.header(choice.header);
+    reason = `the header ${choice.header} is ${value === undefined ? 'absent' : quote(value)}`;
+    if (value !== undefined && Object.hasOwn(choice.by_value, String(value))) return reason;
   }
-  if (targets.length > 0) return `${reason}, so it goes to the default binding`;
+  if (chosen > 0) return `${reason}, so it goes to the default binding`;
   return `${reason} and there is no default binding, so it is ${policy.on_permanent_failure === 'dlq' ? 'dead-lettered' : 'dropped'}`;
 }
 
-function explainRules({ resolver }: RouteConfig, message: Message, chosen: readonly number[]): RuleExplanation[] {
-  return (resolver?.type === 'rules' ? (resolver.rules ?? []) : []).map(({ binding_id, match }, index) => {
+function explainRules(route: RouteConfig, message: Message, chosen: readonly number[]): RuleExplanation[] {
+  return rulesOf(route).map(({ binding_id, match }, index) => {
     const failed = match.find((condition) => !compileCondition(condition)(message));
     const passed = chosen.includes(index) ? 'matches' : 'matches, but an earlier rule comes first';
     return {

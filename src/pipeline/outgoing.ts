@@ -1,8 +1,8 @@
-import type { Policy } from '../config/config.ts';
 import type { Pending } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
 import type { Metrics } from '../core/metrics.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
+import type { Policy } from './model.ts';
 
 /** Where a message came from and which binding chose it. */
 export interface Origin {

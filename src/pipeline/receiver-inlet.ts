@@ -5,6 +5,8 @@ import type { Counter, Metrics } from '../core/metrics.ts';
 import { both, type Deferred, deferred } from '../core/waiting.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
 import { isLoan } from '../protocol/mqtt/loans.ts';
+import type { MessageBus } from './bus.ts';
+import type { Source } from './model.ts';
 import type { Route } from './route.ts';
 import { StoreBackpressure } from './store-backpressure.ts';
 
@@ -15,7 +17,7 @@ const STUCK_AFTER_MS = 120_000;
 
 export interface InletContext {
   readonly metrics: Metrics;
-  show(message: Message): void;
+  readonly bus: MessageBus;
   hurry(): void;
 }
 
@@ -27,6 +29,7 @@ export class ReceiverInlet implements Inlet {
   readonly #received: Counter;
   readonly #refused: Counter;
   #routes: readonly Route[] = [];
+  #announced = false;
   #shared = false;
   #backpressure: StoreBackpressure | undefined;
   #count = 0;
@@ -51,11 +54,12 @@ export class ReceiverInlet implements Inlet {
     return this.#count > 0 && !this.blocked && performance.now() - this.#lastProgress > patience + STUCK_AFTER_MS;
   }
 
-  configure(routes: readonly Route[], whenFull: 'refuse' | 'wait'): void {
+  configure(routes: readonly Route[], { when_full, announced }: Source): void {
+    this.#announced = announced;
     this.#routes = routes;
     this.window = Math.min(...routes.map(({ config }) => config.policy.max_in_flight));
     this.forgetsPayloads = routes.every(({ streamsOnly }) => streamsOnly);
-    this.#backpressure = whenFull === 'wait' ? (this.#backpressure ?? new StoreBackpressure()) : undefined;
+    this.#backpressure = when_full === 'wait' ? (this.#backpressure ?? new StoreBackpressure()) : undefined;
     this.#shared = new Set(routes.flatMap(({ destinations }) => [...destinations])).size > 1;
     if (this.#shared) for (const route of routes) route.share();
     this.#offerRoom();
@@ -64,7 +68,7 @@ export class ReceiverInlet implements Inlet {
   deliver(message: Message): Pending {
     this.#received.value++;
     if (!isLoan(message.payload)) countGarbage(message.payload.length);
-    this.#context.show(message);
+    if (!this.#announced) this.#context.bus.announce(message);
     let pending: Pending;
     for (const route of this.#routes) {
       if (message.via.length === 0 || !message.via.includes(route.config.id))

@@ -1,6 +1,6 @@
-import type { RouteConfig } from '../config/config.ts';
 import type { Message } from '../core/message.ts';
 import { compileAllRules, compileRules } from '../match/rules.ts';
+import type { Choice } from './model.ts';
 
 export interface Resolution<Target> {
   readonly targets: readonly Target[];
@@ -10,33 +10,28 @@ export interface Resolution<Target> {
 
 /** Chooses where a message goes. Single choices are built ahead, so that resolving allocates nothing. */
 export function compileResolver<Target>(
-  route: RouteConfig,
+  choice: Choice,
   targetsOf: (bindingId: string) => readonly Target[],
 ): (message: Message) => Resolution<Target> {
-  const { resolver, bindings, dispatch_mode } = route;
   const choose = (ids: readonly string[], rules: readonly number[] = []): Resolution<Target> => ({
     targets: [...new Set(ids)].flatMap(targetsOf),
     rules,
   });
-  const fallback = choose(resolver?.default_binding === undefined ? [] : [resolver.default_binding]);
-
-  if (resolver?.type === 'header_map') {
-    const { header_key = '', header_map = {} } = resolver;
-    const byValue = new Map(Object.entries(header_map).map(([value, id]) => [value, choose([id])]));
+  if (choice.type === 'fixed') {
+    const fixed = choose(choice.binding_ids);
+    return () => fixed;
+  }
+  const fallback = choose(choice.fallback === undefined ? [] : [choice.fallback]);
+  if (choice.type === 'header') {
+    const byValue = new Map(Object.entries(choice.by_value).map(([value, id]) => [value, choose([id])]));
     return (message) => {
-      const value = message.header(header_key);
+      const value = message.header(choice.header);
       return (value !== undefined && byValue.get(String(value))) || fallback;
     };
   }
-  if (resolver?.type !== 'rules') {
-    const everyBinding = resolver ? resolver.type === 'all' : dispatch_mode === 'fan_out';
-    const fixed = choose(everyBinding ? bindings : bindings.slice(0, 1));
-    return () => fixed;
-  }
-
-  const rules = resolver.rules ?? [];
+  const { rules } = choice;
   const byRule = rules.map((rule, index) => choose([rule.binding_id], [index]));
-  if (dispatch_mode === 'single') {
+  if (!choice.every_match) {
     const firstMatch = compileRules(rules);
     return (message) => {
       const index = firstMatch(message);

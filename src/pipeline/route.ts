@@ -1,4 +1,3 @@
-import type { BindingConfig, Config, ResolvedSender, RouteConfig } from '../config/config.ts';
 import type { Pending } from '../core/contracts.ts';
 import type { RejectedError } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
@@ -8,6 +7,7 @@ import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Cap } from '../store/log-cap.ts';
 import { compileAddress } from './address.ts';
 import type { Destination } from './destination.ts';
+import { type Binding, type RouteConfig, rulesOf, type Target } from './model.ts';
 import { type Cause, giveUp, type Origin, type Outgoing } from './outgoing.ts';
 import { compileResolver, type Resolution } from './resolver.ts';
 import type { StoreBackpressure } from './store-backpressure.ts';
@@ -20,7 +20,8 @@ const NO_MATCH: Cause = {
   reason: 'nothing matched, and the route has no default_binding',
 };
 
-interface Target {
+/** A target with all that a message needs to get there. */
+interface Branch {
   readonly destination: Destination;
   readonly origin: Origin;
   readonly address: (message: Message) => string;
@@ -31,25 +32,9 @@ interface Target {
 }
 
 export interface RouteContext {
-  readonly config: Config;
   readonly deadLetters: DeadLetters;
   readonly metrics: Metrics;
   destination(senderId: string): Destination;
-}
-
-export type Bindings = ReadonlyMap<string, { binding: BindingConfig; senders: ResolvedSender[] }>;
-
-/** The senders behind each binding: one, or several where a transport splits a sender. */
-export function sendersByBinding({ bindings, senders }: Config): Bindings {
-  const declared = new Map<string, ResolvedSender[]>();
-  for (const sender of senders) declared.set(sender.declared_id, [...(declared.get(sender.declared_id) ?? []), sender]);
-  return new Map(bindings.map((binding) => [binding.id, { binding, senders: declared.get(binding.sender_id) ?? [] }]));
-}
-
-export function usesOutbox({ delivery_mode, policy }: RouteConfig, { kind }: ResolvedSender): boolean {
-  if (kind === 'stream') return false;
-  if (delivery_mode) return delivery_mode === 'shared_outbox';
-  return policy.ack_after ? policy.ack_after === 'outbox_persist' : kind === 'remote';
 }
 
 /** One route of one config: it chooses senders and hands each its message. */
@@ -61,29 +46,25 @@ export class Route {
   readonly outboxes = new Set<Destination>();
   streamsOnly = true;
   readonly #context: RouteContext;
-  readonly #resolve: (message: Message) => Resolution<Target>;
+  readonly #resolve: (message: Message) => Resolution<Branch>;
   readonly #taken: Counter;
   readonly #ruleMatches: Counter[];
   #remotePatience: number;
 
-  constructor(config: RouteConfig, bindings: Bindings, context: RouteContext) {
+  constructor(config: RouteConfig, context: RouteContext) {
     this.config = config;
     this.#context = context;
     this.#remotePatience = this.patience;
-    const targets = new Map(
-      config.bindings.map((id) => {
-        const { binding, senders = [] } = bindings.get(id) ?? {};
-        return [id, senders.map((sender) => this.#target(binding as BindingConfig, sender))];
-      }),
+    const branches = new Map(
+      config.bindings.map((binding) => [binding.id, binding.targets.map((target) => this.#branch(binding, target))]),
     );
-    this.#resolve = compileResolver(config, (id) => targets.get(id) ?? []);
+    this.#resolve = compileResolver(config.choice, (id) => branches.get(id) ?? []);
     this.#taken = context.metrics.counter('route_messages_total', 'Messages that a route has taken.');
-    this.#ruleMatches = (config.resolver?.type === 'rules' ? (config.resolver.rules ?? []) : []).map(
-      ({ binding_id }, index) =>
-        context.metrics.counter('rule_matches_total', 'Messages that a rule has matched.', {
-          rule: String(index + 1),
-          binding: binding_id,
-        }),
+    this.#ruleMatches = rulesOf(config).map(({ binding_id }, index) =>
+      context.metrics.counter('rule_matches_total', 'Messages that a rule has matched.', {
+        rule: String(index + 1),
+        binding: binding_id,
+      }),
     );
   }
 
@@ -137,7 +118,7 @@ export class Route {
     for (const { retrying } of destinations) retrying.sender?.remember?.(message);
   }
 
-  #dispatch(message: Message, { destination, origin, address, stored, cap, remote }: Target): Pending {
+  #dispatch(message: Message, { destination, origin, address, stored, cap, remote }: Branch): Pending {
     const { policy } = this.config;
     let outgoing: Outgoing;
     try {
@@ -156,25 +137,18 @@ export class Route {
       : destination.deliver(outgoing, remote ? this.#remotePatience : policy.send_retry_budget, cap);
   }
 
-  #target(binding: BindingConfig, sender: ResolvedSender): Target {
-    const { max_bytes, on_full } = this.#context.config.stores.outbox.options;
-    const destination = this.#context.destination(sender.id);
-    const cap: Cap = {
-      max_bytes: sender.outbox?.max_bytes ?? max_bytes,
-      on_full: sender.outbox?.on_full ?? on_full,
-      max_count: this.config.policy.max_outbox_depth,
-    };
-    const stored = usesOutbox(this.config, sender);
-    this.streamsOnly &&= sender.kind === 'stream';
+  #branch(binding: Binding, { sender_id, kind, through_outbox: stored, cap }: Target): Branch {
+    const destination = this.#context.destination(sender_id);
+    this.streamsOnly &&= kind === 'stream';
     this.destinations.add(destination);
     if (stored) this.outboxes.add(destination);
     return {
       destination,
       origin: { route_id: this.config.id, binding_id: binding.id, source_id: this.config.receiver_id },
-      address: sender.kind === 'stream' ? () => binding.address : compileAddress(binding.address),
+      address: kind === 'stream' ? () => binding.address : compileAddress(binding.address),
       stored,
       cap,
-      remote: sender.kind === 'remote',
+      remote: kind === 'remote',
     };
   }
 }

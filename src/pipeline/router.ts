@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import type { Config, Policy } from '../config/config.ts';
 import type { Pending, Sender } from '../core/contracts.ts';
 import { OperatorError } from '../core/errors.ts';
 import type { Link } from '../core/link.ts';
@@ -9,16 +8,19 @@ import { settledOrAborted } from '../core/waiting.ts';
 import type { DeadLetter, DeadLetters } from '../store/dead-letters.ts';
 import type { DurableLog, Store } from '../store/store.ts';
 import { compileAddress } from './address.ts';
+import type { MessageBus } from './bus.ts';
 import { Destination, OUTBOX_PREFIX } from './destination.ts';
+import { type Binding, type Policy, type Routing, rulesOf } from './model.ts';
 import { ReceiverInlet } from './receiver-inlet.ts';
-import { type Bindings, Route, sendersByBinding } from './route.ts';
+import { Route } from './route.ts';
 
 interface RunningSender {
   readonly part: Sender;
   readonly link: Link;
 }
 
-interface RouterContext {
+export interface RouterContext {
+  readonly bus: MessageBus;
   readonly store: Store;
   readonly deadLetters: DeadLetters;
   readonly log: Logger;
@@ -27,7 +29,6 @@ interface RouterContext {
 
 /** The delivery engine: inlets, routes and destinations, of which only the routes are replaced by a reload. */
 export class Router {
-  readonly observers = new Set<(message: Message) => void>();
   readonly #context: RouterContext;
   readonly #inlets = new Map<string, ReceiverInlet>();
   readonly #destinations = new Map<string, Destination>();
@@ -35,9 +36,8 @@ export class Router {
   readonly #routeMetrics = new Map<string, Metrics>();
   readonly #outageLogs: [senderId: string, log: DurableLog][] = [];
   #routes = new Map<string, Route>();
-  #bindings: Bindings = new Map();
-  #config: Config | undefined;
-  #lastShown: Message | undefined;
+  #bindings = new Map<string, Binding>();
+  #config: Routing | undefined;
 
   constructor(context: RouterContext) {
     this.#context = context;
@@ -55,19 +55,12 @@ export class Router {
     return this.#destinations.get(senderId);
   }
 
-  /** Shows a message to the observers, once even if both the broker and its receivers bring it. */
-  show(message: Message): void {
-    if (message === this.#lastShown) return;
-    this.#lastShown = message;
-    for (const observer of this.observers) observer(message);
-  }
-
   /** Swaps the whole table in one tick. */
-  configure(config: Config, senders: ReadonlyMap<string, RunningSender>): void {
+  configure(config: Routing, senders: ReadonlyMap<string, RunningSender>): void {
     const { deadLetters, store } = this.#context;
     const first = !this.#config;
     this.#config = config;
-    deadLetters.cap = config.stores.dlq.options;
+    deadLetters.cap = config.dead_letters.cap;
     // A sender that was removed while the gateway was off may have left messages.
     if (first) for (const name of store.logNames(OUTBOX_PREFIX)) this.#destinationFor(name.slice(OUTBOX_PREFIX.length));
     for (const id of senders.keys()) this.#destinationFor(id);
@@ -85,16 +78,16 @@ export class Router {
         throw new OperatorError('still no rule matches it');
       return this.inject(route_id, message);
     }
-    const { binding, senders: bound = [] } = this.#bindings.get(binding_id) ?? {};
+    const binding = this.#bindings.get(binding_id);
+    const bound = binding?.targets ?? [];
     const senderOf = (id: string): Sender | never[] => this.#destinations.get(id)?.retrying.sender ?? [];
     const original = [sender_id].flatMap(senderOf);
-    const senders = original.length > 0 ? original : bound.flatMap(({ id }) => senderOf(id));
+    const senders = original.length > 0 ? original : bound.flatMap((target) => senderOf(target.sender_id));
     if (senders.length === 0)
       throw new OperatorError(`the config has no sender "${sender_id}" and no binding "${binding_id}"`);
     // Streams take no address. For the others, the binding's may have been corrected since.
-    const addressFor = (sender: Sender): string =>
-      binding && !sender.remember ? compileAddress(binding.address)(message) : address;
-    await Promise.all(senders.map((sender) => sender.send(message, addressFor(sender), route_id)));
+    const current = binding && bound[0]?.kind !== 'stream' ? compileAddress(binding.address)(message) : address;
+    await Promise.all(senders.map((sender) => sender.send(message, current, route_id)));
   }
 
   inject(routeId: string, message: Message): Pending {
@@ -137,18 +130,18 @@ export class Router {
       destination = new Destination(senderId, {
         ...this.#context,
         policyOf: (routeId): Policy =>
-          this.#routes.get(routeId)?.config.policy ?? (this.#config as Config).default_policy,
-        redriveWindow: () => this.#config?.stores.dlq.auto_redrive_window,
+          this.#routes.get(routeId)?.config.policy ?? (this.#config as Routing).default_policy,
+        redriveWindow: () => this.#config?.dead_letters.redrive_window,
       });
       this.#destinations.set(senderId, destination);
     }
     return destination;
   }
 
-  #configureDestinations(senders: ReadonlyMap<string, RunningSender>, config: Config): void {
+  #configureDestinations(senders: ReadonlyMap<string, RunningSender>, config: Routing): void {
     for (const [id, destination] of this.#destinations) {
       const sender = senders.get(id);
-      if (!sender || config.stores.dlq.auto_redrive_window === 0) destination.stopRedriving();
+      if (!sender || config.dead_letters.redrive_window === 0) destination.stopRedriving();
       if (sender?.part !== destination.retrying.sender) destination.retrying.use(sender?.part, sender?.link);
       if (sender || !destination.idle) continue;
       destination.dispose();
@@ -157,22 +150,21 @@ export class Router {
     for (const [senderId, log] of this.#outageLogs) this.#destinations.get(senderId)?.redrive(log);
   }
 
-  #configureRoutes(config: Config): void {
-    this.#bindings = sendersByBinding(config);
+  #configureRoutes(config: Routing): void {
+    this.#bindings = new Map(config.routes.flatMap(({ bindings }) => bindings.map((binding) => [binding.id, binding])));
     const routes = new Map<string, Route>();
     for (const route of config.routes) {
-      const previous = this.#routes.get(route.id)?.config.resolver?.rules ?? [];
-      const rules = route.resolver?.rules ?? [];
+      const previous = this.#routes.get(route.id)?.config;
+      const rules = rulesOf(route);
       // Rules are counted by position, which means nothing once they have been rearranged.
-      if (previous.some((rule, index) => rule.binding_id !== rules[index]?.binding_id))
+      if (previous && rulesOf(previous).some((rule, index) => rule.binding_id !== rules[index]?.binding_id))
         dispose(this.#routeMetrics, route.id);
       const metrics = this.#routeMetrics.get(route.id) ?? this.#context.metrics.child({ route: route.id });
       this.#routeMetrics.set(route.id, metrics);
       routes.set(
         route.id,
-        new Route(route, this.#bindings, {
+        new Route(route, {
           ...this.#context,
-          config,
           metrics,
           destination: (id) => this.#destinationFor(id),
         }),
@@ -185,20 +177,21 @@ export class Router {
   }
 
   /** A removed receiver keeps its old routes for as long as it drains. */
-  #configureInlets({ receivers }: Config): void {
+  #configureInlets({ sources }: Routing): void {
     for (const [id, inlet] of this.#inlets) {
-      if (receivers.some((receiver) => receiver.id === id)) continue;
+      if (sources.some((source) => source.id === id)) continue;
       inlet.close();
       this.#inlets.delete(id);
       dispose(this.#inletMetrics, id);
     }
-    for (const { id, when_full } of receivers) {
+    for (const source of sources) {
+      const { id } = source;
       let inlet = this.#inlets.get(id);
       if (!inlet) {
         const metrics = this.#context.metrics.child({ receiver: id });
         inlet = new ReceiverInlet({
           metrics,
-          show: (message) => this.show(message),
+          bus: this.#context.bus,
           hurry: () => this.#context.store.hurry(),
         });
         this.#inletMetrics.set(id, metrics);
@@ -206,7 +199,7 @@ export class Router {
       }
       inlet.configure(
         [...this.#routes.values()].filter(({ config }) => config.receiver_id === id),
-        when_full,
+        source,
       );
     }
   }

@@ -1,32 +1,22 @@
 import type { BrokerConfig } from '../broker/config.ts';
-import type { EmbeddedBroker } from '../broker/embedded-broker.ts';
 import type { Address } from '../core/address.ts';
-import type { Change, Service } from '../core/contracts.ts';
+import type { Change, Lifecycle } from '../core/contracts.ts';
 import { OperatorError, OutageError } from '../core/errors.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import type { DeadLetter } from '../store/dead-letters.ts';
 import type { AmqpListeners } from './amqp/listeners.ts';
 import { Catalog, type QueueServices } from './catalog.ts';
-import type { QueuesConfig } from './config.ts';
 import { queueEndpoints } from './endpoints.ts';
-import { MqttFrontEnd } from './mqtt/front-end.ts';
-
-export interface QueuesSetup {
-  readonly queues: QueuesConfig;
-  readonly broker: EmbeddedBroker | undefined;
-  readonly brokerConfig: BrokerConfig | undefined;
-  readonly configDir: string;
-}
+import type { QueuesSetup } from './setup.ts';
 
 const wantsAmqp = (config: BrokerConfig | undefined): boolean =>
   Boolean(config?.amqp10_listen ?? config?.amqp091_listen ?? config?.amqp10_tls_listen ?? config?.amqp091_tls_listen);
 
 /** The queues and their three front ends, as the gateway sees them. */
-export class Queues implements Service<QueuesSetup> {
+export class Queues implements Lifecycle<QueuesSetup> {
   readonly endpoints: readonly Endpoint[] = queueEndpoints(() => this.catalog);
   readonly #services: QueueServices;
   #catalog: Catalog | undefined;
-  #broker: EmbeddedBroker | undefined;
   #amqp: AmqpListeners | undefined;
 
   constructor(services: QueueServices) {
@@ -53,9 +43,6 @@ export class Queues implements Service<QueuesSetup> {
       commit: () => {
         if (this.#catalog) this.#catalog.configure(setup.queues);
         else this.#catalog = new Catalog(this.#services, setup.queues);
-        const { broker } = setup;
-        if (broker && broker !== this.#broker) broker.queueFrontEnd = new MqttFrontEnd(this.#catalog, broker);
-        this.#broker = broker;
         listeners?.commit();
       },
       abort: async () => listeners?.abort(),

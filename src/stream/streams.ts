@@ -76,9 +76,8 @@ export class Streams {
     return stream;
   }
 
-  /** Ends the stream that was opened with these settings, unless it is opened with others in this same tick. */
+  /** Ends the stream that was opened with these settings, unless it has been opened with others since. */
   async close(id: string, settings: StreamSettings, deadline: AbortSignal): Promise<void> {
-    await Promise.resolve();
     const stream = this.#streams.get(id);
     if (stream?.settings !== settings) return;
     stream.flush();
@@ -106,6 +105,12 @@ export class Streams {
         return this.#subscribe(request, named.length > 0 ? named : [id], named.length > 0);
       },
     };
+  }
+
+  /** The settings of a stream that the config declares. */
+  settingsOf(id: string): StreamSettings | undefined {
+    const settings = this.#streams.get(id)?.settings;
+    return settings?.path === undefined ? undefined : settings;
   }
 
   list(): StreamStatus[] {

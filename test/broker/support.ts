@@ -10,6 +10,7 @@ import { brokerSchema } from '../../src/broker/config.ts';
 import { EmbeddedBroker } from '../../src/broker/embedded-broker.ts';
 import { Metrics } from '../../src/core/metrics.ts';
 import { httpSchema } from '../../src/http/config.ts';
+import { MessageBus } from '../../src/pipeline/bus.ts';
 import { Store } from '../../src/store/store.ts';
 
 export const until = (check) => vi.waitFor(check, { timeout: 20_000, interval: 2 });
@@ -24,10 +25,12 @@ export async function openBroker(
   const log = pino({}, { write: (line) => logs.push(JSON.parse(line)) });
   const metrics = new Metrics();
   const store = await Store.open(directory, { log, metrics });
-  const broker = await EmbeddedBroker.create({ store, log, metrics });
+  const broker = await EmbeddedBroker.create({ store, bus: new MessageBus(), log, metrics });
   const apply = async (next) => {
     const settings = { broker: brokerSchema.parse({ listen: '127.0.0.1:0', ...next }), http: httpSchema.parse(http) };
-    (await broker.prepare({ ...settings, configDir: directory })).commit();
+    const change = await broker.prepare({ ...settings, configDir: directory });
+    change.commit();
+    change.afterCommit?.();
   };
   await apply(config);
   let stopped: Promise<void> | undefined;

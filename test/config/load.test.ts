@@ -117,7 +117,7 @@ test('a value is read as it was meant', async () => {
     bridge: { id: '007' },
     http: { admin_api_key: '12345678901234567890' },
     broker: {},
-    stores: { dlq: { options: { max_bytes: 2 << 20 } } },
+    routing: { dead_letters: { cap: { max_bytes: 2 << 20 } } },
   });
   expect((await load('broker: { allow_anonymous: no }')).broker.allow_anonymous).toBe(false);
 });
@@ -131,7 +131,7 @@ routes:
   - { id: r, receiver_id: "01", bindings: [1.10], resolver: { type: header_map, header_key: v, header_map: { 1.10: 1.10 } } }
 `);
   expect(config.senders).toMatchObject([{ id: '007', options: { api_key: '0012345678901234.50' } }]);
-  expect(config.routes[0].resolver.header_map).toEqual({ '1.10': '1.10' });
+  expect(config.routing.routes[0].choice.by_value).toEqual({ '1.10': '1.10' });
 });
 
 describe('secrets', () => {
@@ -204,7 +204,7 @@ test('a mangled file loads or gets a ConfigError, and never a crash', async () =
         pieces[at % pieces.length] = pieces[at % pieces.length].replace(/[^\s:].*?(?=: |\n|$)/, () => text);
       const outcome = await load(pieces.join(''), { secrets: 'skip' }).catch((error) => error);
       if (outcome instanceof Error) expect(outcome).toBeInstanceOf(ConfigError);
-      else expect(outcome.routes).toBeInstanceOf(Array);
+      else expect(outcome.routing.routes).toBeInstanceOf(Array);
     }),
     { seed: 6, numRuns: 400 },
   );

@@ -125,11 +125,11 @@ test("a board's key reads that board's subjects and nothing else", async () => {
 test('bad boards and patterns are refused with the cause', async () => {
   const gateway = await startGateway(shippedConfig());
   const cases = [
-    ['/boards', {}, '"name"'],
+    ['/boards', {}, 'name must be text'],
     ['/boards', { name: 'a', key: 'chosen' }, 'unknown field'],
     ['/boards', { name: 'a', tiles: Array(49).fill(tile('a')) }, 'at most 48'],
     ['/boards', { name: 'a', tiles: [{ ...tile('a'), field: 'value' }] }, 'payload path'],
-    ['/boards', { name: 'a', tiles: [null] }, '"field"'],
+    ['/boards', { name: 'a', tiles: [null] }, 'tiles.0 must be a JSON object'],
     ['/patterns/test', { pattern: '{"a":' }, 'not JSON'],
   ] as const;
   for (const [path, json, cause] of cases) {

@@ -15,7 +15,12 @@ export const ADMIN_KEY = 'the-admin-key-of-this-test';
 export const ENGINES = loadUws() ? ['uws', 'node'] : ['node'];
 
 /** A server in this process, on a free port. */
-export async function serve(engine: string, endpoints: readonly Endpoint[], settings: object = {}) {
+export async function serve(
+  engine: string,
+  endpoints: readonly Endpoint[],
+  settings: object = {},
+  authenticators = [],
+) {
   const logs: string[] = [];
   const log = pino({}, { write: (line) => void logs.push(line) });
   const metrics = new Metrics();
@@ -23,9 +28,13 @@ export async function serve(engine: string, endpoints: readonly Endpoint[], sett
   cleanUp(() => server.stop(AbortSignal.abort()));
   const prepare = (more: object, table = endpoints) => {
     const http = httpSchema.parse({ listen: '127.0.0.1:0', admin_api_key: ADMIN_KEY, engine, ...settings, ...more });
-    return server.prepare({ http, endpoints: table, configDir: '.' });
+    return server.prepare({ http, endpoints: table, authenticators, configDir: '.' });
   };
-  const apply = async (more: object, table = endpoints) => (await prepare(more, table)).commit();
+  const apply = async (more: object, table = endpoints) => {
+    const change = await prepare(more, table);
+    change.commit();
+    change.afterCommit();
+  };
   await apply({});
   const port = server.address?.port as number;
   return { server, log, logs, metrics, port, url: `http://127.0.0.1:${port}`, prepare, apply };

@@ -176,8 +176,9 @@ describe.each(ENGINES)('the %s engine', (engine) => {
   });
 
   test('an authenticator sees a cookie only from the same origin', async () => {
-    const { url, server } = await serve(engine, GUARDED, { cors_origins: ['http://panel.lan'] });
-    server.addAuthenticator(({ cookie }) => cookie === 'login=1');
+    const { url } = await serve(engine, GUARDED, { cors_origins: ['http://panel.lan'] }, [
+      ({ cookie }) => cookie === 'login=1',
+    ]);
     const status = async (more: object) =>
       (await call(`${url}/admin`, { headers: { Cookie: 'login=1', ...more } })).status;
     expect(await status({ 'Sec-Fetch-Site': 'same-origin' })).toBe(200);

@@ -2,7 +2,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect, test } from 'vitest';
 import { Metrics } from '../../src/core/metrics.ts';
-import { BODIES } from '../../src/features/admin/bodies.ts';
 import { LoopDelay } from '../../src/features/admin/process-metrics.ts';
 import { renderMetrics } from '../../src/features/admin/prometheus.ts';
 import { ADMIN_KEY, type Loose, runCli, startGateway } from '../support/gateway.ts';
@@ -74,9 +73,16 @@ test('real requests and answers fit the schemas of the OpenAPI description', asy
     { confirm_purge_all: true },
   ];
 
-  for (const name of Object.keys(BODIES)) {
-    const [method = '', path = ''] = name.split(' ');
-    const { requestBody, responses } = paths[path][method.toLowerCase()];
+  const described = Object.entries<Loose>(paths)
+    .filter(([path]) =>
+      /^\/metrics|\/monitor\/|\/admin\/(status|bridge|routes|system|backup|explain|config|dlq)/.test(path),
+    )
+    .flatMap(([path, methods]) =>
+      Object.entries<Loose>(methods).map(([method, operation]) => ({ ...operation, path, method })),
+    );
+  expect(described.length).toBeGreaterThanOrEqual(26);
+  for (const { path, method, requestBody, responses } of described) {
+    const name = `${method} ${path}`;
     const takes = requestBody?.content['application/json']?.schema;
     const body = takes
       ? JSON.stringify(samples.find((sample) => ajv.validate(takes, sample)))

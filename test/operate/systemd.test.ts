@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { Gateway } from '../../src/app/gateway.ts';
-import { Systemd } from '../../src/app/systemd.ts';
+import { statusLine } from '../../src/app/status-line.ts';
 import { loadConfig } from '../../src/config/load.ts';
+import { Systemd } from '../../src/platform/systemd.ts';
 import { startGateway } from '../support/gateway.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
 import { freePort } from '../support/server-process.ts';
@@ -56,9 +57,13 @@ test('the watchdog goes hungry while routing is stuck, though timers still run',
     file: join(scratchDir(), 'bridge.yaml'),
     secrets: 'read',
   });
-  const gateway = await Gateway.open(config.bridge.state_dir, log);
+  const gateway = await Gateway.open(config.bridge.state_dir, log, { state: () => ({}) } as never);
   await gateway.apply(config);
-  const systemd = new Systemd({ gateway, running: true, updates: { state: () => ({ hash: 'abc' }) } } as never, log);
+  gateway.running = true;
+  const systemd = new Systemd(
+    { health: () => gateway.health(), statusLine: (health) => statusLine(gateway, 'abc', health) },
+    log,
+  );
   cleanUp(() => Promise.all([systemd.stopping(), gateway.stop()]));
   systemd.started();
   await waitFor(() => calls(/^WATCHDOG=1 STATUS=Running/).length > 0);

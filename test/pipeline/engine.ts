@@ -3,6 +3,7 @@ import { loadConfig } from '../../src/config/load.ts';
 import { OutageError } from '../../src/core/errors.ts';
 import { Link } from '../../src/core/link.ts';
 import { Message } from '../../src/core/message.ts';
+import { MessageBus } from '../../src/pipeline/bus.ts';
 import { Router } from '../../src/pipeline/router.ts';
 import { cleanUp } from '../support/scratch.ts';
 import { openStore } from '../support/store.ts';
@@ -42,7 +43,7 @@ const SENDERS = {
 /** The real engine on a real store, with one route from `in` to the named senders. */
 export async function startEngine(senderIds, route = {}, extra = {}, opened = undefined) {
   const context = opened ?? (await openStore());
-  const router = new Router(context);
+  const router = new Router({ ...context, bus: new MessageBus() });
   const senders = {};
   const configure = async (ids, changes = route) => {
     const { address = '{subject}', upstream, ...sections } = extra;
@@ -74,7 +75,7 @@ export async function startEngine(senderIds, route = {}, extra = {}, opened = un
     };
     const config = await loadConfig(stringify(file), { file: 'bridge.yaml', secrets: 'read' });
     for (const id of ids) senders[id] ??= new ScriptedSender(context.log);
-    router.configure(config, new Map(ids.map((id) => [id, { part: senders[id], link: senders[id].link }])));
+    router.configure(config.routing, new Map(ids.map((id) => [id, { part: senders[id], link: senders[id].link }])));
   };
   await configure(senderIds);
   const stop = async () => {

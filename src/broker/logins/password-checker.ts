@@ -1,6 +1,6 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { CHOSEN_ROUNDS, GENERATED_ROUNDS, hashPassword, isWeak, verifyPassword } from './passwords.ts';
 import type { User, Users } from './users.ts';
 

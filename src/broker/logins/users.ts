@@ -1,4 +1,5 @@
 import { OperatorError } from '../../core/errors.ts';
+import { SerialQueue } from '../../core/serial-queue.ts';
 import { topicFilterProblem } from '../../match/topic.ts';
 import type { Store } from '../../store/store.ts';
 import type { Table } from '../../store/table.ts';
@@ -64,7 +65,7 @@ export class Users {
   readonly #store: Store;
   readonly #table: Table<User>;
   readonly #users = new Map<string, User>();
-  #lastChange: Promise<unknown> = Promise.resolve();
+  readonly #changes = new SerialQueue();
 
   constructor(store: Store) {
     this.#store = store;
@@ -82,7 +83,7 @@ export class Users {
 
   /** Returns the password only if it generated one. */
   add(request: NewUser): Promise<UserView & { password?: string }> {
-    return this.#inTurn(async () => {
+    return this.#changes.run(async () => {
       const { name, password = generatePassword() } = request;
       const problem = nameProblem(name) ?? textProblem('password', password);
       if (problem) invalid(problem);
@@ -100,7 +101,7 @@ export class Users {
   }
 
   import(passwordFile: string, options: ImportOptions): Promise<ImportResult> {
-    return this.#inTurn(async () => {
+    return this.#changes.run(async () => {
       const entries = [...parsePasswordFile(passwordFile, nameProblem)];
       const keep = (name: string): boolean => this.#users.has(name) && options.replace !== true;
       const skipped = entries.map(([name]) => name).filter(keep);
@@ -112,7 +113,7 @@ export class Users {
 
   /** False if there is no such user. */
   remove(name: string): Promise<boolean> {
-    return this.#inTurn(async () => {
+    return this.#changes.run(async () => {
       const user = this.#users.get(name);
       if (!user) return false;
       await this.#flush([this.#table.remove(name)]);
@@ -124,7 +125,7 @@ export class Users {
 
   /** Swaps in a stronger hash of the same password. If the write fails, the stored one still works. */
   strengthen(user: User, hash: string): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#changes.run(async () => {
       if (this.#users.get(user.name) !== user) return;
       user.hash = hash;
       void this.#table.put(user.name, user);
@@ -149,11 +150,5 @@ export class Users {
   async #flush(writes: Promise<void>[]): Promise<void> {
     this.#store.hurry();
     await Promise.all(writes);
-  }
-
-  #inTurn<T>(change: () => Promise<T>): Promise<T> {
-    const result = this.#lastChange.then(change, change);
-    this.#lastChange = result;
-    return result;
   }
 }

@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { ConnectPacket } from 'aedes';
 import { describeError } from '../../core/errors.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { encodeProperties, malformed } from '../../protocol/mqtt/properties.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Login } from '../logins/login.ts';
 import { type Session, sessionBytes } from '../state/session.ts';
 import { type Will, willBytes } from '../state/wills.ts';

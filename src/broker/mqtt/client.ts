@@ -1,9 +1,9 @@
 import type { ConnectPacket } from 'aedes';
 import type { Message } from '../../core/message.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { PUBREL } from '../../protocol/mqtt/packet-types.ts';
 import { encodeProperties, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { BrokerConfig } from '../config.ts';
 import type { Exchange } from '../exchange.ts';
 import type { Pass } from '../gate.ts';

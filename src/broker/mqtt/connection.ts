@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Aedes, Client as AedesClient, ConnectPacket, SubscribePacket } from 'aedes';
 import type { Pending } from '../../core/contracts.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { deferred, ignore } from '../../core/waiting.ts';
 import { rawFrame } from '../../protocol/mqtt/encoded-packet.ts';
 import { Output } from '../../protocol/mqtt/output.ts';
@@ -19,7 +20,7 @@ import {
 } from '../../protocol/mqtt/packet-types.ts';
 import { malformed } from '../../protocol/mqtt/properties.ts';
 import { readUint16 } from '../../protocol/mqtt/publish-packet.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { reasonCodeOf } from '../../protocol/mqtt/reason-codes.ts';
 import type { Pass } from '../gate.ts';
 import {
   amendConnack,
@@ -114,7 +115,7 @@ export class ClientConnection implements InputOwner, PortOwner {
     this.closing = true;
     this.#deaf = refusal?.code === 'slow_client' && this.output.queuedBytes > 0;
     this.#input.stop();
-    const reasonCode = refusal?.reasonCode ?? SESSION_TAKEN_OVER;
+    const reasonCode = refusal ? reasonCodeOf(refusal) : SESSION_TAKEN_OVER;
     // The caller may be in the middle of a delivery, which the will must not interrupt.
     queueMicrotask(() => this.aedesClient.disconnect({ reasonCode }, () => {}));
     return this.gone;
@@ -174,7 +175,7 @@ export class ClientConnection implements InputOwner, PortOwner {
 
   reply(bytes: Buffer): void {
     const { version } = this.aedesClient;
-    amendConnack(bytes, this.#sessionPresent, version === 5 ? this.refusal?.reasonCode : undefined);
+    amendConnack(bytes, this.#sessionPresent, version === 5 ? this.refusal && reasonCodeOf(this.refusal) : undefined);
     amendSuback(bytes, this.#subackCodes, version);
     this.output.frame(rawFrame(bytes), 0);
   }

@@ -1,4 +1,4 @@
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
 
 /** Packets up to this size pass those that wait, and have a quarter more room, so that devices get through a flood. */
 const MODEST_BYTES = 64 * 1024;

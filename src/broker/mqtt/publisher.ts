@@ -3,6 +3,7 @@ import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { both } from '../../core/waiting.ts';
 import { rawFrame } from '../../protocol/mqtt/encoded-packet.ts';
 import { fromMqtt } from '../../protocol/mqtt/message.ts';
@@ -10,7 +11,7 @@ import { recycleWhenSent } from '../../protocol/mqtt/output.ts';
 import { PUBACK, PUBREC } from '../../protocol/mqtt/packet-types.ts';
 import { malformed, NO_PROPERTIES, PublishProperties } from '../../protocol/mqtt/properties.ts';
 import { readPublish } from '../../protocol/mqtt/publish-packet.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { reasonCodeOf } from '../../protocol/mqtt/reason-codes.ts';
 import type { Login } from '../logins/login.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
 import type { Audience, Tap } from '../state/audiences.ts';
@@ -156,7 +157,7 @@ export class Publisher {
       const packet = {
         cmd: type === PUBACK ? 'puback' : 'pubrec',
         messageId,
-        reasonCode: pass.refuse(error).reasonCode,
+        reasonCode: reasonCodeOf(pass.refuse(error)),
       } as const;
       wire.output.frame(rawFrame(generate(packet, { protocolVersion: 5 })), 0);
     }

@@ -1,8 +1,9 @@
 import type { Duplex } from 'node:stream';
 import { Aedes, type Client as AedesClient, type AedesOptions, type AuthenticateError } from 'aedes';
 import type { Logger } from 'pino';
+import { Refusal } from '../../core/refusal.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { returnCodeOf } from '../../protocol/mqtt/reason-codes.ts';
 import type { Pass } from '../gate.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
 import { admit } from './admission.ts';
@@ -102,7 +103,7 @@ export class MqttServer {
           () => connection.client && done(null, true),
           (refusal: Refusal) => {
             connection.refusal = refusal;
-            done(refusal as AuthenticateError, false);
+            done(withReturnCode(refusal), false);
           },
         );
       },
@@ -132,4 +133,8 @@ export class MqttServer {
     if (error.name === 'StoreFullError') pass.refuse(error);
     else pass.refuse(new Refusal('protocol_error', error.message));
   }
+}
+
+function withReturnCode(refusal: Refusal): AuthenticateError {
+  return Object.assign(new Error(refusal.message), { returnCode: returnCodeOf(refusal) });
 }

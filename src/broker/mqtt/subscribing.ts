@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { SubscribePacket } from 'aedes';
 import type { QoS } from '../../core/message.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
+import { reasonCodeOf } from '../../protocol/mqtt/reason-codes.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
 import { DELIVERY_BYTES } from '../state/delivery.ts';
 import { parseFilter, Subscription, type SubscriptionOptions } from '../state/subscription.ts';
@@ -93,7 +94,7 @@ export async function grantAll(client: Client, packet: SubscribePacket): Promise
       subscribe(client, options);
       grants.push({ code: options.qos, options });
     } catch (error) {
-      grants.push({ code: client.pass.refuse(error).reasonCode, options: undefined });
+      grants.push({ code: reasonCodeOf(client.pass.refuse(error)), options: undefined });
     }
   }
   return grants;

@@ -1,7 +1,7 @@
 import type { Pending } from '../../core/contracts.ts';
 import type { Message } from '../../core/message.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { TopicTree, topicNameProblem } from '../../match/topic.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Session } from './session.ts';
 import { mergeTargets, Subscription, type Target } from './subscription.ts';
 

@@ -1,7 +1,7 @@
 import { steadyNow } from '../../core/clock.ts';
 import type { Pending } from '../../core/contracts.ts';
 import type { Message, QoS } from '../../core/message.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
 import type { Store, Table } from '../../store/store.ts';
 import { Publication } from './publication.ts';
 import { TopicIndex } from './topic-index.ts';

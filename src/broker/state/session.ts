@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Pending } from '../../core/contracts.ts';
-import type { Refusal } from '../../protocol/mqtt/refusal.ts';
+import type { Refusal } from '../../core/refusal.ts';
 import type { Audiences } from './audiences.ts';
 import { Backlog, type BacklogContext, type DropCause, type Subscriber } from './backlog.ts';
 import { Delivery } from './delivery.ts';

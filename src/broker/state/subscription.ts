@@ -1,6 +1,6 @@
 import type { QoS } from '../../core/message.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { topicFilterProblem } from '../../match/topic.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
 import type { Session } from './session.ts';
 

@@ -1,15 +1,15 @@
 import type { Path, Report, SenderConfig } from '../../connectors/spec.ts';
 import { addressProblem } from '../../pipeline/address.ts';
+import type { Entry, PartEntry } from '../declared.ts';
 import { suggestion } from '../reader.ts';
-import type { Entry, PartEntry } from './parts.ts';
-import type { BindingConfig, RouteConfig } from './route-schema.ts';
+import type { WrittenBinding, WrittenRoute } from './route-schema.ts';
 
 export interface Lists {
   sessions: PartEntry<unknown>[];
   receivers: PartEntry<unknown>[];
   senders: PartEntry<SenderConfig>[];
-  bindings: Entry<BindingConfig>[];
-  routes: (Entry<RouteConfig> & { receiverId: string | undefined })[];
+  bindings: Entry<WrittenBinding>[];
+  routes: (Entry<WrittenRoute> & { receiverId: string | undefined })[];
 }
 
 const ACK_AFTER = { direct_hold: 'target_accept', shared_outbox: 'outbox_persist' };
@@ -66,7 +66,7 @@ export function checkLinks(lists: Lists, report: Report): void {
   }
 }
 
-function checkRoute({ resolver, bindings, dispatch_mode, delivery_mode, policy }: RouteConfig, report: Report): void {
+function checkRoute({ resolver, bindings, dispatch_mode, delivery_mode, policy }: WrittenRoute, report: Report): void {
   if (delivery_mode && policy.ack_after && policy.ack_after !== ACK_AFTER[delivery_mode]) {
     report(['policy', 'ack_after'], `${delivery_mode} acknowledges after ${ACK_AFTER[delivery_mode]}`);
   }

@@ -1,33 +1,9 @@
-import type { Path, TransportSpec } from '../../connectors/spec.ts';
+import type { PartKind } from '../../connectors/spec.ts';
 import { TRANSPORTS } from '../../connectors/specs.ts';
-import { isMapping, type Reader, suggestion } from '../reader.ts';
-import { Unquoted } from '../unquoted.ts';
-import { type PartKind, partSchema } from './schema.ts';
-
-/** An entry of one of the lists. It keeps its id when it is invalid, so that one mistake is reported once. */
-export interface Entry<T> {
-  path: Path;
-  id: string | undefined;
-  value: T | undefined;
-}
-
-export interface PartEntry<T> extends Entry<T> {
-  transport: string | undefined;
-  sessionId: string | undefined;
-  spec: TransportSpec | undefined;
-  /** The `topics` as written. */
-  topics: unknown;
-}
-
-/** A key of an entry that has not been validated yet, in any letter case. */
-export function peek(entry: unknown, key: string): unknown {
-  return isMapping(entry) ? Object.entries(entry).find(([name]) => name.toLowerCase() === key)?.[1] : undefined;
-}
-
-export function peekText(entry: unknown, key: string): string | undefined {
-  const value = peek(entry, key);
-  return typeof value === 'string' || value instanceof Unquoted ? String(value) : undefined;
-}
+import type { PartEntry } from '../declared.ts';
+import { isMapping, peek, peekText, type Reader, suggestion } from '../reader.ts';
+import { partSchema } from './part-schema.ts';
+import { UNUSED_KEYS } from './unused-keys.ts';
 
 /** Parses sessions, receivers or senders, each against the schema of its own transport. */
 export function readParts<T>(
@@ -73,7 +49,9 @@ export function readParts<T>(
       report('session_id', `the ${transport} transport needs a session_id`);
     }
 
-    const parsed = schema && isMapping(item) ? (reader.parse(schema, item, path) as object | undefined) : undefined;
+    const unused = UNUSED_KEYS[`${transport} ${kind}`];
+    const parsed =
+      schema && isMapping(item) ? (reader.parse(schema, item, path, unused) as object | undefined) : undefined;
     const value = parsed && ({ ...parsed, transport } as T);
     return { path, id: peekText(item, 'id'), value, transport, sessionId, spec, topics: peek(item, 'topics') };
   });

@@ -1,6 +1,7 @@
 import * as z from 'zod';
-import { choice, duration, identifier, needless, refused } from '../../core/fields.ts';
+import { choice, duration, identifier } from '../../core/fields.ts';
 import { conditionSchema } from '../../match/condition-schema.ts';
+import { needless, refused } from './unused-keys.ts';
 
 const MAX_RULES = 10_000;
 const MAX_CONDITIONS = 100;
@@ -124,6 +125,6 @@ export const routeSchema = z.strictObject({
     .describe('Refused unless empty: processors are Go code.'),
 });
 
-export type BindingConfig = z.output<typeof bindingSchema>;
-export type RouteConfig = z.output<typeof routeSchema>;
-export type Policy = z.output<typeof policySchema>;
+export type WrittenBinding = z.output<typeof bindingSchema>;
+export type WrittenRoute = z.output<typeof routeSchema>;
+export type WrittenPolicy = z.output<typeof policySchema>;

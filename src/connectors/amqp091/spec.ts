@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { choice, duration, needless, refused } from '../../core/fields.ts';
+import { choice, duration } from '../../core/fields.ts';
 import { isShortString, MAX_SHORT_STRING_BYTES } from '../../protocol/amqp/amqp091.ts';
 import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
@@ -50,11 +50,6 @@ const receiverOptions = z.strictObject({
         .max(65_535)
         .default(0)
         .describe("How many messages may be unacknowledged. 0: the route's `max_in_flight`."),
-      prefetch_size: z
-        .literal(0, 'not supported: RabbitMQ closes the connection on any prefetch_size but 0; use prefetch_count')
-        .optional()
-        .describe('Only 0, since RabbitMQ implements no other value.'),
-      auto_ack: refused('it loses messages; they are acknowledged after delivery'),
     })
     .prefault({})
     .describe('The consumer.'),
@@ -62,7 +57,6 @@ const receiverOptions = z.strictObject({
 
 const topic = z.strictObject({
   topic: name().min(1).describe('The name of a queue.'),
-  qos: needless('every message is acknowledged after delivery'),
   options: z
     .strictObject({
       subscription: z
@@ -98,7 +92,6 @@ const senderOptions = z.strictObject({
         .boolean()
         .default(false)
         .describe('Let the broker drop a message that reaches no queue.'),
-      immediate: refused('RabbitMQ does not implement it'),
     })
     .refine((sender) => sender.mandatory !== false || sender.allow_unroutable_drop, {
       path: ['mandatory'],
@@ -108,7 +101,6 @@ const senderOptions = z.strictObject({
     .describe('How to publish.'),
   publisher: z
     .strictObject({
-      exchange: needless('`sender.exchange` names the exchange'),
       exchange_type: exchangeType,
       durable: z.boolean().default(true).describe('Whether the exchange outlives a broker restart.'),
       auto_delete: z.boolean().default(false).describe('Whether the broker deletes it when its last binding goes.'),

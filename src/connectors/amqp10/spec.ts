@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, choice, duration, needless } from '../../core/fields.ts';
+import { byteSize, choice, duration } from '../../core/fields.ts';
 import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
@@ -22,7 +22,6 @@ const sessionOptions = z.strictObject({
         .prefault(65_536)
         .describe('The largest frame to accept. A larger message arrives in several.'),
       link_close_timeout: duration().prefault('5s').describe('How long to wait for the broker to confirm a close.'),
-      connection_monitor_fallback: needless('a lost connection is noticed at once, or by `idle_timeout`'),
       sasl_mechanism: choice('', 'plain', 'external', 'anonymous')
         .prefault('')
         .describe('How to log in. Default: `plain` with a username, otherwise `anonymous`.'),

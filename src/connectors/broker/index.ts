@@ -1,8 +1,11 @@
+import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
 import type { Connector } from '../connector.ts';
 import { BrokerReceiver } from './receiver.ts';
 import { BrokerSender } from './sender.ts';
 
-export const connector: Connector = {
-  createReceiver: (config, context) => new BrokerReceiver(config, context),
-  createSender: (config, context) => new BrokerSender(config, context),
-};
+export function brokerConnector(broker: EmbeddedBroker): Connector {
+  return {
+    createReceiver: (config, { link }) => new BrokerReceiver(config, broker, link),
+    createSender: (config, { link }) => new BrokerSender(config, broker, link),
+  };
+}

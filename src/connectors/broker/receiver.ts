@@ -1,7 +1,6 @@
 import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
 import type { Inlet, Receiver } from '../../core/contracts.ts';
 import type { Link } from '../../core/link.ts';
-import type { PartContext } from '../connector.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import type { BrokerTopic } from './spec.ts';
 
@@ -12,8 +11,8 @@ export class BrokerReceiver implements Receiver {
   readonly #filters: string[];
   #untap: (() => void) | undefined;
 
-  constructor({ topics }: ReceiverConfig<unknown, BrokerTopic>, { broker, link }: PartContext) {
-    this.#broker = broker as EmbeddedBroker;
+  constructor({ topics }: ReceiverConfig<unknown, BrokerTopic>, broker: EmbeddedBroker, link: Link) {
+    this.#broker = broker;
     this.#link = link;
     this.#filters = topics.map(({ topic }) => topic);
   }

@@ -7,7 +7,6 @@ import type { Message } from '../../core/message.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import { toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { encodeProperties } from '../../protocol/mqtt/properties.ts';
-import type { PartContext } from '../connector.ts';
 import type { SenderConfig } from '../spec.ts';
 import type { BrokerSenderOptions } from './spec.ts';
 
@@ -25,8 +24,8 @@ export class BrokerSender implements Sender {
   readonly #link: Link;
   readonly #options: BrokerSenderOptions;
 
-  constructor({ options }: SenderConfig<BrokerSenderOptions>, { broker, link }: PartContext) {
-    this.#broker = broker as EmbeddedBroker;
+  constructor({ options }: SenderConfig<BrokerSenderOptions>, broker: EmbeddedBroker, link: Link) {
+    this.#broker = broker;
     this.#link = link;
     this.#options = options;
   }

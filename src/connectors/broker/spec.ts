@@ -13,7 +13,6 @@ const topicProblem = (topic: string): string | undefined => topicNameProblem(top
 
 const topicSchema = z.strictObject({
   topic: checked((filter) => topicFilterProblem(filter) ?? reservedProblem(filter)).describe('An MQTT topic filter.'),
-  qos: qos.optional().describe('Accepted, and needless here: a message keeps the QoS that it was published with.'),
 });
 
 const senderSchema = z.strictObject({
@@ -32,7 +31,14 @@ const needsBroker: Check<unknown> = (_part, report, config) => {
 };
 
 export const spec: TransportSpec = {
-  receiver: { options: z.strictObject({}), topic: topicSchema, whenFull: 'refuse', check: needsBroker },
+  receiver: {
+    options: z.strictObject({}),
+    topic: topicSchema,
+    filtersTopics: true,
+    announced: true,
+    whenFull: 'refuse',
+    check: needsBroker,
+  },
   sender: {
     options: senderSchema,
     kind: 'local',

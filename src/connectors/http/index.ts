@@ -1,5 +1,6 @@
-import { isPlaceholderKey, MIN_KEY_LENGTH } from '../../config/limits.ts';
 import { OperatorError } from '../../core/errors.ts';
+import { isPlaceholderKey, MIN_KEY_LENGTH } from '../../core/limits.ts';
+import type { Streams } from '../../stream/streams.ts';
 import type { Connector, PartContext } from '../connector.ts';
 import { readCredentials } from '../credentials.ts';
 import { HttpReceiver } from './receiver.ts';
@@ -21,9 +22,9 @@ async function keyOf(
   );
 }
 
-export const connector: Connector = {
+export const httpConnector = (streams: Streams): Connector => ({
   createReceiver: async (config: HttpReceiverConfig, context: PartContext) =>
     new HttpReceiver(config, await keyOf(config, context.configDir), context.link),
   createSender: async (config: SseSenderConfig, context: PartContext) =>
-    new SseSender(config, await keyOf(config, context.configDir), context),
-};
+    new SseSender(config, await keyOf(config, context.configDir), { streams, link: context.link }),
+});

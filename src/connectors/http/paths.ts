@@ -1,9 +1,12 @@
-import type { HttpReceiverConfig, SseSenderConfig } from './spec.ts';
+interface Served {
+  id: string;
+  options: { path?: string | undefined };
+}
 
-export function receiverPath({ id, options }: HttpReceiverConfig): string {
+export function receiverPath({ id, options }: Served): string {
   return options.path ?? `/transport/http/receivers/${id}/messages`;
 }
 
-export function senderPath({ id, options }: SseSenderConfig): string {
+export function senderPath({ id, options }: Served): string {
   return options.path ?? `/transport/http/senders/${id}/events`;
 }

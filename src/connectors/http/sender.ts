@@ -1,13 +1,18 @@
 import type { Sender } from '../../core/contracts.ts';
+import type { Link } from '../../core/link.ts';
 import type { Message } from '../../core/message.ts';
 import type { Endpoint } from '../../http/endpoint.ts';
 import type { StreamSettings } from '../../stream/settings.ts';
 import type { Stream } from '../../stream/stream.ts';
-import type { PartContext, Serving } from '../connector.ts';
+import type { Streams } from '../../stream/streams.ts';
+import type { Serving } from '../connector.ts';
 import { senderPath } from './paths.ts';
 import type { SseSenderConfig } from './spec.ts';
 
-type Context = Pick<PartContext, 'streams' | 'link'>;
+interface Context {
+  readonly streams: Streams;
+  readonly link: Link;
+}
 
 /** Hands messages to a stream, which outlives it if a reload only changes the sender's options. */
 export class SseSender implements Sender, Serving {

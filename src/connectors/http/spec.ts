@@ -1,10 +1,9 @@
 import * as z from 'zod';
-import type { Config } from '../../config/config.ts';
-import { apiKey, byteSize, choice, duration, needless, refused } from '../../core/fields.ts';
+import { apiKey, byteSize, choice, duration } from '../../core/fields.ts';
 import { servesBeyondLoopback } from '../../http/addresses.ts';
 import { DEFAULT_STREAM_SETTINGS as DEFAULTS } from '../../stream/settings.ts';
 import { credentialsUri } from '../credentials-schema.ts';
-import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
+import type { ReceiverConfig, Report, SenderConfig, Surroundings, TransportSpec } from '../spec.ts';
 import { receiverPath, senderPath } from './paths.ts';
 
 const MIB = 1024 * 1024;
@@ -63,13 +62,6 @@ const senderOptions = z.strictObject({
   snapshot_max_size: byteSize({ max: 1024 * MIB })
     .prefault(`${DEFAULTS.snapshot_max_size / MIB}MiB`)
     .describe('The most bytes of events in the snapshot.'),
-  client_buffer_size: needless('a slow reader catches up from the replay buffer, which all readers share'),
-  at_most_once_accept_loss: needless('a stream with no readers always counts as delivered'),
-  fail_on_zero_delivery: z
-    .literal(false, 'not supported: a stream with no readers always counts as delivered')
-    .optional()
-    .describe('Only `false` is accepted: a stream with no readers always counts as delivered.'),
-  redirect_endpoint: refused('it belongs to clusters'),
 });
 
 export type HttpReceiverConfig = ReceiverConfig<z.output<typeof receiverOptions>>;
@@ -93,7 +85,7 @@ function checkPathIsFree<Part extends { id: string; transport: string }>(
   if (owner !== part.id) report(['options', 'path'], `"${owner}" already has the path ${pathOf(part)}`);
 }
 
-function checkReceiver(receiver: HttpReceiverConfig, report: Report, config: Config): void {
+function checkReceiver(receiver: HttpReceiverConfig, report: Report, config: Surroundings): void {
   checkPathIsFree(receiver, config.receivers as HttpReceiverConfig[], receiverPath, report);
   const { api_key, credentials_uri, public: open } = receiver.options;
   if (api_key || credentials_uri || open || !servesBeyondLoopback(config.http)) return;
@@ -103,7 +95,7 @@ function checkReceiver(receiver: HttpReceiverConfig, report: Report, config: Con
   );
 }
 
-function checkSender(sender: SseSenderConfig, report: Report, config: Config): void {
+function checkSender(sender: SseSenderConfig, report: Report, config: Surroundings): void {
   checkPathIsFree(sender, config.senders as SseSenderConfig[], senderPath, report);
 }
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, checked, choice, duration, needless, qos } from '../../core/fields.ts';
+import { byteSize, checked, choice, duration, qos } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
@@ -34,7 +34,6 @@ const session = z.strictObject({
   client_id_suffix: choice('hostname', 'nonce')
     .optional()
     .describe("Appends the box's host name, or random letters chosen at each start, so that boxes can share a file."),
-  assert_stable_client_identity: needless('a persistent session refuses `client_id_suffix: nonce` regardless'),
   protocol_version: choice('v5', 'v3.1.1')
     .optional()
     .describe('Unset: MQTT 5, or 3.1.1 with a broker that answers that it does not speak 5.'),
@@ -54,7 +53,6 @@ const session = z.strictObject({
   reconcile_timeout: duration()
     .prefault('30s')
     .describe('How long the broker may take to answer a change of subscriptions.'),
-  unmatched_grace: needless('messages left over from a removed filter are recognised whenever they arrive'),
   ...reconnectFields('500ms', '10s'),
   clean_start: z.boolean().default(false).describe("Discard the broker's stored session each time the gateway starts."),
   session_expiry_interval: z
@@ -72,7 +70,6 @@ const session = z.strictObject({
   max_payload_bytes: byteSize({ max: 64 * 1024 * 1024 })
     .prefault('1MiB')
     .describe('A larger incoming message goes to the dead letters.'),
-  ingress_memory_budget_bytes: needless("incoming messages are bounded by the route's window and a fixed read-ahead"),
   no_local: z.boolean().default(false).describe('Ask the broker not to send back what this session publishes.'),
   username: mqttString.optional().describe('The login.'),
   password: mqttString.optional().describe("The login's password."),

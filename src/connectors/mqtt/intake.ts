@@ -47,9 +47,9 @@ export class Intake {
   #room: Pending;
   #share: Share | undefined;
 
-  constructor(read: (packet: Incoming) => Arrival, { log, metrics, store }: PartContext) {
+  constructor(read: (packet: Incoming) => Arrival, { log, metrics, hurry }: PartContext) {
     this.#read = read;
-    this.#hurry = () => store.hurry();
+    this.#hurry = hurry;
     this.#warnings = throttled(log);
     this.#dropped = metrics.counter('mqtt_dropped_total', 'QoS 0 messages dropped because the routes were behind.');
   }

@@ -1,9 +1,11 @@
 import { OperatorError } from '../../core/errors.ts';
-import type { Store } from '../../store/store.ts';
+import type { PartContext } from '../connector.ts';
 import type { SessionConfig } from '../spec.ts';
 import type { MqttSessionConfig } from './config.ts';
 import { type Identity, identityOf } from './identity.ts';
 import { subscribeProblem } from './topics.ts';
+
+type Storage = Pick<PartContext, 'table' | 'hurry'>;
 
 interface Entry extends Identity {
   filters: string[];
@@ -15,7 +17,7 @@ export interface Ledger {
   write(filters: Iterable<string>): Promise<void>;
 }
 
-export function openLedger(store: Store, identity: Identity): Ledger {
+export function openLedger(store: Storage, identity: Identity): Ledger {
   const table = store.table<Entry>('mqtt-subscriptions');
   const key = JSON.stringify([identity.broker, identity.clientId]);
   return {
@@ -30,7 +32,7 @@ export function openLedger(store: Store, identity: Identity): Ledger {
 
 /** Records filters that another program subscribed under this session's client id, so that unwanted ones get removed. */
 export async function seedManagedSubscriptions(
-  store: Store,
+  store: Storage,
   session: SessionConfig,
   filters: readonly string[],
 ): Promise<void> {

@@ -55,7 +55,7 @@ export class MqttSession implements Session {
     this.#backoff = backoffOf(options);
     this.link = context.link;
     this.persistent = config.session_mode !== 'ephemeral';
-    const ledger = this.persistent ? openLedger(context.store, identityOf(config)) : undefined;
+    const ledger = this.persistent ? openLedger(context, identityOf(config)) : undefined;
     this.subscriptions = new Subscriptions(options, this.#backoff, ledger, context.log);
     this.intake = new Intake(arrivalReader(options, this), context);
     this.trail = new Trail(identityOf(config));

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
-import type { Config } from '../../config/config.ts';
-import type { Report, TransportSpec } from '../spec.ts';
+import type { Report, Surroundings, TransportSpec } from '../spec.ts';
 import { checkTls, expectsTls } from '../tls.ts';
 import { brokerUrls, exposesLogin, PLAINTEXT_LOGIN } from './broker-url.ts';
 import {
@@ -15,7 +14,7 @@ import {
 import { identityOf } from './identity.ts';
 import { publishProblem } from './topics.ts';
 
-function checkSession(session: MqttSessionConfig, report: Report, config: Config): void {
+function checkSession(session: MqttSessionConfig, report: Report, config: Surroundings): void {
   const options = session.options.session;
   const refuse = (key: keyof SessionOptions, wrong: unknown, message: string): void => {
     if (wrong) report(['options', 'session', key], message);
@@ -78,7 +77,7 @@ function checkSession(session: MqttSessionConfig, report: Report, config: Config
   );
 }
 
-function checkReceiver(receiver: MqttReceiverConfig, report: Report, config: Config): void {
+function checkReceiver(receiver: MqttReceiverConfig, report: Report, config: Surroundings): void {
   const first = config.receivers.find((other) => other.session_id === receiver.session_id);
   if (first && first.id !== receiver.id) {
     report(['session_id'], `receiver "${first.id}" already reads this session: add the topics there, or add a session`);
@@ -93,7 +92,7 @@ function checkReceiver(receiver: MqttReceiverConfig, report: Report, config: Con
 
 export const spec: TransportSpec = {
   session: { options: sessionOptions, check: checkSession },
-  receiver: { options: z.strictObject({}), topic, whenFull: 'wait', check: checkReceiver },
+  receiver: { options: z.strictObject({}), topic, filtersTopics: true, whenFull: 'wait', check: checkReceiver },
   sender: {
     options: senderOptions,
     kind: 'remote',

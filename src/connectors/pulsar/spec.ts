@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, checked, choice, duration, needless, refused } from '../../core/fields.ts';
+import { byteSize, checked, choice, duration } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
@@ -34,8 +34,6 @@ const serverFields = {
     .describe('A JSON Web Token. With `credentials_uri`, the password there is the token.'),
   credentials_uri: credentialsUri(),
   tls: tlsSchema,
-  certFile: refused('write tls.cert_file'),
-  certKeyFile: refused('write tls.key_file'),
   keep_alive: duration({ min: 100 })
     .prefault('30s')
     .describe('How often to ping. Two silent intervals end a connection.'),
@@ -71,7 +69,6 @@ const topic = z.strictObject({
     .describe('A topic. A short name is in `persistent://public/default/`.'),
   subscription_name: subscriptionName.optional().describe("This topic's subscription, in place of the receiver's."),
   subscription_type: subscriptionType.optional().describe("Its type, in place of the receiver's."),
-  qos: needless('every message is acknowledged after delivery'),
 });
 
 const senderOptions = z.strictObject({

@@ -1,23 +1,31 @@
 import type { Sender } from '../../core/contracts.ts';
+import type { Catalog } from '../../queue/catalog.ts';
 import { queueNameOf } from '../../queue/names.ts';
 import type { Connector, PartContext } from '../connector.ts';
 import type { ReceiverConfig, SenderConfig } from '../spec.ts';
 import { QueueReceiver } from './receiver.ts';
 import type { QueueReceiverOptions, QueueSenderOptions } from './spec.ts';
 
-function createSender({ options }: SenderConfig<QueueSenderOptions>, { queues, link }: PartContext): Sender {
+function createSender(
+  { options }: SenderConfig<QueueSenderOptions>,
+  catalog: () => Catalog,
+  { link }: PartContext,
+): Sender {
   return {
     start: () => link.up(),
     send: (message, address, routeId) =>
-      queues.catalog
+      catalog()
         .queue(address === '' ? (options.queue ?? '') : queueNameOf(address))
         .publish(message.with({ via: [...message.via, routeId] })),
     stop: async () => {},
   };
 }
 
-export const connector: Connector = {
-  createSender,
-  createReceiver: (config: ReceiverConfig<QueueReceiverOptions>, context: PartContext) =>
-    new QueueReceiver(config, context),
-};
+export function queueConnector(catalog: () => Catalog): Connector {
+  return {
+    createSender: (config: SenderConfig<QueueSenderOptions>, context: PartContext) =>
+      createSender(config, catalog, context),
+    createReceiver: (config: ReceiverConfig<QueueReceiverOptions>, context: PartContext) =>
+      new QueueReceiver(config, catalog, context),
+  };
+}

@@ -1,6 +1,7 @@
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Inlet, Pending, Receiver } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
+import type { Catalog } from '../../queue/catalog.ts';
 import type { Lease } from '../../queue/lease.ts';
 import type { Member } from '../../queue/member.ts';
 import type { PartContext } from '../connector.ts';
@@ -10,29 +11,33 @@ import type { QueueReceiverOptions } from './spec.ts';
 /** A member of a consumer group that hands each message to the routes, and acknowledges it when they are done. */
 export class QueueReceiver implements Receiver {
   readonly #config: ReceiverConfig<QueueReceiverOptions>;
+  readonly #catalog: () => Catalog;
   readonly #context: PartContext;
   readonly #acknowledger: Acknowledger<Lease>;
   #member: Member | undefined;
   #awaitedRoom: Pending;
 
-  constructor(config: ReceiverConfig<QueueReceiverOptions>, context: PartContext) {
+  constructor(config: ReceiverConfig<QueueReceiverOptions>, catalog: () => Catalog, context: PartContext) {
+    this.#catalog = catalog;
     this.#config = config;
     this.#context = context;
     this.#acknowledger = new Acknowledger<Lease>(
       (lease, error) => (error ? lease.release() : lease.ack()),
-      () => context.store.hurry(),
+      context.hurry,
     );
   }
 
   start(inlet: Inlet): void {
     const { id, options } = this.#config;
-    this.#member = this.#context.queues.catalog.ensureGroup(options.queue, options.group ?? id).join({
-      name: id,
-      protocol: 'receiver',
-      trusted: true,
-      hasRoom: (held) => held < inlet.window && this.#hasRoom(inlet),
-      deliver: (lease, { message }) => this.#acknowledger.push(lease, inlet.deliver(message)),
-    });
+    this.#member = this.#catalog()
+      .ensureGroup(options.queue, options.group ?? id)
+      .join({
+        name: id,
+        protocol: 'receiver',
+        trusted: true,
+        hasRoom: (held) => held < inlet.window && this.#hasRoom(inlet),
+        deliver: (lease, { message }) => this.#acknowledger.push(lease, inlet.deliver(message)),
+      });
     this.#context.link.up();
   }
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { byteSize, duration, needless } from '../../core/fields.ts';
+import { byteSize, duration } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
@@ -51,8 +51,6 @@ const receiverOptions = z.strictObject({
   poll_backoff_initial: duration().prefault('1s').describe('The first wait after a failed poll.'),
   poll_backoff_max: duration().prefault('30s').describe('The longest wait after a failed poll.'),
   poll_backoff_multiplier: z.number().min(1).default(2).describe('How much each wait grows.'),
-  poison_max_receives: needless('every SQS message can be read, and one that cannot be delivered is dead-lettered'),
-  poison_drop_without_dlq: needless('no message is deleted unread'),
 });
 
 const senderOptions = z.strictObject({

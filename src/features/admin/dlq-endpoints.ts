@@ -1,17 +1,16 @@
 import { Readable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
-import type { Gateway } from '../../app/gateway.ts';
+import { MAX_DEAD_LETTER_IDS } from '../../core/limits.ts';
 import { ADMIN, download } from '../../http/api-paths.ts';
-import { type Endpoint, HttpError, type Reply, type Request } from '../../http/endpoint.ts';
-import { type Fields, jsonFields, onlyKnown } from '../../http/request-body.ts';
+import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
+import { validated } from '../../http/validated.ts';
 import { maskSecrets } from '../../platform/log.ts';
 import type { DeadLetter } from '../../store/dead-letters.ts';
-import { FILTER_FIELDS, MAX_IDS, PAGE_FIELDS, parseFilter, parseIds, parsePage } from './dlq-request.ts';
-import type { DeadLetterPage, DeadLetterView, RedriveResult } from './shapes.ts';
+import { type AdminServices, schemas } from './context.ts';
+import type { DeadLetterPage, DeadLetterView } from './shapes.ts';
 
 const DLQ = `${ADMIN}/dlq`;
 const EXPORT_CHUNK_LENGTH = 64 << 10;
-const REDRIVE_BYTES = 8 << 20;
 
 /** Field by field, since spreading the stored object took most of an export's time. */
 function view(letter: DeadLetter, withContent: boolean): DeadLetterView {
@@ -45,20 +44,6 @@ function view(letter: DeadLetter, withContent: boolean): DeadLetterView {
 const summary = (letter: DeadLetter): DeadLetterView => view(letter, false);
 const whole = (letter: DeadLetter): DeadLetterView => view(letter, true);
 
-/** In runs whose payloads a small box can hold at once. */
-async function redrive(gateway: Gateway, ids: readonly string[]): Promise<RedriveResult> {
-  const results: RedriveResult[] = [];
-  let [start, bytes] = [0, 0];
-  for (const [index, id] of ids.entries()) {
-    bytes += gateway.deadLetters.get(id)?.message.payload.length ?? 0;
-    if (bytes < REDRIVE_BYTES && index < ids.length - 1) continue;
-    results.push(await gateway.redrive(ids.slice(start, index + 1)));
-    [start, bytes] = [index + 1, 0];
-  }
-  const errors = results.flatMap((result) => result.errors);
-  return { redriven: ids.length - errors.length, failed: errors.length, errors };
-}
-
 async function* jsonLines(letters: AsyncIterable<DeadLetter>): AsyncGenerator<Buffer> {
   let chunk = '';
   for await (const letter of letters) {
@@ -72,14 +57,8 @@ async function* jsonLines(letters: AsyncIterable<DeadLetter>): AsyncGenerator<Bu
   if (chunk) yield Buffer.from(chunk);
 }
 
-function queryFields({ query }: Request, known: object): Fields {
-  return onlyKnown(Object.fromEntries(query), Object.keys(known));
-}
-
 /** GoBridge's dead-letter paths, and an export. */
-export function dlqEndpoints(gateway: Gateway): Endpoint[] {
-  const { deadLetters } = gateway;
-  const listFields = { ...FILTER_FIELDS, ...PAGE_FIELDS };
+export function dlqEndpoints({ deadLetters, pipeline }: AdminServices): Endpoint[] {
   const deleted = async (removal: Promise<number>): Promise<Reply> => ({ json: { deleted: await removal } });
   return [
     {
@@ -87,87 +66,84 @@ export function dlqEndpoints(gateway: Gateway): Endpoint[] {
       path: DLQ,
       access: 'admin',
       summary: 'How many dead letters there are.',
+      schemas: schemas('countLetters'),
       handle: () => ({
         json: { configured: true, count: deadLetters.count, count_capped: false, bytes: deadLetters.bytes },
       }),
     },
-    {
+    validated({
       method: 'GET',
       path: `${DLQ}/messages`,
       access: 'admin',
       summary: 'A page of dead letters, oldest first, without payloads.',
-      query: listFields,
-      async handle(request) {
-        const fields = queryFields(request, listFields);
-        const page = parsePage(fields);
-        const { entries, has_more } = await deadLetters.list(parseFilter(fields), page, summary);
-        return { json: { messages: entries, ...page, has_more } satisfies DeadLetterPage };
+      schemas: schemas('listLetters'),
+      async handle({ query: { limit, offset, ...filter } }) {
+        const { entries, has_more } = await deadLetters.list(filter, { limit, offset }, summary);
+        return { json: { messages: entries, limit, offset, has_more } satisfies DeadLetterPage };
       },
-    },
+    }),
     {
       method: 'GET',
       path: `${DLQ}/messages/{id}`,
       access: 'admin',
       summary: 'One dead letter, with its payload in base64.',
+      schemas: schemas('getLetter'),
       handle({ params: { id = '' } }) {
         const letter = deadLetters.get(id);
         if (!letter) throw new HttpError(404, `there is no dead letter ${id}`);
         return { json: whole(letter) };
       },
     },
-    {
+    validated({
       method: 'GET',
       path: `${DLQ}/export`,
       access: 'admin',
       summary: 'Dead letters with their payloads, as JSON lines.',
-      query: FILTER_FIELDS,
-      handle(request) {
-        const lines = jsonLines(deadLetters.scan(parseFilter(queryFields(request, FILTER_FIELDS))));
+      schemas: schemas('exportLetters'),
+      handle({ query }) {
+        const lines = jsonLines(deadLetters.scan(query));
         return download('dead-letters.jsonl', 'application/x-ndjson', Readable.from(lines, { objectMode: false }));
       },
-    },
-    {
+    }),
+    validated({
       method: 'POST',
       path: `${DLQ}/redrive`,
       access: 'admin',
-      summary: `Sends {ids} (at most ${MAX_IDS}) again and deletes each once delivered; 207 if any fails.`,
-      async handle(request) {
-        const result = await redrive(gateway, parseIds(jsonFields(request, ['ids'])));
+      summary: `Sends at most ${MAX_DEAD_LETTER_IDS} again and deletes each once delivered; 207 if any fails.`,
+      schemas: schemas('redriveLetters'),
+      async handle({ body }) {
+        const result = await pipeline.redrive(body.ids);
         return { status: result.failed > 0 ? 207 : 200, json: result };
       },
-    },
-    {
+    }),
+    validated({
       method: 'POST',
       path: `${DLQ}/delete`,
       access: 'admin',
-      summary: `Deletes {ids} (at most ${MAX_IDS}).`,
-      handle: (request) => deleted(deadLetters.remove(parseIds(jsonFields(request, ['ids'])))),
-    },
-    {
+      summary: `Deletes at most ${MAX_DEAD_LETTER_IDS}.`,
+      schemas: schemas('deleteLetters'),
+      handle: ({ body }) => deleted(deadLetters.remove(body.ids)),
+    }),
+    validated({
       method: 'POST',
       path: `${DLQ}/delete-by-filter`,
       access: 'admin',
       summary: 'Deletes what matches the filter in the body; an empty one needs {confirm_delete_all: true}.',
-      handle(request) {
-        const fields = jsonFields(request, [...Object.keys(FILTER_FIELDS), 'confirm_delete_all']);
-        const filter = parseFilter(fields);
-        if (Object.values(filter).every((value) => value === undefined) && fields.confirm_delete_all !== true) {
+      schemas: schemas('deleteMatching'),
+      handle({ body: { confirm_delete_all, ...filter } }) {
+        if (Object.values(filter).every((value) => value === undefined) && !confirm_delete_all) {
           throw new HttpError(400, 'an empty filter deletes everything; confirm with "confirm_delete_all": true');
         }
         return deleted(deadLetters.removeMatching(filter));
       },
-    },
-    {
+    }),
+    validated({
       method: 'POST',
       path: `${DLQ}/purge`,
       access: 'admin',
-      summary: 'Deletes every dead letter; needs {confirm_purge_all: true}.',
-      handle(request) {
-        if (jsonFields(request, ['confirm_purge_all']).confirm_purge_all !== true) {
-          throw new HttpError(400, 'this deletes everything; confirm with "confirm_purge_all": true');
-        }
-        return deleted(deadLetters.removeMatching({}));
-      },
-    },
+      summary: 'Deletes every dead letter.',
+      schemas: schemas('purgeLetters'),
+      handle: () => deleted(deadLetters.removeMatching({})),
+    }),
   ];
 }

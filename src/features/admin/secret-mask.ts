@@ -1,6 +1,6 @@
 import { createHmac, randomBytes } from 'node:crypto';
-import type { Span } from '../../config/secret-spans.ts';
 import { OperatorError } from '../../core/errors.ts';
+import type { SecretSpan as Span } from '../config-control.ts';
 
 const PLACEHOLDER = /(["']?)(__secret_[0-9a-f]{12}__)\1/g;
 

@@ -1,7 +1,11 @@
 // The bodies of the monitor and admin APIs. Running code imports only the types; the schemas are for the OpenAPI document.
-import * as z from 'zod';
 
+import * as z from 'zod';
+import { CONFIG_SOURCES } from '../config-control.ts';
+
+export type { Health } from '../../core/contracts.ts';
 export type { RedriveResult } from '../../core/redrive-result.ts';
+export type { ConfigState, Problem } from '../config-control.ts';
 
 const object = z.strictObject;
 const text = z.string();
@@ -10,20 +14,9 @@ const flag = z.boolean();
 const time = z.iso.datetime();
 const textMap = z.record(text, text);
 
-export const causeCode = z.enum([
-  'config_refused',
-  'store_full',
-  'store_read_only',
-  'store_unavailable',
-  'store_set_aside',
-  'store_corrupt_records',
-  'link_down',
-  'routing_stuck',
-]);
-
 export const health = object({
   status: z.enum(['ok', 'degraded', 'unhealthy', 'not_running']).describe('`degraded` still serves, and answers 200.'),
-  causes: z.array(object({ code: causeCode, message: text })),
+  causes: z.array(object({ code: text, message: text })),
 });
 
 const problem = object({
@@ -34,7 +27,7 @@ const problem = object({
 
 export const validation = object({ valid: flag, problems: z.array(problem) });
 
-const configSource = z.enum(['start', 'last_good', 'file', 'signal', 'api', 'rollback']);
+const configSource = z.enum(CONFIG_SOURCES);
 
 export const configState = object({
   file: text,
@@ -145,12 +138,7 @@ export const deadLetter = object({
 
 export const deadLetterPage = object({ messages: z.array(deadLetter), limit: count, offset: count, has_more: flag });
 
-export type CauseCode = z.infer<typeof causeCode>;
-export type Health = z.infer<typeof health>;
-export type Problem = z.infer<typeof problem>;
 export type Validation = z.infer<typeof validation>;
-export type ConfigSource = z.infer<typeof configSource>;
-export type ConfigState = z.infer<typeof configState>;
 export type ConfigReply = z.infer<typeof configReply>;
 export type Part = z.infer<typeof part>;
 export type Route = z.infer<typeof route>;

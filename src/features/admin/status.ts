@@ -1,9 +1,7 @@
-import type { Gateway } from '../../app/gateway.ts';
-import { assessHealth, type Operation } from '../../app/health.ts';
-import { type Address, formatAddress } from '../../core/address.ts';
 import type { Metrics } from '../../core/metrics.ts';
 import { VERSION } from '../../core/version.ts';
 import { maskSecrets } from '../../platform/log.ts';
+import type { AdminServices } from './context.ts';
 import type { Status, Topology } from './shapes.ts';
 
 type Counters = Record<string, number>;
@@ -24,54 +22,34 @@ function countersByOwner(metrics: Metrics): (kind: string, id: string) => Counte
   return (kind, id) => owners.get(`${kind} ${id}`) ?? {};
 }
 
-export function topology(gateway: Gateway): Topology {
-  const countersOf = countersByOwner(gateway.metrics);
-  const bindings = new Map(gateway.config?.bindings.map((binding) => [binding.id, binding]));
+export function topology({ metrics, pipeline }: AdminServices): Topology {
+  const countersOf = countersByOwner(metrics);
   return {
-    parts: gateway.parts().map((part) => ({
+    parts: pipeline.parts().map((part) => ({
       ...part,
       cause: part.cause && maskSecrets(part.cause),
       counters: countersOf(part.kind, part.id),
     })),
-    routes: gateway.routes().map((route) => ({
+    routes: pipeline.routes().map((route) => ({
       id: route.id,
       receiver_id: route.receiver_id,
-      bindings: route.bindings.map((id) => {
-        const { sender_id = '', address = '' } = bindings.get(id) ?? {};
-        return { id, sender_id, address };
-      }),
+      bindings: route.bindings.map(({ id, sender_id, address }) => ({ id, sender_id, address })),
       counters: countersOf('route', route.id),
     })),
   };
 }
 
-/** `http`, `mqtt` and so on, as HOST:PORT. `admin` and `monitor` appear only if they have their own port. */
-export function listeners({ http, broker, queues }: Gateway): Record<string, string> {
-  const own = (address: Address | undefined): Address | undefined => (address === http.address ? undefined : address);
-  const addresses = {
-    http: http.address,
-    admin: own(http.adminAddress),
-    monitor: own(http.monitorAddress),
-    ...broker?.addresses,
-    ...queues.addresses,
-  };
-  return Object.fromEntries(
-    Object.entries(addresses).flatMap(([name, address]) => (address ? [[name, formatAddress(address)]] : [])),
-  );
-}
-
-export async function status(operation: Operation): Promise<Status> {
-  const { gateway, updates } = operation;
-  const { store, deadLetters } = gateway;
+export function status(services: AdminServices): Status {
+  const { monitor, config, http, store, deadLetters, streams } = services;
   const { state, cause, setAside, fileBytes, freeBytes } = store.status();
   return {
-    id: gateway.config?.bridge.id ?? '',
+    id: monitor.id,
     version: VERSION,
     uptime_seconds: Math.round(process.uptime() * 1000) / 1000,
-    health: await assessHealth(operation),
-    config: updates.state(),
-    listeners: listeners(gateway),
-    https: gateway.http.secure,
+    health: monitor.health(),
+    config: config.state(),
+    listeners: monitor.listeners(),
+    https: http.secure,
     store: {
       state,
       cause,
@@ -82,10 +60,10 @@ export async function status(operation: Operation): Promise<Status> {
     },
     dlq: { count: deadLetters.count, bytes: deadLetters.bytes },
     // A stream with no path is the console's own.
-    streams: gateway.streams
+    streams: streams
       .list()
       .filter(({ path }) => path)
       .map(({ id, path = '', readers, open }) => ({ id, path, clients: readers, open })),
-    ...topology(gateway),
+    ...topology(services),
   };
 }

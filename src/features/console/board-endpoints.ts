@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto';
+import { SerialQueue } from '../../core/serial-queue.ts';
 import { ADMIN } from '../../http/api-paths.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../../http/endpoint.ts';
-import { jsonFields } from '../../http/request-body.ts';
+import { validated } from '../../http/validated.ts';
 import type { Table } from '../../store/table.ts';
-import { readBoardContent } from './board-input.ts';
+import { schemas } from './context.ts';
 import type { Feed } from './feed.ts';
 import type { RecentTopics } from './recent-topics.ts';
-import type { Board, BoardContent, BoardData, Tile } from './shapes.ts';
+import type { Board, BoardData, Tile } from './shapes.ts';
 import { replyWithTopics } from './topics-reply.ts';
 
 const BOARDS = `${ADMIN}/boards`;
@@ -14,7 +15,6 @@ const MAX_BOARDS = 32;
 const MAX_BODY_BYTES = 256 * 1024;
 
 const newKey = (): string => randomBytes(18).toString('base64url');
-const contentOf = (request: Request): BoardContent => readBoardContent(jsonFields(request, ['name', 'tiles']));
 
 function* withSamples(recent: RecentTopics, tiles: Tile[]): Generator<BoardData['topics'][number]> {
   for (const view of recent.views(new Set(tiles.map((tile) => tile.subject)))) {
@@ -25,21 +25,13 @@ function* withSamples(recent: RecentTopics, tiles: Tile[]): Generator<BoardData[
 export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => RecentTopics): Endpoint[] {
   const boards = new Map([...table.values()].map((board) => [board.id, board]));
   for (const board of boards.values()) void feed.setBoard(board.id, board);
-  let turn: Promise<unknown> = Promise.resolve();
+  // One change at a time, each on disk before it is seen: an edit that overlapped a new key would restore the old.
+  const changes = new SerialQueue();
 
   function existing({ params }: Request): Board {
     const board = boards.get(params.id ?? '');
     if (!board) throw new HttpError(404, 'there is no such board');
     return board;
-  }
-
-  /** One change at a time, each on disk before it is seen: an edit that overlapped a new key would restore the old. */
-  function inTurn(change: (request: Request) => Promise<Reply>): (request: Request) => Promise<Reply> {
-    return (request) => {
-      const reply = turn.then(() => change(request));
-      turn = reply.catch(() => {});
-      return reply;
-    };
   }
 
   async function save(board: Board, status = 200): Promise<Reply> {
@@ -57,44 +49,48 @@ export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => Re
       summary: "The console's boards, with their keys.",
       handle: () => ({ json: { boards: [...boards.values()].sort((a, b) => a.name.localeCompare(b.name)) } }),
     },
-    {
+    validated({
       method: 'POST',
       path: BOARDS,
       access: 'admin',
-      summary: 'Makes a board: {name, tiles?}.',
+      summary: 'Makes a board.',
+      schemas: schemas('saveBoard'),
       maxBodyBytes: MAX_BODY_BYTES,
-      handle: inTurn((request) => {
-        if (boards.size >= MAX_BOARDS) throw new HttpError(409, `there are ${MAX_BOARDS} boards, which is the limit`);
-        return save({ id: randomBytes(6).toString('hex'), key: newKey(), ...contentOf(request) }, 201);
-      }),
-    },
-    {
+      handle: ({ body }) =>
+        changes.run(() => {
+          if (boards.size >= MAX_BOARDS) throw new HttpError(409, `there are ${MAX_BOARDS} boards, which is the limit`);
+          return save({ id: randomBytes(6).toString('hex'), key: newKey(), ...body }, 201);
+        }),
+    }),
+    validated({
       method: 'PUT',
       path: `${BOARDS}/{id}`,
       access: 'admin',
-      summary: "Replaces a board's name and tiles: {name, tiles}.",
+      summary: "Replaces a board's name and tiles.",
+      schemas: schemas('saveBoard'),
       maxBodyBytes: MAX_BODY_BYTES,
-      handle: inTurn((request) => save({ ...existing(request), ...contentOf(request) })),
-    },
+      handle: ({ body }, request) => changes.run(() => save({ ...existing(request), ...body })),
+    }),
     {
       method: 'POST',
       path: `${BOARDS}/{id}/key`,
       access: 'admin',
       summary: 'Gives a board a new key, which ends the old one.',
-      handle: inTurn((request) => save({ ...existing(request), key: newKey() })),
+      handle: (request) => changes.run(() => save({ ...existing(request), key: newKey() })),
     },
     {
       method: 'DELETE',
       path: `${BOARDS}/{id}`,
       access: 'admin',
       summary: 'Deletes a board.',
-      handle: inTurn(async (request) => {
-        const { id } = existing(request);
-        await table.remove(id);
-        boards.delete(id);
-        await feed.setBoard(id, undefined);
-        return { json: { removed: id } };
-      }),
+      handle: (request) =>
+        changes.run(async () => {
+          const { id } = existing(request);
+          await table.remove(id);
+          boards.delete(id);
+          await feed.setBoard(id, undefined);
+          return { json: { removed: id } };
+        }),
     },
     {
       method: 'GET',

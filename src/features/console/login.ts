@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Gateway } from '../../app/gateway.ts';
-import { includesKey } from '../../http/access.ts';
+import { type Authenticator, includesKey } from '../../http/access.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../../http/endpoint.ts';
-import { jsonFields, textField } from '../../http/request-body.ts';
+import { validated } from '../../http/validated.ts';
 import { tryReadFile } from '../../platform/files.ts';
+import { type ConsoleServices, schemas } from './context.ts';
 import { SESSION_MS, Sessions } from './sessions.ts';
 import type { LoginReply } from './shapes.ts';
 
@@ -34,7 +34,7 @@ function cookieHeader(request: Request, token: string, lifeMs: number): Record<s
 
 /** Trades the admin key, a one-time link or the first-boot code for a cookie that acts as the admin key. */
 export class Login {
-  readonly #gateway: Gateway;
+  readonly #with: ConsoleServices;
   readonly #sessions: Sessions;
   readonly #failures = new Map<string, number>();
   #failuresSince = 0;
@@ -42,21 +42,24 @@ export class Login {
   /** In case its file cannot be deleted. */
   #usedCode: string | undefined;
 
-  constructor(gateway: Gateway) {
-    this.#gateway = gateway;
-    this.#sessions = new Sessions(gateway.store.table('console-sessions'), () => this.#adminKey);
-    gateway.http.addAuthenticator(({ cookie }) => tokensIn(cookie).some((token) => this.#sessions.isValid(token)));
+  constructor(services: ConsoleServices) {
+    this.#with = services;
+    this.#sessions = new Sessions(services.store.table('console-sessions'), () => this.#adminKey);
   }
+
+  readonly authenticate: Authenticator = ({ cookie }) =>
+    tokensIn(cookie).some((token) => this.#sessions.isValid(token));
 
   get endpoints(): Endpoint[] {
     return [
-      {
+      validated({
         method: 'POST',
         path: SESSION_PATH,
         access: 'open',
-        summary: 'Logs in to the console and sets its cookie: {secret}, the admin key or a one-time code.',
-        handle: (request) => this.#logIn(request),
-      },
+        summary: 'Logs in to the console and sets its cookie.',
+        schemas: schemas('logIn'),
+        handle: ({ body }, request) => this.#logIn(body.secret, request),
+      }),
       {
         method: 'DELETE',
         path: SESSION_PATH,
@@ -74,11 +77,10 @@ export class Login {
   }
 
   get #adminKey(): string | undefined {
-    return this.#gateway.config?.http.admin_api_key ?? this.#gateway.http.adminKeyFallback;
+    return this.#with.http.adminKey;
   }
 
-  async #logIn(request: Request): Promise<Reply> {
-    const secret = textField(jsonFields(request, ['secret']), 'secret')?.trim() ?? '';
+  async #logIn(secret: string, request: Request): Promise<Reply> {
     this.#countAttempt(request.remoteAddress);
     const json: LoginReply = {};
     if (!includesKey([secret], this.#adminKey) && !this.#useLink(secret)) {
@@ -86,13 +88,13 @@ export class Login {
       json.admin_key = this.#adminKey;
     }
     this.#failures.delete(request.remoteAddress);
-    this.#gateway.log.info({ from: request.remoteAddress }, 'console login');
+    this.#with.log.info({ from: request.remoteAddress }, 'console login');
     return { json, headers: cookieHeader(request, await this.#sessions.begin(), SESSION_MS) };
   }
 
   async #logOut(request: Request): Promise<Reply> {
     await Promise.all(tokensIn(request.header('cookie')).map((token) => this.#sessions.end(token)));
-    this.#gateway.http.recheck();
+    this.#with.http.recheck();
     return { json: {}, headers: cookieHeader(request, '', 0) };
   }
 
@@ -117,12 +119,12 @@ export class Login {
   }
 
   async #useCode(secret: string): Promise<boolean> {
-    const file = join(this.#gateway.store.directory, CODE_FILE);
+    const file = join(this.#with.store.directory, CODE_FILE);
     const code = normalizeCode((await tryReadFile(file))?.toString() ?? '');
     if (code.length < SHORTEST_CODE || code === this.#usedCode || !includesKey([normalizeCode(secret)], code))
       return false;
     this.#usedCode = code;
-    await rm(file).catch((err: unknown) => this.#gateway.log.warn({ file, err }, 'cannot delete the used login code'));
+    await rm(file).catch((err: unknown) => this.#with.log.warn({ file, err }, 'cannot delete the used login code'));
     return true;
   }
 }

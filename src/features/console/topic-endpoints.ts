@@ -1,8 +1,9 @@
 import { Message } from '../../core/message.ts';
 import { ADMIN } from '../../http/api-paths.ts';
 import { type Endpoint, HttpError } from '../../http/endpoint.ts';
-import { jsonFields, textField } from '../../http/request-body.ts';
+import { validated } from '../../http/validated.ts';
 import { type Pattern, PatternError, parsePattern } from '../../match/pattern.ts';
+import { schemas } from './context.ts';
 import type { RecentTopics } from './recent-topics.ts';
 import type { PatternVerdict } from './shapes.ts';
 import { replyWithTopics } from './topics-reply.ts';
@@ -48,16 +49,13 @@ export function topicEndpoints(topics: () => RecentTopics): Endpoint[] {
       query: { subject: 'The topic.' },
       handle: ({ query }) => ({ json: { samples: topics().samples(query.get('subject') ?? '') } }),
     },
-    {
+    validated({
       method: 'POST',
       path: `${ADMIN}/patterns/test`,
       access: 'admin',
-      summary: "Tries a pattern on a payload, and on each topic's latest: {pattern, payload}, both as text.",
-      handle(request) {
-        const fields = jsonFields(request, ['pattern', 'payload']);
-        const pattern = compile(textField(fields, 'pattern') ?? '');
-        return { json: tryPattern(pattern, textField(fields, 'payload') ?? '', topics()) };
-      },
-    },
+      summary: "Tries a pattern on a payload, and on each topic's latest.",
+      schemas: schemas('testPattern'),
+      handle: ({ body }) => ({ json: tryPattern(compile(body.pattern), body.payload, topics()) }),
+    }),
   ];
 }

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
+import { Refusal } from '../../core/refusal.ts';
 import { readInto } from '../../platform/socket-internals.ts';
 import { borrow } from './loans.ts';
-import { Refusal } from './refusal.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 /** A packet up to this size never waits for room. */

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
+import { Refusal } from '../../core/refusal.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import { type MqttProperties, setOwn } from './message.ts';
-import { Refusal } from './refusal.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 // The properties of a PUBLISH, MQTT 5 section 3.3.2.3.

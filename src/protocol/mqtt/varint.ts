@@ -1,4 +1,4 @@
-import { Refusal } from './refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
 
 // MQTT's Variable Byte Integer: seven bits a byte, least significant first.
 

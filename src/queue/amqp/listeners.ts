@@ -4,11 +4,11 @@ import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
 import { streamListener } from '../../broker/listeners.ts';
 import { Intake } from '../../broker/mqtt/intake.ts';
 import type { Address } from '../../core/address.ts';
-import type { Change, Service } from '../../core/contracts.ts';
+import type { Change, Lifecycle } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import { type Listener, Listeners, type WantedListener } from '../../platform/listeners.ts';
 import type { Catalog } from '../catalog.ts';
-import type { QueuesSetup } from '../queues.ts';
+import type { QueuesSetup } from '../setup.ts';
 import type { AmqpConnection, FrontEnd } from './client.ts';
 
 const KINDS = [
@@ -27,7 +27,7 @@ function loadFrontEnd({ protocol }: Kind): Promise<FrontEnd> {
 }
 
 /** The AMQP ports. Every client passes the embedded broker's gate, so its logins and limits hold here too. */
-export class AmqpListeners implements Service<QueuesSetup> {
+export class AmqpListeners implements Lifecycle<QueuesSetup> {
   readonly #catalog: () => Catalog;
   readonly #listeners = new Listeners();
   readonly #clients = new Map<Socket, { kind: Kind; connection: AmqpConnection }>();

@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import type { Claimant, Intake } from '../../broker/mqtt/intake.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
 import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { idleDescriptor, readInto, writeNow } from '../../platform/socket-internals.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Store } from '../../store/store.ts';
 import type { Admission } from './client.ts';
 

@@ -1,6 +1,6 @@
 import type { Login } from '../../broker/logins/login.ts';
 import { describeError } from '../../core/errors.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { type Admission, type AmqpConnection, MAX_INTERLEAVED } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { Channel, type Session } from './channel.ts';

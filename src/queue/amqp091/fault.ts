@@ -1,5 +1,5 @@
 import { describeError, OutageError, RejectedError, StoreFullError } from '../../core/errors.ts';
-import { Refusal, type RefusalCause } from '../../protocol/mqtt/refusal.ts';
+import { Refusal, type RefusalCause } from '../../core/refusal.ts';
 
 const REPLY_CODES = {
   CONTENT_TOO_LARGE: 311,

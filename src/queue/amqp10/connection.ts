@@ -8,8 +8,8 @@ import rhea, {
 } from 'rhea';
 import type { Login } from '../../broker/logins/login.ts';
 import { describeError } from '../../core/errors.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { type Admission, type AmqpConnection, type Credentials, readPlainCredentials } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { ConsumerLink } from './consumer-link.ts';

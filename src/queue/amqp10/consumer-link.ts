@@ -1,8 +1,8 @@
 import type { Delivery, EventContext, Sender } from 'rhea';
 import { describeError, RejectedError } from '../../core/errors.ts';
 import { Fifo } from '../../core/fifo.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { countGarbage } from '../../platform/buffer-garbage.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Lease } from '../lease.ts';
 import type { Consumer, Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';

@@ -2,7 +2,7 @@ import type { AmqpError } from 'rhea';
 import type { Pass } from '../../broker/gate.ts';
 import type { Login } from '../../broker/logins/login.ts';
 import { describeError, RejectedError, StoreFullError } from '../../core/errors.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
 import type { Peer } from '../amqp/peer.ts';
 import type { Catalog } from '../catalog.ts';
 

@@ -2,7 +2,7 @@ import type { Delivery, EventContext, Receiver } from 'rhea';
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { describeError } from '../../core/errors.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import { type LinkContext, toAmqpError } from './link-context.ts';
 import { answerAttach, hasForeignTarget, settleAlone } from './rhea-internals.ts';

@@ -1,8 +1,8 @@
 // rhea was written for trusted peers. Everything that reaches into it, to bound what a client can make it do or to work
 // round a fault, is in this file. The version is pinned, and the tests in test/queue/amqp10*.test.ts cover each point.
 import rhea, { type Connection, type Delivery, type Sender, type Session } from 'rhea';
+import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import { MAX_INTERLEAVED } from '../amqp/client.ts';
 
 /** Both are for one connection. */

@@ -2,8 +2,8 @@ import type { QueueClient, QueueFrontEnd, QueueSubscription } from '../../broker
 import type { Pending } from '../../core/contracts.ts';
 import { RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
 import type { Catalog } from '../catalog.ts';
 import type { Group } from '../group.ts';
 import { queueNameOf } from '../names.ts';

@@ -1,5 +1,5 @@
 import type { QueueClient, QueueSubscription } from '../../broker/queue-hook.ts';
-import { Refusal } from '../../protocol/mqtt/refusal.ts';
+import { Refusal } from '../../core/refusal.ts';
 import type { Group } from '../group.ts';
 import type { Lease } from '../lease.ts';
 import type { Consumer, Member } from '../member.ts';

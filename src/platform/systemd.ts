@@ -1,14 +1,20 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import type { Logger } from 'pino';
+import type { Health } from '../core/contracts.ts';
 import { describeError } from '../core/errors.ts';
-import { type ThrottledLog, throttled } from '../platform/log.ts';
-import { assessHealth, type Operation, statusLine } from './health.ts';
+import { SerialQueue } from '../core/serial-queue.ts';
+import { type ThrottledLog, throttled } from './log.ts';
 
 const NOTIFY_TIMEOUT_MS = 10_000;
 const PINGS_PER_TIMEOUT = 3;
 /** How often STATUS is refreshed when no watchdog sets the pace. */
 const STATUS_INTERVAL_MS = 30_000;
+
+export interface Supervised {
+  health(): Health;
+  statusLine(health: Health): string;
+}
 
 function watchdogTimeoutMs(): number | undefined {
   const { WATCHDOG_USEC, WATCHDOG_PID } = process.env;
@@ -21,15 +27,15 @@ function watchdogTimeoutMs(): number | undefined {
  * program, since Node has no Unix datagram sockets and the npm package of that name cannot send WATCHDOG=1.
  */
 export class Systemd {
-  readonly #operation: Operation;
+  readonly #service: Supervised;
   readonly #log: ThrottledLog;
   readonly #watchdogMs = watchdogTimeoutMs();
   #active = false;
-  #sending: Promise<void> = Promise.resolve();
+  readonly #notices = new SerialQueue();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(operation: Operation, log: Logger) {
-    this.#operation = operation;
+  constructor(service: Supervised, log: Logger) {
+    this.#service = service;
     this.#log = throttled(log);
   }
 
@@ -52,13 +58,13 @@ export class Systemd {
 
   /** Refreshes STATUS, and feeds the watchdog if messages can pass through routing. */
   report(...assignments: string[]): Promise<void> {
-    return this.#notify(async () => {
-      const health = await assessHealth(this.#operation);
+    return this.#notify(() => {
+      const health = this.#service.health();
       if (health.status === 'not_running') return [];
       const alive = health.status !== 'unhealthy';
       if (!alive) this.#log.warn('stuck', { cause: health.causes[0]?.message }, 'routing is stuck');
       const ping = alive && this.#watchdogMs ? ['WATCHDOG=1'] : [];
-      return [...assignments, ...ping, `STATUS=${statusLine(this.#operation, health)}`];
+      return [...assignments, ...ping, `STATUS=${this.#service.statusLine(health)}`];
     });
   }
 
@@ -70,15 +76,14 @@ export class Systemd {
   }
 
   /** One at a time, or READY could overtake the RELOADING before it. */
-  #notify(compose: () => string[] | Promise<string[]>): Promise<void> {
-    if (!this.#active) return this.#sending;
-    this.#sending = this.#sending
-      .then(compose)
-      .then(async (assignments) => {
+  #notify(compose: () => string[]): Promise<void> {
+    if (!this.#active) return this.#notices.idle();
+    return this.#notices
+      .run(async () => {
+        const assignments = compose();
         if (assignments.length > 0)
           await promisify(execFile)('systemd-notify', assignments, { timeout: NOTIFY_TIMEOUT_MS });
       })
       .catch((error: unknown) => this.#log.warn('notify', { cause: describeError(error) }, 'cannot notify systemd'));
-    return this.#sending;
   }
 }

@@ -1,0 +1,120 @@
+// What each endpoint of this folder takes and gives.
+import * as z from 'zod';
+import { MAX_DEAD_LETTER_IDS } from '../../core/limits.ts';
+import { parseTime, TIME_FORMS } from '../../core/time.ts';
+import type { RouteExplanation } from '../../pipeline/explain.ts';
+import * as shapes from './shapes.ts';
+
+const MAX_PAGE = 1000;
+const DEFAULT_PAGE = 100;
+const YAML = 'application/yaml';
+
+const object = z.strictObject;
+const text = z.string();
+const count = z.int();
+const flag = z.boolean();
+
+const message = object({
+  subject: text.min(1, 'is required'),
+  payload: text.default('').transform((payload) => Buffer.from(payload)),
+  headers: z.record(text, text).optional(),
+});
+
+const IDS_HINT = `must be a list of 1 to ${MAX_DEAD_LETTER_IDS} strings`;
+const ids = object({
+  ids: z
+    .array(text, IDS_HINT)
+    .min(1, IDS_HINT)
+    .max(MAX_DEAD_LETTER_IDS, IDS_HINT)
+    .transform((all) => [...new Set(all)]),
+});
+
+/** An empty value, as a form sends for a blank field, does not filter. */
+const filterText = text.optional().transform((value) => value || undefined);
+
+/** `--since 30` has lost its unit, and would select everything. */
+const isTime = (value: string): boolean => !/^\d{1,11}$/.test(value) && parseTime(value) !== undefined;
+
+const filterTime = filterText
+  .refine((value) => value === undefined || isTime(value), `expected ${TIME_FORMS}`)
+  .transform((value) => (value === undefined ? undefined : parseTime(value)));
+
+const filter = object({
+  route_id: filterText.describe('Only from this route.'),
+  sender_id: filterText.describe('Only for this sender.'),
+  category: filterText.describe('Only of this category.'),
+  error_code: filterText.describe('Only with this code.'),
+  since: filterTime.describe('Only failures at or after this RFC 3339 time, or this long ago (2h).'),
+  before: filterTime.describe('Only failures before this time, or this long ago.'),
+});
+
+const wholeNumber = text
+  .regex(/^\d{0,15}$/, 'must be a whole number')
+  .default('')
+  .transform(Number);
+
+const deleted = object({ deleted: count });
+
+const redriveResult: z.ZodType<shapes.RedriveResult> = object({
+  redriven: count,
+  failed: count,
+  errors: z.array(object({ id: text, error: text })),
+});
+
+const explanation: z.ZodType<RouteExplanation> = object({
+  route_id: text,
+  receiver_id: text,
+  received: flag,
+  reason: text,
+  rules: z.array(object({ rule: count, binding_id: text, chosen: flag, reason: text })),
+  deliveries: z.array(
+    object({
+      binding_id: text,
+      sender_id: text,
+      transport: text,
+      address: text,
+      through_outbox: flag,
+      problem: text.optional(),
+    }),
+  ),
+});
+
+export const live = { reply: object({ status: z.enum(['alive', 'terminal']) }), verdict: true };
+export const ready = { reply: object({ status: z.enum(['ready', 'not_ready']), level: text }), verdict: true };
+export const health = { reply: shapes.health.extend({ causes: z.array(text) }), verdict: true };
+export const deepHealth = { reply: shapes.health.extend({ parts: shapes.topology.shape.parts }), verdict: true };
+export const topology = { reply: shapes.topology };
+export const routes = { reply: shapes.topology.pick({ routes: true }) };
+export const metrics = { reply: 'text/plain' };
+export const status = { reply: shapes.status };
+export const system = { reply: shapes.systemFacts };
+export const backup = { reply: 'application/octet-stream' };
+export const inject = { body: message, reply: object({ id: text }) };
+export const explain = { body: message, reply: object({ routes: z.array(explanation) }) };
+
+export const getConfig = { reply: shapes.configReply };
+export const putConfig = { body: YAML, reply: shapes.configState };
+export const validateConfig = { body: YAML, reply: shapes.validation };
+export const rollback = { reply: shapes.configState };
+
+export const countLetters = { reply: object({ configured: flag, count, count_capped: flag, bytes: count }) };
+export const listLetters = {
+  query: filter.extend({
+    limit: wholeNumber
+      .transform((limit) => Math.min(limit || DEFAULT_PAGE, MAX_PAGE))
+      .describe(`How many, ${DEFAULT_PAGE} by default and at most ${MAX_PAGE}.`),
+    offset: wholeNumber.describe('How many to skip.'),
+  }),
+  reply: shapes.deadLetterPage,
+};
+export const getLetter = { reply: shapes.deadLetter };
+export const exportLetters = { query: filter, reply: 'application/x-ndjson' };
+export const redriveLetters = { body: ids, reply: redriveResult };
+export const deleteLetters = { body: ids, reply: deleted };
+export const deleteMatching = { body: filter.extend({ confirm_delete_all: flag.optional() }), reply: deleted };
+export const purgeLetters = {
+  body: object({
+    confirm_purge_all: z.literal(true, 'this deletes everything; confirm with "confirm_purge_all": true'),
+  }),
+  reply: deleted,
+};

@@ -1,0 +1,16 @@
+import type { Feature, FeatureSpec } from './feature.ts';
+import type { Services } from './services.ts';
+
+export interface FeatureEntry {
+  /** Also the name of its section in bridge.yaml. */
+  name: string;
+  /** Absent: it has no section, and always runs. */
+  spec?: () => Promise<{ spec: FeatureSpec }>;
+  load: () => Promise<{ create(services: Services): Feature<never> | Promise<Feature<never>> }>;
+}
+
+/** In the order in which they start. Each is loaded only when a config turns it on. */
+export const FEATURES: readonly FeatureEntry[] = [
+  { name: 'admin', load: () => import('./admin/index.ts') },
+  { name: 'console', load: () => import('./console/index.ts') },
+];

@@ -1,0 +1,68 @@
+import type { Readable } from 'node:stream';
+import type { Logger } from 'pino';
+import type { PartKind } from '../connectors/spec.ts';
+import type { Health, Pending } from '../core/contracts.ts';
+import type { LinkState } from '../core/link.ts';
+import type { Message } from '../core/message.ts';
+import type { Metrics } from '../core/metrics.ts';
+import type { RedriveResult } from '../core/redrive-result.ts';
+import type { Endpoint } from '../http/endpoint.ts';
+import type { HttpServer } from '../http/server.ts';
+import type { MessageBus } from '../pipeline/bus.ts';
+import type { RouteExplanation } from '../pipeline/explain.ts';
+import type { RouteConfig } from '../pipeline/model.ts';
+import type { DeadLetters } from '../store/dead-letters.ts';
+import type { Store } from '../store/store.ts';
+import type { Streams } from '../stream/streams.ts';
+import type { ConfigControl } from './config-control.ts';
+
+export interface PartStatus {
+  kind: PartKind;
+  id: string;
+  transport: string;
+  state: LinkState;
+  cause: string | undefined;
+  /** Messages in a sender's outbox, or held for it in memory. */
+  backlog: number | undefined;
+}
+
+export interface PipelineControl {
+  parts(): PartStatus[];
+  routes(): readonly RouteConfig[];
+  explain(message: Message): RouteExplanation[];
+  /** Hands a message to a route as its receiver would. Throws OperatorError if there is no such route. */
+  inject(routeId: string, message: Message): Pending;
+  /** Sends dead letters again, and deletes each only once it has been delivered. */
+  redrive(ids: readonly string[]): Promise<RedriveResult>;
+}
+
+/** The state of the gateway as a whole. */
+export interface Monitor {
+  readonly id: string;
+  /** False until the first config runs, and again once a stop has begun. */
+  readonly running: boolean;
+  /** Every path that is served now. */
+  readonly endpoints: readonly Endpoint[];
+  /** `http`, `mqtt` and so on, as HOST:PORT. `admin` and `monitor` appear only if they have their own port. */
+  listeners(): Record<string, string>;
+  health(): Health;
+  /** Why messages cannot pass, if they cannot. A quiet site and a dead uplink both pass. */
+  stuckCause(): string | undefined;
+}
+
+/** All that a feature can ask for. Its `create` names what it uses, with `Pick`. */
+export interface Services {
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  readonly bus: MessageBus;
+  readonly store: Store;
+  readonly deadLetters: DeadLetters;
+  readonly streams: Streams;
+  readonly http: Pick<HttpServer, 'engine' | 'secure' | 'adminKey' | 'recheck'>;
+  readonly pipeline: PipelineControl;
+  readonly monitor: Monitor;
+  readonly config: ConfigControl;
+  /** The embedded broker's retained messages, oldest first. Undefined while there is no broker. */
+  retained(): Iterable<Message> | undefined;
+  backup(): Promise<{ fileName: string; body: Readable }>;
+}

@@ -1,0 +1,85 @@
+// Routing as the gateway runs it: plain data with every choice made. It knows no file format.
+import type { Backoff } from '../core/backoff.ts';
+import type { Condition } from '../match/conditions.ts';
+import type { Cap } from '../store/log-cap.ts';
+
+/** A stream takes every message at once. A remote sender can have outages. */
+export type SenderKind = 'stream' | 'local' | 'remote';
+
+/** Times are in milliseconds. */
+export interface Policy {
+  max_in_flight: number;
+  send_timeout: number;
+  /** How long a message that is not in an outbox waits for a sender that is down. */
+  send_retry_budget: number;
+  max_replay_attempts: number;
+  /** If set, an outbox gives up on a message once this and `max_replay_attempts` are both spent. */
+  replay_budget?: number | undefined;
+  on_permanent_failure: 'dlq' | 'drop';
+  on_expired: 'dlq' | 'drop';
+  backoff: Backoff;
+}
+
+/** One running sender, as one route reaches it. */
+export interface Target {
+  sender_id: string;
+  transport: string;
+  kind: SenderKind;
+  through_outbox: boolean;
+  cap: Cap;
+  /** Where a stream is served, if the config says. */
+  path?: string | undefined;
+}
+
+export interface Binding {
+  id: string;
+  /** The sender as the config names it. A transport may split it into several targets. */
+  sender_id: string;
+  /** A template. */
+  address: string;
+  targets: Target[];
+}
+
+export interface Rule {
+  binding_id: string;
+  match: Condition[];
+}
+
+/** How a route chooses among its bindings. */
+export type Choice =
+  | { type: 'fixed'; binding_ids: string[] }
+  | { type: 'header'; header: string; by_value: Record<string, string>; fallback: string | undefined }
+  | { type: 'rules'; rules: Rule[]; every_match: boolean; fallback: string | undefined };
+
+export interface RouteConfig {
+  id: string;
+  receiver_id: string;
+  bindings: Binding[];
+  choice: Choice;
+  policy: Policy;
+}
+
+/** A receiver, as the routes see it. */
+export interface Source {
+  id: string;
+  /** When a store is full: refuse the publisher, or leave the upstream waiting and deliver once there is room. */
+  when_full: 'refuse' | 'wait';
+  /** Its messages are on the bus before it gets them. */
+  announced: boolean;
+  /** The MQTT filters that it subscribes to, if that is how it chooses messages. */
+  filters: string[] | undefined;
+}
+
+export interface Routing {
+  sources: Source[];
+  routes: RouteConfig[];
+  /** For stored messages whose route is gone. */
+  default_policy: Policy;
+  dead_letters: {
+    cap: Cap;
+    /** Only the dead letters of an outage that are younger than this go again by themselves. Undefined: all do. */
+    redrive_window: number | undefined;
+  };
+}
+
+export const rulesOf = ({ choice }: RouteConfig): readonly Rule[] => (choice.type === 'rules' ? choice.rules : []);
