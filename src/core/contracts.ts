@@ -18,8 +18,6 @@ export interface Inlet {
   recall(message: Message): void;
   /** The routes' `max_in_flight`. */
   readonly window: number;
-  /** Only streams take its messages, and they copy: a payload's memory is free again once its delivery is done. */
-  readonly forgetsPayloads?: boolean;
 }
 
 /** Whatever can fail belongs in the factory that builds a part: `start` cannot fail and waits for no uplink. */

@@ -24,7 +24,7 @@ function idOf(sequence: number): string {
 
 export interface MessageInit {
   subject: string;
-  /** May be a slice of a larger network buffer: whatever keeps it for long copies it. */
+  /** Never changed or reused, so a message is safe to keep. A small one may share its allocation with others. */
   payload: Buffer;
   /** The producer's own id, if it gave one. */
   id?: string | undefined;

@@ -4,7 +4,6 @@ import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { both, type Deferred, deferred } from '../core/waiting.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
-import { isLoan } from '../protocol/mqtt/loans.ts';
 import type { MessageBus } from './bus.ts';
 import type { Source } from './model.ts';
 import type { Route } from './route.ts';
@@ -24,7 +23,6 @@ export interface InletContext {
 /** The routes of one receiver, and its window of unacknowledged messages. */
 export class ReceiverInlet implements Inlet {
   window = 1;
-  forgetsPayloads = false;
   readonly #context: InletContext;
   readonly #received: Counter;
   readonly #refused: Counter;
@@ -58,7 +56,6 @@ export class ReceiverInlet implements Inlet {
     this.#announced = announced;
     this.#routes = routes;
     this.window = Math.min(...routes.map(({ config }) => config.policy.max_in_flight));
-    this.forgetsPayloads = routes.every(({ streamsOnly }) => streamsOnly);
     this.#backpressure = when_full === 'wait' ? (this.#backpressure ?? new StoreBackpressure()) : undefined;
     this.#shared = new Set(routes.flatMap(({ destinations }) => [...destinations])).size > 1;
     if (this.#shared) for (const route of routes) route.share();
@@ -67,7 +64,7 @@ export class ReceiverInlet implements Inlet {
 
   deliver(message: Message): Pending {
     this.#received.value++;
-    if (!isLoan(message.payload)) countGarbage(message.payload.length);
+    countGarbage(message.payload.length);
     if (!this.#announced) this.#context.bus.announce(message);
     let pending: Pending;
     for (const route of this.#routes) {

@@ -44,7 +44,6 @@ export class Route {
   readonly destinations = new Set<Destination>();
   /** Those that it reaches through their outbox. */
   readonly outboxes = new Set<Destination>();
-  streamsOnly = true;
   readonly #context: RouteContext;
   readonly #resolve: (message: Message) => Resolution<Branch>;
   readonly #taken: Counter;
@@ -139,7 +138,6 @@ export class Route {
 
   #branch(binding: Binding, { sender_id, kind, through_outbox: stored, cap }: Target): Branch {
     const destination = this.#context.destination(sender_id);
-    this.streamsOnly &&= kind === 'stream';
     this.destinations.add(destination);
     if (stored) this.outboxes.add(destination);
     return {

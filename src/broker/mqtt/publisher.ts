@@ -7,14 +7,13 @@ import { Refusal } from '../../core/refusal.ts';
 import { both } from '../../core/waiting.ts';
 import { rawFrame } from '../../protocol/mqtt/encoded-packet.ts';
 import { fromMqtt } from '../../protocol/mqtt/message.ts';
-import { recycleWhenSent } from '../../protocol/mqtt/output.ts';
 import { PUBACK, PUBREC } from '../../protocol/mqtt/packet-types.ts';
 import { malformed, NO_PROPERTIES, PublishProperties } from '../../protocol/mqtt/properties.ts';
 import { readPublish } from '../../protocol/mqtt/publish-packet.ts';
 import { reasonCodeOf } from '../../protocol/mqtt/reason-codes.ts';
 import type { Login } from '../logins/login.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
-import type { Audience, Tap } from '../state/audiences.ts';
+import type { Audience } from '../state/audiences.ts';
 import type { Client } from './client.ts';
 
 /** Unacknowledged messages from one client. At this many the broker stops reading it. */
@@ -24,8 +23,6 @@ const HELD_OVERHEAD_BYTES = 900;
 const UNBRAKED_BYTES_PER_SECOND = 8192;
 export const TOPIC_ALIAS_MAXIMUM = 32;
 const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
-
-const forgetsPayloads = (tap: Tap): boolean => tap.forgetsPayloads === true;
 
 /** Settling a delivery is a consumer's right, not a publisher's. */
 export function checkMayPublish(login: Login, topic: string): void {
@@ -93,7 +90,7 @@ export class Publisher {
   #deliver(message: Message, properties: Buffer, audience: Audience): Pending {
     const client = this.#client;
     const { exchange } = client.broker;
-    const { subject, payload, retained, qos } = message;
+    const { subject, retained, qos } = message;
     try {
       checkMayPublish(client.login, subject);
       if (subject.startsWith(QUEUE_PREFIX)) return client.queues().publish(client, message);
@@ -102,9 +99,7 @@ export class Publisher {
         retained && qos && exchange.wills.get(client.id)?.topic === subject
           ? exchange.wills.save(client.id)
           : undefined;
-      const pending = both(will, exchange.publish(message, properties, audience, client.session));
-      if (!pending && audience.taps.every(forgetsPayloads)) recycleWhenSent(payload);
-      return pending;
+      return both(will, exchange.publish(message, properties, audience, client.session));
     } catch (error) {
       return Promise.reject(error);
     }

@@ -15,8 +15,6 @@ const NOBODY: readonly never[] = [];
 export interface Tap {
   deliver(message: Message): Pending;
   room(): Pending;
-  /** When `deliver` is done at once, nothing has kept the message. */
-  readonly forgetsPayloads?: boolean;
 }
 
 /** The members of one `$share/<group>/<filter>`, who take turns. */

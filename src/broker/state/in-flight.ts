@@ -1,4 +1,3 @@
-import { keepLoan } from '../../protocol/mqtt/loans.ts';
 import { Delivery, UNSAVED } from './delivery.ts';
 
 const LAST_PACKET_ID = 65_535;
@@ -62,7 +61,6 @@ export class InFlight {
     }
     if (mayBeResent && !delivery.settled) {
       this.bytes += delivery.weight;
-      if (delivery.publication) keepLoan(delivery.publication.message.payload);
     } else {
       delivery.source = undefined;
       delivery.weight = 0;

@@ -1,6 +1,5 @@
 import type { Message } from '../../core/message.ts';
 import { type EncodedPacket, type PublishFlags, publishFrame } from '../../protocol/mqtt/encoded-packet.ts';
-import { keepLoan } from '../../protocol/mqtt/loans.ts';
 import { NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
@@ -67,7 +66,6 @@ export class Publication {
   keep(): void {
     if (this.#kept) return;
     this.#kept = true;
-    keepLoan(this.message.payload);
     const payload = unsliced(this.message.payload);
     if (payload !== this.message.payload) this.message = this.message.with({ payload });
     this.properties = unsliced(this.properties);

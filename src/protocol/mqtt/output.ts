@@ -1,7 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { idleDescriptor, writeNow } from '../../platform/socket-internals.ts';
 import type { EncodedPacket } from './encoded-packet.ts';
-import { giveBack, keepLoan, reclaim } from './loans.ts';
 import { PUBREL } from './packet-types.ts';
 
 const WRITE_AT_BYTES = 48 * 1024;
@@ -30,12 +29,6 @@ function flushAll(): void {
   flushing = false;
   promptWrites = 0;
   for (const output of outputs) output.flushDue();
-  reclaim();
-}
-
-/** Only outputs still need this payload, so its memory can serve again once they have written it. */
-export function recycleWhenSent(payload: Buffer): void {
-  if (giveBack(payload)) flushSoon();
 }
 
 /** What one connection has to send. It leaves in one write for each turn of the event loop. */
@@ -79,7 +72,6 @@ export class Output {
   }
 
   frame(frame: EncodedPacket, packetId: number): void {
-    if (frame.payload && this.#queued) keepLoan(frame.payload);
     this.#pieces.push(frame, packetId);
     this.#added(frame.size, frame.head.length);
   }
@@ -147,7 +139,6 @@ export class Output {
     for (const part of parts ?? [target.subarray(0, bytes)]) {
       const owned = skip < part.length && part.buffer === slab.buffer ? Buffer.from(part) : part;
       if (skip < part.length) {
-        keepLoan(owned);
         this.#queued.push(owned);
         queued.push(owned.subarray(skip));
       }

@@ -1,7 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { Refusal } from '../../core/refusal.ts';
 import { readInto } from '../../platform/socket-internals.ts';
-import { borrow } from './loans.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 /** A packet up to this size never waits for room. */
@@ -37,7 +36,7 @@ export interface ReadListener {
 /** Part of what a sink was given, which stays valid after the call. */
 export function ownBytes(buffer: Buffer, start: number, end: number): Buffer {
   if (buffer !== SHARED) return buffer.subarray(start, end);
-  const copy = borrow(end - start);
+  const copy = Buffer.allocUnsafe(end - start);
   SHARED.copy(copy, 0, start, end);
   return copy;
 }
@@ -165,7 +164,7 @@ export class PacketReader {
         return;
       }
       if (!here) {
-        this.#partial = borrow(kept);
+        this.#partial = Buffer.allocUnsafe(kept);
         this.#partialBody = body - start;
         this.filled = buffer.copy(this.#partial, 0, start, to);
         this.#excess = size - kept;
