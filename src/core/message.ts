@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { steadyNow } from './clock.ts';
 import { parsePayload } from './json.ts';
+import { wallClockConfirmed, wallClockSteps, wallNow } from './wall-clock.ts';
 
 export type Headers = Readonly<Record<string, string>>;
 export type QoS = 0 | 1 | 2;
@@ -35,8 +36,12 @@ export interface MessageInit {
   qos?: QoS | undefined;
   /** On the steady clock. */
   expiresAt?: number | undefined;
-  /** Wall clock, for display only. */
+  /** When the first gateway received it, on the wall clock. Unset: now. */
   receivedAt?: number | undefined;
+  /** With `receivedAt`: it was read from this boot's unconfirmed clock, so it moves with that clock's steps. */
+  timeProvisional?: boolean | undefined;
+  /** It had waited somewhere for an unknown time, so `receivedAt` is only the latest that it can be from. */
+  ageUnknown?: boolean | undefined;
   /** Arrival order within this run; 0 for a message stored by an earlier run. */
   sequence?: number | undefined;
   /** The routes that have already forwarded this message, none of which takes it again. */
@@ -51,9 +56,12 @@ export class Message {
   readonly retained: boolean;
   readonly qos: QoS | undefined;
   readonly expiresAt: number | undefined;
-  readonly receivedAt: number;
+  readonly timeProvisional: boolean;
+  readonly ageUnknown: boolean;
   readonly sequence: number;
   readonly via: readonly string[];
+  /** If it is provisional, less the steps that the clock had had by then. */
+  readonly #time: number;
   #json: unknown = UNPARSED;
 
   constructor(init: MessageInit) {
@@ -65,8 +73,16 @@ export class Message {
     this.retained = init.retained ?? false;
     this.qos = init.qos;
     this.expiresAt = init.expiresAt;
-    this.receivedAt = init.receivedAt ?? Date.now();
+    const time = init.receivedAt ?? wallNow();
+    this.timeProvisional = init.receivedAt === undefined ? !wallClockConfirmed() : (init.timeProvisional ?? false);
+    this.#time = this.timeProvisional ? time - wallClockSteps() : time;
+    this.ageUnknown = init.ageUnknown ?? false;
     this.via = init.via ?? NO_ROUTES;
+  }
+
+  /** When the first gateway received it. If this box's clock was wrong then and has been set since, it is corrected. */
+  get receivedAt(): number {
+    return this.timeProvisional ? this.#time + wallClockSteps() : this.#time;
   }
 
   /** The parsed payload, or undefined if it is not JSON. Parsed at most once. */
@@ -103,6 +119,22 @@ export class Message {
   }
 
   with(changes: Partial<MessageInit>): Message {
-    return new Message({ ...this, ...changes });
+    const { id, subject, payload, headers, retained, qos, expiresAt, receivedAt, ageUnknown, sequence, via } = this;
+    const timeProvisional = this.timeProvisional && changes.receivedAt === undefined;
+    return new Message({
+      id,
+      subject,
+      payload,
+      headers,
+      retained,
+      qos,
+      expiresAt,
+      receivedAt,
+      timeProvisional,
+      ageUnknown,
+      sequence,
+      via,
+      ...changes,
+    });
   }
 }
