@@ -1,7 +1,7 @@
-import { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import { resolve } from 'node:path';
-import { describeError, OperatorError } from '../core/errors.ts';
+import { OperatorError } from '../core/errors.ts';
+import { checkCertificates } from '../platform/certificates.ts';
 import { readConfiguredFile } from '../platform/configured-file.ts';
 import type { Credentials } from './credentials.ts';
 import type { Path, Report } from './spec.ts';
@@ -32,20 +32,16 @@ export async function loadTls(tls: TlsConfig, configDir: string, stored: Credent
   if ((options.cert === undefined) !== (options.key === undefined)) {
     throw new OperatorError(`tls: ${UNPAIRED}`);
   }
-  const { createSecureContext } = await import('node:tls');
-  const { ca } = options;
-  // Node takes any text as a list of authorities, and then trusts nobody.
-  if (ca !== undefined) attempt('the CA certificate is not valid PEM', () => new X509Certificate(ca));
-  attempt('the client certificate or its key cannot be used', () => createSecureContext(options));
+  const nameOf = (part: 'ca_cert' | 'cert' | 'key', inCredentials: string): string => {
+    const key = ([`${part}_file`, `${part}_pem`] as const).find((name) => tls[name]);
+    return key ? `tls.${key}` : `${inCredentials} of credentials_uri`;
+  };
+  await checkCertificates(options, {
+    ca: nameOf('ca_cert', 'CAPEMs'),
+    cert: nameOf('cert', 'CertPEM'),
+    key: nameOf('key', 'KeyPEM'),
+  });
   return options;
-}
-
-function attempt(problem: string, use: () => unknown): void {
-  try {
-    use();
-  } catch (error) {
-    throw new OperatorError(`tls: ${problem}: ${describeError(error)}`);
-  }
 }
 
 /** The name to ask a server for by SNI, which `tls.connect` leaves out unless told, and which may not be an address. */

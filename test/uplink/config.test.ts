@@ -141,9 +141,9 @@ describe('credentials and TLS files', () => {
 
   test.each([
     [{ ca_cert_file: 'missing.pem' }, /tls.ca_cert_file: .*missing.pem/],
-    [{ ca_cert_file: 'junk.pem' }, /CA certificate is not valid PEM/],
+    [{ ca_cert_file: 'junk.pem' }, /tls.ca_cert_file holds no certificate/],
     [{ cert_file: 'junk.pem' }, /must be given together/],
-    [{ cert_file: 'junk.pem', key_pem: 'junk' }, /cannot be used/],
+    [{ cert_file: 'junk.pem', key_pem: 'junk' }, /tls.cert_file holds no certificate/],
   ])('unusable TLS material is refused: %o', async (tls, problem) => {
     await expect(loadTls(tlsSchema.parse(tls), folderWith('junk.pem', 'junk'))).rejects.toThrow(problem);
   });
