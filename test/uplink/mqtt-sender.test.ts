@@ -151,3 +151,21 @@ test('a message over which the broker disconnects is set aside, but not while it
   await waitForPart(gateway, 'out', ({ backlog }) => backlog === 0);
   expect(distinct(taken).toSorted()).toEqual(numbers(10).toSorted());
 });
+
+test('`source` keeps the QoS and the retain flag, at an outside broker and in the embedded one', async () => {
+  const broker = await scriptedBroker();
+  const kept = { qos: 'source', retain: 'source' };
+  const local = { senders: [{ id: 'local', transport: 'broker', options: kept }] };
+  const gateway = await startGateway(
+    pipeline([fromBroker(), toMqtt(broker.port, {}, kept), local], { address: 'copy/{subject}' }),
+  );
+  const device = await connectMqtt(gateway.mqttPort);
+  const copies = [];
+  device.on('message', (_topic, _payload, { qos, retain }) => copies.push({ qos, retain }));
+  await device.subscribeAsync('copy/#', { qos: 2, rap: true });
+  const sent = [0, 1, 2].map((qos) => ({ qos, retain: qos !== 1 }));
+  for (const flags of sent) await device.publishAsync('sensors/a', 'x', flags);
+  await waitFor(() => broker.payloads.length === 3 && copies.length === 3);
+  expect(broker.peer.got('publish')).toMatchObject(sent);
+  expect(copies).toEqual(sent);
+});

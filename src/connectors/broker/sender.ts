@@ -7,6 +7,7 @@ import type { Message } from '../../core/message.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import { toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { encodeProperties } from '../../protocol/mqtt/properties.ts';
+import { qosFor, retainFor } from '../publish-flags.ts';
 import type { SenderConfig } from '../spec.ts';
 import type { BrokerSenderOptions } from './spec.ts';
 
@@ -35,11 +36,16 @@ export class BrokerSender implements Sender {
   }
 
   send(message: Message, address: string, routeId: string): Pending {
-    const { default_topic, qos, retain } = this.#options;
-    const subject = address || default_topic || message.subject;
+    const options = this.#options;
+    const subject = address || options.default_topic || message.subject;
     const problem = subject.startsWith(QUEUE_PREFIX) ? 'it names a queue' : topicNameProblem(subject);
     if (problem) throw new RejectedError('invalid_topic', `cannot publish to "${subject.slice(0, 200)}": ${problem}`);
-    const republished = message.with({ subject, qos, retained: retain, via: [...message.via, routeId] });
+    const republished = message.with({
+      subject,
+      qos: qosFor(message, options),
+      retained: retainFor(message, options),
+      via: [...message.via, routeId],
+    });
     return this.#broker.publish(republished, propertiesOf(message));
   }
 

@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { QUEUE_PREFIX } from '../../broker/queue-hook.ts';
-import { checked, qos } from '../../core/fields.ts';
+import { checked } from '../../core/fields.ts';
 import { topicFilterProblem, topicNameProblem } from '../../match/topic.ts';
+import { publishFlagFields } from '../publish-flags-schema.ts';
 import type { Check, TransportSpec } from '../spec.ts';
 
 function reservedProblem(topic: string): string | undefined {
@@ -19,8 +20,7 @@ const senderSchema = z.strictObject({
   default_topic: checked(topicProblem)
     .optional()
     .describe("The topic when the binding has no address. With neither, it is the message's subject."),
-  qos: qos.default(1).describe('The QoS to publish with.'),
-  retain: z.boolean().default(false).describe('Publish as the retained message of the topic.'),
+  ...publishFlagFields,
 });
 
 export type BrokerTopic = z.output<typeof topicSchema>;

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { byteSize, checked, choice, duration, qos } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { publishFlagFields } from '../publish-flags-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
 import { tlsSchema } from '../tls-schema.ts';
@@ -98,7 +99,7 @@ const subscription = z.strictObject({
 
 export const topic = z.strictObject({
   topic: checked(subscribeProblem).describe('An MQTT filter, or `$share/GROUP/FILTER`.'),
-  qos: qos.default(0).describe('With 0 the broker keeps and resends nothing. 2 is subscribed as 1: at least once.'),
+  qos: qos.default(1).describe('With 0 the broker keeps and resends nothing. 2 is subscribed as 1: at least once.'),
   options: z
     .strictObject({ subscription: subscription.prefault({}).describe('Options of this subscription.') })
     .prefault({})
@@ -109,11 +110,7 @@ const sender = z.strictObject({
   default_topic: checked(publishProblem)
     .optional()
     .describe('The topic for a binding with no address. Unset: the subject.'),
-  qos: qos.default(1).describe('With 0, a message counts as delivered once it is written to the connection.'),
-  retain: z
-    .literal([true, false, 'source'], 'expected true, false or source')
-    .default(false)
-    .describe('Whether the broker retains each message. `source`: if it arrived with the retain flag.'),
+  ...publishFlagFields,
   max_in_flight: z
     .int()
     .min(1)

@@ -5,6 +5,7 @@ import type { Message, QoS } from '../../core/message.ts';
 import { type EncodedPacket, publishFrame } from '../../protocol/mqtt/encoded-packet.ts';
 import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { encodeProperties } from '../../protocol/mqtt/properties.ts';
+import { qosFor, retainFor } from '../publish-flags.ts';
 import type { PublishOptions } from './config.ts';
 import { TRAIL_HEADER } from './trail.ts';
 
@@ -38,8 +39,9 @@ function propertiesOf({ message, topic, marks }: Publication): Buffer {
 /** Throws RejectedError for what the broker would disconnect over. `limits` is undefined on MQTT 3.1.1. */
 export function encodePublication(publication: Publication, limits: BrokerLimits | undefined): EncodedPacket {
   const { message, topic, options } = publication;
-  const qos = Math.min(options.qos, limits?.maximumQoS ?? 2) as QoS;
-  const retain = options.retain === 'source' ? message.retained : options.retain;
+  const qos = Math.min(qosFor(message, options), limits?.maximumQoS ?? 2) as QoS;
+  // A flag that is only passed on is not worth the message.
+  const retain = retainFor(message, options) && !(options.retain === 'source' && limits?.retainAvailable === false);
   if (retain && limits?.retainAvailable === false)
     throw new RejectedError('BROKER_LIMIT', 'the broker retains no messages');
   const { payload, expiresAt } = message;

@@ -28,7 +28,7 @@ export class MqttSender implements Sender {
 
   start(): void {
     this.#session.sends = true;
-    this.#session.usesQos2 ||= this.#options.qos === 2;
+    this.#session.usesQos2 ||= this.#options.qos === 2 || this.#options.qos === 'source';
     this.#unwatch = this.#session.link.watch(() => this.#followSession());
     this.#followSession();
   }
