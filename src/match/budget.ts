@@ -3,7 +3,7 @@ export class PatternError extends Error {
   override readonly name = 'PatternError';
 }
 
-/** Made once, because capturing a stack would add to the work of a match that has already done too much. */
+/** Thrown when a match runs out of steps. It is shared, because capturing a stack trace is slow. */
 export const BUDGET_SPENT: Error = new Error('the match needs more work than is allowed');
 
 /** The steps that one match may still take. A step is about one comparison of two scalars. */

@@ -42,7 +42,7 @@ export function compileField(field: string): FieldReader {
 const numberKey = (field: unknown): unknown => equalityKey(asNumber(field));
 const itself = (field: unknown): unknown => field;
 
-/** `eq` holds when this gives `equalityKey(value)` for the field: the type of the rule's value decides how it is read. */
+/** How `eq` reads a field: as text if the rule's value is text, and as a number if it is a number. */
 export function readerFor(value: Scalar): (field: unknown) => unknown {
   if (typeof value === 'string') return asText;
   return isNumeric(value) ? numberKey : itself;

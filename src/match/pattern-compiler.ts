@@ -1,9 +1,15 @@
 import { type Budget, PatternError } from './budget.ts';
 import { compileWithin } from './geojson.ts';
 import { formatPath, isRecord, member, type Path } from './path.ts';
-import type { PatternLimits } from './pattern.ts';
 import { compileCost, compileRegex, regexSize } from './regex.ts';
 import { equalityKey, isNumeric, isScalar } from './values.ts';
+
+export interface PatternLimits {
+  /** Values in the pattern, apart from the coordinates of a region. */
+  readonly values: number;
+  /** Summed over the pattern's regexes: see `compileCost`. */
+  readonly regexSize: number;
+}
 
 /** An absent field is passed as undefined. */
 type Test = (value: unknown) => boolean;
@@ -27,7 +33,7 @@ function foldCase(text: string): string {
   return text.toUpperCase().toLowerCase();
 }
 
-/** Turns a pattern into nested closures, each of which pays the budget for its own work. */
+/** Turns a pattern into nested closures, each of which counts its work against the budget. */
 export class PatternCompiler {
   readonly #limits: PatternLimits;
   readonly #budget: Budget;

@@ -3,17 +3,10 @@ import { parseJson } from '../core/json.ts';
 import type { Message } from '../core/message.ts';
 import { BUDGET_SPENT, Budget, PatternError } from './budget.ts';
 import { isRecord } from './path.ts';
-import { isMatcher, PatternCompiler } from './pattern-compiler.ts';
+import { isMatcher, PatternCompiler, type PatternLimits } from './pattern-compiler.ts';
 import { equalityKey, isScalar, payloadValue } from './values.ts';
 
 export { PatternError };
-
-export interface PatternLimits {
-  /** Values in the pattern, apart from the coordinates of a region. */
-  readonly values: number;
-  /** Summed over the pattern's regexes: see `compileCost`. */
-  readonly regexSize: number;
-}
 
 const MAX_PATTERN_BYTES = 16 * 1024;
 /** For one reader's pattern on one message. */
@@ -32,7 +25,7 @@ export interface Pattern {
   matches(message: Message): boolean | undefined;
   /** For indexing. Empty if the pattern pins no field to one value. */
   readonly equalities: readonly Equality[];
-  /** The steps that all matches so far have taken, for whoever shares time among readers. */
+  /** The steps that all matches so far have taken, so that a stream can share its time fairly among readers. */
   readonly stepsTaken: number;
 }
 
@@ -47,7 +40,7 @@ export function matchesEverything(json: unknown): boolean {
   return isRecord(json) && Object.keys(json).length === 0;
 }
 
-/** The config's author is trusted, and a rule must not send a message elsewhere for being large: no bound on work. */
+/** A rule's pattern has no work limit, since a large message must be routed like a small one. */
 export function compileRulePattern(json: unknown): (value: unknown) => boolean {
   return new PatternCompiler(RULE_LIMITS, new Budget()).compile(json, []);
 }

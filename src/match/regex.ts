@@ -44,8 +44,8 @@ export function regexSize(source: string): number {
 }
 
 /**
- * `regexSize`, and more for what is slow only to compile: Unicode classes, and ranges under `(?i)`, which the engine
- * folds one character at a time.
+ * `regexSize` plus the parts that are slow to compile though quick to match: Unicode classes, and ranges under `(?i)`,
+ * which the engine folds one character at a time.
  */
 export function compileCost(source: string): number {
   let cost = regexSize(source) + UNICODE_CLASS_COST * (source.match(/\\[pP]/g)?.length ?? 0);
@@ -66,7 +66,7 @@ export function anchoredPrefix(source: string): string {
     else if (token === '|' && depth === 0) return '';
   }
   const literals = LEADING_LITERALS.exec(source)?.[1] ?? '';
-  // The last may be the subject of a repeat, such as `?`.
+  // The last character is left out, since a `?` or `*` after it would make it optional.
   return literals.replace(/\\(.)/g, '$1').slice(0, -1);
 }
 

@@ -1,4 +1,4 @@
-// What a rule can be filed under in an index: something that holds for every message which the rule matches.
+// Index keys for rules. A rule's key is a simple test that every message which matches the rule passes.
 import type { Condition } from './conditions.ts';
 import type { Interval } from './intervals.ts';
 import { formatPath, isRecord } from './path.ts';
@@ -12,7 +12,7 @@ export type RuleKey = { readonly field: string } & (
   | { readonly operator: 'between'; readonly value: Interval }
 );
 
-/** Ranges that differ may still overlap, so one narrows the search no more than a value which this many rules share. */
+/** Ranges overlap, so a range is a poor key. It is ranked like an exact value that this many rules share. */
 const RANGE_HANDICAP = 16;
 
 const MATCHER_OPERATORS = new Map<unknown, Condition['operator']>([

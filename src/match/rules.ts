@@ -16,10 +16,10 @@ const FEW_RULES = 8;
 const MAX_REMEMBERED_SUBJECTS = 4096;
 const LONGEST_REMEMBERED_SUBJECT = 256;
 
-/** Files rules under their keys on one field, and finds the lists of those whose key holds. */
+/** An index of rules by their keys on one field. */
 class FieldIndex {
   readonly #read: FieldReader;
-  /** By how the field is read for the comparison, then by the result. A prefix is the text cut to its length. */
+  /** One hash table for each way to read the field: as text, as a number, or as its first N characters. */
   readonly #lookups = new Map<unknown, { keyOf: (field: unknown) => unknown; rules: Map<unknown, number[]> }>();
   readonly #filters = new Map<string, number[]>();
   readonly #topics = new TopicTree<number[]>();
@@ -73,7 +73,7 @@ function append<Key>(lists: Map<Key, number[]>, key: Key, rule: number): number[
   return list;
 }
 
-/** Visits ascending lists of rules, which between them hold every rule that can match the message. */
+/** The result visits lists of candidate rules, each in ascending order. A rule that is in none cannot match. */
 function indexRules(rules: readonly Rule[]): (message: Message, visit: (rules: number[]) => void) => void {
   const fields = new Map<string, FieldIndex>();
   const unindexed: number[] = [];

@@ -26,7 +26,7 @@ export function asNumber(value: unknown): Numeric | undefined {
   return isNumeric(number) ? number : undefined;
 }
 
-/** Each of a thousand rules or patterns may ask for the same text. */
+/** Cached, because many rules or patterns may need the text of one value. */
 const texts = new WeakMap<object, string | undefined>();
 
 function textOf<T extends object>(source: T, make: (source: T) => string | undefined): string | undefined {

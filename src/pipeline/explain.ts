@@ -1,13 +1,12 @@
 import { describeError } from '../core/errors.ts';
-import { stringifyJson } from '../core/json.ts';
 import type { Message } from '../core/message.ts';
-import { type Condition, compileCondition, compileField } from '../match/conditions.ts';
+import { compileCondition } from '../match/conditions.ts';
+import { quote, whyUnmet } from '../match/describe.ts';
 import { matchesTopic } from '../match/topic.ts';
+import { whyNotSelected } from '../match/topic-selection.ts';
 import { compileAddress } from './address.ts';
 import { type RouteConfig, type Routing, rulesOf, type Source } from './model.ts';
 import { compileResolver } from './resolver.ts';
-
-const MAX_QUOTED = 80;
 
 export interface RuleExplanation {
   /** Counted from 1. */
@@ -42,20 +41,22 @@ export interface RouteExplanation {
 export function explain({ sources, routes }: Routing, message: Message): RouteExplanation[] {
   return routes.map((route) => {
     const names = { route_id: route.id, receiver_id: route.receiver_id };
-    const missed = whyNotReceived(
-      sources.find(({ id }) => id === route.receiver_id),
-      message,
-    );
+    const missed =
+      whyNotReceived(
+        sources.find(({ id }) => id === route.receiver_id),
+        message,
+      ) ??
+      (route.topics && whyNotSelected(route.topics, message.subject));
     if (missed) return { ...names, received: false, reason: missed, rules: [], deliveries: [] };
 
     const bindings = new Map(route.bindings.map((binding) => [binding.id, [binding]]));
     const { targets: chosen, rules } = compileResolver(route.choice, (id) => bindings.get(id) ?? [])(message);
-    const deliveries = chosen.flatMap(({ id, address, targets }) =>
+    const deliveries = chosen.flatMap(({ id, address, filters, targets }) =>
       targets.map(({ sender_id, transport, through_outbox, kind, path = '' }): DeliveryExplanation => {
         const delivery = { binding_id: id, sender_id, transport, through_outbox };
         if (kind === 'stream') return { ...delivery, address: path };
         try {
-          return { ...delivery, address: compileAddress(address)(message) };
+          return { ...delivery, address: compileAddress(address, filters)(message) };
         } catch (error) {
           return { ...delivery, address: '', problem: describeError(error) };
         }
@@ -69,11 +70,6 @@ export function explain({ sources, routes }: Routing, message: Message): RouteEx
       deliveries,
     };
   });
-}
-
-function quote(value: unknown): string {
-  const text = stringifyJson(value) ?? '';
-  return text.length > MAX_QUOTED ? `${text.slice(0, MAX_QUOTED)}…` : text;
 }
 
 function whyNotReceived(source: Source | undefined, { subject }: Message): string | undefined {
@@ -112,13 +108,7 @@ function explainRules(route: RouteConfig, message: Message, chosen: readonly num
       rule: index + 1,
       binding_id,
       chosen: chosen.includes(index),
-      reason: failed ? whyFailed(failed, message) : passed,
+      reason: failed ? whyUnmet(failed, message) : passed,
     };
   });
-}
-
-function whyFailed({ field, operator, value }: Condition, message: Message): string {
-  const actual = compileField(field)(message);
-  const absence = field.startsWith('$') && message.json() === undefined ? 'the payload is not JSON' : 'it is absent';
-  return `needs ${field} ${operator}${value === undefined ? '' : ` ${quote(value)}`}, but ${actual === undefined ? absence : `it is ${quote(actual)}`}`;
 }

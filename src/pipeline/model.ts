@@ -1,6 +1,8 @@
 // Routing as the gateway runs it: plain data with every choice made. It knows no file format.
 import type { Backoff } from '../core/backoff.ts';
+import type { QoS } from '../core/message.ts';
 import type { Condition } from '../match/conditions.ts';
+import type { TopicSelection } from '../match/topic-selection.ts';
 import type { Cap } from '../store/log-cap.ts';
 
 /** A stream takes every message at once. A remote sender can have outages. */
@@ -37,6 +39,12 @@ export interface Binding {
   sender_id: string;
   /** A template. */
   address: string;
+  /** The topic filters that `{#}` and `{+1}` in the address refer to. */
+  filters?: string[] | undefined;
+  /** Set on each message, so that they travel with it through the outbox. */
+  overrides?: { qos?: QoS; retained?: boolean } | undefined;
+  /** A flow's destination as the file names it, such as `remote central`. */
+  label?: string | undefined;
   targets: Target[];
 }
 
@@ -51,9 +59,22 @@ export type Choice =
   | { type: 'header'; header: string; by_value: Record<string, string>; fallback: string | undefined }
   | { type: 'rules'; rules: Rule[]; every_match: boolean; fallback: string | undefined };
 
+export interface StepConfig {
+  /** The name of its folder in `steps/`. */
+  type: string;
+  options: unknown;
+  /** The options in a few words. */
+  summary: string;
+}
+
 export interface RouteConfig {
   id: string;
   receiver_id: string;
+  /** Which of its receiver's messages it takes. Default: all. */
+  topics?: TopicSelection | undefined;
+  /** Set if the file wrote it as a flow: its place in the list, from 1, and its source in the file's words. */
+  flow?: { number: number; from: string } | undefined;
+  steps?: StepConfig[] | undefined;
   bindings: Binding[];
   choice: Choice;
   policy: Policy;
@@ -73,6 +94,8 @@ export interface Source {
 export interface Routing {
   sources: Source[];
   routes: RouteConfig[];
+  /** By BASE, the sender that drains an outbox named BASE or BASE~… whose own sender is gone. */
+  heirs?: Record<string, string> | undefined;
   /** For stored messages whose route is gone. */
   default_policy: Policy;
   dead_letters: {

@@ -1,15 +1,17 @@
 import type { Pending } from '../core/contracts.ts';
-import type { RejectedError } from '../core/errors.ts';
+import { OperatorError, type RejectedError } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { both } from '../core/waiting.ts';
-import type { DeadLetters } from '../store/dead-letters.ts';
+import { selects } from '../match/topic-selection.ts';
+import type { DeadLetter, DeadLetters } from '../store/dead-letters.ts';
 import type { Cap } from '../store/log-cap.ts';
 import { compileAddress } from './address.ts';
 import type { Destination } from './destination.ts';
 import { type Binding, type RouteConfig, rulesOf, type Target } from './model.ts';
 import { type Cause, giveUp, type Origin, type Outgoing } from './outgoing.ts';
 import { compileResolver, type Resolution } from './resolver.ts';
+import { STEP_FAILED, type StepChain } from './steps/chain.ts';
 import type { StoreBackpressure } from './store-backpressure.ts';
 
 /** How long a sender that is down may hold up a receiver that other senders depend on. */
@@ -25,6 +27,7 @@ interface Branch {
   readonly destination: Destination;
   readonly origin: Origin;
   readonly address: (message: Message) => string;
+  readonly overrides: Binding['overrides'];
   /** Whether messages go through the sender's outbox. */
   readonly stored: boolean;
   readonly cap: Cap;
@@ -34,10 +37,11 @@ interface Branch {
 export interface RouteContext {
   readonly deadLetters: DeadLetters;
   readonly metrics: Metrics;
+  readonly steps?: StepChain | undefined;
   destination(senderId: string): Destination;
 }
 
-/** One route of one config: it chooses senders and hands each its message. */
+/** One route of one config: it runs its steps, chooses senders and hands each its message. */
 export class Route {
   readonly config: RouteConfig;
   /** The destinations of all of its bindings. */
@@ -45,6 +49,7 @@ export class Route {
   /** Those that it reaches through their outbox. */
   readonly outboxes = new Set<Destination>();
   readonly #context: RouteContext;
+  readonly #steps: StepChain | undefined;
   readonly #resolve: (message: Message) => Resolution<Branch>;
   readonly #taken: Counter;
   readonly #ruleMatches: Counter[];
@@ -54,6 +59,8 @@ export class Route {
     this.config = config;
     this.#context = context;
     this.#remotePatience = this.patience;
+    this.#steps = context.steps;
+    if (this.#steps) this.#steps.output = this;
     const branches = new Map(
       config.bindings.map((binding) => [binding.id, binding.targets.map((target) => this.#branch(binding, target))]),
     );
@@ -78,8 +85,27 @@ export class Route {
 
   /** Never throws. With backpressure, a full store delays its own part of the delivery rather than failing it. */
   deliver(message: Message, backpressure: StoreBackpressure | undefined): Pending {
+    return this.#selects(message) ? this.inject(message, backpressure) : undefined;
+  }
+
+  /** As `deliver`, whatever the message's subject. */
+  inject(message: Message, backpressure?: StoreBackpressure): Pending {
     this.#taken.value++;
-    if (message.deletes) this.recall(message);
+    return this.#steps ? this.#steps.deliver(message, backpressure) : this.forward(message, backpressure);
+  }
+
+  /** Takes up a dead letter that reached no sender, where it failed. Throws or rejects if it fails there again. */
+  redrive(letter: DeadLetter): Pending {
+    const { message, error_code } = letter;
+    if (error_code === STEP_FAILED && this.#steps) return this.#steps.redrive(letter);
+    if (error_code !== NO_MATCH.code) return this.inject(message);
+    if (!this.takes(message)) throw new OperatorError('still no rule matches it');
+    return this.forward(message, undefined);
+  }
+
+  /** For a message that has been through the steps. */
+  forward(message: Message, backpressure: StoreBackpressure | undefined): Pending {
+    if (message.deletes) this.#remember(message);
     const { targets, rules } = this.#resolve(message);
     for (const rule of rules) (this.#ruleMatches[rule] as Counter).value++;
     if (targets.length === 0) return this.reject(message, NO_MATCH, backpressure);
@@ -109,15 +135,28 @@ export class Route {
     return this.#resolve(message).targets.length > 0;
   }
 
-  /** Puts a message into the snapshots of its streams. A deletion goes to all: rules on the payload may have chosen any. */
+  /** Puts a retained message into the snapshots of its streams. */
   recall(message: Message): void {
+    if (!this.#selects(message)) return;
+    if (this.#steps) this.#steps.recall(message, (output) => this.#remember(output));
+    else this.#remember(message);
+  }
+
+  #selects({ subject }: Message): boolean {
+    const { topics } = this.config;
+    return !topics || selects(topics, subject);
+  }
+
+  /** A deletion goes to every stream: rules on the payload may have chosen any. */
+  #remember(message: Message): void {
     const destinations = message.deletes
       ? this.destinations
       : this.#resolve(message).targets.map(({ destination }) => destination);
     for (const { retrying } of destinations) retrying.sender?.remember?.(message);
   }
 
-  #dispatch(message: Message, { destination, origin, address, stored, cap, remote }: Branch): Pending {
+  #dispatch(routed: Message, { destination, origin, address, overrides, stored, cap, remote }: Branch): Pending {
+    const message = overrides ? routed.with(overrides) : routed;
     const { policy } = this.config;
     let outgoing: Outgoing;
     try {
@@ -143,7 +182,8 @@ export class Route {
     return {
       destination,
       origin: { route_id: this.config.id, binding_id: binding.id, source_id: this.config.receiver_id },
-      address: kind === 'stream' ? () => binding.address : compileAddress(binding.address),
+      address: kind === 'stream' ? () => binding.address : compileAddress(binding.address, binding.filters),
+      overrides: binding.overrides,
       stored,
       cap,
       remote: kind === 'remote',

@@ -1,0 +1,18 @@
+import type { Routing, StepConfig } from '../model.ts';
+import type { Step, StepContext, StepModule } from './step.ts';
+
+const modules = new Map<string, StepModule>();
+
+/** Loads the code of the steps that these routes name, and of no others. */
+export async function loadSteps({ routes }: Routing): Promise<void> {
+  for (const { type } of routes.flatMap(({ steps = [] }) => steps)) {
+    if (!modules.has(type)) modules.set(type, await import(`./${type}/index.ts`));
+  }
+}
+
+/** For a step of a routing that has been given to `loadSteps`. */
+export function createStep({ type, options }: StepConfig, context: StepContext): Step {
+  const module = modules.get(type);
+  if (!module) throw new Error(`the step "${type}" is not loaded`);
+  return module.create(options as never, context);
+}
