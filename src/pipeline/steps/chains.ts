@@ -36,8 +36,9 @@ export class StepChains {
   }
 
   /** Sends what the steps hold. With `close`, they hold nothing from now on. Never rejects. */
-  flush({ close }: { close: boolean }): Promise<unknown> {
-    return Promise.allSettled([...this.#chains.values()].map((chain) => (close ? chain.close() : chain.flush())));
+  flush({ close }: { close: boolean }): Promise<unknown> | undefined {
+    const pending = [...this.#chains.values()].flatMap((chain) => (close ? chain.close() : chain.flush()) ?? []);
+    return pending.length > 0 ? Promise.allSettled(pending) : undefined;
   }
 
   /** Nothing waits for room in a store any longer. */
