@@ -11,6 +11,7 @@ import { explain, type RouteExplanation } from '../pipeline/explain.ts';
 import type { RouteConfig, Routing } from '../pipeline/model.ts';
 import { redriveAll } from '../pipeline/redrive.ts';
 import { Router, type RouterContext } from '../pipeline/router.ts';
+import { loadSteps } from '../pipeline/steps/load.ts';
 import type { DeadLetter } from '../store/dead-letters.ts';
 import { type PartServices, type Running, RunningParts } from './running-parts.ts';
 
@@ -41,6 +42,7 @@ export class Pipeline implements PipelineControl {
     const [old, next] = [this.#parts, new RunningParts()];
     const abort = async (): Promise<void> => next.discard(old);
     try {
+      await loadSteps(config.routing);
       await old.buildInto(next, config, {
         log,
         metrics,
@@ -67,11 +69,13 @@ export class Pipeline implements PipelineControl {
 
   /** The first of a stop's three steps: nothing more comes in from outside, or leaves an outbox. */
   async stopIntake(deadline: AbortSignal): Promise<void> {
+    await this.#router.flushSteps(deadline);
     this.#router.beginStopping();
     await Promise.all([
       this.#parts.stopReceivers(deadline, (part) => !isEmbedded(part)),
       this.#router.stopDraining(deadline),
     ]);
+    await this.#router.closeSteps(deadline);
   }
 
   /** They outlast the broker, or it would acknowledge a publish that no route is left to take. */

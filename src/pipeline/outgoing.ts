@@ -23,6 +23,7 @@ export interface Cause {
   readonly category: 'outage' | 'rejected' | 'transient' | 'expired' | 'removed';
   readonly code: string;
   readonly reason: string;
+  readonly extra_info?: Readonly<Record<string, string>> | undefined;
 }
 
 export const EXPIRED: Cause = {
@@ -35,7 +36,7 @@ export const EXPIRED: Cause = {
 export function giveUp(
   { deadLetters, metrics }: { deadLetters: DeadLetters; metrics: Metrics },
   { message, address, origin, policy }: Outgoing,
-  { category, code, reason }: Cause,
+  { category, code, reason, extra_info }: Cause,
   senderId = '',
   attempts = 0,
 ): Pending {
@@ -56,5 +57,6 @@ export function giveUp(
     error_code: code,
     reason,
     attempts,
+    extra_info,
   });
 }

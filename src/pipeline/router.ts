@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Pending, Sender } from '../core/contracts.ts';
 import { OperatorError } from '../core/errors.ts';
@@ -13,6 +14,10 @@ import { Destination, OUTBOX_PREFIX } from './destination.ts';
 import { type Binding, type Policy, type Routing, rulesOf } from './model.ts';
 import { ReceiverInlet } from './receiver-inlet.ts';
 import { Route } from './route.ts';
+import { StepChains } from './steps/chains.ts';
+
+/** How long a stop waits for outboxes to send what the steps held. What is left is sent after the next start. */
+const LAST_SEND_MS = 2000;
 
 interface RunningSender {
   readonly part: Sender;
@@ -35,12 +40,14 @@ export class Router {
   readonly #inletMetrics = new Map<string, Metrics>();
   readonly #routeMetrics = new Map<string, Metrics>();
   readonly #outageLogs: [senderId: string, log: DurableLog][] = [];
+  readonly #steps: StepChains;
   #routes = new Map<string, Route>();
   #bindings = new Map<string, Binding>();
   #config: Routing | undefined;
 
   constructor(context: RouterContext) {
     this.#context = context;
+    this.#steps = new StepChains(context.log);
     context.deadLetters.watchOutages((senderId, log) => {
       this.#outageLogs.push([senderId, log]);
       this.#destinations.get(senderId)?.redrive(log);
@@ -60,6 +67,7 @@ export class Router {
     const { deadLetters, store } = this.#context;
     const first = !this.#config;
     this.#config = config;
+    this.#steps.configure(config.routes);
     deadLetters.cap = config.dead_letters.cap;
     // A sender that was removed while the gateway was off may have left messages.
     if (first) for (const name of store.logNames(OUTBOX_PREFIX)) this.#destinationFor(name.slice(OUTBOX_PREFIX.length));
@@ -70,14 +78,11 @@ export class Router {
   }
 
   /** Sends a dead letter again, to the sender that failed or else its binding's, or through its route. Rejects on failure. */
-  async redrive({ message: stored, route_id, sender_id, binding_id, address, error_code }: DeadLetter): Promise<void> {
+  async redrive(letter: DeadLetter): Promise<void> {
+    const { message: stored, route_id, sender_id, binding_id, address } = letter;
     // The operator asks for it now, whatever its expiry was.
     const message = stored.with({ expiresAt: undefined });
-    if (sender_id === '') {
-      if (error_code === 'NO_BINDING_MATCH' && this.#routes.get(route_id)?.takes(message) === false)
-        throw new OperatorError('still no rule matches it');
-      return this.inject(route_id, message);
-    }
+    if (sender_id === '') return this.#handTo(route_id, (route) => route.redrive({ ...letter, message }));
     const binding = this.#bindings.get(binding_id);
     const bound = binding?.targets ?? [];
     const senderOf = (id: string): Sender | never[] => this.#destinations.get(id)?.retrying.sender ?? [];
@@ -91,11 +96,22 @@ export class Router {
   }
 
   inject(routeId: string, message: Message): Pending {
-    const route = this.#routes.get(routeId);
-    if (!route) throw new OperatorError(`the config has no route "${routeId}"`);
-    const pending = route.deliver(message, undefined);
-    this.#context.store.hurry();
-    return pending;
+    return this.#handTo(routeId, (route) => route.inject(message));
+  }
+
+  /** At the start of a stop, while everything still runs: sends the open windows of the steps. */
+  async flushSteps(deadline: AbortSignal): Promise<void> {
+    const destinations = [...this.#destinations.values()].filter(({ idle }) => idle);
+    const flushed = this.#steps.flush({ close: false });
+    if (!flushed) return;
+    const limit = AbortSignal.any([deadline, AbortSignal.timeout(LAST_SEND_MS)]);
+    await settledOrAborted(flushed, limit);
+    while (!limit.aborted && destinations.some(({ idle, retrying }) => !idle && !retrying.outage)) await sleep(10);
+  }
+
+  /** Once the receivers have stopped: sends or stores what the steps have taken in since. */
+  closeSteps(deadline: AbortSignal): Promise<void> {
+    return settledOrAborted(this.#steps.flush({ close: true }), deadline);
   }
 
   /** Throws unless each receiver's messages are moving, or waiting for a known reason, and its rules still run. */
@@ -109,6 +125,7 @@ export class Router {
   /** From now on nothing waits for a sender that is down or a store that is full. */
   beginStopping(): void {
     for (const inlet of this.#inlets.values()) inlet.close();
+    this.#steps.abandon();
     for (const { retrying } of this.#destinations.values()) retrying.beginStopping();
   }
 
@@ -122,6 +139,14 @@ export class Router {
 
   close(): void {
     for (const { retrying } of this.#destinations.values()) retrying.close();
+  }
+
+  #handTo(routeId: string, hand: (route: Route) => Pending): Pending {
+    const route = this.#routes.get(routeId);
+    if (!route) throw new OperatorError(`the config has no route "${routeId}"`);
+    const pending = hand(route);
+    this.#context.store.hurry();
+    return pending;
   }
 
   #destinationFor(senderId: string): Destination {
@@ -166,6 +191,7 @@ export class Router {
         new Route(route, {
           ...this.#context,
           metrics,
+          steps: this.#steps.of(route.id),
           destination: (id) => this.#destinationFor(id),
         }),
       );
