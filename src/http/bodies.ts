@@ -1,15 +1,42 @@
+import { unzipSync } from 'node:zlib';
+import { describeError } from '../core/errors.ts';
 import { HttpError } from './endpoint.ts';
 import type { Exchange, ExchangeWatcher, RequestHead } from './engine.ts';
 
 const MAX_BYTES_IN_PROGRESS = 32 * 1024 * 1024;
-const SILENCE_MS = 10_000;
+export const SILENCE_MS = 10_000;
 const CHECK_MS = 1000;
 const NO_BYTES = Buffer.alloc(0);
 
 type Done = (body: Buffer | HttpError) => void;
 
-const tooLarge = (limit: number): HttpError =>
+export const tooLarge = (limit: number): HttpError =>
   new HttpError(413, `the body is larger than the limit of ${limit} bytes`);
+
+export const stoppedArriving = (): HttpError => new HttpError(408, 'the body stopped arriving');
+
+/** Some clients put their character set in this header. */
+export const isPlainEncoding = (encoding: string | undefined): boolean => /^(identity|utf-?8|)$/i.test(encoding ?? '');
+
+function isCompressed(encoding: string | undefined): boolean {
+  if (encoding === undefined || isPlainEncoding(encoding)) return false;
+  if (/^(gzip|x-gzip|deflate)$/i.test(encoding)) return true;
+  throw new HttpError(415, 'Content-Encoding must be gzip or deflate, or absent', {
+    'Accept-Encoding': 'gzip, deflate',
+  });
+}
+
+/** In the caller's turn, so that pipelined requests keep their order. */
+function unpacked(body: Buffer, limit: number): Buffer | HttpError {
+  try {
+    const bytes = body.length === 0 ? body : unzipSync(body, { maxOutputLength: limit });
+    // A short result lies in a buffer of 16 KiB, all of which a waiting message would keep.
+    return bytes.length < bytes.buffer.byteLength / 2 ? Buffer.from(bytes) : bytes;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') return tooLarge(limit);
+    return new HttpError(400, `the body is not what its Content-Encoding says: ${describeError(error)}`);
+  }
+}
 
 /** What the bodies that are still arriving share. */
 interface Progress {
@@ -86,14 +113,14 @@ export class Bodies {
   /** One for all, since most bodies arrive with their heads and a timer each would cost more than reading them. */
   #timer: NodeJS.Timeout | undefined;
 
-  /** Calls `done` once, unless the peer leaves first. */
+  /** Calls `done` once, unless the peer leaves first. Throws if the head alone shows that the body cannot be taken. */
   read(head: RequestHead, exchange: Exchange, limit: number, done: Done): void {
     const declared = Number(head.headers['content-length']);
-    if (declared > limit) {
-      done(tooLarge(limit));
-      return;
-    }
-    const body = new Body(this.#progress, declared, limit, done);
+    if (declared > limit) throw tooLarge(limit);
+    const arrived: Done = isCompressed(head.headers['content-encoding'])
+      ? (body) => done(body instanceof HttpError ? body : unpacked(body, limit))
+      : done;
+    const body = new Body(this.#progress, declared, limit, arrived);
     this.#timer ??= setInterval(() => this.#endSilent(), CHECK_MS).unref();
     exchange.watcher = body;
     exchange.readBody((chunk, last) => body.take(chunk, last));
@@ -103,7 +130,7 @@ export class Bodies {
     const { bodies } = this.#progress;
     for (const body of bodies) {
       body.silentMs += CHECK_MS;
-      if (body.silentMs > SILENCE_MS) body.finish(new HttpError(408, 'the body stopped arriving'));
+      if (body.silentMs > SILENCE_MS) body.finish(stoppedArriving());
     }
     if (bodies.size > 0) return;
     clearInterval(this.#timer);

@@ -27,6 +27,9 @@ export const httpSchema = z
     listen: address()
       .prefault(':8080')
       .describe('Serves streams, the console and the API. With no host: `$EDGEBRIDGE_DEFAULT_HOST`, else 127.0.0.1.'),
+    stream_listen: address()
+      .optional()
+      .describe('A faster listener for dashboards alone: streams, client.js and wall displays. Absent: there is none.'),
     admin_addr: address()
       .optional()
       .describe('A listener that serves every path. `listen` then leaves out the admin API, unless the two are equal.'),
@@ -43,7 +46,9 @@ export const httpSchema = z
     tls_key_file: z.string().optional().describe('PEM private key of `tls_cert_file`.'),
     engine: choice('auto', 'uws', 'node')
       .prefault('auto')
-      .describe('`auto` is uWebSockets.js where it has a native binary and TLS is off, otherwise Node.'),
+      .describe(
+        '`auto` is Node for `listen`, and uWebSockets.js for `stream_listen` if it can run. `uws` or `node` sets both.',
+      ),
   })
   .superRefine((http, context) => {
     const problem = (key: string, message: string): void => context.addIssue({ code: 'custom', path: [key], message });

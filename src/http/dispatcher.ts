@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import type { Logger } from 'pino';
 import { StoreFullError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
@@ -9,19 +10,34 @@ import type { Exchange, HeaderValues, RequestHead } from './engine.ts';
 import type { OpenResponse } from './open-response.ts';
 import type { Match } from './path-table.ts';
 import { errorReply, type ReplyTarget, sendReply } from './replies.ts';
+import { Upload } from './upload.ts';
 
 const DEFAULT_MAX_BODY_BYTES = 64 * 1024;
 const MAX_TARGET_BYTES = 32 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 const COMMON_HEADERS = { 'X-Content-Type-Options': 'nosniff' };
+const CLOSE = { Connection: 'close' };
+const CORS_HEADERS = {
+  // Some libraries, such as htmx, always send credentials. The console's cookie still counts only from our own pages.
+  'Access-Control-Allow-Credentials': 'true',
+  'Access-Control-Expose-Headers': 'Retry-After, X-Main-Port',
+  Vary: 'Origin',
+};
 const PREFLIGHT_HEADERS = {
   'Access-Control-Allow-Headers':
-    'Authorization, Cache-Control, Content-Type, Idempotency-Key, Last-Event-ID, X-API-Key',
+    'Authorization, Cache-Control, Content-Encoding, Content-Type, Idempotency-Key, Last-Event-ID, X-API-Key',
   'Access-Control-Max-Age': '600',
 };
 
 const methodsOf = (matches: readonly Match[]): string =>
   [...new Set(matches.map(({ endpoint }) => endpoint.method))].join(', ');
+
+/** What one listener serves. */
+export interface Site {
+  find(path: string): readonly Match[];
+  /** Set on the stream port, which takes no bodies: the port that serves everything. */
+  mainPort(): number | undefined;
+}
 
 class IncomingRequest implements Request {
   readonly method: string;
@@ -30,25 +46,18 @@ class IncomingRequest implements Request {
   readonly query: URLSearchParams;
   readonly secure: boolean;
   readonly caller: Caller;
-  readonly body: Buffer;
   readonly header: Request['header'];
+  body: Buffer = NO_BYTES;
+  streamed: Readable | undefined;
   readonly #exchange: Exchange;
 
-  constructor(
-    head: RequestHead,
-    exchange: Exchange,
-    match: Match,
-    query: URLSearchParams,
-    caller: Caller,
-    body: Buffer,
-  ) {
+  constructor(head: RequestHead, exchange: Exchange, match: Match, query: URLSearchParams, caller: Caller) {
     this.method = match.endpoint.method;
     this.path = head.path;
     this.params = match.params;
     this.query = query;
     this.secure = head.secure;
     this.caller = caller;
-    this.body = body;
     this.header = (name) => head.headers[name];
     this.#exchange = exchange;
   }
@@ -56,7 +65,22 @@ class IncomingRequest implements Request {
   get remoteAddress(): string {
     return this.#exchange.remoteAddress;
   }
+
+  get upload(): Readable {
+    return this.streamed ?? Readable.from([this.body]);
+  }
 }
+
+/** Where a body's end is in doubt, so is the start of the next request (RFC 9112, section 6.3). */
+function framingProblem({ headers }: RequestHead): string | undefined {
+  const length = headers['content-length'];
+  if (length === undefined) return undefined;
+  if (!/^\d+$/.test(length)) return 'Content-Length must be one number';
+  return headers['transfer-encoding'] === undefined ? undefined : 'give Content-Length or Transfer-Encoding, not both';
+}
+
+const hasBody = ({ headers }: RequestHead): boolean =>
+  Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
 
 /** Takes a request from an engine through the access rules to its endpoint, and the reply back. */
 export class Dispatcher {
@@ -77,25 +101,37 @@ export class Dispatcher {
     this.#denied = metrics.counter('http_denied_total', 'HTTP requests refused for their key, Origin or Host.');
   }
 
-  dispatch(head: RequestHead, exchange: Exchange, find: (path: string) => readonly Match[]): void {
+  dispatch(head: RequestHead, exchange: Exchange, site: Site): void {
     this.#requests.value++;
-    const to: ReplyTarget = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head) };
+    const mainPort = site.mainPort();
+    const to: ReplyTarget = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head, mainPort) };
+    const problem = framingProblem(head);
+    if (problem) {
+      // While this request is unanswered, uWS closes the connection rather than read another from it.
+      setImmediate(() => this.#fail(new HttpError(400, problem, CLOSE), head, to));
+      return;
+    }
     try {
       if (head.path.length + head.query.length > MAX_TARGET_BYTES) {
         throw new HttpError(414, `the URL is longer than the limit of ${MAX_TARGET_BYTES} bytes`);
       }
-      this.#route(head, find(head.path), to);
+      const matches = site.find(head.path);
+      if (mainPort !== undefined && (matches.length === 0 || hasBody(head))) {
+        const cause = `this port serves only what dashboards read, and takes no body; all else is on port ${mainPort}`;
+        throw new HttpError(matches.length === 0 ? 404 : 405, cause, hasBody(head) ? CLOSE : {});
+      }
+      this.#route(head, matches, to);
     } catch (error) {
       this.#fail(error, head, to);
     }
   }
 
-  #headersFor({ headers: { origin } }: RequestHead): HeaderValues {
+  #headersFor({ headers: { origin } }: RequestHead, mainPort: number | undefined): HeaderValues {
+    const common = mainPort === undefined ? COMMON_HEADERS : { ...COMMON_HEADERS, 'X-Main-Port': String(mainPort) };
     const origins = this.#access.http?.cors_origins;
-    if (!origins?.length) return COMMON_HEADERS;
-    if (origin === undefined || !origins.includes(origin)) return { ...COMMON_HEADERS, Vary: 'Origin' };
-    const cors = { 'Access-Control-Allow-Origin': origin, 'Access-Control-Expose-Headers': 'Retry-After' };
-    return { ...COMMON_HEADERS, ...cors, Vary: 'Origin' };
+    if (!origins?.length) return common;
+    if (origin === undefined || !origins.includes(origin)) return { ...common, Vary: 'Origin' };
+    return { ...common, ...CORS_HEADERS, 'Access-Control-Allow-Origin': origin };
   }
 
   #route(head: RequestHead, matches: readonly Match[], to: ReplyTarget): void {
@@ -117,29 +153,38 @@ export class Dispatcher {
     const refusal = caller.refusal(endpoint.access);
     if (refusal) throw refusal;
 
-    const answer = (body: Buffer | HttpError): void => {
+    const request = new IncomingRequest(head, to.exchange, match, query, caller);
+    const limit = endpoint.maxBodyBytes ?? DEFAULT_MAX_BODY_BYTES;
+    if (endpoint.streamsBody) request.streamed = new Upload(head, to.exchange, limit);
+    if (endpoint.streamsBody || method === 'GET') {
+      this.#answer(endpoint, request, head, to);
+      return;
+    }
+    this.#bodies.read(head, to.exchange, limit, (body) => {
       if (body instanceof HttpError) this.#fail(body, head, to);
-      else this.#answer(endpoint, new IncomingRequest(head, to.exchange, match, query, caller, body), head, to);
-    };
-    if (method === 'GET') answer(NO_BYTES);
-    else this.#bodies.read(head, to.exchange, endpoint.maxBodyBytes ?? DEFAULT_MAX_BODY_BYTES, answer);
+      else this.#answer(endpoint, Object.assign(request, { body }), head, to);
+    });
   }
 
-  #answer(endpoint: Endpoint, request: Request, head: RequestHead, to: ReplyTarget): void {
+  #answer(endpoint: Endpoint, request: IncomingRequest, head: RequestHead, to: ReplyTarget): void {
     try {
       const reply = endpoint.handle(request);
-      if (!(reply instanceof Promise)) {
-        sendReply(reply, to, this.responses);
+      if (reply instanceof Promise) {
+        const answered: Promise<void> = reply
+          .then((late) => sendReply(late, to, this.responses))
+          .catch((error: unknown) => this.#fail(error, head, to))
+          .finally(() => {
+            this.unanswered.delete(answered);
+            request.streamed?.destroy();
+          });
+        this.unanswered.add(answered);
         return;
       }
-      const answered: Promise<void> = reply
-        .then((late) => sendReply(late, to, this.responses))
-        .catch((error: unknown) => this.#fail(error, head, to))
-        .finally(() => this.unanswered.delete(answered));
-      this.unanswered.add(answered);
+      sendReply(reply, to, this.responses);
     } catch (error) {
       this.#fail(error, head, to);
     }
+    request.streamed?.destroy();
   }
 
   /** Logs the path and never the query, which may hold a key. */

@@ -26,7 +26,13 @@ export interface Request {
   /** Whether it came over TLS. */
   readonly secure: boolean;
   readonly caller: Caller;
+  /** Unpacked, if it came with a Content-Encoding. Empty for an endpoint with `streamsBody`. */
   readonly body: Buffer;
+  /**
+   * For an endpoint with `streamsBody`: the body as it arrives. It fails with an HttpError if the body is too large,
+   * stops arriving or is cut short, so one that ends is whole. What is unread when the reply leaves is thrown away.
+   */
+  readonly upload: Readable;
   /** The name is in lower case. */
   header(name: string): string | undefined;
 }
@@ -68,6 +74,10 @@ export interface Endpoint {
   readonly schemas?: LazySchemas;
   /** A larger body is refused with 413. The default is 64 KiB. */
   readonly maxBodyBytes?: number;
+  /** The handler is called before the body has arrived, and reads it from `request.upload`. */
+  readonly streamsBody?: boolean;
+  /** Dashboards or wall displays need it, so `http.stream_listen` serves it too. That port takes no request body. */
+  readonly dashboard?: boolean;
   /** Gives way to another endpoint with the same method and path, instead of clashing with it. */
   readonly yields?: boolean;
   handle(request: Request): Reply | Promise<Reply>;

@@ -33,7 +33,9 @@ export interface Exchange {
   readonly remoteAddress: string;
   /** Call it before the handler returns. A chunk is valid only during the callback. */
   readBody(take: (chunk: Buffer, last: boolean) => void): void;
-  /** The whole response. With no body, it has no Content-Length either. */
+  /** Stops or resumes the calls of `take`, but for what has already been read. */
+  pauseBody(paused: boolean): void;
+  /** The whole response. With no body, it has no Content-Length either. `Connection: close` is obeyed. */
   respond(status: number, headers: HeaderValues, body?: string | Buffer): void;
   /** The head of a response whose body follows by `write`. It may not leave before the first of those. */
   begin(status: number, headers: HeaderValues): void;

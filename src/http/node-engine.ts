@@ -1,10 +1,16 @@
 import { once } from 'node:events';
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import {
+  createServer as createHttpServer,
+  type IncomingMessage,
+  type OutgoingHttpHeaders,
+  type ServerResponse,
+} from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import type { Writable } from 'node:stream';
 import type { Address } from '../core/address.ts';
 import { ignore } from '../core/waiting.ts';
+import { acceptBareLineFeeds } from './bare-line-feeds.ts';
 import type {
   Certificate,
   Engine,
@@ -21,10 +27,14 @@ type NodeRequest = IncomingMessage | Http2ServerRequest;
 type NodeResponse = ServerResponse | Http2ServerResponse;
 
 const NO_BYTES = Buffer.alloc(0);
+/** Node's own 5 minutes are too few for a system update over a poor link. */
+const LONGEST_REQUEST_MS = 4 * 3_600_000;
+/** Proxies write the scheme and host before the path (RFC 9112, section 3.2.2), and so do some modems. */
+const SCHEME_AND_HOST = /^https?:\/\/[^/?]*\/?/i;
 /** Small devices leave out Host even under HTTP/1.1. */
-const HTTP1_OPTIONS = { maxHeaderSize: MAX_HEAD_BYTES, requireHostHeader: false };
+const HTTP1_OPTIONS = { maxHeaderSize: MAX_HEAD_BYTES, requireHostHeader: false, requestTimeout: LONGEST_REQUEST_MS };
 const MAX_HTTP2_STREAMS = 256;
-/** Past this Node refuses a connection's new streams. Outlets keep what frozen ones hold well below it. */
+/** Past this Node refuses a connection's new streams. `writeLimit` keeps what frozen ones hold well below it. */
 const MAX_SESSION_MEGABYTES = 64;
 const HANDSHAKE_MS = 10_000;
 const IDLE_SESSION_MS = 120_000;
@@ -68,12 +78,15 @@ class NodeExchange implements Exchange {
   watcher: ExchangeWatcher | undefined;
   readonly #request: NodeRequest;
   readonly #response: NodeResponse;
+  readonly #awaitsContinue: boolean;
   readonly #drained = (): void => this.watcher?.writable();
   /** Set while a chunked HTTP/1.1 body is being written. */
   #socket: Socket | undefined;
   #remoteAddress: string | undefined;
 
-  constructor(request: NodeRequest, response: NodeResponse) {
+  /** A client that sent `Expect: 100-continue` is asked for its body only once the request has been admitted. */
+  constructor(request: NodeRequest, response: NodeResponse, awaitsContinue: boolean) {
+    this.#awaitsContinue = awaitsContinue;
     this.#request = request;
     this.#response = response;
     response.on('error', ignore);
@@ -86,16 +99,24 @@ class NodeExchange implements Exchange {
   }
 
   readBody(take: (chunk: Buffer, last: boolean) => void): void {
+    if (this.#awaitsContinue) this.#response.writeContinue();
     this.#request.on('data', (chunk: Buffer) => take(chunk, false));
     // HTTP/2 also ends the body of a request that was reset half way.
     this.#request.on('end', () => this.#request.aborted || take(NO_BYTES, true));
   }
 
+  pauseBody(paused: boolean): void {
+    if (paused && !this.over) this.#request.pause();
+    else this.#request.resume();
+  }
+
   respond(status: number, headers: HeaderValues, body?: string | Buffer): void {
     if (this.over) return;
     this.over = true;
-    const length = body === undefined ? {} : { 'Content-Length': Buffer.byteLength(body) };
-    this.#response.writeHead(status, { ...headers, ...length });
+    const all: OutgoingHttpHeaders = { ...headers };
+    if (body !== undefined) all['Content-Length'] = Buffer.byteLength(body);
+    if (this.#request.httpVersionMajor > 1) delete all.Connection;
+    this.#response.writeHead(status, all);
     this.#response.end(body ?? NO_BYTES);
     this.#request.resume();
   }
@@ -141,7 +162,8 @@ class NodeExchange implements Exchange {
 }
 
 function readHead(request: NodeRequest, secure: boolean): RequestHead {
-  const target = request.url ?? '/';
+  const { url = '/' } = request;
+  const target = url.startsWith('/') ? url : url.replace(SCHEME_AND_HOST, '/');
   const mark = target.includes('?') ? target.indexOf('?') : target.length;
   const headers = request.headers as Record<string, string | undefined>;
   headers.host ??= headers[':authority'];
@@ -155,10 +177,13 @@ function readHead(request: NodeRequest, secure: boolean): RequestHead {
 }
 
 async function createServer(handler: Handler, certificate: Certificate | undefined): Promise<Server> {
-  const serve = (request: NodeRequest, response: NodeResponse): void =>
-    handler(readHead(request, certificate !== undefined), new NodeExchange(request, response));
-  if (!certificate) return (await import('node:http')).createServer(HTTP1_OPTIONS, serve);
+  const serve = (request: NodeRequest, response: NodeResponse, awaitsContinue = false): void =>
+    handler(readHead(request, certificate !== undefined), new NodeExchange(request, response, awaitsContinue));
+  const server = certificate ? await secureServer(certificate) : acceptBareLineFeeds(createHttpServer(HTTP1_OPTIONS));
+  return server.on('request', serve).on('checkContinue', (request, response) => serve(request, response, true));
+}
 
+async function secureServer(certificate: Certificate): Promise<Server> {
   const { createSecureServer } = await import('node:http2');
   const settings = { maxConcurrentStreams: MAX_HTTP2_STREAMS };
   const options = {
@@ -169,7 +194,8 @@ async function createServer(handler: Handler, certificate: Certificate | undefin
     settings,
     maxSessionMemory: MAX_SESSION_MEGABYTES,
   };
-  return createSecureServer(options, serve).on('session', (session) => {
+  // The HTTP/1.1 half of this server takes its settings from these properties, and from no option.
+  return Object.assign(createSecureServer(options), HTTP1_OPTIONS).on('session', (session) => {
     // Closing waits for open streams, so this ends only sessions that nobody uses.
     session.setTimeout(IDLE_SESSION_MS, () => session.close());
   });

@@ -22,7 +22,8 @@ export function isHostAllowed(http: HttpConfig, host: string | undefined): boole
     .replace(/\.?(:\d*)?$/, '')
     .replace(/^\[(.*)\]$/, '$1');
   if (name === 'localhost' || isIP(name) || name.endsWith('.localhost')) return true;
-  if (http.allowed_hosts.includes(name) || name === http.listen.host.toLowerCase()) return name !== '';
+  const listensAs = [http.listen, http.stream_listen].some((address) => address?.host.toLowerCase() === name);
+  if (listensAs || http.allowed_hosts.includes(name)) return name !== '';
   const own = hostname().toLowerCase();
   return name === own || PRIVATE_DOMAINS.some((domain) => name === own.split('.')[0] + domain);
 }

@@ -42,8 +42,11 @@ async function readCertificate({ http, configDir }: HttpSetup): Promise<Certific
   }
 }
 
-function chooseEngine(http: HttpConfig): Engine {
-  if (http.engine === 'node' || http.tls_cert_file) return nodeEngine;
+/** uWS is the faster for streams, but it answers only what browsers send: no HTTP/1.0, for one. */
+function chooseEngine(http: HttpConfig, listener: ListenerName): Engine {
+  const wantsUws =
+    listener === 'http.stream_listen' ? http.engine !== 'node' : listener === 'http.listen' && http.engine === 'uws';
+  if (!wantsUws || http.tls_cert_file) return nodeEngine;
   const uws = loadUws();
   if (uws) return uwsEngine(uws);
   if (http.engine === 'auto') return nodeEngine;
@@ -53,7 +56,7 @@ function chooseEngine(http: HttpConfig): Engine {
 
 /** The gateway's HTTP listeners and the table of what they serve. */
 export class HttpServer implements Lifecycle<HttpSetup> {
-  /** The engine in use, once a config is committed. */
+  /** The engine of the port that dashboards use, once a config is committed. */
   engine: Engine['name'] | undefined;
   /** Whether the listeners speak TLS. */
   secure = false;
@@ -73,6 +76,11 @@ export class HttpServer implements Lifecycle<HttpSetup> {
   /** Where `http.listen` is bound. */
   get address(): Address | undefined {
     return this.#listeners.get('http.listen')?.address;
+  }
+
+  /** Where dashboards should read: `http.stream_listen`, or else `http.listen`. */
+  get streamAddress(): Address | undefined {
+    return this.#listeners.get('http.stream_listen')?.address ?? this.address;
   }
 
   /** Where the admin API is served. */
@@ -106,11 +114,10 @@ export class HttpServer implements Lifecycle<HttpSetup> {
     const { http } = setup;
     const paths = new PathTable(setup.endpoints);
     const certificate = await readCertificate(setup);
-    const engine = chooseEngine(http);
+    const engine = chooseEngine(http, http.stream_listen ? 'http.stream_listen' : 'http.listen');
     const listeners = await this.#listeners.prepare(
       [...listenerAddresses(http)].map(([name, address]) => {
-        // Probes and proxies often speak HTTP/1.0, which uWS does not. It serves the listener that is for streams.
-        const own = name === 'http.listen' ? engine : nodeEngine;
+        const own = chooseEngine(http, name);
         const variant = certificate ? createHash('sha256').update(certificate.cert).digest('hex') : own.name;
         return { name, address, variant, open: () => this.#open(name, address, own, certificate) };
       }),
@@ -160,10 +167,12 @@ export class HttpServer implements Lifecycle<HttpSetup> {
       const hasAdminListener = this.#listeners.get('http.admin_addr') !== undefined;
       return this.#paths.find(path).filter(({ endpoint }) => isServedBy(listener, endpoint, hasAdminListener));
     };
+    const mainPort = (): number | undefined => (listener === 'http.stream_listen' ? this.address?.port : undefined);
+    const site = { find, mainPort };
     return (head, exchange) => {
       // An EventSource tries again after a lost connection, and never after a 503.
       if (!this.#paths && wantsEventStream(head.headers.accept)) exchange.abort();
-      else this.#dispatcher.dispatch(head, exchange, find);
+      else this.#dispatcher.dispatch(head, exchange, site);
     };
   }
 }

@@ -1,10 +1,10 @@
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
+import { STATUS_CODES } from 'node:http';
 import { createServer } from 'node:net';
 import type { HttpRequest, HttpResponse, TemplatedApp, us_listen_socket } from '@trufflesuite/uws-js-unofficial';
 import type { Address } from '../core/address.ts';
 import type { Engine, Exchange, ExchangeWatcher, Handler, HeaderValues, HttpListener, RequestHead } from './engine.ts';
-import { statusLine } from './status-line.ts';
 import type { Uws } from './uws-binary.ts';
 
 /** Without it uWS sets SO_REUSEPORT, and a second gateway would silently share the port. */
@@ -29,6 +29,7 @@ class UwsExchange implements Exchange {
   watcher: ExchangeWatcher | undefined;
   readonly #response: HttpResponse;
   #remoteAddress: string | undefined;
+  #paused = false;
 
   constructor(response: HttpResponse) {
     this.#response = response;
@@ -47,11 +48,20 @@ class UwsExchange implements Exchange {
     this.#response.onData((chunk, last) => take(Buffer.from(chunk), last));
   }
 
+  pauseBody(paused: boolean): void {
+    if (this.over || paused === this.#paused) return;
+    this.#paused = paused;
+    if (paused) this.#response.pause();
+    else this.#response.resume();
+  }
+
   respond(status: number, headers: HeaderValues, body?: string | Buffer): void {
+    const close = headers.Connection === 'close';
+    this.pauseBody(false);
     this.#finish(() => {
       this.#writeHead(status, headers);
-      if (body === undefined) this.#response.endWithoutBody();
-      else this.#response.end(body);
+      if (body === undefined) this.#response.endWithoutBody(undefined, close);
+      else this.#response.end(body, close);
     });
   }
 
@@ -92,8 +102,9 @@ class UwsExchange implements Exchange {
   }
 
   #writeHead(status: number, headers: HeaderValues): void {
-    this.#response.writeStatus(statusLine(status));
-    for (const name in headers) this.#response.writeHeader(name, headers[name] as string);
+    this.#response.writeStatus(`${status} ${STATUS_CODES[status] ?? ''}`);
+    // uWS writes Connection itself.
+    for (const name in headers) if (name !== 'Connection') this.#response.writeHeader(name, headers[name] as string);
   }
 }
 

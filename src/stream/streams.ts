@@ -49,6 +49,7 @@ export class Streams {
       // Each stream's own key is checked once the request has named it.
       access: 'own',
       yields: true,
+      dashboard: true,
       summary: 'Several streams on one connection, as Server-Sent Events.',
       query: { stream: 'The id of an SSE sender. Repeat it for several.', ...STREAM_QUERY },
       handle: (request) => this.#subscribe(request, request.query.getAll('stream'), true),
@@ -100,6 +101,7 @@ export class Streams {
       access: alsoMultiplexes ? 'own' : access,
       summary: `The stream ${id}, as Server-Sent Events.`,
       query: STREAM_QUERY,
+      dashboard: true,
       handle: (request) => {
         const named = alsoMultiplexes ? request.query.getAll('stream') : [];
         return this.#subscribe(request, named.length > 0 ? named : [id], named.length > 0);

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type IncomingMessage, request } from 'node:http';
+import { connect } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import pino from 'pino';
 import { Metrics } from '../../src/core/metrics.ts';
@@ -48,4 +49,18 @@ export async function call(url: string, { method = 'GET', headers = {}, body = u
   const bytes = await buffer(response);
   const text = bytes.toString();
   return { status: response.statusCode, headers: response.headers, bytes, text, json: () => JSON.parse(text) };
+}
+
+/** Sends these bytes and collects what comes back. */
+export function send(port: number | undefined, text: string) {
+  const socket = connect(port as number, '127.0.0.1')
+    .setNoDelay(true)
+    .on('error', () => {});
+  cleanUp(() => socket.destroy());
+  const peer = { socket, answer: '' };
+  socket.on('data', (chunk) => {
+    peer.answer += chunk;
+  });
+  socket.write(text);
+  return peer;
 }

@@ -1,27 +1,14 @@
 import { readFileSync } from 'node:fs';
-import { connect } from 'node:net';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import type { Endpoint } from '../../src/http/endpoint.ts';
 import type { OpenResponse } from '../../src/http/open-response.ts';
 import { waitFor } from '../support/wait.ts';
-import { call, ENGINES, serve } from './harness.ts';
+import { call, ENGINES, send, serve } from './harness.ts';
 
 const MIB = 1 << 20;
 const common = { access: 'open', summary: '' } as const;
 const upload: Endpoint = { ...common, method: 'POST', path: '/in', maxBodyBytes: MIB, handle: () => ({ body: 'ok' }) };
 const metrics: Endpoint = { ...common, method: 'GET', path: '/metrics', handle: () => ({ body: 'ok' }) };
-
-/** Sends these bytes and collects what comes back. */
-function send(port: number | undefined, text: string) {
-  const socket = connect(port as number, '127.0.0.1').on('error', () => {});
-  onTestFinished(() => void socket.destroy());
-  const peer = { socket, answer: '' };
-  socket.on('data', (chunk) => {
-    peer.answer += chunk;
-  });
-  socket.write(text);
-  return peer;
-}
 
 const startUpload = (port: number) =>
   send(port, `POST /in HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${MIB}\r\n\r\nx`);

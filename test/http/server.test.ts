@@ -40,7 +40,7 @@ const GUARDED = [
 ];
 
 test('uWS runs natively where it has a binary, and its JavaScript imitation is never loaded', async () => {
-  const { server } = await serve('auto', []);
+  const { server } = await serve('auto', [], { stream_listen: '127.0.0.1:0' });
   if (process.versions.node.startsWith('20.')) expect(server.engine).toBe('uws');
   expect(server.engine).toBe(ENGINES[0]);
   const loaded = Object.keys(createRequire(import.meta.url).cache);

@@ -19,6 +19,7 @@ export class Peer implements Exchange {
   #received: Buffer[] = [];
 
   readBody() {}
+  pauseBody() {}
   respond() {}
   begin() {}
   end = () => this.abort();
