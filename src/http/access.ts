@@ -2,7 +2,7 @@ import { timingSafeEqual } from 'node:crypto';
 import type { HttpConfig } from './config.ts';
 import { type Access, type Caller, HttpError } from './endpoint.ts';
 import type { RequestHead } from './engine.ts';
-import { isHostAllowed, isOriginAllowed, isSameOrigin } from './origins.ts';
+import { isHostAllowed, isOriginAllowed, isSameOrigin, linkingOrigin } from './origins.ts';
 
 const MAX_TOKENS = 64;
 
@@ -37,14 +37,15 @@ export class AccessControl {
   /** Nearly every request names the same host. */
   #lastAllowed: { http: HttpConfig; host: string | undefined } | undefined;
 
-  identify({ headers }: RequestHead, query: URLSearchParams): Caller {
-    const { host, origin, 'sec-fetch-site': site = 'none' } = headers;
+  identify({ headers }: RequestHead, query: URLSearchParams, publishesByGet = false): Caller {
+    const { host, 'sec-fetch-site': site = 'none' } = headers;
+    const origin = headers.origin ?? (publishesByGet ? linkingOrigin(headers.referer, site) : undefined);
     const bearer = /^bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1];
     const sameOrigin = origin === undefined ? site === 'none' || site === 'same-origin' : isSameOrigin(origin, host);
     const credentials: Credentials = {
       keys: [headers['x-api-key'], bearer].filter((key) => key !== undefined),
       tokens: query.getAll('token').slice(0, MAX_TOKENS),
-      cookie: sameOrigin ? headers.cookie : undefined,
+      cookie: sameOrigin && !publishesByGet ? headers.cookie : undefined,
     };
     return { refusal: (access) => this.#refusal(access, credentials, origin, host) };
   }

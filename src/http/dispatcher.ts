@@ -23,11 +23,6 @@ const CORS_HEADERS = {
   'Access-Control-Expose-Headers': 'Retry-After, X-Main-Port',
   Vary: 'Origin',
 };
-const PREFLIGHT_HEADERS = {
-  'Access-Control-Allow-Headers':
-    'Authorization, Cache-Control, Content-Encoding, Content-Type, Idempotency-Key, Last-Event-ID, X-API-Key',
-  'Access-Control-Max-Age': '600',
-};
 
 const methodsOf = (matches: readonly Match[]): string =>
   [...new Set(matches.map(({ endpoint }) => endpoint.method))].join(', ');
@@ -137,14 +132,19 @@ export class Dispatcher {
   #route(head: RequestHead, matches: readonly Match[], to: ReplyTarget): void {
     if (matches.length === 0) throw new HttpError(404, 'no such path');
     if (head.method === 'OPTIONS' && 'Access-Control-Allow-Origin' in to.headers) {
-      const headers = { ...PREFLIGHT_HEADERS, 'Access-Control-Allow-Methods': methodsOf(matches) };
+      const headers = {
+        // The origin is trusted, and libraries add headers of their own, such as htmx's HX-Request.
+        'Access-Control-Allow-Headers': head.headers['access-control-request-headers']?.replace(/[^ -~]/g, '') ?? '',
+        'Access-Control-Allow-Methods': methodsOf(matches),
+        'Access-Control-Max-Age': '600',
+      };
       sendReply({ status: 204, headers }, to, this.responses);
       return;
     }
     const query = new URLSearchParams(head.query);
-    const caller = this.#access.identify(head, query);
     const method = to.headOnly ? 'GET' : head.method;
-    const match = matches.find(({ endpoint }) => endpoint.method === method);
+    const match = matches.find(({ endpoint }) => endpoint.method === method && !(to.headOnly && endpoint.publishes));
+    const caller = this.#access.identify(head, query, match?.endpoint.publishes);
     if (!match) {
       const allowed = methodsOf(matches);
       throw caller.refusal('open') ?? new HttpError(405, `this path takes ${allowed}`, { Allow: allowed });

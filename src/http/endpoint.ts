@@ -78,6 +78,8 @@ export interface Endpoint {
   readonly streamsBody?: boolean;
   /** Dashboards or wall displays need it, so `http.stream_listen` serves it too. That port takes no request body. */
   readonly dashboard?: boolean;
+  /** A GET that publishes, for devices that can send nothing else. A link or image on a foreign page must not call it. */
+  readonly publishes?: boolean;
   /** Gives way to another endpoint with the same method and path, instead of clashing with it. */
   readonly yields?: boolean;
   handle(request: Request): Reply | Promise<Reply>;

@@ -27,3 +27,9 @@ export function isHostAllowed(http: HttpConfig, host: string | undefined): boole
   const own = hostname().toLowerCase();
   return name === own || PRIVATE_DOMAINS.some((domain) => name === own.split('.')[0] + domain);
 }
+
+/** A browser sends no Origin with a link or an image, so the page is known only by its Referer and Sec-Fetch-Site. */
+export function linkingOrigin(referer: string | undefined, site: string): string | undefined {
+  if (referer !== undefined && URL.canParse(referer)) return new URL(referer).origin;
+  return site === 'none' || site === 'same-origin' ? undefined : 'null';
+}

@@ -7,6 +7,7 @@ import type { Change, Lifecycle } from '../core/contracts.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { settledOrAborted } from '../core/waiting.ts';
+import { checkCertificates } from '../platform/certificates.ts';
 import { readConfiguredFile } from '../platform/configured-file.ts';
 import { Listeners } from '../platform/listeners.ts';
 import { limitUnsentBytes } from '../platform/unsent-limit.ts';
@@ -34,12 +35,8 @@ async function readCertificate({ http, configDir }: HttpSetup): Promise<Certific
   if (!http.tls_cert_file || !http.tls_key_file) return undefined;
   const cert = await readConfiguredFile('http.tls_cert_file', resolve(configDir, http.tls_cert_file));
   const key = await readConfiguredFile('http.tls_key_file', resolve(configDir, http.tls_key_file));
-  try {
-    (await import('node:tls')).createSecureContext({ cert, key });
-    return { cert, key };
-  } catch (error) {
-    throw new OperatorError(`http: cannot use tls_cert_file and tls_key_file: ${describeError(error)}`);
-  }
+  await checkCertificates({ cert, key }, { cert: 'http.tls_cert_file', key: 'http.tls_key_file' });
+  return { cert, key };
 }
 
 /** uWS is the faster for streams, but it answers only what browsers send: no HTTP/1.0, for one. */

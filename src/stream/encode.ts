@@ -112,6 +112,7 @@ function putJson(target: Buffer, at: number, payload: Buffer): number {
 export function encodeFrame(message: Message, sequence: number, space: FrameSpace): Frame {
   const { id, subject, headers, payload } = message;
   let extras = message.retained ? ',"retained":true' : '';
+  if (message.ageUnknown) extras += ',"age_unknown":true';
   if (headers !== NO_HEADERS && Object.keys(headers).length > 0) extras += `,"headers":${JSON.stringify(headers)}`;
 
   let pieces: string[] | undefined;

@@ -1,6 +1,9 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { createHash, generateKeyPairSync, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import { request } from 'node:http';
+import { get as getSecure } from 'node:https';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { deflateSync, gzipSync } from 'node:zlib';
 import { describe, expect, test, vi } from 'vitest';
@@ -8,6 +11,8 @@ import { deferred } from '../../src/core/waiting.ts';
 import { servesBeyondLoopback } from '../../src/http/addresses.ts';
 import { httpSchema } from '../../src/http/config.ts';
 import type { Endpoint } from '../../src/http/endpoint.ts';
+import { issueCertificate } from '../support/certificates.ts';
+import { scratchDir } from '../support/scratch.ts';
 import { waitFor } from '../support/wait.ts';
 import { ADMIN_KEY, call, ENGINES, send, serve } from './harness.ts';
 
@@ -179,4 +184,21 @@ test('a sender that asks first is refused before it sends its body', async () =>
   expect((await once(outgoing, 'response'))[0].statusCode).toBe(401);
   expect(asked).not.toHaveBeenCalled();
   outgoing.destroy();
+});
+
+test('a reload to an EC certificate with the old RSA key is refused, and TLS takes large cookies', async () => {
+  const directory = scratchDir();
+  const issuer = issueCertificate({ name: 'ca' });
+  const hosts = ['127.0.0.1'];
+  const rsa = issueCertificate({ name: 'a', issuer, hosts, keys: generateKeyPairSync('rsa', { modulusLength: 2048 }) });
+  const files = { tls_cert_file: join(directory, 'cert.pem'), tls_key_file: join(directory, 'key.pem') };
+  writeFileSync(files.tls_cert_file, rsa.cert);
+  writeFileSync(files.tls_key_file, rsa.key);
+  const { server, apply } = await serve('auto', [{ ...ok, dashboard: true }], { ...files, ...BOTH_PORTS });
+  writeFileSync(files.tls_cert_file, issueCertificate({ name: 'b', issuer, hosts }).cert);
+  await expect(apply({})).rejects.toThrow(/http.tls_key_file is not the key.*certificate is EC.*key is RSA/);
+  for (const address of [server.address, server.streamAddress]) {
+    const options = { ...address, path: '/ok', ca: issuer.cert, agent: false, headers: { Cookie: 'c'.repeat(60_000) } };
+    expect((await once(getSecure(options), 'response'))[0].statusCode).toBe(200);
+  }
 });

@@ -20,8 +20,8 @@ async function receiving(written: object = {}, key?: string) {
   const deliver = (message: Message) => (messages.push(message) ? routes.delivery : undefined);
   receiver.start({ deliver, room: () => routes.room } as Inlet);
   const { url, metrics } = await serve('auto', receiver.endpoints);
-  const post = (body: unknown, headers = {}, query = '') =>
-    call(`${url}/transport/http/receivers/in/messages${query}`, { method: 'POST', body, headers });
+  const post = (body: unknown, headers = {}, query = '', method = 'POST') =>
+    call(`${url}/transport/http/receivers/in/messages${query}`, { method, body, headers });
   const requests = () => [...metrics.collect()].find(({ name }) => name === 'http_requests_total')?.value;
   return { receiver, messages, routes, post, requests };
 }
@@ -47,6 +47,10 @@ test.each([
   ['{"subject":"a/#"}', /wildcard/],
   ['{"subject":"a","value":21}', /"value" would be lost/],
   ['{"subject":"a","headers":[]}', /headers must be an object/],
+  ['{"subject":"a","ts":1798880400}', /not seconds/],
+  ['{"subject":"a","ts":"2h"}', /RFC 3339/],
+  ['{"subject":"a","payload":1,"encoding":"text"}', /payload must be a string/],
+  ['{"subject":"a","payload":"a b","encoding":"base64"}', /not base64/],
   ['{"subject":"a",}', /JSON object/],
   ['{"subject":"a","expires_at":"tomorrow"}', /RFC 3339/],
 ])('the envelope %s is refused with its cause', async (body, cause) => {
@@ -166,4 +170,44 @@ test('beyond loopback a receiver needs a key or public: true, and paths cannot c
   await expect(load('127.0.0.1:80', { path: '/in' }, { path: '/in/' })).rejects.toThrow(/"in0" already has the path/);
   for (const path of ['/api/v1/admin/x', '/api/v1/openapi.json', '/api/v1/history/a'])
     await expect(load('127.0.0.1:80', { path })).rejects.toThrow(/own API/);
+});
+
+test("a stream's event, posted as an envelope, keeps its time and its bytes", async () => {
+  const { post, messages } = await receiving();
+  await post(envelope({ ts: 1_798_880_400_123, age_unknown: true, encoding: 'text', payload: 'ON' }));
+  await post(envelope({ ts: '2027-01-02T10:00:00+01:00', encoding: 'base64', payload: '/wA=' }));
+  expect(messages.map(({ receivedAt, ageUnknown, payload }) => [receivedAt, ageUnknown, [...payload]])).toEqual([
+    [1_798_880_400_123, true, [0x4f, 0x4e]],
+    [1_798_880_400_000, false, [0xff, 0]],
+  ]);
+});
+
+test('a form or a query becomes JSON fields, without the key', async () => {
+  const key = 'the-key-of-the-station';
+  const { post, messages } = await receiving({ format: 'form' }, key);
+  await post('tempf=71.20&id=007&mac=12e4&when=2027-01-02+09%3A00&tag=a&tag=-2\r\n', {}, `?token=${key}&site=%22`);
+  await post(undefined, {}, `?subject=shelly/door&token=${key}&state=open&__proto__=1`, 'GET');
+  expect(messages.map(({ subject, payload }) => [subject, payload.toString()])).toEqual([
+    ['in', '{"site":"\\"","tempf":71.20,"id":"007","mac":"12e4","when":"2027-01-02 09:00","tag":["a",-2]}'],
+    ['shelly/door', '{"state":"open","__proto__":1}'],
+  ]);
+  expect((await post(undefined, {}, '?state=open', 'GET')).status).toBe(401);
+  expect((await post('', {}, `?token=${key}`)).status).toBe(400);
+  expect((await post('{"a":1}', {}, `?token=${key}`)).status).toBe(415);
+  expect(messages.length).toBe(2);
+});
+
+test('neither HEAD nor a link on a foreign page publishes to a form receiver', async () => {
+  const { post, messages } = await receiving({ format: 'form' });
+  expect((await post(undefined, {}, '?a=1', 'HEAD')).status).toBe(405);
+  for (const headers of [{ Referer: 'http://foreign.test/page' }, { 'Sec-Fetch-Site': 'cross-site' }]) {
+    expect((await post(undefined, headers, '?a=1', 'GET')).status).toBe(403);
+  }
+  expect(messages).toEqual([]);
+});
+
+test.each(['envelope', 'raw', 'form'])('a %s receiver takes a body that says it is raw', async (format) => {
+  const { post, messages } = await receiving({ format });
+  await post('ON', { 'Content-Type': 'application/vnd.edgebridge.raw' }, '?subject=cmnd/pump');
+  expect(messages.map(({ subject, payload }) => `${subject} ${payload}`)).toEqual(['cmnd/pump ON']);
 });

@@ -152,7 +152,11 @@ describe.each(ENGINES)('the %s engine', (engine) => {
       status: 200,
       headers: { 'access-control-allow-origin': 'http://panel.lan', vary: 'Origin' },
     });
-    expect((await from('http://panel.lan', 'OPTIONS')).headers['access-control-allow-headers']).toContain('X-API-Key');
+    const asking = { Origin: 'http://panel.lan', 'Access-Control-Request-Headers': 'hx-request,x-api-key' };
+    expect((await call(`${url}/echo`, { method: 'OPTIONS', headers: asking })).headers).toMatchObject({
+      'access-control-allow-headers': 'hx-request,x-api-key',
+      'access-control-allow-credentials': 'true',
+    });
     for (const origin of ['http://panel.lan:81', 'http://127.0.0.1:1', 'null']) {
       for (const reply of [await from(origin), await from(origin, 'OPTIONS')]) {
         expect([reply.status, reply.headers['access-control-allow-origin']]).toEqual([403, undefined]);

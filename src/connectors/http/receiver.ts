@@ -6,7 +6,7 @@ import { Message, type MessageInit } from '../../core/message.ts';
 import { ignore, settledOrAborted } from '../../core/waiting.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../../http/endpoint.ts';
 import type { Serving } from '../connector.ts';
-import { checkedSubject, readEnvelope } from './envelope.ts';
+import { readMessage } from './formats.ts';
 import { receiverPath } from './paths.ts';
 import type { HttpReceiverConfig } from './spec.ts';
 
@@ -39,18 +39,17 @@ export class HttpReceiver implements Receiver, Serving {
   constructor(config: HttpReceiverConfig, key: string | undefined, link: Link) {
     this.#config = config;
     this.#link = link;
-    const raw = config.options.format === 'raw';
-    this.endpoints = [
-      {
-        method: 'POST',
-        path: receiverPath(config),
-        access: { key },
-        summary: `Publishes a message to the receiver ${config.id}.`,
-        query: raw ? { subject: "The message's subject. The default is the receiver's id." } : {},
-        maxBodyBytes: config.options.max_body_size,
-        handle: (request) => this.#handle(request),
-      },
-    ];
+    const { format, max_body_size } = config.options;
+    const post: Endpoint = {
+      method: 'POST',
+      path: receiverPath(config),
+      access: { key },
+      summary: `Publishes a message to the receiver ${config.id}.`,
+      query: format === 'envelope' ? {} : { subject: "The message's subject. The default is the receiver's id." },
+      maxBodyBytes: max_body_size,
+      handle: (request) => this.#handle(request),
+    };
+    this.endpoints = format === 'form' ? [post, { ...post, method: 'GET', publishes: true }] : [post];
   }
 
   start(inlet: Inlet): void {
@@ -64,13 +63,10 @@ export class HttpReceiver implements Receiver, Serving {
     if (!retired) await settledOrAborted(Promise.allSettled(this.#deliveries), deadline);
   }
 
-  #handle({ body, query, header }: Request): Reply | Promise<Reply> {
+  #handle(request: Request): Reply | Promise<Reply> {
     const { id, options } = this.#config;
-    const init: MessageInit =
-      options.format === 'raw'
-        ? { subject: checkedSubject(query.get('subject') ?? id), payload: body }
-        : readEnvelope(body);
-    const key = options.dedup_window > 0 ? header('idempotency-key') : undefined;
+    const init = readMessage(request, options.format, id);
+    const key = options.dedup_window > 0 ? request.header('idempotency-key') : undefined;
     if (!key) return this.#answer(this.#deliver(init), ACCEPTED);
 
     if (key.length > MAX_KEY_LENGTH)

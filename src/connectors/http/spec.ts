@@ -21,9 +21,11 @@ const receiverOptions = z.strictObject({
   api_key: apiKey().optional().describe('The key that publishers must give.'),
   credentials_uri: credentialsUri(),
   public: z.boolean().prefault(false).describe('Lets anyone publish with no key on a listener beyond loopback.'),
-  format: choice('envelope', 'raw')
+  format: choice('envelope', 'raw', 'form')
     .prefault('envelope')
-    .describe('`envelope`: JSON with `subject` and `payload`. `raw`: the body is the payload, with `?subject=`.'),
+    .describe(
+      '`envelope`: JSON with `subject` and `payload`. `raw`: the body is the payload. `form`: a form or a query becomes JSON.',
+    ),
   max_body_size: byteSize({ max: 64 * MIB })
     .prefault('1MiB')
     .describe('A larger body is refused with 413.'),
@@ -87,6 +89,15 @@ function checkPathIsFree<Part extends { id: string; transport: string }>(
 
 function checkReceiver(receiver: HttpReceiverConfig, report: Report, config: Surroundings): void {
   checkPathIsFree(receiver, config.receivers as HttpReceiverConfig[], receiverPath, report);
+  const place = receiverPath(receiver).replace(/\/$/, '');
+  const stream =
+    receiver.options.format === 'form' &&
+    (config.senders as SseSenderConfig[]).find(
+      (sender) => sender.transport === 'http' && senderPath(sender).replace(/\/$/, '') === place,
+    );
+  if (stream) {
+    report(['options', 'path'], `a form receiver also answers GET, so it cannot share its path with "${stream.id}"`);
+  }
   const { api_key, credentials_uri, public: open } = receiver.options;
   if (api_key || credentials_uri || open || !servesBeyondLoopback(config.http)) return;
   report(

@@ -28,6 +28,8 @@ export interface StreamMessage<Payload = unknown> {
   /** Present when the payload was not JSON, and is therefore a string. */
   encoding?: 'text' | 'base64';
   retained?: true;
+  /** It had waited at an outside broker, so it may be older than `ts`. */
+  age_unknown?: true;
   headers?: Record<string, string>;
   /** True for a value from before the subscription or a gap: a state to show, not an event to act on. */
   snapshot: boolean;

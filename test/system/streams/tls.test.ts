@@ -18,7 +18,7 @@ test('a reload turns TLS on in place, and over HTTP/2 a frozen stream harms no o
     hubConfig({ http: { listen, tls_cert_file: serverCert, tls_key_file }, sender: { write_timeout: '200ms' } });
   const gateway = await startGateway(hubConfig({ http: { listen } }));
   const plain = await openStream(`${gateway.url}/hub`);
-  await expect(gateway.reload(withKey(clientKey))).rejects.toThrow(/cannot use tls_cert_file/);
+  await expect(gateway.reload(withKey(clientKey))).rejects.toThrow(/tls_key_file is not the key of the certificate/);
   expect(plain.closed).toBe(false);
   await gateway.reload(withKey(serverKey));
   await waitFor(() => plain.closed);
