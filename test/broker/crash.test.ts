@@ -1,51 +1,8 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { FlushPacer } from '../../src/core/flush-pacer.ts';
-import { Message } from '../../src/core/message.ts';
-import { NO_PROPERTIES } from '../../src/protocol/mqtt/properties.ts';
+import { expect, test } from 'vitest';
 import { persistent, startBroker, until } from './support.ts';
 
 const RETAIN = { retain: true };
 const offline = (topic, more = {}) => ({ will: { topic, payload: 'offline', qos: 1, retain: true, ...more } });
-
-function stopClocks() {
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
-  onTestFinished(() => void vi.useRealTimers());
-}
-
-test('changes to retained topics wait a second for one flush, or go with any other write, and are acknowledged after it', async () => {
-  stopClocks();
-  const { broker, store } = await startBroker();
-  const retain = (subject, text) =>
-    broker.publish(new Message({ subject, payload: Buffer.from(text), qos: 1, retained: true }), NO_PROPERTIES);
-  const first = [retain('a', 'first'), retain('b', 'first')];
-  await Promise.all([...first, store.settle()]);
-  const flushesAfter = async (milliseconds, writes) => {
-    const before = store.status().flushes;
-    vi.advanceTimersByTime(milliseconds);
-    await Promise.all(writes);
-    return store.status().flushes - before;
-  };
-  const early = retain('a', '1');
-  vi.advanceTimersByTime(900);
-  await nextTurn();
-  expect(await flushesAfter(100, [early, retain('b', '1')])).toBe(1);
-  expect(await flushesAfter(110, [retain('a', '2'), retain('new', 'x')])).toBe(1);
-});
-
-test('a device that publishes every 10 s hurries the store only the first time', () => {
-  stopClocks();
-  const hurry = vi.fn();
-  const pacer = new FlushPacer(hurry);
-  for (let n = 0; n < 30; n++) {
-    const wait = 30 + ((n * 377) % 970);
-    pacer.arrived();
-    vi.advanceTimersByTime(wait);
-    pacer.acknowledged();
-    vi.advanceTimersByTime(10_000 - wait);
-  }
-  expect(hurry.mock.calls.length).toBeLessThanOrEqual(1);
-});
 
 test('a crash sends the wills of the clients that were connected, once', async () => {
   const running = await startBroker();

@@ -6,15 +6,19 @@ beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
 /** Simulated time, and a disk whose flush takes 2 ms. */
-function simulation(patient = false) {
-  const counts = { flushes: 0, acknowledged: 0 };
+function simulation() {
+  const counts = { flushes: 0, acknowledged: 0, longestWait: 0 };
   const write = () => new Promise((resolve) => setTimeout(resolve, 2)).then(() => void counts.flushes++);
   const committer = new Committer({ refusal: () => undefined, write });
   const participant = { stage: (writes) => writes.put(Buffer.of(1), Buffer.of(1)) ?? (() => {}) };
   const publisher = (onAcknowledged = () => {}) => {
-    const release = () => ++counts.acknowledged && onAcknowledged();
+    const release = (sentAt) => {
+      counts.acknowledged++;
+      counts.longestWait = Math.max(counts.longestWait, performance.now() - sentAt);
+      onAcknowledged();
+    };
     const acknowledger = new Acknowledger(release, () => committer.hurry());
-    return () => acknowledger.push(undefined, committer.enlist(participant, 1, patient));
+    return () => acknowledger.push(performance.now(), committer.enlist(participant, 1));
   };
   return { counts, publisher };
 }
@@ -38,26 +42,29 @@ test.each([1, 20])('a publisher that waits with %i outstanding is not held to te
   expect(counts.acknowledged).toBeGreaterThan(1000 * window);
 });
 
-test.each([30, 80, 200])(
-  'retained changes of a publisher that waits, %i ms away, are not held to one a second',
-  async (away) => {
-    const { counts, publisher } = simulation(true);
-    const publish = publisher(() => setTimeout(publish, away));
+test.each([30, 80, 300])(
+  'a publisher that pauses %i ms after each acknowledgement waits one flush at most',
+  async (pause) => {
+    const { counts, publisher } = simulation();
+    setInterval(publisher(), 5);
+    const publish = publisher(() => setTimeout(publish, pause));
     publish();
-    await vi.advanceTimersByTimeAsync(20_000);
-    expect(counts.acknowledged).toBeGreaterThan(18_000 / Math.max(away + 5, 110));
+    await vi.advanceTimersByTimeAsync(10_000);
+    expect(counts.longestWait).toBeLessThan(115);
   },
 );
 
-test.each([1, 20, 200])(
-  '20 retained changes a second from %i steady publishers cost few flushes',
-  async (publishers) => {
-    const { counts, publisher } = simulation(true);
-    for (let n = 0; n < publishers; n++) setTimeout(() => setInterval(publisher(), publishers * 50), n * 50);
-    await vi.advanceTimersByTimeAsync(120_000);
-    expect(counts.flushes).toBeLessThan(240);
-  },
-);
+test('steady publishers cost under twenty flushes a second, even in step with the store', async () => {
+  for (const period of [10, 25, 50, 60, 100, 110, 125, 250, 1000]) {
+    for (const publishers of [1, 10]) {
+      const { counts, publisher } = simulation();
+      for (let n = 0; n < publishers; n++) setTimeout(() => setInterval(publisher(), period), (n * 37) % period);
+      await vi.advanceTimersByTimeAsync(10_000);
+      vi.clearAllTimers();
+      expect(counts.flushes).toBeLessThan(publishers === 1 ? 100 : 200);
+    }
+  }
+});
 
 test('acknowledgements leave in arrival order, each with its own outcome', async () => {
   const released = [];
