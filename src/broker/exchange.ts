@@ -75,6 +75,9 @@ export class Exchange {
     this.#bus = bus;
     this.budget = new SendBudget(() => Math.max(config().max_send_buffer, config().max_client_buffer));
     this.retained = new RetainedMessages(store, () => config().max_retained_size, flushLater);
+    for (const topic of this.retained.discarded) {
+      warnings.warn('discarded', { topic: shorten(topic) }, 'removed a retained message whose topic is invalid');
+    }
     this.wills = new Wills(store, { publish, flushLater, hasSession: (id) => this.sessions.get(id) !== undefined });
     const { audiences, budget, pace } = this;
     const [records, memory] = [new SessionRecords(store), this.#memory];

@@ -1,10 +1,10 @@
-import { createHash, X509Certificate } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { resolve } from 'node:path';
 import type { Address } from '../core/address.ts';
-import { describeError, OperatorError } from '../core/errors.ts';
 import { ignore } from '../core/waiting.ts';
+import { checkCertificates } from '../platform/certificates.ts';
 import { readConfiguredFile } from '../platform/configured-file.ts';
 import type { Listener, WantedListener } from '../platform/listeners.ts';
 import { limitUnsentBytes } from '../platform/unsent-limit.ts';
@@ -36,14 +36,12 @@ async function tlsMaker(tls: BrokerTls, { configDir, handshakeFailed }: StreamLi
   const read = (key: 'cert_file' | 'key_file' | 'client_ca_file'): Promise<string> | undefined =>
     tls[key] ? readConfiguredFile(`broker.tls.${key}`, resolve(configDir, tls[key])) : undefined;
   const material = { cert: await read('cert_file'), key: await read('key_file'), ca: await read('client_ca_file') };
-  const { createSecureContext, createServer: createTlsServer } = await import('node:tls');
-  try {
-    for (const pem of [material.cert, material.ca]) if (pem !== undefined) new X509Certificate(pem);
-    if (!material.key) throw new Error('key_file is empty');
-    createSecureContext(material);
-  } catch (error) {
-    throw new OperatorError(`broker.tls: the certificates or the key cannot be used: ${describeError(error)}`);
-  }
+  await checkCertificates(material, {
+    cert: 'broker.tls.cert_file',
+    key: 'broker.tls.key_file',
+    ca: 'broker.tls.client_ca_file',
+  });
+  const { createServer: createTlsServer } = await import('node:tls');
   return {
     variant: createHash('sha256').update(JSON.stringify(material)).digest('hex'),
     create(accept) {

@@ -1,23 +1,41 @@
-const MAX_TOPIC_BYTES = 65_535;
+const MAX_TEXT_BYTES = 65_535;
+/** Mosquitto hangs up on a deeper topic, and may be a subscriber here or the far end of an uplink. */
+const MAX_TOPIC_LEVELS = 200;
 const MAX_FILTER_LEVELS = 128;
 const SLASH = 0x2f;
 const PLUS = 0x2b;
 const HASH = 0x23;
 const DOLLAR = 0x24;
+const FORBIDDEN = /[\p{Cc}\p{Cs}\p{Noncharacter_Code_Point}]/u;
+const LAST_CONTROL = 0x9f;
 
 const encoder = new TextEncoder();
 
-function textProblem(text: string): string | undefined {
-  if (text === '') return 'it is empty';
-  if (text.includes('\0')) return 'it contains a NUL character';
-  if (text.length * 3 > MAX_TOPIC_BYTES && encoder.encode(text).length > MAX_TOPIC_BYTES) {
-    return `it is longer than ${MAX_TOPIC_BYTES} bytes`;
+/**
+ * Why this cannot be an MQTT string, or undefined if it can. A client may hang up on these characters (MQTT 5, section
+ * 1.5.4), and libmosquitto does: one such retained message would keep it reconnecting for ever.
+ */
+export function mqttTextProblem(text: string): string | undefined {
+  const code = FORBIDDEN.exec(text)?.[0].codePointAt(0);
+  if (code !== undefined) {
+    const kind = code <= LAST_CONTROL ? 'control character' : 'invalid character';
+    return `it contains the ${kind} U+${code.toString(16).toUpperCase().padStart(4, '0')}`;
+  }
+  if (text.length * 3 > MAX_TEXT_BYTES && encoder.encode(text).length > MAX_TEXT_BYTES) {
+    return `it is longer than ${MAX_TEXT_BYTES} bytes`;
   }
   return undefined;
 }
 
+function textProblem(text: string): string | undefined {
+  return text === '' ? 'it is empty' : mqttTextProblem(text);
+}
+
 /** Why a message cannot be published to this MQTT topic, or undefined if it can. */
 export function topicNameProblem(topic: string): string | undefined {
+  if (topic.length >= MAX_TOPIC_LEVELS && topic.split('/').length > MAX_TOPIC_LEVELS) {
+    return `it has more than ${MAX_TOPIC_LEVELS} levels`;
+  }
   return textProblem(topic) ?? (/[+#]/.test(topic) ? 'it contains a wildcard (+ or #)' : undefined);
 }
 

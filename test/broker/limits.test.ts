@@ -124,7 +124,7 @@ const lines = (count) => Array.from({ length: count }, (_, n) => `u${n}:$6$AAAA$
 test.each([
   ['packet bytes', 1088 * 1024, 0x95, (running, n) => published(running, Buffer.alloc(n - 10))],
   ['user properties', 1000, 0x97, (running, n) => published(running, 'x', { properties: properties(n) })],
-  ['topic aliases', 32, 0x94, (running, n) => published(running, 'x', { properties: { topicAlias: n } })],
+  ['topic aliases', 1024, 0x94, (running, n) => published(running, 'x', { properties: { topicAlias: n } })],
   [
     'CONNECT bytes',
     128 * 1024,

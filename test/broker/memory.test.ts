@@ -88,7 +88,7 @@ test('what an absent client left unacknowledged leaves memory', async () => {
   await until(() => expect([backlog.heldAtMost, backlog.count]).toEqual([0, 2]));
 });
 
-test('recycled memory never shows one message in another, whoever is behind', async () => {
+test('large messages reach each subscriber intact, whoever is behind', async () => {
   const { connect } = await startBroker();
   const [quick, paused, narrow] = await times(3, (n) => connect(n === 2 ? { properties: { receiveMaximum: 1 } } : {}));
   const member = await connect({ acknowledges: false });

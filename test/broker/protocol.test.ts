@@ -60,7 +60,7 @@ test('CONNACK advertises what works', async () => {
   const { connack } = await connect({ clientId: '', properties: { sessionExpiryInterval: 0xffffffff } });
   expect(connack.properties).toEqual({
     sharedSubscriptionAvailable: true,
-    topicAliasMaximum: 32,
+    topicAliasMaximum: 1024,
     maximumPacketSize: 1088 * 1024,
     receiveMaximum: 8192,
     sessionExpiryInterval: 3600,
@@ -271,6 +271,8 @@ test.each([
   ['a wildcard in the topic', [0x30, 6, 0, 3, 97, 47, 35, 0], 0x90],
   ['a topic that is not UTF-8', [0x30, 4, 0, 1, 0xff, 0], 0x81],
   ['a topic longer than its packet', [0x30, 3, 0, 9, 97], 0x81],
+  ['a carriage return in the topic', [0x30, 5, 0, 2, 97, 13, 0], 0x90],
+  ['a line feed in a user property', [0x30, 11, 0, 1, 97, 7, 0x26, 0, 1, 97, 0, 1, 10], 0x81],
   ['QoS 3', [0x36, 6, 0, 1, 97, 0, 1, 0], 0x81],
   ['a length of five bytes', [0x30, 255, 255, 255, 255, 1], 0x81],
   ['a subscription identifier in a PUBLISH', [0x30, 6, 0, 1, 97, 2, 0x0b, 1], 0x81],

@@ -1,5 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { SessionRecords } from '../../src/broker/state/session-records.ts';
 import { resumeSteadyClock, steadyNow } from '../../src/core/clock.ts';
+import { Message } from '../../src/core/message.ts';
 import { LmdbDisk } from '../../src/store/lmdb-disk.ts';
 import { persistent, startBroker, until } from './support.ts';
 
@@ -227,4 +229,35 @@ test('while the disk refuses writes, nothing that needs it is acknowledged and t
   const second = await running.restart();
   expect((await second.connect(persistent('new'))).connack.sessionPresent).toBe(true);
   expect((await (await second.connect(persistent('absent'))).received(1))[0].payload.toString()).toBe('taken');
+});
+
+test('what an earlier release stored, and clients would hang up on, is removed at the start', async () => {
+  const running = await startBroker();
+  const absent = await running.connect(persistent('absent'));
+  await absent.subscribe('k/#');
+  await absent.disconnect();
+  const { exchange } = running.broker;
+  const audience = exchange.audiences.of('k/any');
+  const store = (subject, properties = []) => {
+    const message = new Message({ subject, payload: Buffer.from('x'), qos: 1, retained: true });
+    return exchange.publish(message, Buffer.from(properties), audience, undefined);
+  };
+  await Promise.all([
+    store('k/a\r'),
+    store('k/header', [0x26, 0, 1, 97, 0, 1, 13]),
+    store('k/good'),
+    new SessionRecords(running.store).putSubscription('absent', { topic: 'k/\r', qos: 1 }),
+  ]);
+
+  const next = await running.restart();
+  expect(Object.keys(next.retained()).sort()).toEqual(['k/good', 'k/header']);
+  expect(next.logs).toMatchObject([{ topic: 'k/a\r' }]);
+  const back = await next.connect(persistent('absent'));
+  await back.sync();
+  expect(back.messages.map(({ topic, properties }) => [topic, properties])).toEqual([
+    ['k/header', undefined],
+    ['k/good', undefined],
+  ]);
+  expect(next.broker.exchange.sessions.list()).toMatchObject([{ subscriptions: ['k/#'] }]);
+  expect((await next.restart()).logs).toEqual([]);
 });

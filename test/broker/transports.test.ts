@@ -76,7 +76,7 @@ test('an unusable certificate fails the reload, and a new one keeps the connecti
   const { apply, config, dial, files } = await secureBroker();
   const client = await dial('mqtts');
   const mismatched = { ...config, tls: { ...config.tls, key_file: files.clientKey } };
-  await expect(apply(mismatched)).rejects.toThrow('broker.tls: the certificates or the key cannot be used');
+  await expect(apply(mismatched)).rejects.toThrow('broker.tls.key_file is not the key of the certificate');
   const renewed = makeCertificates(scratchDir());
   await apply({ ...config, tls: { cert_file: renewed.serverCert, key_file: renewed.serverKey } });
   await dial('mqtts', { ca: readFileSync(renewed.ca) });

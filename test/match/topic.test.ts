@@ -47,7 +47,7 @@ test.each([
   ['a/#/b', 'last level'],
   ['a#', 'last level'],
   ['a/+b', 'whole level'],
-  ['a\0', 'NUL'],
+  ['a\0', 'control character U+0000'],
   ['a/'.repeat(200), '128 levels'],
   ['é'.repeat(40_000), '65535 bytes'],
 ])('bad filter %# is refused with its cause', (filter, cause) => {
@@ -57,4 +57,20 @@ test.each([
 test('a topic name may have spaces and empty levels, but no wildcard', () => {
   expect(topicNameProblem('/Süd Haus//tür')).toBeUndefined();
   expect(topicNameProblem('a/+')).toContain('wildcard');
+});
+
+test.each([
+  ['k/a\r', 'control character U+000D'],
+  ['\u007f', 'control character U+007F'],
+  ['\u0085', 'control character U+0085'],
+  ['\ufdd0', 'invalid character U+FDD0'],
+  ['\u{1ffff}', 'invalid character U+1FFFF'],
+  ['\ud83d', 'invalid character U+D83D'],
+  ['/'.repeat(200), '200 levels'],
+])('topic %#, which common clients hang up on, is refused', (topic, cause) => {
+  expect(topicNameProblem(topic)).toContain(cause);
+});
+
+test('every other character is allowed', () => {
+  expect(topicNameProblem('\u00a0\ufeff\ufffd/🌡️')).toBeUndefined();
 });

@@ -1,5 +1,6 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import { Refusal } from '../../core/refusal.ts';
+import { SerialQueue } from '../../core/serial-queue.ts';
 import { ignore } from '../../core/waiting.ts';
 import { CHOSEN_ROUNDS, GENERATED_ROUNDS, hashPassword, isWeak, verifyPassword } from './passwords.ts';
 import type { User, Users } from './users.ts';
@@ -26,8 +27,9 @@ export class PasswordChecker {
   readonly #proven = new WeakMap<User, Buffer>();
   readonly #failures = new Map<string, number>();
   #periodEnd = 0;
-  #lastCheck: Promise<unknown> = Promise.resolve();
-  #lastUpgrade: Promise<unknown> = Promise.resolve();
+  readonly #checks = new SerialQueue();
+  /** Apart from the checks, so that no login waits for one. */
+  readonly #upgrades = new SerialQueue();
 
   constructor(users: Users) {
     this.#users = users;
@@ -35,12 +37,7 @@ export class PasswordChecker {
 
   /** Rejects with a Refusal. */
   async check(attempt: Attempt): Promise<User> {
-    const known = this.#recognise(attempt);
-    if (known) return known;
-    const hash = (): Promise<User> | User => this.#recognise(attempt) ?? this.#hash(attempt);
-    const result = this.#lastCheck.then(hash, hash);
-    this.#lastCheck = result;
-    return result;
+    return this.#recognise(attempt) ?? this.#checks.run(() => this.#recognise(attempt) ?? this.#hash(attempt));
   }
 
   #recognise(attempt: Attempt): User | undefined {
@@ -67,10 +64,9 @@ export class PasswordChecker {
     return user;
   }
 
-  /** Has its own queue, so that no login waits for it. */
   #upgrade(user: User, password: Buffer): void {
-    this.#lastUpgrade = this.#lastUpgrade
-      .then(async () => this.#users.strengthen(user, await hashPassword(password, CHOSEN_ROUNDS)))
+    this.#upgrades
+      .run(async () => this.#users.strengthen(user, await hashPassword(password, CHOSEN_ROUNDS)))
       .catch(ignore);
   }
 

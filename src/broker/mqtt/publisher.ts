@@ -21,7 +21,7 @@ export const RECEIVE_MAXIMUM = 8192;
 /** Roughly what the objects and promises around an unacknowledged message take. */
 const HELD_OVERHEAD_BYTES = 900;
 const UNBRAKED_BYTES_PER_SECOND = 8192;
-export const TOPIC_ALIAS_MAXIMUM = 32;
+export const TOPIC_ALIAS_MAXIMUM = 1024;
 const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
 
 /** Settling a delivery is a consumer's right, not a publisher's. */

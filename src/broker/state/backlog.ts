@@ -1,7 +1,8 @@
+import { Brake } from '../../core/brake.ts';
 import type { Pending } from '../../core/contracts.ts';
 import { Fifo } from '../../core/fifo.ts';
+import { topicNameProblem } from '../../match/topic.ts';
 import type { DurableLog } from '../../store/store.ts';
-import { Brake } from './brake.ts';
 import { DELIVERY_BYTES, type Delivery, UNSAVED } from './delivery.ts';
 import { Grace } from './grace.ts';
 import { InFlight } from './in-flight.ts';
@@ -15,7 +16,7 @@ const EVICT_AT_BYTES = 256 * 1024;
 const IN_FLIGHT_BYTES = 2 * 1024 * 1024;
 const STALLED_AFTER_MS = 1000;
 
-export type DropCause = 'backlog_full' | 'expired' | 'too_large';
+export type DropCause = 'backlog_full' | 'bad_topic' | 'expired' | 'too_large';
 
 /** The connection that a backlog sends to. */
 export interface Subscriber {
@@ -202,7 +203,9 @@ export class Backlog {
       for (const delivery of stored.peek(this.#window(subscriber))) {
         if (!this.#maySend(delivery)) return;
         stored.markRead(delivery);
-        this.#send(delivery);
+        // An earlier release may have stored a topic that the client would hang up on.
+        if (topicNameProblem(delivery.topic)) this.#drop(delivery, 'bad_topic');
+        else this.#send(delivery);
       }
     }
     for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {

@@ -48,6 +48,10 @@ export class Delivery implements PublishFlags {
     return typeof this.source === 'string' ? Publication.decode(this.source).publication : this.source;
   }
 
+  get topic(): string {
+    return (this.publication as Publication).message.subject;
+  }
+
   /** It is about to wait. */
   keep(): void {
     if (typeof this.source === 'object') this.source.keep();

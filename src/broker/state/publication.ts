@@ -1,6 +1,6 @@
 import type { Message } from '../../core/message.ts';
 import { type EncodedPacket, type PublishFlags, publishFrame } from '../../protocol/mqtt/encoded-packet.ts';
-import { NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
+import { areReadable, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
 /** Roughly what the objects around a message take. */
@@ -34,7 +34,8 @@ export class Publication {
   static decode<Note>(record: Buffer | string): { publication: Publication; note: Note } {
     const bytes = typeof record === 'string' ? Buffer.from(record, 'latin1') : record;
     const { message, note } = decodeMessage<Note & { properties?: string }>(bytes);
-    const properties = note.properties ? Buffer.from(note.properties, 'base64') : NO_PROPERTIES;
+    const stored = note.properties ? Buffer.from(note.properties, 'base64') : undefined;
+    const properties = stored && areReadable(stored) ? stored : NO_PROPERTIES;
     return { publication: new Publication(message, properties), note };
   }
 

@@ -2,6 +2,7 @@ import { steadyNow } from '../../core/clock.ts';
 import type { Pending } from '../../core/contracts.ts';
 import type { Message, QoS } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
+import { topicNameProblem } from '../../match/topic.ts';
 import type { Store, Table } from '../../store/store.ts';
 import { Publication } from './publication.ts';
 import { TopicIndex } from './topic-index.ts';
@@ -33,6 +34,8 @@ function sameContent({ record, qos, expiresAt }: Retained, message: Message, pro
 /** The last retained message of each topic: all in memory, and in the store by the rules of its QoS. */
 export class RetainedMessages {
   bytes = 0;
+  /** Stored topics that were removed at the start, since subscribers would hang up on them. */
+  readonly discarded: string[] = [];
   readonly #store: Store;
   readonly #table: Table<Buffer>;
   readonly #maxBytes: () => number;
@@ -48,7 +51,12 @@ export class RetainedMessages {
     this.#flushLater = flushLater;
     this.#table = store.table<Buffer>('broker-retained', { encode: (record) => record, decode: (record) => record });
     for (const record of this.#table.values()) {
-      this.#remember(Publication.decode(record).publication.message, record.toString('latin1')).flushed = true;
+      const { message } = Publication.decode(record).publication;
+      if (!topicNameProblem(message.subject)) this.#remember(message, record.toString('latin1')).flushed = true;
+      else {
+        this.discarded.push(message.subject);
+        void this.#table.remove(message.subject);
+      }
     }
   }
 
@@ -69,8 +77,7 @@ export class RetainedMessages {
     const unchanged = previous?.flushed === true && sameContent(previous, message, properties);
     this.#remember(message, record).flushed = unchanged;
     if (unchanged || !message.qos) return this.#writeLater(topic);
-    // Devices retain every reading, so changes to known topics share one flush a second.
-    return this.#write(topic, previous !== undefined);
+    return this.#write(topic);
   }
 
   matching(filter: string): Retained[] {
@@ -151,11 +158,11 @@ export class RetainedMessages {
     return true;
   }
 
-  #write(topic: string, patient = false): Promise<void> {
+  #write(topic: string): Promise<void> {
     this.#unwritten.delete(topic);
     const entry = this.#index.get(topic);
     const record = entry?.record;
-    const written = record ? this.#table.put(topic, Buffer.from(record, 'latin1'), patient) : this.#table.remove(topic);
+    const written = record ? this.#table.put(topic, Buffer.from(record, 'latin1')) : this.#table.remove(topic);
     written.then(
       () => {
         if (entry && entry.record === record) entry.flushed = true;

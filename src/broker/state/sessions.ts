@@ -1,4 +1,5 @@
 import { steadyNow } from '../../core/clock.ts';
+import { topicFilterProblem } from '../../match/topic.ts';
 import type { SessionView } from '../shapes.ts';
 import { Session, type SessionClient, type SessionContext } from './session.ts';
 import { Subscription } from './subscription.ts';
@@ -114,7 +115,8 @@ export class Sessions {
     }
     for (const { client, ...options } of records.subscriptions.values()) {
       const session = this.#byId.get(client);
-      if (session) session.subscribe(Object.assign(new Subscription(session, options), { saved: true }));
+      if (session && !topicFilterProblem(options.topic))
+        session.subscribe(Object.assign(new Subscription(session, options), { saved: true }));
       else void records.removeSubscription(client, options.topic);
     }
     for (const { client, step, packetId } of records.handshakes.values()) {

@@ -1,3 +1,4 @@
+import { SerialQueue } from '../../core/serial-queue.ts';
 import { ignore } from '../../core/waiting.ts';
 
 /** Devices retain every reading, and flash wears out. */
@@ -7,7 +8,7 @@ const DELAY_MS = 30_000;
 export class WriteBehind {
   readonly #flush: () => Promise<void>;
   #timer: NodeJS.Timeout | undefined;
-  #last: Promise<void> = Promise.resolve();
+  readonly #flushes = new SerialQueue();
   #next: Promise<void> | undefined;
   #stopped = false;
 
@@ -21,13 +22,12 @@ export class WriteBehind {
   }
 
   now(): Promise<void> {
-    this.#next ??= this.#last.then(() => {
+    this.#next ??= this.#flushes.run(() => {
       clearTimeout(this.#timer);
       this.#timer = undefined;
       this.#next = undefined;
       return this.#flush().catch(ignore);
     });
-    this.#last = this.#next;
     return this.#next;
   }
 

@@ -158,7 +158,6 @@ export class PacketReader {
         this.#holding ||
         (!here && kept > SMALL_READ_BYTES && sink.reserve?.(kept) === false)
       ) {
-        // Never a loan, which one packet of several could give back.
         const rest = buffer.subarray(start, to);
         this.#unread = [buffer === SHARED ? Buffer.from(rest) : rest];
         return;

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { Refusal } from '../../core/refusal.ts';
-import { topicNameProblem } from '../../match/topic.ts';
+import { mqttTextProblem, topicNameProblem } from '../../match/topic.ts';
 import { type MqttProperties, setOwn } from './message.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
@@ -28,10 +28,12 @@ export function readText(buffer: Buffer, start: number, end: number): string {
   return text;
 }
 
-/** A subscriber has to close its connection on receiving a NUL. A will's properties reach here unchecked. */
+/** A will's properties reach here unchecked, and the parser gives a list for a repeated one. */
 function checkedText(text: unknown): string {
-  if (typeof text === 'string' && !text.includes('\0')) return text;
-  throw malformed('a property is repeated, cut short or contains a NUL character');
+  if (typeof text !== 'string') throw malformed('a property is repeated or cut short');
+  const problem = mqttTextProblem(text);
+  if (problem) throw malformed(`a property is invalid: ${problem}`);
+  return text;
 }
 
 function checkedResponseTopic(topic: string): string {
@@ -76,7 +78,7 @@ export class PublishProperties {
     if (id === USER_PROPERTY) {
       values.userProperties ??= {};
       setOwn(values.userProperties, this.#text(), this.#text());
-    } else if (id === PAYLOAD_FORMAT) values.payloadFormatIndicator = this.#number(1) !== 0;
+    } else if (id === PAYLOAD_FORMAT) values.payloadFormatIndicator = this.#flag();
     else if (id === MESSAGE_EXPIRY) values.messageExpiryInterval = this.#number(4);
     else if (id === TOPIC_ALIAS) values.topicAlias = this.#number(2);
     else if (id === SUBSCRIPTION_IDENTIFIER) values.subscriptionIdentifier = this.#varint();
@@ -99,6 +101,12 @@ export class PublishProperties {
     return this.#block.readUIntBE(this.#skip(bytes), bytes);
   }
 
+  #flag(): boolean {
+    const value = this.#number(1);
+    if (value > 1) throw new Refusal('protocol_error', 'the payload format must be 0 or 1');
+    return value === 1;
+  }
+
   #varint(): number {
     const value = readVarint(this.#block, this.#at, this.#block.length);
     if (value === INCOMPLETE) throw malformed('a property is cut short');
@@ -112,9 +120,19 @@ export class PublishProperties {
     this.#latin1 ??= this.#block.toString('latin1');
     for (let at = start; at < this.#at; at++) {
       const byte = this.#block[at] as number;
-      if (byte === 0 || byte > 0x7f) return checkedText(readText(this.#block, start, this.#at));
+      if (byte < 0x20 || byte > 0x7e) return checkedText(readText(this.#block, start, this.#at));
     }
     return this.#latin1.slice(start, this.#at);
+  }
+}
+
+/** Whether subscribers can read a property block that was stored, perhaps by a release that checked less. */
+export function areReadable(block: Buffer): boolean {
+  try {
+    new PublishProperties(block);
+    return true;
+  } catch {
+    return false;
   }
 }
 

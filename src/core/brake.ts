@@ -1,5 +1,5 @@
-import type { Pending } from '../../core/contracts.ts';
-import { type Deferred, deferred } from '../../core/waiting.ts';
+import type { Pending } from './contracts.ts';
+import { type Deferred, deferred } from './waiting.ts';
 
 const LONGEST_HOLD_MS = 60;
 const BYTES_PER_HOLD = 64 * 1024;
