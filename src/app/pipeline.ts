@@ -5,7 +5,7 @@ import { deadlineIn } from '../core/deadline.ts';
 import type { Message } from '../core/message.ts';
 import type { RedriveResult } from '../core/redrive-result.ts';
 import { ignore } from '../core/waiting.ts';
-import type { PartStatus, PipelineControl } from '../features/services.ts';
+import type { PartStatus, PipelineControl } from '../features/pipeline-control.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import { explain, type RouteExplanation } from '../pipeline/explain.ts';
 import type { RouteConfig, Routing } from '../pipeline/model.ts';

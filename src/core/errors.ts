@@ -16,7 +16,34 @@ export class RejectedError extends Error {
 
 /** A write was refused: a cap is reached, or the disk is full, read-only or failing. */
 export class StoreFullError extends Error {
-  override readonly name = 'StoreFullError';
+  override readonly name: string = 'StoreFullError';
+  /** The config says `on_full: refuse` in so many words, so the message may never be acknowledged. */
+  readonly strict: boolean;
+
+  constructor(message: string, strict = false) {
+    super(message);
+    this.strict = strict;
+  }
+}
+
+export interface NoRoomChoices {
+  /** Waits for room, and then stores the message only where it did not fit. Rejects at a stop, or on `signal`. */
+  retry(signal?: AbortSignal): Promise<void>;
+  /** Records that the message is lost to the stores that had no room. */
+  drop(): void;
+}
+
+/** A message reached everything but a full store. Its source chooses what becomes of that part. */
+export class NoRoomError extends StoreFullError implements NoRoomChoices {
+  override readonly name = 'NoRoomError';
+  readonly retry: NoRoomChoices['retry'];
+  readonly drop: NoRoomChoices['drop'];
+
+  constructor(message: string, { retry, drop }: NoRoomChoices) {
+    super(message);
+    this.retry = retry;
+    this.drop = drop;
+  }
 }
 
 /** Something that the operator can put right. The command line prints the message alone, with no stack. */

@@ -1,4 +1,5 @@
 import type { Pending } from './contracts.ts';
+import { NoRoomError } from './errors.ts';
 
 export interface Deferred<T = void> {
   readonly promise: Promise<T>;
@@ -34,7 +35,27 @@ export function settledOrAborted(work: Promise<unknown> | undefined, deadline: A
 export function both(first: Pending, second: Pending): Pending {
   if (!first || !second || first === second) return first ?? second;
   second.catch(ignore);
-  return first.finally(() => second);
+  return first.then(
+    () => second,
+    (error: unknown) =>
+      second.then(
+        () => Promise.reject(error),
+        (other: unknown) => Promise.reject(oneError(error, other)),
+      ),
+  );
+}
+
+/** Two NoRoomErrors become one that stands for both. Any other error is the graver. */
+function oneError(first: unknown, second: unknown): unknown {
+  if (!(first instanceof NoRoomError)) return first;
+  if (!(second instanceof NoRoomError)) return second;
+  return new NoRoomError(first.message, {
+    retry: (signal) => both(first.retry(signal), second.retry(signal)) as Promise<void>,
+    drop: () => {
+      first.drop();
+      second.drop();
+    },
+  });
 }
 
 export function ignore(): void {}

@@ -9,6 +9,7 @@ import type { DurableLog, Store } from '../store/store.ts';
 import { LogForwarder } from './log-forwarder.ts';
 import type { Policy } from './model.ts';
 import { giveUp, type Outgoing } from './outgoing.ts';
+import { Overflow } from './overflow.ts';
 import { RetryingSender } from './retrying-sender.ts';
 
 export const OUTBOX_PREFIX = 'outbox/';
@@ -30,6 +31,7 @@ export interface DestinationContext {
 export class Destination {
   readonly retrying: RetryingSender;
   readonly metrics: Metrics;
+  readonly overflow: Overflow;
   /** Whether any route of the config uses the outbox. */
   outboxInUse = false;
   readonly #context: DestinationContext;
@@ -46,6 +48,7 @@ export class Destination {
     this.#context = context;
     this.metrics = context.metrics.child({ sender: senderId });
     this.retrying = new RetryingSender(senderId, context.deadLetters, this.metrics);
+    this.overflow = new Overflow(senderId, context.store.table('overflows'));
     this.retrying.onRecovery = () => {
       for (const forwarder of this.#forwarders()) forwarder.wake();
     };

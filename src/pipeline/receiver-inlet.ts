@@ -29,7 +29,7 @@ export class ReceiverInlet implements Inlet {
   #routes: readonly Route[] = [];
   #announced = false;
   #shared = false;
-  #backpressure: StoreBackpressure | undefined;
+  readonly #backpressure = new StoreBackpressure();
   #count = 0;
   #bytes = 0;
   #lastProgress = 0;
@@ -44,7 +44,7 @@ export class ReceiverInlet implements Inlet {
 
   /** Messages are waiting for room in a store. */
   get blocked(): boolean {
-    return this.#backpressure?.occupied ?? false;
+    return this.#backpressure.waits && this.#backpressure.occupied;
   }
 
   get stuck(): boolean {
@@ -56,21 +56,25 @@ export class ReceiverInlet implements Inlet {
     this.#announced = announced;
     this.#routes = routes;
     this.window = Math.min(...routes.map(({ config }) => config.policy.max_in_flight));
-    this.#backpressure = when_full === 'wait' ? (this.#backpressure ?? new StoreBackpressure()) : undefined;
+    this.#backpressure.waits = when_full === 'wait';
     this.#shared = new Set(routes.flatMap(({ destinations }) => [...destinations])).size > 1;
     if (this.#shared) for (const route of routes) route.share();
     this.#offerRoom();
   }
 
   deliver(message: Message): Pending {
+    const { bus } = this.#context;
     this.#received.value++;
     countGarbage(message.payload.length);
-    if (!this.#announced) this.#context.bus.announce(message);
+    if (!this.#announced) bus.announce(message);
+    bus.beginDelivery();
     let pending: Pending;
     for (const route of this.#routes) {
       if (message.via.length === 0 || !message.via.includes(route.config.id))
         pending = both(pending, route.deliver(message, this.#backpressure));
     }
+    const withConsequences = bus.endDelivery(pending);
+    if (withConsequences !== pending) pending = this.#backpressure.adopt(withConsequences);
     return pending && this.#hold(message, pending);
   }
 
@@ -92,9 +96,13 @@ export class ReceiverInlet implements Inlet {
     return this.#room.promise;
   }
 
+  unblocked(): Pending {
+    return this.#backpressure.emptied();
+  }
+
   /** Nothing waits for room in a store any longer. */
   close(): void {
-    this.#backpressure?.close();
+    this.#backpressure.close();
   }
 
   get #full(): boolean {

@@ -1,6 +1,6 @@
 import { backoffDelay } from '../core/backoff.ts';
 import type { Pending, Sender } from '../core/contracts.ts';
-import { describeError, OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
+import { describeError, NoRoomError, OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
 import type { Link } from '../core/link.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
@@ -101,6 +101,7 @@ export class RetryingSender {
   /** From now on nothing waits for an outage to end. */
   beginStopping(): void {
     this.#stopping = true;
+
     this.#sweep();
   }
 
@@ -172,7 +173,8 @@ export class RetryingSender {
       return;
     }
     if (error instanceof StoreFullError) {
-      this.#finish(job, Promise.reject(error));
+      // Sent again from its outbox, it would also reach again all that did have room.
+      this.#finish(job, job.stored && error instanceof NoRoomError ? error.retry() : Promise.reject(error));
     } else if (error instanceof RejectedError) {
       this.#giveUp(job, { category: 'rejected', code: error.code, reason });
     } else if (++job.failures >= policy.max_replay_attempts && job.budgetSpent !== false) {

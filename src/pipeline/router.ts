@@ -138,7 +138,10 @@ export class Router {
   }
 
   close(): void {
-    for (const { retrying } of this.#destinations.values()) retrying.close();
+    for (const { retrying, overflow } of this.#destinations.values()) {
+      retrying.close();
+      overflow.save();
+    }
   }
 
   #handTo(routeId: string, hand: (route: Route) => Pending): Pending {

@@ -1,7 +1,7 @@
 import { VERSION } from '../../core/version.ts';
 import { MONITOR } from '../../http/api-paths.ts';
 import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
-import type { PartStatus } from '../services.ts';
+import type { PartStatus } from '../pipeline-control.ts';
 import { type AdminServices, schemas } from './context.ts';
 import { LoopDelay, registerProcessMetrics } from './process-metrics.ts';
 import { PROMETHEUS_TYPE, renderMetrics } from './prometheus.ts';
