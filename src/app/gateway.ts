@@ -26,6 +26,7 @@ import { Store } from '../store/store.ts';
 import { Streams } from '../stream/streams.ts';
 import { CLOSE_TIMEOUT_MS, OptionalPart } from './optional-part.ts';
 import { Pipeline } from './pipeline.ts';
+import { watchWallClock } from './wall-clock.ts';
 
 /** No card takes this long over one flush. */
 const STUCK_FLUSH_MS = 120_000;
@@ -48,6 +49,7 @@ export class Gateway implements Monitor {
   readonly #broker: OptionalPart<EmbeddedBroker>;
   readonly #features: { name: string; always: boolean; part: OptionalPart<Feature<never>> }[];
   readonly #turns = new SerialQueue();
+  readonly #stopWatchingClock: () => void;
   #stopping = false;
 
   static async open(stateDirectory: string, log: Logger, configControl: ConfigControl): Promise<Gateway> {
@@ -56,6 +58,7 @@ export class Gateway implements Monitor {
   }
 
   private constructor(store: Store, log: Logger, metrics: Metrics, configControl: ConfigControl) {
+    this.#stopWatchingClock = watchWallClock(store, log);
     const bus = new MessageBus();
     const deadLetters = new DeadLetters({ store, log, metrics });
     const common = { log, metrics, bus, store, deadLetters };
@@ -133,6 +136,7 @@ export class Gateway implements Monitor {
 
       const closed = deadlineIn(CLOSE_TIMEOUT_MS);
       for (const part of [this.#pipeline, this.streams, this.http]) await part.stop(closed);
+      this.#stopWatchingClock();
       await this.store.close();
     });
   }
