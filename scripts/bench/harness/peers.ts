@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -9,6 +9,13 @@ import type { Bench } from './bench.ts';
 import { ON_SERVER_CORE } from './processes.ts';
 
 export const NCHAN_PACKAGES = ['nginx', 'libnginx-mod-nchan'];
+export const BROKER_PACKAGES = ['mosquitto', 'nats-server'];
+
+/** Debian's servers lie in /usr/sbin. One that the user has put on the PATH comes first. */
+function findProgram(name: string): string | undefined {
+  const env = { PATH: `${process.env.PATH}:/usr/sbin` };
+  return spawnSync('sh', ['-c', 'command -v "$0"', name], { env, encoding: 'utf8' }).stdout.trim() || undefined;
+}
 
 export interface Peer {
   pid: number;
@@ -38,6 +45,41 @@ export async function startMosquitto(
   const file = join(bench.scratchDir(), 'mosquitto.conf');
   writeFileSync(file, [`listener ${port} 127.0.0.1`, 'allow_anonymous true', 'log_dest none', ...lines, ''].join('\n'));
   return start(bench, ['/usr/sbin/mosquitto', '-c', file], port, prefix);
+}
+
+/** NATS, speaking MQTT. That needs JetStream, through which it passes every message of QoS 1. */
+export async function startNats(bench: Bench): Promise<Peer> {
+  const [port, ownPort] = [await freePort(), await freePort()];
+  const directory = bench.scratchDir();
+  const config = `
+    server_name: bench
+    listen: "127.0.0.1:${ownPort}"
+    log_file: "${directory}/log"
+    jetstream { store_dir: "${directory}" }
+    mqtt { listen: "127.0.0.1:${port}" }`;
+  writeFileSync(join(directory, 'nats.conf'), config);
+  return start(bench, [findProgram('nats-server') ?? 'nats-server', '-c', join(directory, 'nats.conf')], port);
+}
+
+/** FlashMQ on one thread. Debian 12 has no package of it, so this says when there is none, and gives undefined. */
+export async function startFlashMq(bench: Bench, lines: string[] = []): Promise<Peer | undefined> {
+  const program = findProgram('flashmq');
+  if (!program) {
+    console.log('  there is no flashmq on the PATH, so FlashMQ is left out');
+    return undefined;
+  }
+  const port = await freePort();
+  const file = join(bench.scratchDir(), 'flashmq.conf');
+  const listener = ['protocol mqtt', 'inet_protocol ip4', 'inet4_bind_address 127.0.0.1', `port ${port}`];
+  const config = [
+    ...['thread_count 1', 'allow_anonymous true', 'log_level none', 'rlimit_nofile 20000'],
+    // With its default of 1 MiB it drops messages as soon as a reader lags.
+    `client_max_write_buffer_size ${16 << 20}`,
+    ...lines,
+    ...['listen {', ...listener, 'tcp_nodelay true', '}', ''],
+  ];
+  writeFileSync(file, config.join('\n'));
+  return start(bench, [program, '--config-file', file], port);
 }
 
 /** Debian's nginx with Nchan as one process: POST to /pub, read /sub. */

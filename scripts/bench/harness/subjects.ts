@@ -1,6 +1,6 @@
 import { type GatewayProcess, type Loose, shippedConfig } from '../../../test/support/gateway-process.ts';
 import type { Bench } from './bench.ts';
-import { startMosquitto, startNchan } from './peers.ts';
+import { type Peer, startFlashMq, startMosquitto, startNats, startNchan } from './peers.ts';
 import { LOAD_CORE } from './processes.ts';
 import { Publisher, roomSamples, type Sample } from './publisher.ts';
 import { Readers } from './readers.ts';
@@ -63,17 +63,32 @@ export async function nchan(bench: Bench, samples: Sample[] = roomSamples()): Pr
   };
 }
 
-/** Its readers subscribe by plain MQTT at QoS 0, its cheapest path. */
-export async function mosquitto(
-  bench: Bench,
+/** Its readers subscribe by plain MQTT at QoS 0, a broker's cheapest path. */
+export function mqttSubject(
+  name: string,
+  { pid, port }: Peer,
   samples: Sample[] = roomSamples(),
   { protocolVersion = 4, ...publishing }: Publishing = {},
-): Promise<Subject> {
-  const { pid, port } = await startMosquitto(bench);
+): Subject {
   return {
-    name: 'Mosquitto',
+    name,
     pid,
     publisher: () => Publisher.mqtt({ port, protocolVersion }, samples, publishing),
     readers: (count) => Readers.mqtt({ port }, count, 'sensors/temperature/+'),
   };
+}
+
+export async function mosquitto(bench: Bench, samples?: Sample[], publishing?: Publishing): Promise<Subject> {
+  return mqttSubject('Mosquitto', await startMosquitto(bench), samples, publishing);
+}
+
+/** It is fed at QoS 0, since it would store each message of QoS 1. */
+export async function nats(bench: Bench, samples?: Sample[], publishing?: Publishing): Promise<Subject> {
+  return mqttSubject('NATS', await startNats(bench), samples, { ...publishing, qos: 0 });
+}
+
+/** Undefined if it is not installed. */
+export async function flashMq(bench: Bench, samples?: Sample[], publishing?: Publishing): Promise<Subject | undefined> {
+  const peer = await startFlashMq(bench);
+  return peer && mqttSubject('FlashMQ', peer, samples, publishing);
 }
