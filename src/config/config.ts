@@ -15,4 +15,6 @@ export interface Config extends Sections {
   directory: string;
   /** The values to keep out of logs and errors. */
   secrets: string[];
+  /** For each variable or secret file that was left unread, why. */
+  unread: string[];
 }

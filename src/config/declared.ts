@@ -2,6 +2,9 @@
 import type { Path, ReceiverConfig, SenderConfig, SessionConfig, TransportSpec } from '../connectors/spec.ts';
 import type { Binding, RouteConfig, Target } from '../pipeline/model.ts';
 import type { Cap } from '../store/log-cap.ts';
+import type { OutboxOverrides, Stores } from './gobridge/stores.ts';
+import type { Place } from './place.ts';
+import { peek } from './reader.ts';
 
 /** Something that the file declares. It keeps its id when it is invalid, so that one mistake is reported once. */
 export interface Entry<T> {
@@ -11,6 +14,7 @@ export interface Entry<T> {
 }
 
 export interface PartEntry<T> extends Entry<T> {
+  place: Place;
   transport: string | undefined;
   sessionId: string | undefined;
   spec: TransportSpec | undefined;
@@ -18,10 +22,12 @@ export interface PartEntry<T> extends Entry<T> {
   topics: unknown;
 }
 
+export type WrittenSender = SenderConfig & { outbox?: OutboxOverrides | undefined };
+
 export interface Declared {
   sessions: PartEntry<SessionConfig>[];
   receivers: PartEntry<ReceiverConfig>[];
-  senders: PartEntry<SenderConfig>[];
+  senders: PartEntry<WrittenSender>[];
   routes: RouteConfig[];
 }
 
@@ -42,6 +48,19 @@ export function sendersOf(entry: PartEntry<SenderConfig>): SenderConfig[] {
   const sender: SenderConfig = { id, transport, session_id, options, declared_id: id };
   const pieces = value && spec.sender.split?.(options as never);
   return pieces?.map((piece) => ({ ...sender, id: `${id}/${piece.name}`, options: piece.options })) ?? [sender];
+}
+
+/** The filters that a receiver subscribes to, if that is how it chooses messages. */
+export function filtersOf(entry: PartEntry<ReceiverConfig> | undefined): string[] | undefined {
+  return entry?.spec?.receiver?.filtersTopics && receiverOf(entry).topics.map((topic) => String(peek(topic, 'topic')));
+}
+
+export function outboxCap({ value }: PartEntry<WrittenSender>, { outbox }: Stores, max_count: number | undefined): Cap {
+  return {
+    max_bytes: value?.outbox?.max_bytes ?? outbox.options.max_bytes,
+    on_full: value?.outbox?.on_full ?? outbox.options.on_full,
+    max_count,
+  };
 }
 
 /** With `outbox` undefined, remote senders use theirs and the rest are direct. A stream has none. */

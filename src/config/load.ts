@@ -1,19 +1,22 @@
 import { dirname, resolve } from 'node:path';
 import type * as z from 'zod';
-import type { Check, PartKind, Path, Report, Surroundings } from '../connectors/spec.ts';
+import type { Check, PartKind, Report, Surroundings } from '../connectors/spec.ts';
 import { type Address, parseAddress } from '../core/address.ts';
 import { OperatorError } from '../core/errors.ts';
+import { DESTINATIONS, REMOTE } from '../core/fields.ts';
 import type { Source as MessageSource, Routing } from '../pipeline/model.ts';
 import type { Config } from './config.ts';
-import { type Declared, type PartEntry, receiverOf, sendersOf } from './declared.ts';
+import { type Declared, filtersOf, type PartEntry, receiverOf, sendersOf } from './declared.ts';
+import { FlowReader } from './flows/flows.ts';
 import { LISTS, readLists } from './gobridge/lists.ts';
-import { policySchema } from './gobridge/route-schema.ts';
+import { deliveryPolicySchema } from './gobridge/route-schema.ts';
 import { resolvePolicy } from './gobridge/routes.ts';
 import { type Stores, storePath, storesSchema } from './gobridge/stores.ts';
 import { UNUSED_KEYS } from './gobridge/unused-keys.ts';
+import { type Place, placeAt } from './place.ts';
 import { checkPorts } from './ports.ts';
 import { isMapping, peek, Reader, suggestion } from './reader.ts';
-import { findSecrets } from './secrets.ts';
+import { findSecrets, type SecretsMode } from './secrets.ts';
 import { featureSpecs, type Sections, sectionSchemas } from './sections.ts';
 import { Source } from './source.ts';
 
@@ -22,8 +25,8 @@ export { ConfigError, type Problem } from './problems.ts';
 export interface LoadOptions {
   /** Named in errors. Relative paths in the config start from its folder. */
   file: string;
-  /** `skip` reads no variable or file. What needs one is not judged, and the result is not fit to run. */
-  secrets: 'read' | 'skip';
+  /** What needs a secret that is not read is not judged. Only the result of `read` is fit to run. */
+  secrets: SecretsMode;
   overrides?: { stateDir?: string | undefined; listen?: string | undefined } | undefined;
 }
 
@@ -31,12 +34,16 @@ export interface LoadOptions {
 export async function loadConfig(content: string | Uint8Array, options: LoadOptions): Promise<Config> {
   const directory = dirname(resolve(options.file));
   const source = new Source(content, options.file);
-  const reader = new Reader(source, options.secrets === 'read' ? directory : undefined);
+  const reader = new Reader(source, directory, options.secrets);
   checkTopLevel(source);
 
   const sections = readSections(reader);
   const stores = reader.section('stores', storesSchema.prefault({}));
   const declared = readLists(reader, stores);
+  const flows = new FlowReader(reader, { declared, stores, gatewayId: sections.bridge.id });
+  const features = readFeatures(reader, flows);
+  const heirs = flows.finish();
+  checkReceiversAreRouted(source, declared);
   completeParts(declared);
 
   const config: Config = {
@@ -45,10 +52,11 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
     sessions: declared.sessions.flatMap(({ value }) => value ?? []),
     receivers: declared.receivers.map(receiverOf),
     senders: declared.senders.flatMap(sendersOf),
-    routing: resolveRouting(declared, stores),
-    features: readFeatures(reader),
+    routing: { ...resolveRouting(declared, stores), heirs },
+    features,
     directory,
     secrets: [],
+    unread: [...reader.unreadCauses.values()],
   };
   if (options.overrides?.listen !== undefined) config.http.listen = listenOverride(options.overrides.listen);
   checkWhole(reader, declared, config);
@@ -60,10 +68,10 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
 function checkTopLevel(source: Source): void {
   const { value } = source;
   if (!isMapping(value) || Object.keys(value).length === 0) {
-    source.report([], value === null ? 'the file is empty' : 'expected sections such as receivers, senders and routes');
+    source.report([], value === null ? 'the file is empty' : 'expected sections such as broker and flows');
     source.throwIfFaulty();
   }
-  const known = [...Object.keys(sectionSchemas), 'stores', ...LISTS, ...featureSpecs.keys()];
+  const known = [...Object.keys(sectionSchemas), 'stores', 'remotes', 'flows', ...LISTS, ...featureSpecs.keys()];
   const seen = new Set<string>();
   for (const key of Object.keys(value as object)) {
     const name = key.toLowerCase();
@@ -82,7 +90,9 @@ function readSections(reader: Reader): Sections {
   ) as Sections;
 }
 
-function readFeatures(reader: Reader): Config['features'] {
+function readFeatures(reader: Reader, flows: FlowReader): Config['features'] {
+  reader.resolvers.set(DESTINATIONS, (value, path) => flows.featureRoute(value, path));
+  reader.resolvers.set(REMOTE, (value, path) => flows.connectionOf(value, path));
   const features: Config['features'] = {};
   for (const [name, { schema }] of featureSpecs) {
     const written = peek(reader.source.value, name);
@@ -90,6 +100,15 @@ function readFeatures(reader: Reader): Config['features'] {
     if (section !== undefined) features[name] = section;
   }
   return features;
+}
+
+function checkReceiversAreRouted(source: Source, { receivers, routes }: Declared): void {
+  // A route with a mistake is missing here.
+  if (source.problems.length > 0) return;
+  const routed = new Set(routes.map(({ receiver_id }) => receiver_id));
+  for (const { id = '', path } of receivers) {
+    if (!routed.has(id)) source.report(path, `no route takes from "${id}", so its messages would be lost`);
+  }
 }
 
 /** Fills in what a part's own entry cannot tell. */
@@ -107,16 +126,14 @@ function completeParts({ sessions, receivers, senders }: Declared): void {
 function resolveRouting({ receivers, routes }: Declared, { dlq }: Stores): Routing {
   const sources = receivers.flatMap((entry): MessageSource[] => {
     if (!entry.spec?.receiver) return [];
-    const { whenFull, announced = false, filtersTopics } = entry.spec.receiver;
-    const { id, topics } = receiverOf(entry);
-    const filters = filtersTopics && topics.map((topic) => String(peek(topic, 'topic')));
-    return [{ id, when_full: whenFull, announced, filters }];
+    const { whenFull, announced = false } = entry.spec.receiver;
+    return [{ id: entry.id ?? '', when_full: whenFull, announced, filters: filtersOf(entry) }];
   });
   const { max_bytes, on_full } = dlq.options;
   return {
     sources,
     routes,
-    default_policy: resolvePolicy(policySchema.parse({})),
+    default_policy: resolvePolicy(deliveryPolicySchema.parse({})),
     dead_letters: { cap: { max_bytes, on_full }, redrive_window: dlq.auto_redrive_window },
   };
 }
@@ -131,20 +148,20 @@ function checkWhole(reader: Reader, declared: Declared, config: Config): void {
   const valid = <T extends { options: unknown }>(parts: T[]): T[] => parts.filter((part) => part.options !== undefined);
   const surroundings: Surroundings = { ...config, receivers: valid(config.receivers), senders: valid(config.senders) };
   const reportBelow =
-    (path: Path): Report =>
+    (place: Place): Report =>
     (below, message) =>
-      reader.hasUnread([...path, ...below]) || source.report([...path, ...below], message);
+      reader.report(place, below, message);
   const checkParts = (kind: PartKind, entries: readonly PartEntry<unknown>[]): void => {
-    for (const { path, value, spec } of entries) {
+    for (const { place, value, spec } of entries) {
       if (value !== undefined)
-        (spec?.[kind]?.check as Check<unknown> | undefined)?.(value, reportBelow(path), surroundings);
+        (spec?.[kind]?.check as Check<unknown> | undefined)?.(value, reportBelow(place), surroundings);
     }
   };
   checkParts('session', declared.sessions);
   checkParts('receiver', declared.receivers);
   checkParts('sender', declared.senders);
   for (const [name, section] of Object.entries(config.features))
-    featureSpecs.get(name)?.check?.(section as never, reportBelow([name]), surroundings);
+    featureSpecs.get(name)?.check?.(section as never, reportBelow(placeAt([name])), surroundings);
 
   const mqttSessions = declared.sessions.filter(({ transport }) => transport === 'mqtt').length;
   if (mqttSessions > (config.bridge.max_mqtt_sessions || mqttSessions)) {

@@ -1,13 +1,14 @@
 import { closest, distance } from 'fastest-levenshtein';
-import type * as z from 'zod';
+import * as z from 'zod';
 import type { Path } from '../connectors/spec.ts';
-import { describeError } from '../core/errors.ts';
-import { alternatives, elementOf, keysAt, shapeOf } from './schema-walk.ts';
-import { fillPlaceholders, hasPlaceholder } from './secrets.ts';
+import { type Place, placeAt } from './place.ts';
+import { alternatives, elementOf, keysAt, literalsOf, shapeOf } from './schema-walk.ts';
+import { fillPlaceholders, type SecretsMode } from './secrets.ts';
 import { formatPath, type Source } from './source.ts';
 import { Unquoted } from './unquoted.ts';
 
 const MAX_LIST_ENTRIES = 10_000;
+const NO_BRANCH = 'this is none of the forms that the key takes';
 
 /** Keys that are judged and then dropped, by their dotted path with no list positions. */
 export type UnusedKeys = Readonly<Record<string, z.ZodType>>;
@@ -58,6 +59,7 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return 'this key is required';
   if (issue.code === 'invalid_type')
     return `${issue.input === null ? 'this key has no value; ' : ''}expected ${EXPECTED[issue.expected] ?? issue.expected}`;
+  if (issue.code === 'invalid_union') return NO_BRANCH;
   if (issue.code === 'invalid_value') {
     const words = issue.values.map(String);
     return `expected ${words.length > 1 ? 'one of ' : ''}${words.join(', ')}${words.length > 2 ? suggestion(String(issue.input), words) : ''}`;
@@ -71,17 +73,35 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   return issue.origin === 'string' ? `the length must be ${bound}` : `must be ${bound}`;
 }
 
+/** Of the forms that a value may take, what is wrong with the one that its author had in mind. */
+function likeliest(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  if (issue.code !== 'invalid_union' || issue.message !== NO_BRANCH) return [issue];
+  const otherType = ({ code, path }: z.core.$ZodIssue): boolean => code === 'invalid_type' && path.length === 0;
+  const [meant] = issue.errors.filter((issues) => !issues.some(otherType)).sort((a, b) => a.length - b.length);
+  if (meant) return meant.flatMap(likeliest).map((inner) => ({ ...inner, path: [...issue.path, ...inner.path] }));
+  const forms = new Set(issue.errors.flatMap(([first]) => first?.message.replace(/^.*?expected /, '') ?? []));
+  return [{ ...issue, message: `expected ${[...forms].join(', or ')}` }];
+}
+
+/** Turns a value that names another part of the file into what its schema takes. Undefined: it has been reported. */
+export type Resolver = (value: unknown, path: Path) => unknown;
+
 /** Parses parts of a Source against schemas, and reports each mistake at its place. */
 export class Reader {
   readonly source: Source;
-  readonly #secretsDirectory: string | undefined;
-  /** Places whose text holds a secret that was not read, and so cannot be judged. */
+  /** Why each variable or file was left unread, by its name. */
+  readonly unreadCauses = new Map<string, string>();
+  /** By the title of the schemas that they serve. */
+  readonly resolvers = new Map<string, Resolver>();
+  readonly #directory: string;
+  readonly #mode: SecretsMode;
+  /** Places that cannot be judged: their text holds a secret that was not read, or they have been reported. */
   readonly #unread = new Set<string>();
 
-  /** With no directory, no secret is read. */
-  constructor(source: Source, secretsDirectory: string | undefined) {
+  constructor(source: Source, directory: string, mode: SecretsMode) {
     this.source = source;
-    this.#secretsDirectory = secretsDirectory;
+    this.#directory = directory;
+    this.#mode = mode;
   }
 
   /** Whether a value at or below this path was left unread. */
@@ -90,20 +110,27 @@ export class Reader {
     return [...this.#unread].some((place) => place === prefix || place.startsWith(`${prefix}.`));
   }
 
+  /** Reports a mistake below a place, unless what is there was left unread. */
+  report(place: Place, below: Path, message: string): void {
+    const path = place.pathOf(below);
+    if (!this.hasUnread(path)) this.source.report(path, place.reword(message));
+  }
+
   get hasUnreadPort(): boolean {
     return [...this.#unread].some((place) => /^(http|broker)\.\w*(listen|addr)$/.test(place));
   }
 
   /** Undefined if the value is wrong, or cannot be made whole without a secret. */
-  parse<T>(schema: z.ZodType<T>, value: unknown, path: Path, unused: UnusedKeys = {}): T | undefined {
+  parse<T>(schema: z.ZodType<T>, value: unknown, where: Path | Place, unused: UnusedKeys = {}): T | undefined {
+    const place = 'pathOf' in where ? where : placeAt(where);
     let used = value;
     for (const [key, judge] of Object.entries(unused))
-      used = this.#drop(used, path, key.toLowerCase().split('.'), judge);
-    const input = this.#conform(schema, used, path);
+      used = this.#drop(used, place.pathOf([]), key.toLowerCase().split('.'), judge);
+    const input = this.#conform(schema, used, place, []);
     const result = schema.safeParse(input, { error: plainMessage });
     if (result.success) return result.data;
-    for (const issue of result.error.issues) this.#report(schema, issue, path);
-    return this.hasUnread(path) ? schema.safeParse(this.#withoutUnread(input, path)).data : undefined;
+    for (const issue of result.error.issues.flatMap(likeliest)) this.#report(schema, issue, place);
+    return this.#unread.size > 0 ? schema.safeParse(this.#withoutUnread(input, place, [])).data : undefined;
   }
 
   /** The entries of a top-level list, not yet judged. */
@@ -136,33 +163,43 @@ export class Reader {
   }
 
   /** Leaves out the keys that hold an unread secret, so that their defaults stand in. */
-  #withoutUnread(value: unknown, path: Path): unknown {
+  #withoutUnread(value: unknown, place: Place, below: Path): unknown {
     if (!isMapping(value)) return value;
-    const known = Object.entries(value).filter(([key]) => !this.#unread.has(formatPath([...path, key])));
-    return Object.fromEntries(known.map(([key, child]) => [key, this.#withoutUnread(child, [...path, key])]));
+    const known = Object.entries(value).filter(([key]) => !this.#unread.has(formatPath(place.pathOf([...below, key]))));
+    return Object.fromEntries(known.map(([key, child]) => [key, this.#withoutUnread(child, place, [...below, key])]));
   }
 
-  #report(schema: z.ZodType, issue: z.core.$ZodIssue, base: Path): void {
-    const relative = issue.path as Path;
-    const path = [...base, ...relative];
+  #report(schema: z.ZodType, issue: z.core.$ZodIssue, place: Place): void {
+    const below = issue.path as Path;
+    const path = place.pathOf(below);
     if (issue.code === 'unrecognized_keys') {
       for (const key of issue.keys)
-        this.source.report([...path, key], `unknown key${suggestion(key, keysAt(schema, relative))}`, 'key');
+        this.source.report([...path, key], `unknown key${suggestion(key, keysAt(schema, below))}`, 'key');
     } else if (!this.#unread.has(formatPath(path))) {
-      this.source.report(path, issue.message);
+      this.source.report(path, place.reword(issue.message));
     }
   }
 
   /** Reads a value as its author meant it: any letter case in keys, `password: 1234`, a section left empty. */
-  #conform(schema: z.core.$ZodType | undefined, value: unknown, path: Path): unknown {
+  #conform(schema: z.core.$ZodType | undefined, value: unknown, place: Place, below: Path): unknown {
     const schemas = alternatives(schema);
     const accepts = (type: string): boolean => schemas.some((candidate) => candidate._zod.def.type === type);
+    const resolver = this.resolvers.size > 0 && value !== undefined && this.#resolverOf(schemas);
+    if (resolver) {
+      const resolved = resolver(value, place.pathOf(below));
+      if (resolved === undefined) this.#unread.add(formatPath(place.pathOf(below)));
+      return resolved;
+    }
     if (Array.isArray(value))
-      return value.map((item, index) => this.#conform(elementOf(schemas), item, [...path, index]));
-    if (isMapping(value)) return this.#conformMapping(schemas, value, path);
+      return value.map((item, index) => this.#conform(elementOf(schemas), item, place, [...below, index]));
+    if (isMapping(value)) return this.#conformMapping(schemas, value, place, below);
     if (typeof value === 'string') {
-      const text = this.#fill(value, path);
+      const text = value.includes('${') ? this.#fill(value, place.pathOf(below)) : value;
       if (accepts('string')) return text;
+      const literal = literalsOf(schemas).find(
+        (option) => String(BOOLEANS[text.toLowerCase()] ?? text.toLowerCase()) === String(option),
+      );
+      if (literal !== undefined) return literal;
       if (accepts('boolean')) return BOOLEANS[text.toLowerCase()] ?? text;
       return accepts('number') && /^-?\d+(\.\d+)?$/.test(text) ? Number(text) : text;
     }
@@ -171,26 +208,27 @@ export class Reader {
     return accepts('string') && !accepts(typeof value.value) ? value.text : value.value;
   }
 
-  #conformMapping(schemas: z.core.$ZodType[], mapping: Record<string, unknown>, path: Path): object {
+  #resolverOf([schema]: readonly z.core.$ZodType[]): Resolver | undefined {
+    return schema && this.resolvers.get(z.globalRegistry.get(schema)?.title ?? '');
+  }
+
+  #conformMapping(schemas: z.core.$ZodType[], mapping: Record<string, unknown>, place: Place, below: Path): object {
     const shape = shapeOf(schemas);
     const entries = Object.entries(mapping).map(([written, child]) => {
       const lower = written.toLowerCase();
       const key = !shape.has(written) && shape.has(lower) && !Object.hasOwn(mapping, lower) ? lower : written;
-      return [key, this.#conform(shape.get(key) ?? elementOf(schemas), child, [...path, key])];
+      return [key, this.#conform(shape.get(key) ?? elementOf(schemas), child, place, [...below, key])];
     });
     return Object.fromEntries(entries);
   }
 
-  #fill(text: string, path: Path): string {
-    if (!text.includes('${')) return text;
-    if (this.#secretsDirectory !== undefined || !hasPlaceholder(text)) {
-      try {
-        return fillPlaceholders(text, this.#secretsDirectory ?? '');
-      } catch (error) {
-        this.source.report(path, describeError(error));
-      }
+  #fill(written: string, path: Path): string {
+    const { text, unread } = fillPlaceholders(written, this.#directory, this.#mode);
+    for (const { name, cause } of unread) {
+      if (this.#mode === 'read') this.source.report(path, cause);
+      this.unreadCauses.set(name, cause);
+      this.#unread.add(formatPath(path));
     }
-    this.#unread.add(formatPath(path));
     return text;
   }
 }

@@ -25,6 +25,10 @@ export function elementOf(schemas: readonly z.core.$ZodType[]): z.core.$ZodType 
   return undefined;
 }
 
+export function literalsOf(schemas: readonly z.core.$ZodType[]): unknown[] {
+  return schemas.flatMap((schema) => (schema instanceof z.ZodLiteral ? [...schema.values] : []));
+}
+
 export function keysAt(root: z.core.$ZodType, path: Path): string[] {
   let schemas = alternatives(root);
   for (const step of path) schemas = alternatives(shapeOf(schemas).get(String(step)) ?? elementOf(schemas));

@@ -1,14 +1,12 @@
 import { isAlias, isScalar, parseDocument, type Scalar, visit } from 'yaml';
 import type { SecretSpan as Span } from '../features/config-control.ts';
-import { SECRET_KEY } from './secrets.ts';
+import { isSecretName } from './secrets.ts';
 import { withLineFeeds } from './source.ts';
 
-const REFERENCE = /^\$\{[^}]+\}$/;
+/** A default is a value, and may be a secret. */
+const REFERENCE = /^\$\{(?!\w+:-)[^}]+\}$/;
 const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,256}:)[^\s/]+(?=@)/g;
 const SETTING_NAME = /\b([\w-]{1,64}): +/g;
-
-const isSecretName = (name: string): boolean =>
-  (SECRET_KEY.test(name) && !/_file$/i.test(name)) || /authorization$/i.test(name);
 
 function wholeScalar(text: string, { range, value }: Scalar): Span {
   const [start = 0, end = 0] = range ?? [];

@@ -3,9 +3,13 @@ import { resolve } from 'node:path';
 import { describeError } from '../core/errors.ts';
 import { notUtf8, readSmallTextFile } from '../platform/configured-file.ts';
 
-const PLACEHOLDER = /\$(\$?)\{(?:file:([^}]+)|([A-Za-z_]\w*))\}/g;
-export const SECRET_KEY = /password|secret|token$|api_key$|key_pem$/i;
+const PLACEHOLDER = /\$(\$?)\{(?:file:([^}]+)|([A-Za-z_]\w*)(?::-([^{}]*))?)\}/g;
+const SECRET_KEY =
+  /password|secret|token$|(api|auth|access|subscription|functions)[_-]?key$|key_pem$|authorization$|cookie$/i;
 const URL_PASSWORD = /^\w[\w+.-]*:\/\/[^/@:]*:([^/]+)@/;
+
+/** Whether a key, or a header, of this name holds a secret. */
+export const isSecretName = (name: string): boolean => SECRET_KEY.test(name) && !/_file$/i.test(name);
 
 function readSecret(path: string): string {
   const bytes = readSmallTextFile(path);
@@ -13,34 +17,49 @@ function readSecret(path: string): string {
   return new TextDecoder().decode(bytes).replace(/[\r\n]+$/, '');
 }
 
-export function hasPlaceholder(text: string): boolean {
-  return [...text.matchAll(PLACEHOLDER)].some(([, escaped]) => !escaped);
-}
-
 export function placeholderFiles(text: string): string[] {
   return [...text.matchAll(PLACEHOLDER)].flatMap(([, escaped, file]) => (!escaped && file) || []);
 }
 
-/** Fills in `${VAR}` and `${file:PATH}`; `$${` is a plain `${`. Throws with the cause if one cannot be read. */
-export function fillPlaceholders(text: string, directory: string): string {
-  return text.replace(PLACEHOLDER, (whole, escaped: string, file?: string, variable = '') => {
+/** `read` needs every variable and file. `try` does without those that are missing. `skip` also opens no file. */
+export type SecretsMode = 'read' | 'try' | 'skip';
+
+export interface Filled {
+  /** A placeholder that was not read stands in it as `<NAME>`. */
+  text: string;
+  unread: { name: string; cause: string }[];
+}
+
+/** Fills in `${VAR}`, `${VAR:-default}` and `${file:PATH}`; `$${` is a plain `${`. */
+export function fillPlaceholders(text: string, directory: string, mode: SecretsMode): Filled {
+  const unread: Filled['unread'] = [];
+  const leave = (name: string, cause: string): string => {
+    unread.push({ name, cause });
+    return `<${name.replaceAll('/', '_')}>`;
+  };
+  const fill = (whole: string, escaped: string, file?: string, variable = '', fallback?: string): string => {
     if (escaped) return whole.slice(1);
     if (file === undefined) {
-      const value = process.env[variable];
-      if (value === undefined) throw new Error(`the environment variable ${variable} is not set`);
-      return value;
+      const value = Object.hasOwn(process.env, variable) ? process.env[variable] : undefined;
+      // As in a shell, the default also stands in for an empty value.
+      return (value || fallback) ?? value ?? leave(variable, `the environment variable ${variable} is not set`);
     }
+    if (mode === 'skip') return leave(file, `${file} is not read`);
     try {
       return readSecret(resolve(directory, file));
     } catch (error) {
-      throw new Error(`cannot read the secret: ${describeError(error)}`);
+      return leave(file, `cannot read the secret: ${describeError(error)}`);
     }
-  });
+  };
+  return { text: text.replace(PLACEHOLDER, fill), unread };
 }
+
+/** Text that `fillPlaceholders` gives back as it is now. */
+export const escapePlaceholders = (text: string): string => text.replace(PLACEHOLDER, (whole) => `$${whole}`);
 
 /** The passwords and keys in a config, including those inside URLs. */
 export function findSecrets(value: unknown, key = ''): string[] {
-  if (typeof value === 'string') return SECRET_KEY.test(key) ? [value] : (URL_PASSWORD.exec(value)?.slice(1) ?? []);
+  if (typeof value === 'string') return isSecretName(key) ? [value] : (URL_PASSWORD.exec(value)?.slice(1) ?? []);
   if (typeof value !== 'object' || value === null) return [];
   return Object.entries(value).flatMap(([name, child]) => findSecrets(child, name));
 }

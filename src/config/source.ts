@@ -166,6 +166,8 @@ export class Source {
 
   #reportAt(offset: number, message: string): void {
     const { line, col } = this.#lines.linePos(offset);
+    // Several parts may be made from one line, as a remote's senders are.
+    if (this.problems.some((known) => known.line === line && known.column === col && known.message === message)) return;
     if (this.problems.length === MAX_PROBLEMS) this.#fail(`stopped after ${MAX_PROBLEMS} problems`, line);
     this.problems.push({ file: this.#file, line: Math.max(line, 1), column: Math.max(col, 1), message });
   }

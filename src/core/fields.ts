@@ -78,4 +78,17 @@ export function checked(problemWith: (text: string) => string | undefined): z.Zo
   });
 }
 
+export const DESTINATIONS = 'destinations';
+export const REMOTE = 'remote';
+
+/** A `to` in a feature's section, written as a flow's. It parses to the id of a route that the feature injects into. */
+export function destinations(): z.ZodType<string> {
+  return z.string().meta({ title: DESTINATIONS });
+}
+
+/** The name of an MQTT remote, in a feature's section. It parses to that remote's session, with its resolved options. */
+export function mqttRemote<Session>(): z.ZodType<Session> {
+  return z.custom<Session>((session) => session !== undefined).meta({ title: REMOTE });
+}
+
 export const qos = z.literal([0, 1, 2], 'expected 0, 1 or 2');

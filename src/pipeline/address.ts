@@ -19,6 +19,14 @@ export function placeholdersOf(template: string): string[] {
   return template.split(PLACEHOLDER).filter((_, index) => index % 2 === 1);
 }
 
+/** The template with each placeholder replaced. */
+export function mapPlaceholders(template: string, replace: (name: string) => string): string {
+  return template
+    .split(PLACEHOLDER)
+    .map((piece, index) => (index % 2 === 1 ? replace(piece) : piece))
+    .join('');
+}
+
 export const isPayloadField = (name: string): boolean => /^\$($|[.[])/.test(name);
 export const isWildcard = (name: string): boolean => name === '#' || NTH_PLUS.test(name);
 
@@ -106,9 +114,4 @@ export function compileAddress(
     if (address === '') throw new RejectedError('INVALID_TOPIC', `the address "${template}" came out empty`);
     return address;
   };
-}
-
-export function addressProblem(template: string): string | undefined {
-  const literals = template.split(PLACEHOLDER).filter((_, index) => index % 2 === 0);
-  return /[{}]/.test(literals.join('')) ? 'a brace is unmatched or empty; write {subject} or {HEADER}' : undefined;
 }

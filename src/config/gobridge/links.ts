@@ -1,12 +1,12 @@
-import type { Path, Report, SenderConfig } from '../../connectors/spec.ts';
-import { addressProblem } from '../../pipeline/address.ts';
-import type { Entry, PartEntry } from '../declared.ts';
+import type { Path, ReceiverConfig, Report, SenderConfig } from '../../connectors/spec.ts';
+import { addressProblem } from '../addresses.ts';
+import { type Entry, filtersOf, type PartEntry } from '../declared.ts';
 import { suggestion } from '../reader.ts';
 import type { WrittenBinding, WrittenRoute } from './route-schema.ts';
 
 export interface Lists {
   sessions: PartEntry<unknown>[];
-  receivers: PartEntry<unknown>[];
+  receivers: PartEntry<ReceiverConfig>[];
   senders: PartEntry<SenderConfig>[];
   bindings: Entry<WrittenBinding>[];
   routes: (Entry<WrittenRoute> & { receiverId: string | undefined })[];
@@ -37,14 +37,18 @@ export function checkLinks(lists: Lists, report: Report): void {
   };
 
   const senders = new Map(lists.senders.map((sender) => [sender.id, sender]));
+  const receivers = new Map(lists.receivers.map((receiver) => [receiver.id, receiver]));
+  const filters = new Map<string, string[]>();
+  for (const { value: route } of lists.routes) {
+    for (const id of route?.bindings ?? [])
+      filters.set(id, [...(filters.get(id) ?? []), ...(filtersOf(receivers.get(route?.receiver_id)) ?? [])]);
+  }
   for (const { path, value: binding } of lists.bindings) {
     if (!binding) continue;
     refer([...path, 'sender_id'], 'sender', binding.sender_id);
     refer([...path, 'session_id'], 'session', binding.session_id);
-    const { spec, value: sender } = senders.get(binding.sender_id) ?? {};
-    if (!sender || spec?.sender?.kind === 'stream') continue;
-    const problem =
-      addressProblem(binding.address) ?? spec?.sender?.checkAddress?.(binding.address, sender as SenderConfig<never>);
+    const sender = senders.get(binding.sender_id);
+    const problem = sender && addressProblem(binding.address, filters.get(binding.id), sender);
     if (problem) report([...path, 'address'], problem);
   }
 
@@ -57,12 +61,6 @@ export function checkLinks(lists: Lists, report: Report): void {
       listed.add(id);
     });
     if (route) checkRoute(route, (below, message) => report([...path, ...below], message));
-  }
-
-  const routed = new Set(lists.routes.map(({ receiverId }) => receiverId));
-  if (![...routed].every((id) => id !== undefined && known.receiver.has(id))) return;
-  for (const { id, path } of lists.receivers) {
-    if (id !== undefined && !routed.has(id)) report(path, `no route takes from "${id}", so its messages would be lost`);
   }
 }
 

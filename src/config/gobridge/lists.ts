@@ -1,11 +1,12 @@
 import type * as z from 'zod';
 import type { ReceiverConfig, SessionConfig } from '../../connectors/spec.ts';
-import type { Declared, Entry } from '../declared.ts';
+import type { Declared, Entry, WrittenSender } from '../declared.ts';
+import { placeAt } from '../place.ts';
 import { peekText, type Reader } from '../reader.ts';
 import { checkLinks } from './links.ts';
 import { readParts } from './parts.ts';
 import { bindingSchema, routeSchema } from './route-schema.ts';
-import { resolveRoute, type WrittenSender } from './routes.ts';
+import { resolveRoute } from './routes.ts';
 import type { Stores } from './stores.ts';
 
 export const LISTS = ['sessions', 'receivers', 'senders', 'bindings', 'routes'];
@@ -18,10 +19,11 @@ export function readLists(reader: Reader, stores: Stores): Declared {
   const bindings = readEntries(reader, 'bindings', bindingSchema);
   const routes = readEntries(reader, 'routes', routeSchema);
   checkLinks({ sessions, receivers, senders, bindings, routes }, (path, message) =>
-    reader.source.report(path, message),
+    reader.report(placeAt(path), [], message),
   );
   const surroundings = {
     bindings: new Map(bindings.map(({ id, value }) => [id, value])),
+    receivers: new Map(receivers.map((receiver) => [receiver.id, receiver])),
     senders: new Map(senders.map((sender) => [sender.id, sender])),
     stores,
   };

@@ -1,6 +1,7 @@
 import type { PartKind } from '../../connectors/spec.ts';
 import { TRANSPORTS } from '../../connectors/specs.ts';
 import type { PartEntry } from '../declared.ts';
+import { placeAt } from '../place.ts';
 import { isMapping, peek, peekText, type Reader, suggestion } from '../reader.ts';
 import { partSchema } from './part-schema.ts';
 import { UNUSED_KEYS } from './unused-keys.ts';
@@ -53,6 +54,15 @@ export function readParts<T>(
     const parsed =
       schema && isMapping(item) ? (reader.parse(schema, item, path, unused) as object | undefined) : undefined;
     const value = parsed && ({ ...parsed, transport } as T);
-    return { path, id: peekText(item, 'id'), value, transport, sessionId, spec, topics: peek(item, 'topics') };
+    return {
+      path,
+      place: placeAt(path),
+      id: peekText(item, 'id'),
+      value,
+      transport,
+      sessionId,
+      spec,
+      topics: peek(item, 'topics'),
+    };
   });
 }

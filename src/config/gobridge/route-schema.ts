@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { choice, duration, identifier } from '../../core/fields.ts';
 import { conditionSchema } from '../../match/condition-schema.ts';
+import { stepsSchema } from '../../pipeline/steps/schema.ts';
 import { needless, refused } from './unused-keys.ts';
 
 const MAX_RULES = 10_000;
@@ -13,7 +14,7 @@ export const bindingSchema = z.strictObject({
     .string()
     .default('')
     .describe(
-      'The topic or routing key. `{subject}` and `{HEADER}` are filled in from the message. Streams ignore it.',
+      'The topic or routing key. `{subject}`, `{#}`, `{+1}`, `{$.field}` and `{HEADER}` are filled in from the message. Streams ignore it.',
     ),
   session_id: identifier().optional().describe('Accepted, and needless here: every session that is used is managed.'),
   options: needless('GoBridge does not read it either'),
@@ -47,7 +48,8 @@ const backoffSchema = z.strictObject({
 
 const outcome = (fallback: 'dlq' | 'drop', what: string) => choice('dlq', 'drop').prefault(fallback).describe(what);
 
-export const policySchema = z.strictObject({
+/** What a flow's `policy` takes too. */
+export const deliveryPolicySchema = z.strictObject({
   max_in_flight: z.int().min(1).max(65_535).default(1000).describe('Messages taken and not yet acknowledged.'),
   send_timeout: duration().prefault('30s').describe('A send with no answer for this long counts as an outage.'),
   send_retry_budget: duration({ min: 0 })
@@ -63,6 +65,9 @@ export const policySchema = z.strictObject({
   on_permanent_failure: outcome('dlq', 'What happens to a message that is rejected or matches no rule.'),
   on_expired: outcome('dlq', 'What happens to a message that expires before it is delivered.'),
   backoff: backoffSchema.prefault({}),
+});
+
+const policySchema = deliveryPolicySchema.extend({
   ack_after: choice('target_accept', 'outbox_persist')
     .optional()
     .describe('Another way to choose `delivery_mode`. The two must agree.'),
@@ -105,6 +110,7 @@ const routeSessionSchema = z.strictObject({
 export const routeSchema = z.strictObject({
   id: identifier(),
   receiver_id: identifier().describe('Where messages come from. Several routes may share a receiver.'),
+  steps: stepsSchema,
   bindings: z.array(identifier()).min(1).describe('Where they may go.'),
   delivery_mode: choice('direct_hold', 'shared_outbox')
     .optional()
@@ -120,11 +126,11 @@ export const routeSchema = z.strictObject({
   trust_bridge_headers: needless('no header steers the gateway unless a rule or address names it'),
   processors: z
     .array(z.unknown())
-    .max(0, 'not supported: processors are Go code; use rules to filter')
+    .max(0, 'not supported: processors are Go code; use `steps`')
     .optional()
     .describe('Refused unless empty: processors are Go code.'),
 });
 
 export type WrittenBinding = z.output<typeof bindingSchema>;
 export type WrittenRoute = z.output<typeof routeSchema>;
-export type WrittenPolicy = z.output<typeof policySchema>;
+export type WrittenPolicy = z.output<typeof deliveryPolicySchema>;

@@ -1,13 +1,13 @@
-import type { SenderConfig } from '../../connectors/spec.ts';
+import type { ReceiverConfig } from '../../connectors/spec.ts';
 import type { Binding, Choice, Policy, RouteConfig } from '../../pipeline/model.ts';
-import { type PartEntry, targetsOf } from '../declared.ts';
+import { wildcardFilters } from '../addresses.ts';
+import { filtersOf, outboxCap, type PartEntry, targetsOf, type WrittenSender } from '../declared.ts';
 import type { WrittenBinding, WrittenPolicy, WrittenRoute } from './route-schema.ts';
-import type { OutboxOverrides, Stores } from './stores.ts';
-
-export type WrittenSender = SenderConfig & { outbox?: OutboxOverrides | undefined };
+import type { Stores } from './stores.ts';
 
 export interface RouteSurroundings {
   bindings: ReadonlyMap<string | undefined, WrittenBinding | undefined>;
+  receivers: ReadonlyMap<string | undefined, PartEntry<ReceiverConfig>>;
   senders: ReadonlyMap<string | undefined, PartEntry<WrittenSender>>;
   stores: Stores;
 }
@@ -44,22 +44,22 @@ function wantsOutbox({ delivery_mode, policy }: WrittenRoute): boolean | undefin
 }
 
 /** A binding or sender that is missing has been reported, and is left out. */
-export function resolveRoute(route: WrittenRoute, { bindings, senders, stores }: RouteSurroundings): RouteConfig {
+export function resolveRoute(
+  route: WrittenRoute,
+  { bindings, receivers, senders, stores }: RouteSurroundings,
+): RouteConfig {
   const resolveBinding = (id: string): Binding[] => {
     const { sender_id, address = '' } = bindings.get(id) ?? {};
     const sender = senders.get(sender_id);
     if (sender_id === undefined || !sender) return [];
-    const own = sender.value?.outbox;
-    const cap = {
-      max_bytes: own?.max_bytes ?? stores.outbox.options.max_bytes,
-      on_full: own?.on_full ?? stores.outbox.options.on_full,
-      max_count: route.policy.max_outbox_depth,
-    };
-    return [{ id, sender_id, address, targets: targetsOf(sender, wantsOutbox(route), cap) }];
+    const cap = outboxCap(sender, stores, route.policy.max_outbox_depth);
+    const filters = wildcardFilters(address, filtersOf(receivers.get(route.receiver_id)));
+    return [{ id, sender_id, address, filters, targets: targetsOf(sender, wantsOutbox(route), cap) }];
   };
   return {
     id: route.id,
     receiver_id: route.receiver_id,
+    steps: route.steps,
     bindings: route.bindings.flatMap(resolveBinding),
     choice: resolveChoice(route),
     policy: resolvePolicy(route.policy),
