@@ -15,6 +15,7 @@ export interface GatewayOptions extends LocationOptions {
 export interface RequestOptions {
   headers?: Record<string, string>;
   body?: Buffer | string | undefined;
+  signal?: AbortSignal | undefined;
 }
 
 export class NotRunningError extends OperatorError {
@@ -24,6 +25,7 @@ export class NotRunningError extends OperatorError {
 /** The gateway answered, and said no. */
 export class RefusedError extends OperatorError {
   override readonly name = 'RefusedError';
+  readonly status: number;
   readonly reply: object;
 
   constructor(status: number, body: string) {
@@ -31,6 +33,7 @@ export class RefusedError extends OperatorError {
     const cause = reply.error ?? `the gateway answered ${status}`;
     const advice = status === 401 ? '; give the admin key with --key or $EDGEBRIDGE_KEY' : '';
     super(cause + advice, { exitCode: status === 400 || status === 422 ? 2 : 1 });
+    this.status = status;
     this.reply = reply;
   }
 }
@@ -86,13 +89,14 @@ export class AdminClient {
   }
 
   /** Resolves with a successful response, whose body is still to be read. `path` may be a whole URL on this gateway. */
-  async open(method: string, path: string, { headers, body }: RequestOptions = {}): Promise<IncomingMessage> {
+  async open(method: string, path: string, { headers, body, signal }: RequestOptions = {}): Promise<IncomingMessage> {
     const url = new URL(path, this.url);
     const { request } = await (url.protocol === 'https:' ? import('node:https') : import('node:http'));
     const outgoing = request(url, {
       method,
       headers: { ...(this.#key && { 'x-api-key': this.#key }), ...headers },
       agent: false,
+      signal,
       // The certificate carries the box's public name, and this connection never leaves the box.
       rejectUnauthorized: !this.#local,
     });
@@ -106,12 +110,12 @@ export class AdminClient {
   }
 
   /** A Buffer is sent as it is, and any other body as JSON. */
-  async json<T>(method: string, path: string, body?: unknown): Promise<T> {
+  async json<T>(method: string, path: string, body?: unknown, signal?: AbortSignal): Promise<T> {
     const options: RequestOptions =
       body === undefined || Buffer.isBuffer(body)
         ? { body }
         : { body: JSON.stringify(body), headers: { 'content-type': 'application/json' } };
-    const response = await this.open(method, path, options);
+    const response = await this.open(method, path, { ...options, signal });
     try {
       return JSON.parse((await text(response)) || 'null') as T;
     } catch (error) {

@@ -19,17 +19,17 @@ export class ApiError extends Error {
   }
 }
 
-/** A string body is sent as it is, and any other as JSON. */
+/** A string or Blob is sent as it is, and any other as JSON. */
 export async function call<Reply>(method: string, path: string, body?: unknown): Promise<Reply> {
   const abort = new AbortController();
   const timer = setTimeout(() => abort.abort(), TIMEOUT_MS);
-  const isJson = typeof body === 'object';
+  const isJson = typeof body === 'object' && !(body instanceof Blob);
   try {
     const response = await fetch(path, {
       method,
       signal: abort.signal,
       headers: isJson ? { 'Content-Type': 'application/json' } : {},
-      body: isJson ? JSON.stringify(body) : (body as string | undefined),
+      body: isJson ? JSON.stringify(body) : (body as string | Blob | undefined),
     });
     const reply = await response.json();
     if (response.ok) return reply;

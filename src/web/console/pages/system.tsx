@@ -9,6 +9,7 @@ import { Download } from '../ui/controls.tsx';
 import { Card, Facts, Notice, Page } from '../ui/layout.tsx';
 import { Reading } from '../ui/reading.tsx';
 import type { PageProps } from './page.ts';
+import { SystemUpdates } from './system-updates.tsx';
 
 const TOLERATED_SKEW_MS = 60_000;
 
@@ -99,6 +100,7 @@ export function SystemPage({ status }: PageProps): VNode {
               </p>
             </Card>
           </div>
+          <SystemUpdates />
         </>
       )}
     </Page>

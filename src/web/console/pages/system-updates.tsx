@@ -1,0 +1,146 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { formatBytes } from '../../../core/display.ts';
+import { describeRelease, describeUpdate, isUnderWay } from '../../../features/updates/progress.ts';
+import { sendBundle } from '../../../features/updates/send-bundle.ts';
+import type { Slot, Update, UpdateState, Upload } from '../../../features/updates/shapes.ts';
+import { type ApiError, admin } from '../api.ts';
+import { formatTime } from '../format.ts';
+import { usePoll, useWindowEvent } from '../hooks.ts';
+import { Button, Snippet } from '../ui/controls.tsx';
+import { useConfirm } from '../ui/dialog.tsx';
+import { Card, Facts, Notice } from '../ui/layout.tsx';
+
+const RESTART_NOTE =
+  'The gateway keeps working until the box restarts. If the new system fails, the box goes back by itself.';
+
+function describeSlot({ name, release }: Slot): string {
+  return `${release ? describeRelease(release) : 'Empty'} · slot ${name}`;
+}
+
+function Progress({ text, fraction }: { text: string; fraction: number | undefined }): VNode {
+  return (
+    <>
+      <p role="status">{text}</p>
+      {fraction === undefined ? (
+        <progress key="unknown" aria-label="Update" />
+      ) : (
+        <progress aria-label="Update" value={fraction} />
+      )}
+    </>
+  );
+}
+
+function Warnings({ log = [] }: { log: string[] | undefined }): VNode | null {
+  if (log.length === 0) return null;
+  return (
+    <details>
+      <summary>The last warnings</summary>
+      <Snippet text={log.join('\n')} />
+    </details>
+  );
+}
+
+function Outcome({ update }: { update: Update }): VNode {
+  return (
+    <>
+      <Notice tone={update.cause ? 'warn' : 'good'}>{`${formatTime(update.at)} · ${describeUpdate(update)}`}</Notice>
+      <Warnings log={update.log} />
+    </>
+  );
+}
+
+function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void }): VNode {
+  const { running, idle, update, upload } = state;
+  const picker = useRef<HTMLInputElement>(null);
+  const [sending, setSending] = useState<Pick<Upload, 'received' | 'bytes'>>();
+  const [failure, setFailure] = useState<string>();
+  const [dialog, confirm] = useConfirm();
+  useWindowEvent('beforeunload', (event) => sending && event.preventDefault());
+
+  const install = (id: string, allow_older: boolean): Promise<void> =>
+    admin('POST', `/update/uploads/${id}/install`, { allow_older }).then(refresh);
+
+  async function send(file: File): Promise<void> {
+    setFailure(undefined);
+    setSending({ received: 0, bytes: file.size });
+    const isRefusal = (error: unknown): boolean => (error as ApiError).status !== 0;
+    await sendBundle(file, { call: admin, isRefusal, onProgress: setSending })
+      .then(({ id }) => install(id, false))
+      .catch((error: Error) => setFailure(error.message));
+    setSending(undefined);
+  }
+
+  function onPicked(input: HTMLInputElement): void {
+    const file = input.files?.[0];
+    // Otherwise the same file could not be picked again.
+    input.value = '';
+    if (!file) return;
+    confirm({
+      title: `Install ${file.name}?`,
+      detail: RESTART_NOTE,
+      label: 'Install',
+      run: async () => void send(file),
+    });
+  }
+
+  function activity(): VNode | undefined {
+    if (sending) {
+      const { received, bytes } = sending;
+      return (
+        <Progress
+          text={`Sending ${formatBytes(received)} of ${formatBytes(bytes)}`}
+          fraction={received / (bytes || 1)}
+        />
+      );
+    }
+    if (failure) return <Notice tone="bad">{failure}</Notice>;
+    if (!update) return undefined;
+    if (update.cause || update.stage === 'confirmed') return <Outcome update={update} />;
+    return <Progress text={describeUpdate(update)} fraction={update.percent && update.percent / 100} />;
+  }
+
+  const isBusy = sending !== undefined || isUnderWay(update);
+  const older = !isBusy && update?.older && upload?.received === upload?.bytes && upload;
+  const actions = (
+    <>
+      {older && <Button onClick={() => install(older.id, true)}>Install the older system</Button>}
+      <Button disabled={isBusy} onClick={() => picker.current?.click()}>
+        Install an update
+      </Button>
+    </>
+  );
+  return (
+    <Card title="System updates" actions={actions}>
+      <input ref={picker} hidden type="file" accept=".raucb" onChange={(event) => onPicked(event.currentTarget)} />
+      <Facts
+        facts={[
+          ['Running', describeSlot(running)],
+          ['Idle', describeSlot(idle)],
+        ]}
+      />
+      {activity()}
+      {dialog}
+    </Card>
+  );
+}
+
+/** Shows nothing anywhere but on the appliance image. */
+export function SystemUpdates(): VNode | null {
+  const [isOffered, setOffered] = useState(true);
+  const { data: state, error, refresh } = usePoll<UpdateState>('/update', isOffered ? 2000 : undefined);
+  useEffect(() => setOffered((was) => was && error?.status !== 404), [error]);
+  if (!state) return null;
+  const crash = state.last_crash;
+  return (
+    <div class="columns">
+      <UpdateCard state={state} refresh={refresh} />
+      {crash && (
+        <Card title="Last sudden stop">
+          <p>{`On ${formatTime(crash.noticed_at)} the box started after ${crash.cause}.`}</p>
+          <Warnings log={crash.log} />
+        </Card>
+      )}
+    </div>
+  );
+}
