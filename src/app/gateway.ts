@@ -82,6 +82,7 @@ export class Gateway implements Monitor {
       monitor: this,
       config: configControl,
       retained: () => this.#broker.current?.retained(),
+      systemUpdates: () => this.features.find(({ systemUpdates }) => systemUpdates)?.systemUpdates,
       backup: async () => (await import('./backup/running.ts')).backUpRunning(this.id, store, configControl),
     };
     this.#features = FEATURES.map(({ name, spec, load }) => ({

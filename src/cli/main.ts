@@ -19,6 +19,7 @@ const COMMANDS = [
   'user',
   'backup',
   'restore',
+  'update',
 ];
 const GOBRIDGE_FLAG = /^-(config|seed-managed-subscriptions)(=|$)/;
 const PROGRAM_FLAGS = ['-h', '--help', '-V', '--version'];

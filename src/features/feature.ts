@@ -3,6 +3,7 @@ import type { Check } from '../connectors/spec.ts';
 import type { Lifecycle } from '../core/contracts.ts';
 import type { Authenticator } from '../http/access.ts';
 import type { Endpoint } from '../http/endpoint.ts';
+import type { SystemUpdates } from './system-updates.ts';
 
 /**
  * Something that the gateway does besides routing. It is made when a config first turns it on, is prepared with its
@@ -12,6 +13,8 @@ export interface Feature<Section = undefined> extends Lifecycle<Section> {
   readonly endpoints?: readonly Endpoint[];
   /** A further way for a request to get in. */
   readonly authenticate?: Authenticator;
+  /** Other features reach it through `Services`. */
+  readonly systemUpdates?: SystemUpdates;
   /** What to tell someone who has started the gateway in a terminal. */
   greeting?(adminUrl: string): string;
 }

@@ -9,8 +9,15 @@ export interface FeatureEntry {
   load: () => Promise<{ create(services: Services): Feature<never> | Promise<Feature<never>> }>;
 }
 
+/** For what the appliance image turns on, in the service's environment. */
+function ifSet(variable: string, feature: FeatureEntry): FeatureEntry[] {
+  return process.env[variable] ? [feature] : [];
+}
+
 /** In the order in which they start. Each is loaded only when a config turns it on. */
 export const FEATURES: readonly FeatureEntry[] = [
   { name: 'admin', load: () => import('./admin/index.ts') },
   { name: 'console', load: () => import('./console/index.ts') },
+  ...ifSet('EDGEBRIDGE_SYSTEM_STATE', { name: 'updates', load: () => import('./updates/index.ts') }),
+  ...ifSet('EDGEBRIDGE_REDIRECT_PORT', { name: 'port-redirect', load: () => import('./port-redirect/index.ts') }),
 ];

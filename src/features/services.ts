@@ -15,6 +15,7 @@ import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Store } from '../store/store.ts';
 import type { Streams } from '../stream/streams.ts';
 import type { ConfigControl } from './config-control.ts';
+import type { SystemUpdates } from './system-updates.ts';
 
 export interface PartStatus {
   kind: PartKind;
@@ -64,5 +65,7 @@ export interface Services {
   readonly config: ConfigControl;
   /** The embedded broker's retained messages, oldest first. Undefined while there is no broker. */
   retained(): Iterable<Message> | undefined;
+  /** Undefined anywhere but on the appliance image, and until the first config runs. */
+  systemUpdates(): SystemUpdates | undefined;
   backup(): Promise<{ fileName: string; body: Readable }>;
 }
