@@ -58,6 +58,7 @@ export async function create({ store }: Pick<Services, 'store'>): Promise<Featur
   await updater.discardUpload().catch(ignore);
   return {
     endpoints: endpoints(updater),
+    systemUpdates: updater,
     prepare: async () => onCommit(ignore),
     stop: async () => {},
   };
