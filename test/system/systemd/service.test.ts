@@ -28,8 +28,8 @@ function install(revision: number) {
   return sh('cat >/root/new.deb; dpkg --install /root/new.deb', readFileSync(buildPackage(HOST_ARCH, revision)));
 }
 
-async function httpStatus(path: string) {
-  const script = `fetch('http://127.0.0.1:8080${path}').then((reply) => { console.log(reply.status); process.exit(); })`;
+async function httpStatus(path: string, port = 8080) {
+  const script = `fetch('http://127.0.0.1:${port}${path}').then((reply) => { console.log(reply.status); process.exit(); })`;
   return Number(await sh('node', script));
 }
 
@@ -85,6 +85,7 @@ test('installing starts the gateway for the LAN, as its own user, with keys of i
   const [, key] = /api_key: "([0-9a-f]{48})"/.exec(await sh(`cat ${CONFIG}`));
   expect(await httpStatus('/events/all')).toBe(401);
   expect(await httpStatus(`/events/all?token=${key}`)).toBe(200);
+  expect(await httpStatus(`/events/all?token=${key}`, 8081)).toBe(200);
   expect(await httpStatus('/')).toBe(200);
 });
 
