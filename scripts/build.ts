@@ -55,7 +55,6 @@ const program = build({
   entryPoints: {
     edgebridge: 'src/cli/main.ts',
     'config-reader': 'src/config/reader-main.ts',
-    'store-probe': 'src/store/probe-main.ts',
   },
   outdir: 'dist',
   bundle: true,

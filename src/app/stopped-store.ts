@@ -14,10 +14,15 @@ export async function withStoppedStore<T>(stateDir: string, use: (store: Store) 
   const earlier = unusable ? [] : readdirSync(stateDir);
   const store = await Store.open(stateDir, { log: pino({ level: 'warn' }, process.stderr), metrics: new Metrics() });
   try {
-    const { state, cause, setAside } = store.status();
+    const { state, cause, setAside, damage } = store.status();
     if (state === 'unavailable') throw new OperatorError(`cannot open the store in ${stateDir}: ${unusable ?? cause}`);
-    if (setAside && !unusable && !earlier.includes(basename(setAside)))
-      throw new OperatorError(`the store was damaged, and is now set aside as ${setAside}; restore a backup`);
+    // Or a nightly backup would replace a good one with what is left, and nobody would know.
+    if (setAside && !unusable && !earlier.includes(basename(setAside))) {
+      throw new OperatorError(
+        `the store was damaged and has been repaired (${damage}). The damaged file is set aside as ${setAside}. ` +
+          'Run the command again to go on, or restore a backup',
+      );
+    }
     return await use(store);
   } finally {
     await store.close();

@@ -20,7 +20,7 @@ export async function giveToFolderOwner(path: string): Promise<void> {
   if (process.getuid?.() === 0 && uid !== 0) await lchown(path, uid, gid);
 }
 
-async function flushPath(path: string): Promise<void> {
+export async function flushPath(path: string): Promise<void> {
   const handle = await open(path, 'r');
   await handle.sync().finally(() => handle.close());
 }

@@ -4,9 +4,12 @@ import type { Logger } from 'pino';
 import type { Health } from '../core/contracts.ts';
 import { describeError } from '../core/errors.ts';
 import { SerialQueue } from '../core/serial-queue.ts';
+import { ignore } from '../core/waiting.ts';
 import { type ThrottledLog, throttled } from './log.ts';
 
 const NOTIFY_TIMEOUT_MS = 10_000;
+const START_EXTENSION_MS = 300_000;
+const START_EXTENSION_INTERVAL_MS = 10_000;
 const PINGS_PER_TIMEOUT = 3;
 /** How often STATUS is refreshed when no watchdog sets the pace. */
 const STATUS_INTERVAL_MS = 30_000;
@@ -14,6 +17,21 @@ const STATUS_INTERVAL_MS = 30_000;
 export interface Supervised {
   health(): Health;
   statusLine(health: Health): string;
+}
+
+const notify = (assignments: string[]): Promise<unknown> =>
+  promisify(execFile)('systemd-notify', assignments, { timeout: NOTIFY_TIMEOUT_MS });
+
+/** For work at start that may outlast the unit's time limit, such as a repair. Killed half way, it would never finish. */
+export async function withoutStartTimeout<T>(status: string, work: () => Promise<T>): Promise<T> {
+  const assignments = [`EXTEND_TIMEOUT_USEC=${START_EXTENSION_MS * 1000}`, `STATUS=${status}`];
+  const extend = (): unknown => process.env.NOTIFY_SOCKET && notify(assignments).catch(ignore);
+  const timer = setInterval(extend, START_EXTENSION_INTERVAL_MS);
+  try {
+    return await work();
+  } finally {
+    clearInterval(timer);
+  }
 }
 
 function watchdogTimeoutMs(): number | undefined {
@@ -81,8 +99,7 @@ export class Systemd {
     return this.#notices
       .run(async () => {
         const assignments = compose();
-        if (assignments.length > 0)
-          await promisify(execFile)('systemd-notify', assignments, { timeout: NOTIFY_TIMEOUT_MS });
+        if (assignments.length > 0) await notify(assignments);
       })
       .catch((error: unknown) => this.#log.warn('notify', { cause: describeError(error) }, 'cannot notify systemd'));
   }

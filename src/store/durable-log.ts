@@ -157,6 +157,7 @@ export class DurableLog implements Participant {
     this.#appends = [];
 
     const sweptTo = this.#stageRemovals(writes, header, removals);
+    header.swept = sweptTo;
     for (const { sequence, record } of appends) {
       writes.put(this.#records.key(sequence), record);
       header.count++;
@@ -234,7 +235,7 @@ export class DurableLog implements Participant {
       const size = sequence >= header.start ? this.#records.size(sequence) : undefined;
       if (size !== undefined) remove(sequence, size);
     }
-    // A damaged journal may have lost entries that the header had counted.
+    // Release 0.2.0 left the count too high after damage to the journal.
     if (sweptTo >= this.#stored.end) header.count = header.bytes = 0;
     return sweptTo;
   }

@@ -2,10 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { constants, write } from 'node:fs';
 import { type FileHandle, open, readFile, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { ignore } from '../core/waiting.ts';
 import type { Change } from './overlay.ts';
+import { withChecksum, withoutChecksum } from './records.ts';
 
 /** Each frame has pages of its own, so that a write torn by a power cut cannot harm the one before it. */
 const PAGE_BYTES = 4096;
@@ -13,8 +15,11 @@ const JOURNAL_BYTES = 1 << 20;
 /** A larger commit gains little from the journal, and would be written twice. */
 const MAX_FRAME_BYTES = 128 << 10;
 const ID_BYTES = 8;
-/** A generation is named by the file's id and 8 random bytes. */
-const GENERATION_BYTES = 2 * ID_BYTES;
+/** A generation is named by the file's id, the number of the LMDB commit that starts it, and 4 random bytes. */
+const GENERATION_BYTES = ID_BYTES + 8;
+/** After its id, the first page holds a generation and how far that had been flushed, under a checksum. */
+const END_MARK_BYTES = 4 + GENERATION_BYTES + 4;
+const END_MARK_INTERVAL_MS = 10;
 /** A frame is the generation, the CRC-32 of the rest, the length of the changes, and the changes. */
 const CHECKSUM_AT = GENERATION_BYTES;
 const LENGTH_AT = CHECKSUM_AT + 4;
@@ -62,6 +67,26 @@ function decodeFrame(frame: Buffer): Change[] {
   return changes;
 }
 
+function readJournal(path: string): Promise<Buffer> {
+  return readFile(path).catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== 'ENOENT' && error.code !== 'EIO') throw error;
+    return Buffer.alloc(0);
+  });
+}
+
+function markedEnd(journal: Buffer, generation: Buffer): number {
+  const mark = withoutChecksum(journal.subarray(ID_BYTES, ID_BYTES + END_MARK_BYTES));
+  return mark && generation.equals(mark.subarray(0, GENERATION_BYTES)) ? mark.readUInt32BE(GENERATION_BYTES) : 0;
+}
+
+/** For a store that has lost its record of the generation: the one that this LMDB commit started, if it has frames. */
+export async function findGeneration(store: string, transaction: number | undefined): Promise<Buffer | undefined> {
+  const firstFrame = (await readJournal(journalPathOf(store))).subarray(PAGE_BYTES);
+  const generation = firstFrame.subarray(0, GENERATION_BYTES);
+  if (frameLength(firstFrame, generation) === 0) return undefined;
+  return transaction === undefined || generation.readUInt32BE(ID_BYTES) === transaction >>> 0 ? generation : undefined;
+}
+
 /**
  * A write-ahead log of fixed size. A small commit costs one page and one flush here, against six and two in LMDB.
  * The first page holds the file's id, and frames follow. Each checkpoint stores a new generation in LMDB, and frames of
@@ -71,6 +96,9 @@ export class Journal {
   readonly #path: string;
   #id: Buffer | undefined;
   #file: FileHandle | undefined;
+  /** For the end mark. */
+  #unflushedFile: FileHandle | undefined;
+  #markingEnd = false;
   #generation: Buffer | undefined;
   #position = PAGE_BYTES;
 
@@ -80,34 +108,37 @@ export class Journal {
 
   /** The changes that a crash left in the file. A torn last frame is no damage: it was never acknowledged. */
   async replay(generation: Buffer): Promise<{ changes: Change[]; damage: string | undefined }> {
-    const bytes = await readFile(this.#path).catch((error: NodeJS.ErrnoException) => {
-      if (error.code !== 'ENOENT' && error.code !== 'EIO') throw error;
-      return Buffer.alloc(0);
-    });
+    const bytes = await readJournal(this.#path);
     const id = generation.subarray(0, ID_BYTES);
     let damage: string | undefined;
-    if (bytes.length !== JOURNAL_BYTES) damage = 'it is missing, unreadable or cut short';
-    else if (!id.equals(bytes.subarray(0, ID_BYTES))) damage = 'it is overwritten, or belongs to another store';
+    if (bytes.length !== JOURNAL_BYTES) damage = 'the journal is missing, unreadable or cut short';
+    else if (!id.equals(bytes.subarray(0, ID_BYTES)))
+      damage = 'the journal is overwritten, or belongs to another store';
     else this.#id = id;
     const frames: Change[][] = [];
-    for (let at = PAGE_BYTES, expectedAt = at; at < bytes.length; ) {
+    let expectedAt = PAGE_BYTES;
+    for (let at = PAGE_BYTES; at < bytes.length; ) {
       const length = frameLength(bytes.subarray(at), generation);
       if (length > 0) {
-        if (at !== expectedAt) damage ??= 'a commit in it fails its checksum';
+        if (at !== expectedAt) damage ??= 'a commit in the journal is damaged';
         frames.push(decodeFrame(bytes.subarray(at)));
         expectedAt = at + inPages(length);
       }
       at += inPages(length || 1);
     }
+    if (expectedAt < markedEnd(bytes, generation)) damage ??= 'the last commits in the journal are damaged';
     return { changes: frames.flat(), damage };
   }
 
-  /** The next generation, or nothing if the disk has no room for the file. */
-  async newGeneration(): Promise<Buffer | undefined> {
+  /** The generation for this LMDB commit to start, or nothing if the disk has no room for the file. */
+  async newGeneration(transaction: number): Promise<Buffer | undefined> {
     try {
       this.#id ??= await this.#create();
       this.#file ??= await open(this.#path, constants.O_WRONLY | constants.O_DSYNC);
-      return Buffer.concat([this.#id, randomBytes(ID_BYTES)]);
+      this.#unflushedFile ??= await open(this.#path, constants.O_WRONLY);
+      const generation = Buffer.concat([this.#id, randomBytes(GENERATION_BYTES - ID_BYTES)]);
+      generation.writeUInt32BE(transaction >>> 0, ID_BYTES);
+      return generation;
     } catch {
       return undefined;
     }
@@ -129,18 +160,37 @@ export class Journal {
     const written = await writeAt(this.#file.fd, frame, 0, frame.length, this.#position).catch(ignore);
     if (written?.bytesWritten !== frame.length) return undefined;
     this.#position += frame.length;
+    if (!this.#markingEnd) void this.#markEnd();
     return decodeFrame(frame);
   }
 
   async close(): Promise<void> {
-    const file = this.#file;
-    this.#file = undefined;
-    await file?.close().catch(ignore);
+    const files = [this.#file, this.#unflushedFile];
+    this.#file = this.#unflushedFile = undefined;
+    await Promise.allSettled(files.map((file) => file?.close()));
   }
 
   /** Safe only once LMDB holds no generation. */
   remove(): Promise<void> {
     return rm(this.#path, { force: true });
+  }
+
+  /**
+   * Tells a last frame that was damaged later from one that a power cut tore. The mark follows the flush, so it is never
+   * ahead. It is not flushed itself, which would double the cost of a commit; the kernel writes it within half a minute.
+   */
+  async #markEnd(): Promise<void> {
+    this.#markingEnd = true;
+    let marked = Buffer.alloc(0);
+    while (this.#generation && this.#unflushedFile) {
+      const mark = Buffer.concat([this.#generation], GENERATION_BYTES + 4);
+      mark.writeUInt32BE(this.#position, GENERATION_BYTES);
+      if (mark.equals(marked)) break;
+      marked = mark;
+      await this.#unflushedFile.write(withChecksum(mark), 0, END_MARK_BYTES, ID_BYTES).catch(ignore);
+      await setTimeout(END_MARK_INTERVAL_MS);
+    }
+    this.#markingEnd = false;
   }
 
   /** The file is filled in advance, so that a commit never has to flush file system metadata. */

@@ -1,12 +1,12 @@
 import { chmod, rm } from 'node:fs/promises';
 import { ignore } from '../core/waiting.ts';
 import { Journal } from './journal.ts';
-import { commit, type Database, openDatabase } from './lmdb.ts';
+import { commitWithParity } from './key-parity.ts';
+import { GENERATION_KEY, PARITY_KEY } from './keys.ts';
+import { commit, type Database, lastTransaction, openDatabase } from './lmdb.ts';
 import { type Change, Overlay } from './overlay.ts';
 import { type Records, withChecksum, withoutChecksum } from './records.ts';
 
-/** Holds the journal's current generation. A store that was closed cleanly has none. */
-const GENERATION_KEY = 'journal';
 /** Bounds the overlay's heap use, and how long a checkpoint blocks the event loop. */
 const MAX_OVERLAY_KEYS = 4000;
 /** Each key may cost LMDB a fresh page, and on a full disk only the ballast has any. */
@@ -41,7 +41,10 @@ export class JournaledDatabase {
     const { overlay } = this.#records;
     const journaled =
       overlay.changes.length + changes.length <= MAX_OVERLAY_KEYS && (await this.#journal.append(changes));
-    if (!journaled) return this.#checkpoint(changes, await this.#journal.newGeneration());
+    if (!journaled) {
+      const generation = await this.#journal.newGeneration(lastTransaction(this.#records.database as Database) + 1);
+      return this.#checkpoint(changes, generation);
+    }
     for (const change of journaled) overlay.add(change);
   }
 
@@ -54,7 +57,11 @@ export class JournaledDatabase {
   async checkpointInSmallSteps(): Promise<void> {
     const { changes } = this.#records.overlay;
     for (let at = 0; at < changes.length; at += KEYS_PER_SMALL_STEP) {
-      await this.#commit(changes.slice(at, at + KEYS_PER_SMALL_STEP));
+      // Between steps, the logs do not match their headers. With no parity, the next start does not expect them to.
+      await this.#commit(
+        [...changes.slice(at, at + KEYS_PER_SMALL_STEP), { key: PARITY_KEY, value: undefined }],
+        commit,
+      );
     }
     await this.#commit([{ key: GENERATION_KEY, value: undefined }]);
     this.#startGeneration(undefined);
@@ -97,9 +104,9 @@ export class JournaledDatabase {
     this.#journal.startGeneration(generation);
   }
 
-  async #commit(changes: readonly Change[]): Promise<void> {
+  async #commit(changes: readonly Change[], write = commitWithParity): Promise<void> {
     const database = this.#records.database as Database;
-    await commit(database, changes);
+    await write(database, changes);
     this.#records.view(database);
   }
 
@@ -113,7 +120,7 @@ export class JournaledDatabase {
       // If the generation differs, a checkpoint ran first and the copy already has the overlay's changes.
       const copiedGeneration = withoutChecksum(copy.get(GENERATION_KEY) ?? Buffer.alloc(0));
       const missing = generation && copiedGeneration?.equals(generation) ? overlay.changes : [];
-      await commit(copy, [...missing, { key: GENERATION_KEY, value: undefined }]);
+      await commitWithParity(copy, [...missing, { key: GENERATION_KEY, value: undefined }]);
     } finally {
       await copy.close();
       await rm(`${path}-lock`).catch(ignore);

@@ -4,17 +4,21 @@ import { resumeSteadyClock, steadyNow } from '../core/clock.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import type { Counter } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
-import type { Disk, Writes } from './committer.ts';
-import { journalPathOf } from './journal.ts';
+import { withoutStartTimeout } from '../platform/systemd.ts';
+import { type Disk, Writes } from './committer.ts';
 import { JournaledDatabase } from './journaled-database.ts';
-import { openDatabase } from './lmdb.ts';
+import { storedParity } from './key-parity.ts';
+import { CLOCK_KEY, FORMAT_KEY } from './keys.ts';
+import { type Database, openDatabase } from './lmdb.ts';
+import { Mirror } from './mirror.ts';
 import type { Change } from './overlay.ts';
 import type { Records } from './records.ts';
+import { checkFile } from './repair/check.ts';
+import type { RepairReport } from './repair-report.ts';
 import type { StoreFiles } from './store-files.ts';
+import { CannotRepairError, FORMAT_VERSION, type Opened, openStoreFiles } from './store-opener.ts';
 
-export const FORMAT_VERSION = 2;
-const FORMAT_KEY = 'format';
-const CLOCK_KEY = 'clock';
+const FIRST_JOURNALED_FORMAT = 2;
 const CLOCK_INTERVAL_MS = 1000;
 const RECOVERY = { initial_interval: 1000, max_interval: 30_000, multiplier: 2, jitter: 0 };
 /** The share of freed space that new records may use. The rest is kept for later removals, which need pages too. */
@@ -28,50 +32,76 @@ const FULL = 'the disk is full';
 
 export type DiskState = 'ok' | 'full' | 'read-only' | 'unavailable';
 
+interface DiskContext {
+  log: Logger;
+  flushes: Counter;
+  restartToRepair(cause: string): void;
+}
+
 /** Writes commits, and comes back by itself from a disk that is full, read-only or failing. */
 export class LmdbDisk implements Disk {
   state: DiskState = 'unavailable';
   cause: string | undefined;
+  report: RepairReport | undefined;
+  mirrorWasDamaged = false;
   readonly flushes: Counter;
   readonly #files: StoreFiles;
   readonly #records: Records;
   readonly #database: JournaledDatabase;
+  readonly #mirror: Mirror;
   readonly #log: Logger;
+  readonly #restartToRepair: (cause: string) => void;
   /** Set while the disk is full: what removals have freed inside the file, which new records may use. */
   #reusableBytes: number | undefined;
   /** Failed commits in a row. They set the backoff, since a card may pass the test write and still fail commits. */
   #faults = 0;
-  #formatSaved = false;
+  /** 0 until a new store's first commit. */
+  #format = 0;
+  /** Set while a damaged store waits for the room to be rebuilt. */
+  #bytesToRepair: number | undefined;
   #clockSavedAt = Number.NEGATIVE_INFINITY;
   #closed = false;
   #recovery: NodeJS.Timeout | undefined;
 
-  constructor(files: StoreFiles, records: Records, log: Logger, flushes: Counter) {
+  constructor(files: StoreFiles, records: Records, { log, flushes, restartToRepair }: DiskContext) {
     this.flushes = flushes;
     this.#files = files;
     this.#records = records;
     this.#database = new JournaledDatabase(files.path, records);
+    this.#mirror = new Mirror(files.path, records);
     this.#log = log;
+    this.#restartToRepair = restartToRepair;
   }
 
   /** Throws only for a store of a newer format. */
   async open(): Promise<void> {
-    let readOnly: boolean;
+    const parts = {
+      files: this.#files,
+      records: this.#records,
+      database: this.#database,
+      mirror: this.#mirror,
+      log: this.#log,
+    };
+    let opened: Opened;
     try {
-      const opened = await this.#files.open();
-      readOnly = opened.readOnly;
-      this.#records.view(opened.database);
-      this.#checkFormat();
-      await this.#replay();
+      opened = await withoutStartTimeout('Checking the store', () => openStoreFiles(parts));
     } catch (error) {
-      await this.#database.close();
+      if (error instanceof CannotRepairError) this.#bytesToRepair = error.neededBytes;
+      else await this.#database.close();
       if (error instanceof OperatorError) throw error;
       this.#degrade('unavailable', describeError(error));
       return;
     }
+    this.report = opened.report;
+    this.mirrorWasDamaged = opened.mirrorDamaged;
+    if (opened.mirrorDamaged) this.#log.error('the second copy of the logins and boards is damaged: writing it again');
+    this.#format = Number(this.#records.get(FORMAT_KEY)?.toString() ?? 0);
     resumeSteadyClock(this.#records.get(CLOCK_KEY)?.readDoubleBE() ?? 0);
-    if (readOnly) this.#degrade('read-only', 'the disk is read-only');
-    else this.#recovered();
+    if (opened.readOnly) return this.#degrade('read-only', 'the disk is read-only');
+    this.#recovered();
+    const unprotected = this.#format > 0 && !storedParity(this.#records.database as Database);
+    if (opened.repaired || unprotected) await this.write(new Writes(), 0).catch(ignore);
+    void this.#mirror.rewrite();
   }
 
   refusal(bytes: number): string | undefined {
@@ -87,21 +117,20 @@ export class LmdbDisk implements Disk {
   async write(writes: Writes, addedBytes: number): Promise<void> {
     if (this.refusal(0)) throw new Error(this.#explanation());
     this.#stageClock(writes);
-    if (!this.#formatSaved) writes.put(FORMAT_KEY, Buffer.from(String(FORMAT_VERSION)));
-    const { changes, freedBytes } = writes;
+    const format = this.#stageFormat(writes);
+    const mirrored = this.#mirror.copy(writes.changes);
+    if (mirrored) await mirrored;
     try {
-      await (this.#reusableBytes === undefined ? this.#database.write(changes) : this.#database.writeDirectly(changes));
-    } catch {
-      const refusal = this.#failed();
-      const makesRoom = addedBytes <= (freedBytes > 0 ? Math.max(freedBytes, SMALL_GROWTH) : 0);
-      if (this.state !== 'full' || !makesRoom) throw refusal;
-      await this.#writeWithBallast(changes);
+      await this.#store(writes, addedBytes, format);
+    } catch (error) {
+      void this.#mirror.rewrite();
+      throw error;
     }
     this.flushes.value++;
     this.#faults = 0;
-    this.#formatSaved = true;
+    this.#format = format;
     if (this.#reusableBytes === undefined) return;
-    this.#reusableBytes += freedBytes * REUSABLE_SHARE;
+    this.#reusableBytes += writes.freedBytes * REUSABLE_SHARE;
     if (this.#reusableBytes >= ENOUGH_REUSABLE_BYTES) this.#takeWrites();
   }
 
@@ -119,7 +148,21 @@ export class LmdbDisk implements Disk {
     this.cause = 'the gateway is stopping';
     // If this fails the journal stays, as after a crash.
     if (writable) await this.#database.checkpointAndRemoveJournal().catch(ignore);
+    await this.#mirror.idle();
+    this.#files.noteCleanStop();
     await this.#database.close();
+  }
+
+  async #store({ changes, freedBytes }: Writes, addedBytes: number, format: number): Promise<void> {
+    const journaled = this.#reusableBytes === undefined && format >= FIRST_JOURNALED_FORMAT;
+    try {
+      await (journaled ? this.#database.write(changes) : this.#database.writeDirectly(changes));
+    } catch {
+      const refusal = this.#failed();
+      const makesRoom = addedBytes <= (freedBytes > 0 ? Math.max(freedBytes, SMALL_GROWTH) : 0);
+      if (this.state !== 'full' || !makesRoom) throw refusal;
+      await this.#writeWithBallast(changes);
+    }
   }
 
   /** Saved at most once a second, to keep commits small. After a crash, things expire up to a second late. */
@@ -166,21 +209,11 @@ export class LmdbDisk implements Disk {
     }
   }
 
-  #checkFormat(): void {
-    const format = Number(this.#records.get(FORMAT_KEY)?.toString() ?? 0);
-    this.#formatSaved = format === FORMAT_VERSION;
-    if (format <= FORMAT_VERSION) return;
-    throw new OperatorError(
-      `${this.#files.path} has format ${format}, and this edgebridge reads up to ${FORMAT_VERSION}: upgrade edgebridge, or restore an older backup`,
-    );
-  }
-
-  async #replay(): Promise<void> {
-    const cause = await this.#database.replay();
-    if (cause === undefined) return;
-    this.#records.onCorrupt();
-    const file = journalPathOf(this.#files.path);
-    this.#log.error({ cause, file }, 'the journal is damaged: some of the last writes before the crash may be lost');
+  #stageFormat(writes: Writes): number {
+    const keep = this.#format === FORMAT_VERSION || (this.#format > 0 && this.#files.keepsFormat);
+    if (keep) return this.#format;
+    writes.put(FORMAT_KEY, Buffer.from(String(FORMAT_VERSION)));
+    return FORMAT_VERSION;
   }
 
   #explanation(): string {
@@ -217,10 +250,19 @@ export class LmdbDisk implements Disk {
   async #tryToRecover(): Promise<void> {
     // An existing store that failed to open stays closed: its users started empty, and would overwrite it.
     if (this.state === 'unavailable' && !this.#files.exists) return this.open();
+    if (this.#bytesToRepair !== undefined && this.#files.writable && this.#files.freeBytes >= this.#bytesToRepair) {
+      return this.#restartToRepair('there is now room for the repair');
+    }
     const worthTrying =
       this.state === 'read-only' || (this.#reusableBytes !== undefined && this.#files.freeBytes >= ROOMY_BYTES);
     if (!worthTrying || !(await this.#files.flushes()) || this.#closed) return this.#watch();
-    if (this.state === 'read-only') await this.#database.close(() => openDatabase(this.#files.path, false));
+    if (this.state === 'read-only') {
+      // The disk takes writes, so the commit may have failed on a damaged page, and would fail again.
+      const { usable, damage } = await checkFile(this.#files.path, () => true);
+      if (this.#closed) return;
+      if (!usable) return this.#restartToRepair(damage as string);
+      await this.#database.close(() => openDatabase(this.#files.path, false));
+    }
     if (!this.#closed) this.#recovered();
   }
 }

@@ -7,10 +7,6 @@ export type Database = RootDatabase<Buffer, Key> & {
   getBinaryFast(key: Key, options: GetOptions): Buffer | undefined;
 };
 
-/** What the probe prints once nothing but the store's files can make it crash. */
-export const PROBE_STARTED = 'opening';
-export const PROBE_EXIT_DAMAGED = 3;
-
 /** Address space, not memory or disk. A map that has to grow leaves its earlier copies mapped. */
 const MAP_BYTES = 2 ** 36;
 
@@ -44,6 +40,9 @@ export function openDatabase(path: string, readOnly: boolean): Database {
     ...{ permissionsMode: 0o600 },
   });
 }
+
+/** The number of the last commit. */
+export const lastTransaction = (database: Database): number => (database.getStats() as { lastTxnId: number }).lastTxnId;
 
 /** One transaction, in order. Resolves after its flush. */
 export async function commit(database: Database, changes: readonly Change[]): Promise<void> {

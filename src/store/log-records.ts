@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
+import { ENTRY_PREFIX, HEADER_PREFIX } from './keys.ts';
 import type { Key } from './overlay.ts';
 import { type KeyRange, type Records, startingWith } from './records.ts';
 
 const ID_LENGTH = 10;
-const HEADER_PREFIX = 'h';
-const ENTRY_PREFIX = 'e';
+const SEQUENCE_BYTES = 8;
 
 export interface LogEntry {
   readonly sequence: number;
@@ -15,21 +15,41 @@ export interface LogHeader {
   name: string;
   /** Entries before this are trimmed, though some may still be on disk. */
   start: number;
+  /** No entry before this is on disk. Release 0.2.0 does not write it. */
+  swept?: number;
   end: number;
   count: number;
   bytes: number;
 }
 
+const idOf = (name: string): string => createHash('sha256').update(name).digest('base64url').slice(0, ID_LENGTH);
+
+export const parseHeader = (value: Buffer): LogHeader => JSON.parse(value.toString());
+
+/** Damage to a key can put any record where a header should be. */
+export function isHeaderAt(key: Key, value: Buffer): boolean {
+  try {
+    return key === HEADER_PREFIX + idOf(parseHeader(value).name);
+  } catch {
+    return false;
+  }
+}
+
+/** How the keys of a log's entries begin, given one of them or the key of its header. */
+export const entryPrefixOf = (key: Key): Key => ENTRY_PREFIX + key.slice(1, 1 + ID_LENGTH);
+
+export function isSoundEntryKey(key: Key): boolean {
+  return key.length === 1 + ID_LENGTH + SEQUENCE_BYTES && Number.isSafeInteger(sequenceOf(key));
+}
+
 export function storedLogNames(records: Records): string[] {
-  return [...records.values(startingWith(HEADER_PREFIX))].map(
-    (value) => (JSON.parse(value.toString()) as LogHeader).name,
-  );
+  return [...records.values(startingWith(HEADER_PREFIX))].map((value) => parseHeader(value).name);
 }
 
 const sequenceBytes = new DataView(new ArrayBuffer(8));
 const byte = (index: number): number => sequenceBytes.getUint8(index);
 
-function sequenceOf(key: Key): number {
+export function sequenceOf(key: Key): number {
   for (let index = 0; index < 8; index++) sequenceBytes.setUint8(index, key.charCodeAt(key.length - 8 + index));
   return sequenceBytes.getFloat64(0);
 }
@@ -42,7 +62,7 @@ export class LogRecords {
   readonly #prefix: Key;
 
   constructor(name: string, records: Records) {
-    const id = createHash('sha256').update(name).digest('base64url').slice(0, ID_LENGTH);
+    const id = idOf(name);
     this.headerKey = HEADER_PREFIX + id;
     this.#name = name;
     this.#records = records;
@@ -52,7 +72,7 @@ export class LogRecords {
   /** A missing or damaged header is rebuilt from the entries. */
   header(): LogHeader {
     const stored = this.#records.get(this.headerKey);
-    if (stored) return JSON.parse(stored.toString());
+    if (stored) return parseHeader(stored);
     const header: LogHeader = { name: this.#name, start: 0, end: 0, count: 0, bytes: 0 };
     for (const { sequence, size } of this.sizes(0, Number.POSITIVE_INFINITY)) {
       header.end = sequence + 1;

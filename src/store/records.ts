@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import type { Transaction } from 'lmdb';
+import type { RangeOptions, Transaction } from 'lmdb';
 import { countGarbage } from '../platform/buffer-garbage.ts';
 import type { Database } from './lmdb.ts';
 import { type Key, Overlay } from './overlay.ts';
@@ -20,8 +20,10 @@ export function allocateRecord(bytes: number): Buffer {
   return record;
 }
 
-/** LMDB itself would not notice a flipped byte. */
-export function withChecksum(value: Buffer): Buffer {
+const checksumOf = (value: Buffer, key: Key | undefined): number => crc32(value, key === undefined ? 0 : crc32(key));
+
+/** LMDB itself would not notice a flipped byte. With a `key`, the checksum covers that too. */
+export function withChecksum(value: Buffer, key?: Key): Buffer {
   let stored = value.length >= LARGE_RECORD_BYTES ? withChecksumRoom.get(value) : undefined;
   // A WeakMap entry keeps its value alive until a full garbage collection.
   if (stored) withChecksumRoom.delete(value);
@@ -29,13 +31,13 @@ export function withChecksum(value: Buffer): Buffer {
     stored = Buffer.allocUnsafe(CHECKSUM_BYTES + value.length);
     stored.set(value, CHECKSUM_BYTES);
   }
-  stored.writeUInt32BE(crc32(value));
+  stored.writeUInt32BE(checksumOf(value, key));
   return stored;
 }
 
-export function withoutChecksum(stored: Buffer): Buffer | undefined {
+export function withoutChecksum(stored: Buffer, key?: Key): Buffer | undefined {
   const value = stored.subarray(CHECKSUM_BYTES);
-  return stored.length >= CHECKSUM_BYTES && stored.readUInt32BE() === crc32(value) ? value : undefined;
+  return stored.length >= CHECKSUM_BYTES && stored.readUInt32BE() === checksumOf(value, key) ? value : undefined;
 }
 
 /** From `start` until just before `end`. */
@@ -56,16 +58,25 @@ export function startingWith(text: string): KeyRange {
 
 const justAfter = (key: Key): Key => `${key}\0`;
 
+export interface ReadFaults {
+  badChecksum(key: Key): void;
+  /** LMDB met a damaged page. The read then throws. */
+  badPage(error: Error): void;
+}
+
+/** MDB_PAGE_NOTFOUND and MDB_CORRUPTED. */
+const BAD_PAGE_CODES: unknown[] = [-30797, -30796];
+
 /** Reads what has been flushed: a snapshot of LMDB plus the journal's changes. With no database, it is empty. */
 export class Records {
-  readonly onCorrupt: () => void;
+  readonly #faults: ReadFaults;
   overlay = new Overlay();
   #database: Database | undefined;
   /** Held between commits, so that a commit shows only after its flush, and reads keep working if writes fail. */
   #snapshot: { transaction?: Transaction } = {};
 
-  constructor(onCorrupt: () => void) {
-    this.onCorrupt = onCorrupt;
+  constructor(faults: ReadFaults) {
+    this.#faults = faults;
   }
 
   get database(): Database | undefined {
@@ -84,18 +95,18 @@ export class Records {
   get(key: Key): Buffer | undefined {
     const change = this.overlay.find(key);
     if (change) return change.value?.subarray(CHECKSUM_BYTES);
-    const stored = this.#database?.get(key, this.#snapshot);
+    const stored = this.#read((database) => database.get(key, this.#snapshot));
     if (!stored) return undefined;
     countGarbage(stored.length);
     const value = withoutChecksum(stored);
-    if (!value) this.onCorrupt();
+    if (!value) this.#faults.badChecksum(key);
     return value;
   }
 
   /** The size of what `put` was given, whether or not it is still sound. */
   size(key: Key): number | undefined {
     const change = this.overlay.find(key);
-    const stored = change ? change.value : this.#database?.getBinaryFast(key, this.#snapshot);
+    const stored = change ? change.value : this.#peek(key);
     return stored && stored.length - CHECKSUM_BYTES;
   }
 
@@ -109,7 +120,7 @@ export class Records {
 
   *keys(range: KeyRange): Generator<Key> {
     const changes = this.overlay.between(range.start, range.end).reverse();
-    for (const stored of this.#database?.getKeys({ ...range, ...this.#snapshot }) ?? []) {
+    for (const stored of this.#storedKeys(range)) {
       for (let change = changes.at(-1); change && change.key < stored; change = changes.at(-1)) {
         changes.pop();
         if (change.value) yield change.key;
@@ -122,7 +133,7 @@ export class Records {
   count(range: KeyRange): number {
     let count = this.#storedCount(range);
     for (const { key, value } of this.overlay.between(range.start, range.end)) {
-      count += Number(value !== undefined) - Number(this.#database?.getBinaryFast(key, this.#snapshot) !== undefined);
+      count += Number(value !== undefined) - Number(this.#peek(key) !== undefined);
     }
     return count;
   }
@@ -144,15 +155,41 @@ export class Records {
     return this.#storedKeyAt({ start, end }, offset, reverse);
   }
 
+  #read<T>(read: (database: Database) => T): T | undefined {
+    try {
+      return this.#database && read(this.#database);
+    } catch (error) {
+      throw this.#reported(error);
+    }
+  }
+
+  *#storedKeys(range: RangeOptions): Generator<Key> {
+    try {
+      yield* this.#database?.getKeys({ ...range, ...this.#snapshot }) ?? [];
+    } catch (error) {
+      throw this.#reported(error);
+    }
+  }
+
+  #reported(error: unknown): unknown {
+    if (BAD_PAGE_CODES.includes((error as { code?: unknown }).code)) this.#faults.badPage(error as Error);
+    return error;
+  }
+
+  /** The result is good until the next read. */
+  #peek(key: Key): Buffer | undefined {
+    return this.#read((database) => database.getBinaryFast(key, this.#snapshot));
+  }
+
   #storedCount(range: KeyRange): number {
-    return this.#database?.getKeysCount({ ...range, ...this.#snapshot }) ?? 0;
+    return this.#read((database) => database.getKeysCount({ ...range, ...this.#snapshot })) ?? 0;
   }
 
   #storedKeyAt({ start, end }: KeyRange, offset: number, reverse: boolean): Key | undefined {
     const range = reverse
       ? { start: end, end: start, reverse, exclusiveStart: true, inclusiveEnd: true }
       : { start, end };
-    const [key] = this.#database?.getKeys({ ...range, offset, limit: 1, ...this.#snapshot }) ?? [];
+    const [key] = this.#storedKeys({ ...range, offset, limit: 1 });
     return key;
   }
 }

@@ -1,4 +1,3 @@
-import { execFile } from 'node:child_process';
 import {
   accessSync,
   appendFileSync,
@@ -6,27 +5,35 @@ import {
   existsSync,
   mkdirSync,
   readdirSync,
+  readFileSync,
   renameSync,
   rmSync,
   statfsSync,
   statSync,
+  truncateSync,
+  writeFileSync,
 } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
-import type { Logger } from 'pino';
+import { basename, join } from 'node:path';
+import { flushPath, OWNER_ONLY } from '../platform/files.ts';
+import { currentBoot } from '../platform/system-clock.ts';
 import { journalPathOf } from './journal.ts';
-import { type Database, openDatabase, PROBE_EXIT_DAMAGED, PROBE_STARTED } from './lmdb.ts';
+import { mirrorPathOf } from './mirror.ts';
 
 export const STORE_FILE = 'store.mdb';
-/** There while the store is in use and after a crash. The store is not whole without it. */
-export const JOURNAL_FILE = journalPathOf(STORE_FILE);
+/** The files that belong to one store, and must be moved together. */
+export const STORE_FILES = [STORE_FILE, journalPathOf(STORE_FILE), mirrorPathOf(STORE_FILE)];
+/** While the state folder has this file, a store stays in the format it has, so that a system update can be rolled back. */
+export const KEEP_FORMAT_FILE = 'store.keep-format';
 const SET_ASIDE_PREFIX = `${STORE_FILE}.damaged-`;
 /** LMDB needs fresh pages even to delete. Giving this file up lets a checkpoint and a purge work on a full disk. */
 const BALLAST_BYTES = 3 << 20;
 /** Creating a store or its lock file with no room is fatal to the process that tries. */
 const ROOM_TO_CREATE = 256 << 10;
-const CRASH_SIGNALS = ['SIGBUS', 'SIGSEGV', 'SIGABRT', 'SIGFPE', 'SIGILL'];
+/** Up to this size, every start reads every message. */
+const SMALL_STORE_BYTES = 32 << 20;
+/** Counting the one being added. */
+const MAX_SET_ASIDE = 3;
 
 /** For questions to a disk that may be missing or failing, where the store's state already tells the cause. */
 function orElse<T>(ask: () => T, fallback: T): T {
@@ -37,36 +44,21 @@ function orElse<T>(ask: () => T, fallback: T): T {
   }
 }
 
-/** Resolves to the damage, if there is any. Rejects if the store cannot be opened for another reason. */
-function probe(path: string, readOnly: boolean, thorough: boolean): Promise<string | undefined> {
-  const program = createRequire(import.meta.url).resolve('#store-probe');
-  const args = [program, path, readOnly ? 'read-only' : 'read-write', thorough ? 'thorough' : 'quick'];
-  return new Promise((resolve, reject) => {
-    execFile(process.execPath, args, { env: {} }, (error, stdout, stderr) => {
-      if (!error) resolve(undefined);
-      else if (error.code === PROBE_EXIT_DAMAGED) resolve(stderr);
-      else if (stdout === PROBE_STARTED && CRASH_SIGNALS.includes(error.signal ?? ''))
-        resolve(`reading it ends in ${error.signal}`);
-      else reject(new Error(stderr || error.message));
-    });
-  });
-}
-
 /** The store's files in the state folder, and what the disk beneath them allows. */
 export class StoreFiles {
   readonly path: string;
   readonly #directory: string;
   readonly #ballast: string;
-  /** The systemd unit creates this file after a crash. The next start then reads every value. */
-  readonly #suspect: string;
-  readonly #log: Logger;
+  /** Holds the boot's id while a large store is open. */
+  readonly #inUse: string;
+  readonly #rebuilt: string;
 
-  constructor(directory: string, log: Logger) {
+  constructor(directory: string) {
     this.#directory = directory;
     this.path = join(directory, STORE_FILE);
     this.#ballast = join(directory, 'store.ballast');
-    this.#suspect = join(directory, 'store.suspect');
-    this.#log = log;
+    this.#inUse = `${this.path}-in-use`;
+    this.#rebuilt = `${this.path}-rebuilt`;
   }
 
   get exists(): boolean {
@@ -86,30 +78,71 @@ export class StoreFiles {
     return orElse(() => accessSync(this.exists ? this.path : this.#directory, constants.W_OK) === undefined, false);
   }
 
-  /** The newest damaged store that is still in the folder. */
-  get setAside(): string | undefined {
-    const last = this.#setAsideNumbers().at(-1);
-    return last === undefined ? undefined : join(this.#directory, SET_ASIDE_PREFIX + last);
+  get keepsFormat(): boolean {
+    return existsSync(join(this.#directory, KEEP_FORMAT_FILE));
   }
 
-  /** A damaged store is set aside and a new one made. Rejects if there can be no store at all. */
-  async open(): Promise<{ database: Database; readOnly: boolean }> {
+  /** The newest damaged file that is still in the folder. */
+  get setAside(): string | undefined {
+    const last = this.#setAsideNumbers().at(-1);
+    return last === undefined ? undefined : this.#setAsidePath(last);
+  }
+
+  /** Makes the folder ready for the store, and returns whether it is read-only. Throws if there can be no store. */
+  prepare(): boolean {
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    // A power cut came between the two renames of `replaceWith`, or else before the new file was finished.
+    if (!this.exists && existsSync(this.#rebuilt)) renameSync(this.#rebuilt, this.path);
+    else orElse(() => rmSync(this.#rebuilt), undefined);
     const readOnly = this.exists && !this.writable;
     if (!readOnly && !(this.exists && existsSync(`${this.path}-lock`))) this.#needRoomToCreate();
-    // LMDB would take an emptied file for a new store, and say nothing.
-    const damage =
-      this.exists && this.bytes === 0
-        ? 'the file is empty'
-        : this.exists
-          ? await probe(this.path, readOnly, existsSync(this.#suspect))
-          : undefined;
-    if (damage !== undefined) {
-      this.#putAside(damage);
-      return this.open();
-    }
-    orElse(() => rmSync(this.#suspect), undefined);
-    return { database: openDatabase(this.path, readOnly), readOnly };
+    return readOnly;
+  }
+
+  /**
+   * A message on a bad sector kills the process that reads it, and only a check of every message finds it. That takes
+   * long in a large store, so it is done after a crash of the process, and not after a power cut.
+   */
+  needsThoroughCheck(): boolean {
+    if (this.bytes <= SMALL_STORE_BYTES) return true;
+    const boot = currentBoot().id;
+    const crashed = orElse(() => readFileSync(this.#inUse, 'utf8'), undefined) === boot;
+    orElse(() => writeFileSync(this.#inUse, boot), undefined);
+    return crashed;
+  }
+
+  noteCleanStop(): void {
+    orElse(() => rmSync(this.#inUse), undefined);
+  }
+
+  /** Gives up the ballast and older damaged files, as far as it must. Returns whether that much is then free. */
+  makeRoom(bytes: number): boolean {
+    const older = this.#setAsideNumbers().map((number) => this.#setAsidePath(number));
+    const expendable = [this.#ballast, ...older].filter((path) => existsSync(path));
+    if (expendable.reduce((free, path) => free + statSync(path).size, this.freeBytes) < bytes) return false;
+    for (const path of expendable) if (this.freeBytes < bytes) rmSync(path);
+    return this.freeBytes >= bytes;
+  }
+
+  /** Has `write` make a new store.mdb, and sets the present one aside under the name that `write` is told. */
+  async replaceWith(write: (target: string, setAsideAs: string) => Promise<void>): Promise<void> {
+    const aside = this.#nextSetAside();
+    await write(this.#rebuilt, basename(aside));
+    await flushPath(this.#directory);
+    renameSync(this.path, aside);
+    renameSync(this.#rebuilt, this.path);
+    rmSync(`${this.path}-lock`, { force: true });
+    await flushPath(this.#directory);
+    // On a crowded disk, new messages need the room more. The empty file still keeps the damage in view.
+    if (this.freeBytes < statSync(aside).size) truncateSync(aside);
+  }
+
+  /** Keeps a copy of a damaged journal, or an empty file in its place. Returns its name, if the disk took it. */
+  setJournalAside(): string | undefined {
+    const journal = orElse(() => readFileSync(journalPathOf(this.path)), Buffer.alloc(0));
+    const aside = this.#nextSetAside();
+    orElse(() => writeFileSync(aside, journal, { mode: OWNER_ONLY }), undefined);
+    return existsSync(aside) ? basename(aside) : undefined;
   }
 
   /** Whether the disk takes a write now. It overwrites the ballast, so a full one does. */
@@ -147,14 +180,14 @@ export class StoreFiles {
       .sort((a, b) => a - b);
   }
 
-  #putAside(damage: string): void {
-    const target = join(this.#directory, SET_ASIDE_PREFIX + ((this.#setAsideNumbers().at(-1) ?? 0) + 1));
-    this.#log.error(
-      { cause: damage, file: target },
-      'the store is damaged: setting it aside and starting an empty one',
-    );
-    renameSync(this.path, target);
-    orElse(() => renameSync(journalPathOf(this.path), journalPathOf(target)), undefined);
-    rmSync(`${this.path}-lock`, { force: true });
+  #setAsidePath(number: number): string {
+    return join(this.#directory, SET_ASIDE_PREFIX + number);
+  }
+
+  /** Also deletes the oldest, so that a failing card does not fill up with them. */
+  #nextSetAside(): string {
+    const numbers = this.#setAsideNumbers();
+    for (const old of numbers.slice(0, 1 - MAX_SET_ASIDE)) orElse(() => rmSync(this.#setAsidePath(old)), undefined);
+    return this.#setAsidePath((numbers.at(-1) ?? 0) + 1);
   }
 }

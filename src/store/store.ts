@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import type { Logger } from 'pino';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { throttled } from '../platform/log.ts';
@@ -6,6 +7,7 @@ import { DurableLog } from './durable-log.ts';
 import { type DiskState, LmdbDisk } from './lmdb-disk.ts';
 import { storedLogNames } from './log-records.ts';
 import { Records } from './records.ts';
+import { describeLoss } from './repair-report.ts';
 import { StoreFiles } from './store-files.ts';
 import { type Codec, jsonCodec, Table } from './table.ts';
 
@@ -16,8 +18,10 @@ export type { Codec, Table } from './table.ts';
 export interface StoreStatus {
   state: DiskState;
   cause: string | undefined;
-  /** A damaged store that was set aside and is still in the state folder. */
+  /** A damaged file that was set aside and is still in the state folder. */
   setAside: string | undefined;
+  /** What was damaged and what that cost, while the file is there or if none could be set aside. */
+  damage: string | undefined;
   /** Reads that met a record whose checksum fails. */
   corruptReads: number;
   fileBytes: number;
@@ -28,6 +32,8 @@ export interface StoreStatus {
 interface StoreContext {
   log: Logger;
   metrics: Metrics;
+  /** Ends the process when damage turns up while the store is open. */
+  exit?: () => void;
 }
 
 /**
@@ -55,24 +61,28 @@ export class Store {
     return store;
   }
 
-  private constructor(directory: string, { log, metrics }: StoreContext) {
+  private constructor(directory: string, { log, metrics, exit = () => process.exit(1) }: StoreContext) {
     const warnings = throttled(log);
     this.directory = directory;
     this.#corruptReads = metrics.counter(
       'store_corrupt_reads_total',
       'Reads that skipped a record with a bad checksum.',
     );
-    this.#files = new StoreFiles(directory, log);
-    this.#records = new Records(() => {
-      this.#corruptReads.value++;
-      warnings.warn('corrupt', { file: this.#files.path }, 'skipped a stored record whose checksum fails');
+    this.#files = new StoreFiles(directory);
+    // Only a start can repair: every part holds state that it read from the store, and a damaged page may kill us anyway.
+    const restartToRepair = (cause: string): void => {
+      log.fatal({ cause, file: this.#files.path }, 'the store is damaged: exiting, so that the next start repairs it');
+      exit();
+    };
+    this.#records = new Records({
+      badChecksum: () => {
+        this.#corruptReads.value++;
+        warnings.warn('corrupt', { file: this.#files.path }, 'skipped a stored record whose checksum fails');
+      },
+      badPage: (error) => restartToRepair(error.message),
     });
-    this.#disk = new LmdbDisk(
-      this.#files,
-      this.#records,
-      log,
-      metrics.counter('store_flushes_total', 'Commits flushed to disk.'),
-    );
+    const flushes = metrics.counter('store_flushes_total', 'Commits flushed to disk.');
+    this.#disk = new LmdbDisk(this.#files, this.#records, { log, flushes, restartToRepair });
     this.#committer = new Committer(this.#disk);
     metrics.gauge('store_file_bytes', 'Size of the store file.', () => this.#files.bytes);
     metrics.gauge('store_disk_free_bytes', 'Free space on the disk of the store.', () => this.#files.freeBytes);
@@ -124,7 +134,8 @@ export class Store {
     const { state, cause } = this.#disk;
     const flushes = this.#disk.flushes.value;
     const { setAside, bytes: fileBytes, freeBytes } = this.#files;
-    return { state, cause, setAside, corruptReads: this.#corruptReads.value, fileBytes, freeBytes, flushes };
+    const damage = this.#describeDamage(setAside);
+    return { state, cause, setAside, damage, corruptReads: this.#corruptReads.value, fileBytes, freeBytes, flushes };
   }
 
   /** Writes a compact, consistent copy to a new file. */
@@ -136,5 +147,13 @@ export class Store {
   async close(): Promise<void> {
     await this.settle();
     await this.#disk.close();
+  }
+
+  #describeDamage(setAside: string | undefined): string | undefined {
+    const { report, mirrorWasDamaged } = this.#disk;
+    if (report && (report.file === undefined || report.file === basename(setAside ?? ''))) {
+      return `${report.cause}; ${describeLoss(report)}`;
+    }
+    return mirrorWasDamaged ? 'the second copy of the logins and boards was damaged; nothing was lost' : undefined;
   }
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
+import { rowPrefixOf } from './keys.ts';
 import type { Key } from './overlay.ts';
 import { keyOf, type Records, startingWith } from './records.ts';
 
@@ -24,7 +25,7 @@ export class Table<T> implements Participant {
   #changes = new Map<string, Buffer | undefined>();
 
   constructor(name: string, codec: Codec<T>, records: Records, committer: Committer) {
-    this.#prefix = `t${name}\0`;
+    this.#prefix = rowPrefixOf(name);
     this.#codec = codec;
     this.#records = records;
     this.#committer = committer;

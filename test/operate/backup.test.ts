@@ -35,7 +35,7 @@ test('a backup of a running gateway moves config, keys, logins and messages to a
   });
   await fresh.stop();
   const { replaced } = JSON.parse((await fresh.cli(['restore', file, '--json'])).stdout);
-  expect(readdirSync(replaced).sort()).toEqual(['bridge.yaml', 'store.mdb']);
+  expect(readdirSync(replaced).sort()).toEqual(['bridge.yaml', 'store.mdb', 'store.mdb-mirror']);
 
   await fresh.start();
   fresh.adminKey = old.adminKey;

@@ -13,11 +13,9 @@ test.each<[string, (store: Buffer) => Buffer]>([
   ['emptied', () => Buffer.alloc(0)],
   ['overwritten', (store) => Buffer.alloc(store.length, 0xa5)],
   ['overwritten past its header', (store) => Buffer.from(store).fill(0xa5, 8192)],
-])('a store that is %s is set aside, streams go on, and lost logins mean refusal', async (_, damage) => {
+])('a store that is %s is set aside, streams go on, and logins survive', async (_, damage) => {
   const gateway = await startGateway(streamsConfig(['a'], { broker: { allow_anonymous: false } }));
-  const addUser = () =>
-    gateway.adminJson('/broker/users', { json: { name: login.username, password: login.password } });
-  await addUser();
+  await gateway.adminJson('/broker/users', { json: { name: login.username, password: login.password } });
   const device = await connectMqtt(gateway.mqttPort, login);
   await Promise.all(numbers(200).map((n) => device.publishAsync('sensors/lost', n.repeat(300), { qos: 1 })));
   await gateway.stop();
@@ -29,10 +27,9 @@ test.each<[string, (store: Buffer) => Buffer]>([
   expect(await health(gateway)).toEqual({ status: 'degraded', causes: ['store_set_aside'] });
   const { set_aside } = (await gateway.adminJson('/status')).store;
   expect(readFileSync(set_aside).equals(damaged)).toBe(true);
-  await expect(connectMqtt(gateway.mqttPort, login)).rejects.toThrow();
+  await expect(connectMqtt(gateway.mqttPort, { ...login, password: 'another' })).rejects.toThrow();
   await expect(connectMqtt(gateway.mqttPort)).rejects.toThrow();
 
-  await addUser();
   const stream = await openStream(`${gateway.url}/events/a`);
   await (await connectMqtt(gateway.mqttPort, login)).publishAsync('sensors/a/x', '1', { qos: 1 });
   await stream.waitForMessages(1);
@@ -63,7 +60,7 @@ test('a flipped byte costs one record, which is never served, and health says so
   await gateway.start();
   const lines = (await (await gateway.admin('/dlq/export')).text()).trim().split('\n');
   expect(lines.map((line) => atob(JSON.parse(line).payload))).toEqual(['first', 'last']);
-  expect((await health(gateway)).causes).toEqual(['store_corrupt_records']);
+  expect((await health(gateway)).causes).toEqual(['store_set_aside']);
   await gateway.adminJson('/dlq/purge', { json: { confirm_purge_all: true } });
   expect((await gateway.adminJson('/dlq')).count).toBe(0);
 });

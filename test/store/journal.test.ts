@@ -7,6 +7,7 @@ import { openDatabase } from '../../src/store/lmdb.ts';
 import { Records, withChecksum } from '../../src/store/records.ts';
 import { scratchDir } from '../support/scratch.ts';
 import { openStore } from '../support/store.ts';
+import { waitFor } from '../support/wait.ts';
 
 const PAGE = 4096;
 const SECTOR = 512;
@@ -17,7 +18,7 @@ async function start({ store, journal } = {}) {
   const path = join(scratchDir(), 'store.mdb');
   if (store) writeFileSync(path, store);
   if (journal) writeFileSync(`${path}-journal`, journal);
-  const records = new Records(() => expect.unreachable());
+  const records = new Records({ badChecksum: expect.unreachable, badPage: expect.unreachable });
   records.view(openDatabase(path, false));
   const database = new JournaledDatabase(path, records);
   const damage = await database.replay();
@@ -69,6 +70,8 @@ test('a crash at any point keeps every flushed commit, and the one under way who
 
       // LMDB's own commit is all or nothing. Of the journal's, any sectors may have reached the disk.
       const torn = Buffer.from(now.journal);
+      // The end mark is written only after the flush.
+      old.journal?.copy(torn, 0, 0, PAGE);
       for (let at = PAGE; old.journal && at < torn.length; at += SECTOR) {
         if (sectors[(at / SECTOR) % sectors.length]) old.journal.copy(torn, at, at, at + SECTOR);
       }
@@ -127,6 +130,8 @@ async function crashedStore() {
     store.log('outbox').append(Buffer.from(text));
     await store.settle();
   }
+  const journalHasEndMark = () => readFileSync(join(directory, 'store.mdb-journal')).readUInt32BE(28) === 4 * PAGE;
+  await waitFor(journalHasEndMark);
   const crashed = scratchDir();
   for (const name of ['store.mdb', 'store.mdb-journal']) copyFileSync(join(directory, name), join(crashed, name));
   return { store, directory, crashed, journal: join(crashed, 'store.mdb-journal') };
@@ -150,11 +155,18 @@ test.each([
   ["another store's", async (file) => copyFileSync((await crashedStore()).journal, file), []],
   ['cut short', (file) => truncateSync(file, 2 * PAGE + 30), ['first']],
   ['flipped in one commit', (file) => flip(file, 'second'), ['first', 'third']],
+  ['flipped in its last commit', (file) => flip(file, 'third'), ['first', 'second']],
+  ['zeroed from its second commit on', (file) => writeFileSync(file, readFileSync(file).fill(0, 2 * PAGE)), ['first']],
 ])('a journal that is %s is reported, and the store keeps the rest and works', async (_, damage, kept) => {
   const { crashed, journal } = await crashedStore();
   await damage(journal);
-  const { store } = await openStore(crashed);
-  expect(store.status()).toMatchObject({ state: 'ok', corruptReads: 1 });
+  const { store } = await (await openStore(crashed)).reopen();
+  expect(store.status()).toMatchObject({
+    state: 'ok',
+    setAside: join(crashed, 'store.mdb.damaged-1'),
+    damage: expect.stringContaining('journal'),
+  });
+  expect(store.log('outbox').count).toBe(1 + kept.length);
   expect(texts(store)).toEqual(['checkpointed', ...kept]);
   const log = store.log('outbox');
   log.trim(log.end);
@@ -170,14 +182,14 @@ test('a backup and a clean stop each leave everything in one file', async () => 
   for (const folder of [copy, directory]) {
     expect(readdirSync(folder)).not.toContain('store.mdb-journal');
     const opened = (await openStore(folder)).store;
-    expect([texts(opened), opened.status().corruptReads]).toEqual([['checkpointed', 'first', 'second', 'third'], 0]);
+    expect([texts(opened), opened.status().damage]).toEqual([['checkpointed', 'first', 'second', 'third'], undefined]);
   }
 });
 
-test('a damaged store is set aside with its journal', async () => {
+test('the journal of a store that was emptied is still replayed', async () => {
   const { crashed } = await crashedStore();
   truncateSync(join(crashed, 'store.mdb'), 0);
   const { store } = await openStore(crashed);
   expect(store.status().setAside).toBe(join(crashed, 'store.mdb.damaged-1'));
-  expect(readFileSync(join(crashed, 'store.mdb.damaged-1-journal')).includes('third')).toBe(true);
+  expect(texts(store)).toEqual(['first', 'second', 'third']);
 });

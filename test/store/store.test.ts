@@ -1,8 +1,8 @@
-import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { Message } from '../../src/core/message.ts';
 import { openDatabase } from '../../src/store/lmdb.ts';
 import { decodeMessage, encodeMessage } from '../../src/store/message-codec.ts';
@@ -56,6 +56,7 @@ test('a log behaves as a list under any appends, removals and trims, and reopens
     { seed: 1, numRuns: 60 },
   );
   opened = await opened.reopen();
+  expect(opened.store.status().damage).toBeUndefined();
   for (const [name, state] of expected) {
     const log = opened.store.log(name);
     expect({ texts: texts(log), count: log.count, bytes: log.bytes, end: log.end }).toEqual(state);
@@ -123,60 +124,6 @@ test('any message survives the codec', () => {
     }),
     { seed: 2 },
   );
-});
-
-describe('damage', () => {
-  async function filledStore() {
-    const { store, directory } = await openStore();
-    for (let n = 0; n < 2000; n++)
-      store.log('outbox').append(Buffer.from(`reading ${n} `.padEnd(n % 100 ? 200 : 20_000, '.')));
-    await store.close();
-    return { directory, file: join(directory, 'store.mdb') };
-  }
-
-  test.each([
-    ['cut to a third', (file) => truncateSync(file, Math.floor(statSync(file).size / 3))],
-    ['emptied', (file) => truncateSync(file, 0)],
-    ['overwritten at the start', (file) => writeFileSync(file, Buffer.alloc(16_384, 7), { flag: 'r+' })],
-    ['zeroed after its header', (file) => writeFileSync(file, readFileSync(file).fill(0, 16_384))],
-  ])('a store that is %s is set aside whole, and a new one works', async (_, damage) => {
-    const { directory, file } = await filledStore();
-    damage(file);
-    const damaged = readFileSync(file);
-    const { store, reopen } = await openStore(directory);
-    expect(store.status()).toMatchObject({ state: 'ok', setAside: `${file}.damaged-1` });
-    expect(readFileSync(`${file}.damaged-1`).equals(damaged)).toBe(true);
-    await store.log('outbox').append(Buffer.from('new'));
-    expect(texts((await reopen()).store.log('outbox'))).toEqual(['new']);
-  });
-
-  test('after a crash the large values are read too, so that a lost one cannot crash every start', async () => {
-    const { directory, file } = await filledStore();
-    writeFileSync(join(directory, 'store.suspect'), '');
-    const sound = (await openStore(directory)).store;
-    expect(sound.status()).toMatchObject({ state: 'ok', setAside: undefined });
-    await sound.close();
-    const bytes = readFileSync(file);
-    // A size of 20,004 and the flag of a large value. Run past the end of the file, it faults as a bad sector does.
-    const node = Buffer.from('244e00000100', 'hex');
-    for (let at = bytes.indexOf(node); at >= 0; at = bytes.indexOf(node)) bytes.writeUInt32LE(15 << 20, at);
-    writeFileSync(file, bytes);
-    const quick = await openStore(directory);
-    expect(quick.store.status().setAside).toBeUndefined();
-    writeFileSync(join(directory, 'store.suspect'), '');
-    expect((await quick.reopen()).store.status().setAside).toBe(`${file}.damaged-1`);
-    expect(readdirSync(directory)).not.toContain('store.suspect');
-  });
-
-  test('a flipped byte costs one record, and is counted', async () => {
-    const { directory, file } = await filledStore();
-    const bytes = readFileSync(file);
-    for (let at = bytes.indexOf('reading 777 '); at >= 0; at = bytes.indexOf('reading 777 ')) bytes[at] ^= 1;
-    writeFileSync(file, bytes);
-    const { store } = await openStore(directory);
-    expect(texts(store.log('outbox'))).toHaveLength(1999);
-    expect(store.status()).toMatchObject({ corruptReads: 1, setAside: undefined });
-  });
 });
 
 test('a store of a newer format is refused and left alone', async () => {

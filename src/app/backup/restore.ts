@@ -5,7 +5,7 @@ import type { Readable } from 'node:stream';
 import { ReaderProcess } from '../../config/reader-process.ts';
 import { OperatorError } from '../../core/errors.ts';
 import { giveToFolderOwner, type StagedFile, stageFile } from '../../platform/files.ts';
-import { JOURNAL_FILE, STORE_FILE } from '../../store/store-files.ts';
+import { STORE_FILE, STORE_FILES } from '../../store/store-files.ts';
 import { ConfigHistory } from '../config-history.ts';
 import { askHolder, InstanceLock } from '../instance-lock.ts';
 import { ADMIN_KEY_FILE } from '../keys.ts';
@@ -44,13 +44,13 @@ function smallFiles(header: BackupHeader, configFile: string, stateDir: string):
 async function setAside(stateDir: string, files: readonly string[]): Promise<string | undefined> {
   const store = join(stateDir, STORE_FILE);
   const existing = files.filter((file) => existsSync(file));
-  if (existing.length === 0 && !existsSync(store)) return undefined;
+  if (existing.length === 0 && !STORE_FILES.some((name) => existsSync(join(stateDir, name)))) return undefined;
   const folder = await mkdtemp(join(stateDir, 'before-restore-'));
   for (const file of existing) {
     const copy = join(folder, basename(file));
     await copyFile(file, existsSync(copy) ? `${copy}.${existing.indexOf(file)}` : copy);
   }
-  for (const name of [STORE_FILE, JOURNAL_FILE]) {
+  for (const name of STORE_FILES) {
     if (existsSync(join(stateDir, name))) await rename(join(stateDir, name), join(folder, name));
   }
   await rm(`${store}-lock`, { force: true });

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { FORMAT_VERSION } from '../../../src/store/lmdb-disk.ts';
+import { FORMAT_VERSION } from '../../../src/store/store-opener.ts';
 import { prepareGateway, startGateway } from '../../support/gateway.ts';
 import { connectMqtt } from '../../support/mqtt.ts';
 import { sampleConfig } from './config.ts';
