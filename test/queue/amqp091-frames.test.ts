@@ -2,7 +2,8 @@ import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { defs, framing } from '../../src/queue/amqp091/codec.ts';
 import type { GatewayProcess } from '../support/gateway.ts';
-import { connect091, connectRaw, mutate, startQueues, waitForDepth } from './clients.ts';
+import { waitFor } from '../support/wait.ts';
+import { connect091, connectRaw, mutate, startQueues } from './clients.ts';
 
 let gateway: GatewayProcess;
 
@@ -76,8 +77,9 @@ test('frames may arrive a byte at a time', async () => {
   for (const byte of Buffer.concat([...opening(), publish('trickle'), header(4), body('ab'), body('cd')])) {
     await new Promise((resolve) => socket.write(Buffer.of(byte), resolve));
   }
-  await waitForDepth(gateway, 'trickle', 1);
-  expect((await (await connect091(gateway)).channel.get('trickle')).content.toString()).toBe('abcd');
+  // The queue's depth counts a message at once, but consumers see it only after its flush.
+  const { channel } = await connect091(gateway);
+  expect((await waitFor(() => channel.get('trickle'))).content.toString()).toBe('abcd');
 });
 
 test('a silent client gets heartbeats, and is then closed', async () => {
