@@ -28,14 +28,14 @@ export class Link {
     this.#set('down', cause);
   }
 
-  /** Returns a function that ends the watch. */
+  /** Calls the watcher when the state or the cause changes. Returns a function that ends the watch. */
   watch(watcher: () => void): () => void {
     this.#watchers.add(watcher);
     return () => this.#watchers.delete(watcher);
   }
 
   #set(state: LinkState, cause: string | undefined): void {
-    const changed = state !== this.state;
+    const changed = state !== this.state || cause !== this.cause;
     this.state = state;
     this.cause = cause;
     if (changed) for (const watcher of [...this.#watchers]) watcher();

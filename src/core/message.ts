@@ -16,11 +16,23 @@ const UNPARSED = Symbol('unparsed');
 let lastSequence = 0;
 
 /** A letter for the number of digits makes the ids of one run sort as text in order of arrival. */
-const ID_PREFIXES = [...'abcdefghijklmnop'].map((letter) => `${RUN_ID}-${letter}`);
+const LENGTH_LETTERS = 'abcdefghijklmnop';
+const ID_PREFIXES = [...LENGTH_LETTERS].map((letter) => `${RUN_ID}-${letter}`);
+const GATEWAY_ID = /^([\w-]{8})-([a-o])([1-9]\d*)$/;
 
 function idOf(sequence: number): string {
   const digits = String(sequence);
   return ID_PREFIXES[digits.length - 1] + digits;
+}
+
+/** What an id is made of, if a gateway made it. */
+export function splitId(id: string): [run: string, sequence: number] | undefined {
+  const [, run, letter, digits = ''] = GATEWAY_ID.exec(id) ?? [];
+  return run && letter === LENGTH_LETTERS[digits.length - 1] ? [run, Number(digits)] : undefined;
+}
+
+export function joinId(run: string, sequence: number): string {
+  return `${run}-${LENGTH_LETTERS[String(sequence).length - 1]}${sequence}`;
 }
 
 export interface MessageInit {
@@ -103,6 +115,11 @@ export class Message {
       default:
         return Object.hasOwn(this.headers, name) ? this.headers[name] : undefined;
     }
+  }
+
+  /** Whether it came with no id, and got one in this run. */
+  get namedHere(): boolean {
+    return this.id.startsWith(idOf(this.sequence));
   }
 
   get expired(): boolean {

@@ -22,6 +22,9 @@ export interface Policy {
   backoff: Backoff;
 }
 
+/** With no `max_bytes`, the size of the disk decides. */
+export type OutboxCap = Omit<Cap, 'max_bytes'> & { max_bytes: number | undefined };
+
 /** One running sender, as one route reaches it. */
 export interface Target {
   sender_id: string;
