@@ -52,8 +52,8 @@ class Commit {
 }
 
 /** A rejected promise that is marked as handled, since callers need not await a write. */
-export function refuse(cause: string): Promise<never> {
-  const refusal = Promise.reject(new StoreFullError(cause));
+export function refuse(cause: string, strict = false): Promise<never> {
+  const refusal = Promise.reject(new StoreFullError(cause, strict));
   refusal.catch(ignore);
   return refusal;
 }

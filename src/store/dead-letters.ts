@@ -51,6 +51,15 @@ export interface DeadLetterFilter {
   error_code?: string | undefined;
   since?: number | undefined;
   before?: number | undefined;
+  queue?: string | undefined;
+  /** The id of the newest letter to include. */
+  through?: string | undefined;
+}
+
+/** How many letters of one kind match a filter. */
+export interface DeadLetterTally extends Pick<Failure, 'route_id' | 'sender_id' | 'category' | 'error_code'> {
+  queue: string;
+  count: number;
 }
 
 /** Each kind of failure has a log of its own, so a filter picks logs and reads only what it returns. */
@@ -147,7 +156,7 @@ export class DeadLetters {
     const logs = this.#logs(filter);
     const entries: View[] = [];
     let toSkip = offset;
-    for (const range of this.#sequence.ranges(filter.since, filter.before)) {
+    for (const range of this.#ranges(filter)) {
       const { from, unskipped } = skipEntries(logs, range, toSkip);
       toSkip = unskipped;
       for await (const entry of this.#read(logs, [from, range[1]])) {
@@ -158,9 +167,18 @@ export class DeadLetters {
     return { entries, has_more: false };
   }
 
+  /** It counts only what is flushed. */
+  tally(filter: DeadLetterFilter): DeadLetterTally[] {
+    const ranges = this.#ranges(filter);
+    return this.#matching(filter).flatMap(({ kind: [route_id, sender_id, queue, category, error_code], log }) => {
+      const count = ranges.reduce((total, range) => total + log.countBetween(...range), 0);
+      return count > 0 ? { route_id, sender_id, queue, category, error_code, count } : [];
+    });
+  }
+
   /** Every match that is held now, oldest first, in bounded memory. */
   async *scan(filter: DeadLetterFilter): AsyncGenerator<DeadLetter> {
-    for (const range of this.#sequence.ranges(filter.since, filter.before)) {
+    for (const range of this.#ranges(filter)) {
       for await (const entry of this.#read(this.#logs(filter), range)) yield toDeadLetter(entry);
     }
   }
@@ -176,7 +194,7 @@ export class DeadLetters {
   }
 
   async removeMatching(filter: DeadLetterFilter): Promise<number> {
-    if (filter.since === undefined && filter.before === undefined) return this.#empty(this.#logs(filter));
+    if (filter.since === undefined && filter.before === undefined) return this.#empty(this.#logs(filter), filter);
     let removed = 0;
     const ids: string[] = [];
     for await (const { id } of this.scan(filter)) {
@@ -203,8 +221,11 @@ export class DeadLetters {
     }
   }
 
-  async #empty(logs: readonly DurableLog[]): Promise<number> {
-    const ends = logs.map((log) => ({ log, end: log.end, count: log.count }));
+  async #empty(logs: readonly DurableLog[], { through }: DeadLetterFilter): Promise<number> {
+    const ends = logs.map((log) => {
+      const end = Math.min(log.end, Number(through ?? log.end) + 1);
+      return { log, end, count: end === log.end ? log.count : log.countBetween(0, end) };
+    });
     for (const { log, end } of ends.filter((kindLog) => kindLog.count > 0)) {
       // Trimming goes in steps. Wait for the last, so that the count and the cap are true on return.
       do await this.#flushOrKeep(log, log.trim(end));
@@ -228,11 +249,22 @@ export class DeadLetters {
     return undefined;
   }
 
-  #logs({ route_id, sender_id, category, error_code }: DeadLetterFilter): DurableLog[] {
-    const wanted = [route_id, sender_id, undefined, category, error_code];
-    return [...this.#kindLogs.values()]
-      .filter(({ kind }) => wanted.every((value, index) => value === undefined || value === kind[index]))
-      .map(({ log }) => log);
+  #ranges({ since, before, through }: DeadLetterFilter): SequenceRange[] {
+    const end = Number(through ?? Number.POSITIVE_INFINITY) + 1;
+    return this.#sequence
+      .ranges(since, before)
+      .flatMap(([from, until]) => (from < end ? [[from, Math.min(until, end)] as const] : []));
+  }
+
+  #logs(filter: DeadLetterFilter): DurableLog[] {
+    return this.#matching(filter).map(({ log }) => log);
+  }
+
+  #matching({ route_id, sender_id, queue, category, error_code }: DeadLetterFilter): KindLog[] {
+    const wanted = [route_id, sender_id, queue, category, error_code];
+    return [...this.#kindLogs.values()].filter(({ kind }) =>
+      wanted.every((value, index) => value === undefined || value === kind[index]),
+    );
   }
 
   #kindLog(kind: Kind): KindLog {

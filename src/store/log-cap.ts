@@ -14,6 +14,8 @@ export interface Cap {
   max_bytes: number;
   max_count?: number | undefined;
   on_full: 'refuse' | 'drop_oldest';
+  /** The config says `on_full: refuse` in so many words. See `StoreFullError.strict`. */
+  strict?: boolean | undefined;
 }
 
 const AT_CAP = 'store_at_cap';
@@ -77,7 +79,7 @@ export class LogCap {
     this.#refused.value++;
     this.#lastRefused = { bytes: Math.min(record.length, cap.max_bytes), cap };
     this.#warnings.warn('refuse', { cause }, 'a store is full: messages are not being acknowledged');
-    return refuse(cause);
+    return refuse(cause, cap.strict);
   }
 
   #excess(addedBytes: number, cap: Cap): [bytes: number, count: number] {

@@ -1,4 +1,4 @@
-import { ID_HEADER, usableId } from '../../core/identity.ts';
+import { carriedTime, ID_HEADER, TIME_HEADER, timeText, usableId } from '../../core/identity.ts';
 import { Message } from '../../core/message.ts';
 import { expiryFrom, HEADER, headerText, isPriority, timeToLive } from './headers.ts';
 
@@ -44,8 +44,10 @@ function tableText(value: unknown): string {
 export function fromAmqp091(properties: BasicProperties, body: Buffer, subject: string): Message {
   const entries: [string, string][] = [];
   let id = properties.messageId;
+  let time: string | undefined;
   for (const [name, value] of Object.entries(properties.headers ?? {})) {
     if (name === ID_HEADER) id ||= tableText(value);
+    else if (name === TIME_HEADER) time = tableText(value);
     else entries.push([name, tableText(value)]);
   }
   for (const property of TEXT_PROPERTIES) {
@@ -59,6 +61,7 @@ export function fromAmqp091(properties: BasicProperties, body: Buffer, subject: 
     id: usableId(id),
     headers: entries.length > 0 ? Object.fromEntries(entries) : undefined,
     expiresAt: expiryFrom(properties.expiration),
+    ...carriedTime(time),
   });
 }
 
@@ -74,6 +77,7 @@ export function toAmqp091Properties(message: Message): BasicProperties & { heade
   }
   if (isShortString(message.id)) properties.messageId = message.id;
   else headers[ID_HEADER] = message.id;
+  headers[TIME_HEADER] = timeText(message);
   const ttl = timeToLive(message);
   if (ttl !== undefined) properties.expiration = String(ttl);
   return properties;

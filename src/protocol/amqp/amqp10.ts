@@ -1,5 +1,5 @@
 import rhea, { type Message as Amqp10Message } from 'rhea';
-import { usableId } from '../../core/identity.ts';
+import { carriedTime, TIME_HEADER, timeText, usableId } from '../../core/identity.ts';
 import { Message } from '../../core/message.ts';
 import { expiryFrom, HEADER, headerText, isPriority, timeToLive } from './headers.ts';
 
@@ -46,7 +46,8 @@ function identifierText(value: unknown): string {
 }
 
 export function fromAmqp10(source: Amqp10Message, fallbackSubject: string): Message {
-  const entries = Object.entries(source.application_properties ?? {}).map(([name, value]) => [name, headerText(value)]);
+  const { [TIME_HEADER]: time = '', ...own } = source.application_properties ?? {};
+  const entries = Object.entries(own).map(([name, value]) => [name, headerText(value)]);
   for (const [header, property] of TEXT_PROPERTIES) {
     if (source[property] !== undefined) entries.push([header, identifierText(source[property])]);
   }
@@ -58,6 +59,7 @@ export function fromAmqp10(source: Amqp10Message, fallbackSubject: string): Mess
     id: usableId(identifierText(source.message_id ?? '')),
     headers: entries.length > 0 ? Object.fromEntries(entries) : undefined,
     expiresAt: expiryFrom(source.ttl),
+    ...carriedTime(headerText(time)),
   });
 }
 
@@ -77,6 +79,6 @@ export function toAmqp10(message: Message): Amqp10Message {
     else if (name === HEADER.priority && isPriority(value)) result.priority = Number(value);
     else others.push([name, value]);
   }
-  if (others.length > 0) result.application_properties = Object.fromEntries(others);
+  result.application_properties = Object.fromEntries([...others, [TIME_HEADER, timeText(message)]]);
   return result;
 }
