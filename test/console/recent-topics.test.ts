@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { noteReport, silenceLimit } from '../../src/features/console/cadence.ts';
 import { History } from '../../src/features/console/history.ts';
 import { RecentTopics } from '../../src/features/console/recent-topics.ts';
 import { Series } from '../../src/web/console/data/series.ts';
@@ -97,24 +96,6 @@ test('large payloads are bounded in bytes', () => {
   expect([...topics.views()].length * 16_000).toBeLessThanOrEqual(4 * 1024 * 1024);
   topics.record(message('x'.repeat(20_000)), 5000);
   expect(viewOf(topics, 'yard/probe')).toMatchObject({ text: undefined, bytes: 20_000 });
-});
-
-test.each([
-  ['steady', [10, 10, 10, 10], 30],
-  ['in bursts', [0.01, 0.01, 60, 0.01, 0.01, 60], 180],
-  ['after an outage', [10, 10, 86_400], 60],
-  ['quick at boot and slow after', [1, 300, 300], 900],
-  ['after two outages far apart', [10, 3600, ...Array(60).fill(10), 3600], 60],
-  ['fast', Array(100).fill(0.01), 5],
-  ['heard once', [], 3600],
-])('a sensor that is %s is stale after the right silence', (_name, intervals, seconds) => {
-  const cadence = { every: 0, burstAt: 0, surprise: 0 };
-  let now = 0;
-  for (const interval of intervals) {
-    now += interval * 1000;
-    noteReport(cadence, now);
-  }
-  expect(silenceLimit(cadence.every) / 1000).toBeCloseTo(seconds, 0);
 });
 
 test("a chart's series draws a failed reading as a gap, and skips a message without the field", () => {

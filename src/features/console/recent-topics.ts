@@ -1,7 +1,7 @@
+import { type Cadence, noteReport, silenceLimit } from '../../core/cadence.ts';
 import { steadyNow } from '../../core/clock.ts';
 import { payloadText } from '../../core/json.ts';
 import type { Message } from '../../core/message.ts';
-import { type Cadence, noteReport, silenceLimit } from './cadence.ts';
 import { History } from './history.ts';
 import type { Samples, TopicView } from './shapes.ts';
 
@@ -128,7 +128,7 @@ export class RecentTopics {
   }
 
   #sample(message: Message, entry: Entry, now: number): void {
-    const afterSilence = now - entry.at > silenceLimit(entry.every);
+    const afterSilence = now - entry.at > silenceLimit(entry);
     if (!afterSilence && entry.history?.isDue(now) === false) return;
     const share = this.#shareOf(message.subject);
     if (message.payload.length >= share / 4) return;
@@ -166,6 +166,7 @@ export class RecentTopics {
       at: now,
       burstAt: now,
       every: 0,
+      onChange: false,
       surprise: 0,
       history: undefined,
       restored: undefined,

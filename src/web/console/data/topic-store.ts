@@ -1,4 +1,4 @@
-import { type Cadence, noteReport, silenceLimit } from '../../../features/console/cadence.ts';
+import { type Cadence, noteReport, silenceLimit } from '../../../core/cadence.ts';
 import type { Samples, TopicView } from '../../../features/console/shapes.ts';
 import { member } from '../../../match/path.ts';
 import { type Connection, connect, type State, type StreamMessage } from '../../client/index.ts';
@@ -62,7 +62,7 @@ export class TopicStore {
 
   isStale({ at, every, restored }: Pick<Topic, 'at' | 'every' | 'restored'>, staleAfterMs = 0): boolean {
     if (this.state !== 'live' || (restored && !staleAfterMs)) return true;
-    return Date.now() - at > (staleAfterMs || silenceLimit(every));
+    return Date.now() - at > (staleAfterMs || silenceLimit({ every, onChange: false }));
   }
 
   watch(subject: string, watcher: (topic: Topic, afterSilence: boolean) => void): () => void {
@@ -110,11 +110,11 @@ export class TopicStore {
         this.#reloadSoon(CROWDED_RELOAD_PAUSE_MS);
         return;
       }
-      topic = { subject, payload: undefined, at: now, burstAt: now, every: 0, surprise: 0 };
+      topic = { subject, payload: undefined, at: now, burstAt: now, every: 0, onChange: false, surprise: 0 };
       this.topics.set(subject, topic);
       this.shape++;
     }
-    const afterSilence = now - topic.at > silenceLimit(topic.every);
+    const afterSilence = now - topic.at > silenceLimit(topic);
     noteReport(topic, now);
     topic.payload = payloadOf(message);
     topic.at = now;
@@ -161,7 +161,9 @@ export class TopicStore {
       const payload = text === undefined ? new Opaque(bytes) : readPayload(text);
       this.topics.set(
         subject,
-        newer ? { ...newer, every } : { subject, payload, at, burstAt: at, every, surprise: 0, restored },
+        newer
+          ? { ...newer, every }
+          : { subject, payload, at, burstAt: at, every, onChange: false, surprise: 0, restored },
       );
     }
     this.state = 'live';
