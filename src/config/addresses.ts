@@ -1,8 +1,21 @@
 import { withoutShare } from '../connectors/mqtt/topics.ts';
 import type { SenderConfig } from '../connectors/spec.ts';
 import { parsePath } from '../match/path.ts';
+import { topicSlip } from '../match/topic-slips.ts';
 import { isPayloadField, isWildcard, mapPlaceholders, placeholdersOf, wildcardLevel } from '../pipeline/address.ts';
 import type { PartEntry } from './declared.ts';
+
+const PART_OF_SUBJECT =
+  "for a part of the subject, write {#} for what the filter's # matched, or {+1}, {+2} for its + levels";
+
+/** Any other name is taken for a header, and a message that lacks it is a dead letter. */
+const NOT_HEADERS: readonly [RegExp, string][] = [
+  [/^\s|\s$/, 'remove the spaces inside the braces'],
+  [/^(\$|msg\.)?(subject|topic)$|^sub[a-z]{2,4}t$/i, 'the topic of the message is written {subject}'],
+  [/^(msg\.)?(subject|topic)\W|^[\d+#*>]|^\$\d/i, PART_OF_SUBJECT],
+  [/^(msg\.)?payload($|[.[])|^[$.]/i, 'a payload field is written {$.name}, and the whole payload {$}'],
+  [/[[\]()|=?"']/, 'a placeholder is {subject}, {#}, {+1}, {$.field} or the name of a header, with no expression'],
+];
 
 /** What a binding needs to know of its source's filters: nothing, unless its address names a wildcard. */
 export function wildcardFilters(address: string, filters: readonly string[] | undefined): string[] | undefined {
@@ -19,7 +32,7 @@ function wildcardProblem(name: string, filters: readonly string[]): string | und
 function placeholderProblem(name: string, filters: readonly string[] | undefined): string | undefined {
   if (isWildcard(name)) return filters && wildcardProblem(name, filters);
   if (isPayloadField(name)) return parsePath(name) ? undefined : 'expected a payload field such as {$.a.b} or {$.a[0]}';
-  return undefined;
+  return name === 'subject' ? undefined : NOT_HEADERS.find(([slip]) => slip.test(name))?.[1];
 }
 
 /** Why this sender cannot have this address template. `filters` are those of its source, if that is known. */
@@ -35,5 +48,5 @@ export function addressProblem(
     .map((name) => placeholderProblem(name, filters))
     .find(Boolean);
   const plain = mapPlaceholders(address, () => '{x}');
-  return problem ?? (sender && spec?.sender?.checkAddress?.(plain, sender as SenderConfig<never>));
+  return problem ?? topicSlip(plain) ?? (sender && spec?.sender?.checkAddress?.(plain, sender as SenderConfig<never>));
 }

@@ -3,9 +3,10 @@ import * as z from 'zod';
 import type { Path } from '../connectors/spec.ts';
 import { type Place, placeAt } from './place.ts';
 import { alternatives, elementOf, keysAt, literalsOf, shapeOf } from './schema-walk.ts';
-import { fillPlaceholders, type SecretsMode } from './secrets.ts';
+import { fillPlaceholders, placeholderSlip, type SecretsMode } from './secrets.ts';
 import { formatPath, type Source } from './source.ts';
 import { Unquoted } from './unquoted.ts';
+import { HASH_HINT, looksLikeValue } from './yaml-slips.ts';
 
 const MAX_LIST_ENTRIES = 10_000;
 const NO_BRANCH = 'this is none of the forms that the key takes';
@@ -190,6 +191,12 @@ export class Reader {
       if (resolved === undefined) this.#unread.add(formatPath(place.pathOf(below)));
       return resolved;
     }
+    const slip = this.#slipIn(value, accepts, () => place.pathOf(below));
+    if (slip) {
+      this.source.report(place.pathOf(below), slip);
+      this.#unread.add(formatPath(place.pathOf(below)));
+      return value;
+    }
     if (Array.isArray(value))
       return value.map((item, index) => this.#conform(elementOf(schemas), item, place, [...below, index]));
     if (isMapping(value)) return this.#conformMapping(schemas, value, place, below);
@@ -206,6 +213,20 @@ export class Reader {
     if (value === null) return accepts('object') ? {} : accepts('array') ? [] : value;
     if (!(value instanceof Unquoted)) return value;
     return accepts('string') && !accepts(typeof value.value) ? value.text : value.value;
+  }
+
+  #slipIn(value: unknown, accepts: (type: string) => boolean, path: () => Path): string | undefined {
+    if (typeof value === 'string') return /[${]/.test(value) ? placeholderSlip(value, this.source.text) : undefined;
+    if (value === null) {
+      if (accepts('object')) return undefined;
+      const after = this.source.textAfter(path());
+      return looksLikeValue(after) || (path().at(-1) === 'topics' && /^ *#/.test(after)) ? HASH_HINT : undefined;
+    }
+    // YAML reads `{subject}` as a mapping with one key.
+    const wantsText = accepts('string') && !accepts('object') && !accepts('record');
+    return wantsText && isMapping(value) && Object.values(value).every((child) => child === null)
+      ? 'text that starts with { needs quotes'
+      : undefined;
   }
 
   #resolverOf([schema]: readonly z.core.$ZodType[]): Resolver | undefined {

@@ -1,9 +1,10 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: this is the syntax of the config's placeholders
 import { isUtf8 } from 'node:buffer';
 import { resolve } from 'node:path';
 import { describeError } from '../core/errors.ts';
 import { notUtf8, readSmallTextFile } from '../platform/configured-file.ts';
 
-const PLACEHOLDER = /\$(\$?)\{(?:file:([^}]+)|([A-Za-z_]\w*)(?::-([^{}]*))?)\}/g;
+const PLACEHOLDER = /\$(?:(\$)\{|\{(?:file:([^}]+)|([A-Za-z_]\w*)(?::-([^{}]*))?)\})/g;
 const SECRET_KEY =
   /password|secret|token$|(api|auth|access|subscription|functions)[_-]?key$|key_pem$|authorization$|cookie$/i;
 const URL_PASSWORD = /^\w[\w+.-]*:\/\/[^/@:]*:([^/]+)@/;
@@ -54,8 +55,23 @@ export function fillPlaceholders(text: string, directory: string, mode: SecretsM
   return { text: text.replace(PLACEHOLDER, fill), unread };
 }
 
+/** A placeholder that is misspelled would be taken as text. `file` is the whole config. No value is quoted back. */
+export function placeholderSlip(text: string, file: string): string | undefined {
+  const rest = text.replace(PLACEHOLDER, ' ');
+  // JSONata's `${ key: value }` is left alone.
+  if (/\$\{ *[A-Za-z_][\w.-]* *([}/]|$|[:?=+]\S)|\$\([A-Z_]+\)/.test(rest))
+    return 'write a variable as ${NAME}, ${NAME:-default} or ${file:PATH}, and a plain ${ as $${';
+  const isVariable = (name: string): boolean => file.includes(`\${${name}}`) || file.includes(`\${${name}:-`);
+  for (const [, bare, braced] of rest.matchAll(/\$([A-Z][A-Z\d_]+)\b|\{([A-Z][A-Z\d_]+)\}/g)) {
+    const name = (bare ?? braced) as string;
+    if (isVariable(name) || (bare && name !== 'SYS' && Object.hasOwn(process.env, name)))
+      return `write the variable ${name} as \${${name}}`;
+  }
+  return undefined;
+}
+
 /** Text that `fillPlaceholders` gives back as it is now. */
-export const escapePlaceholders = (text: string): string => text.replace(PLACEHOLDER, (whole) => `$${whole}`);
+export const escapePlaceholders = (text: string): string => text.replaceAll('${', () => '$${');
 
 /** The passwords and keys in a config, including those inside URLs. */
 export function findSecrets(value: unknown, key = ''): string[] {

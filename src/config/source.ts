@@ -16,12 +16,14 @@ import { describeError } from '../core/errors.ts';
 import { MAX_CONFIG_BYTES } from '../core/limits.ts';
 import { ConfigError, type Problem } from './problems.ts';
 import { Unquoted } from './unquoted.ts';
+import { plainValueSlip, quotingAdvice } from './yaml-slips.ts';
 
 const MAX_ALIAS_EXPANSIONS = 20_000;
 /** Characters in all keys and values, with every alias written out. */
 const MAX_EXPANDED_SIZE = 4 * MAX_CONFIG_BYTES;
 const MAX_DEPTH = 100;
 const MAX_PROBLEMS = 200;
+const LOOK_AHEAD = 80;
 
 /** What pasting leaves behind. The parser's own errors for these point at a symptom some lines away. */
 const PASTE_ARTIFACTS: [RegExp, string][] = [
@@ -49,6 +51,7 @@ export class Source {
   /** Its numbers and booleans are `Unquoted`. */
   readonly value: unknown;
   readonly problems: Problem[] = [];
+  readonly text: string;
   readonly #file: string;
   readonly #lines = new LineCounter();
   readonly #document: Document;
@@ -67,11 +70,15 @@ export class Source {
       prettyErrors: false,
     };
     const text = withLineFeeds(this.#decode(content));
+    this.text = text;
     this.#document = parseDocument(text, { ...options, logLevel: 'error' });
     for (const [artifact, message] of this.#document.errors.length > 0 ? PASTE_ARTIFACTS : []) {
       const offset = text.search(artifact);
       if (offset >= 0) this.#reportAt(offset, message);
     }
+    this.throwIfFaulty();
+    this.#adviseOnQuotes();
+    this.throwIfFaulty();
     for (const { code, message, pos } of [...this.#document.errors, ...this.#document.warnings]) {
       this.#reportAt(pos[0], PLAINER_MESSAGES[code] ?? message);
     }
@@ -92,8 +99,30 @@ export class Source {
     this.#reportAt(pointed?.range?.[0] ?? 0, path.length > 0 ? `${formatPath(path)}: ${message}` : message);
   }
 
+  /** The start of the text that follows the value at this path. */
+  textAfter(path: Path): string {
+    const { node, exact } = this.#locate(path);
+    return exact && node ? this.#after(node) : '\0';
+  }
+
   throwIfFaulty(): void {
     if (this.problems.length > 0) throw new ConfigError(this.problems);
+  }
+
+  #after({ range }: Node): string {
+    const end = range?.[1] ?? 0;
+    return this.text.slice(end, end + LOOK_AHEAD);
+  }
+
+  /** Only for the first error: the later ones mostly follow from it. */
+  #adviseOnQuotes(): void {
+    const [first] = this.#document.errors;
+    if (!first) return;
+    const { line: last } = this.#lines.linePos(first.pos[0]);
+    for (const [index, line] of this.text.split('\n', last).entries()) {
+      const [column = 0, advice] = quotingAdvice(line, index + 1 === last) ?? [];
+      if (advice) this.#reportAt((this.#lines.lineStarts[index] ?? 0) + column, advice);
+    }
   }
 
   #decode(content: string | Uint8Array): string {
@@ -121,6 +150,8 @@ export class Source {
       const { source = '', value } = node;
       if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean')
         node.value = new Unquoted(source, value);
+      const slip = node.type === 'PLAIN' && plainValueSlip(source, this.#after(node));
+      if (slip) this.#failAt(node, slip);
       size += source.length;
     } else {
       for (const item of node.items) size += this.#tidy(item, depth + 1);

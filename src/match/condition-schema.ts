@@ -2,8 +2,22 @@ import * as z from 'zod';
 import { choice } from '../core/fields.ts';
 import { PatternError } from './budget.ts';
 import { compileField, OPERATORS, type Operator } from './conditions.ts';
+import { filterSlip } from './topic-slips.ts';
 
 const operators = Object.keys(OPERATORS) as [Operator, ...Operator[]];
+
+/** A condition that is well formed, and would never hold. */
+function slipIn(field: string, operator: Operator, value: unknown): [key: string, message: string] | undefined {
+  if (/^(msg\.)?payload($|[.[])|^\$\w/.test(field))
+    return ['field', 'a payload field is written $.name, and the whole payload $'];
+  if (/^(topic|subject)$/i.test(field) && field !== 'subject')
+    return ['field', `the topic of the message is written subject; for a header, write header.${field}`];
+  if (typeof value !== 'string') return undefined;
+  if (field === 'subject' && ['eq', 'ne', 'prefix'].includes(operator) && /(^|\/)[#+*](\/|$)/.test(value))
+    return ['operator', `${operator} takes wildcards as plain text; for + and #, write operator: topic`];
+  const slip = operator === 'topic' && filterSlip(value);
+  return slip ? ['value', slip] : undefined;
+}
 
 export const conditionSchema = z
   .strictObject({
@@ -23,6 +37,8 @@ export const conditionSchema = z
         context.addIssue({ code: 'custom', path: [key], message: error.message });
       }
     };
+    const [key, message] = slipIn(field, operator, value) ?? [];
+    if (key) return context.addIssue({ code: 'custom', path: [key], message });
     check('field', () => compileField(field));
     check('value', () => OPERATORS[operator](value));
   });

@@ -75,7 +75,8 @@ function placeholder(name: string, filters: readonly string[]): Placeholder {
   if (name === 'subject') return ({ subject }) => subject;
   if (isWildcard(name)) return wildcard(name, filters);
   if (isPayloadField(name)) return payloadField(name, asOneLevel);
-  return (message) => message.header(name)?.toString();
+  const header = name.replace(/^header\./, '');
+  return (message) => message.header(header)?.toString();
 }
 
 function whatIsMissing(name: string): string {

@@ -2,19 +2,13 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { ConfigError, loadConfig } from '../../src/config/load.ts';
+import { ConfigError } from '../../src/config/load.ts';
 import { scratchDir } from '../support/scratch.ts';
+import { load, problems } from './loading.ts';
 
 afterEach(() => vi.unstubAllEnvs());
 
-const shipped = readFileSync('bridge.yaml', 'utf8');
-const load = (text, options = {}) =>
-  loadConfig(text, { file: '/etc/edgebridge/bridge.yaml', secrets: 'read', ...options });
-const problems = (text, options = {}) =>
-  load(text, options).then(
-    () => [],
-    (error) => error.problems.map(({ line, column, message }) => `${line}:${column} ${message}`),
-  );
+const shipped = readFileSync('test/support/rules.yaml', 'utf8');
 const placeholder = (name) => `$\{${name}}`;
 
 test('every mistake is listed with its line, column and cause', async () => {
@@ -189,6 +183,7 @@ test('the state folder is the one imposed, then that of the file, then the folde
 test('a mangled file loads or gets a ConfigError, and never a crash', async () => {
   const files = [
     shipped,
+    readFileSync('bridge.yaml', 'utf8'),
     ...readdirSync('examples', { recursive: true })
       .filter((name) => name.endsWith('.yaml'))
       .map((name) => readFileSync(join('examples', name), 'utf8')),

@@ -3,7 +3,7 @@ import { withoutShare } from '../../connectors/mqtt/topics.ts';
 import type { Path, ReceiverConfig } from '../../connectors/spec.ts';
 import { TRANSPORTS } from '../../connectors/specs.ts';
 import { checked } from '../../core/fields.ts';
-import { topicFilterProblem } from '../../match/topic.ts';
+import { writtenFilterProblem } from '../../match/topic-slips.ts';
 import { filtersOf, type PartEntry } from '../declared.ts';
 import { isMapping, type Reader } from '../reader.ts';
 import { formatPath } from '../source.ts';
@@ -41,7 +41,7 @@ export function readFilters(reader: Reader, setting: Setting): string[] | undefi
     return undefined;
   }
   const filters = items.map(({ value, path }) => {
-    if (!isMapping(value)) return reader.parse(checked(topicFilterProblem), value, path);
+    if (!isMapping(value)) return reader.parse(checked(writtenFilterProblem), value, path);
     reader.source.report(path, 'a list here holds only topic filters; give each other source a flow of its own');
     return undefined;
   });

@@ -1,4 +1,5 @@
 import type { Path, ReceiverConfig, Report, SenderConfig } from '../../connectors/spec.ts';
+import { filterSlip } from '../../match/topic-slips.ts';
 import { addressProblem } from '../addresses.ts';
 import { type Entry, filtersOf, type PartEntry } from '../declared.ts';
 import { suggestion } from '../reader.ts';
@@ -38,6 +39,12 @@ export function checkLinks(lists: Lists, report: Report): void {
 
   const senders = new Map(lists.senders.map((sender) => [sender.id, sender]));
   const receivers = new Map(lists.receivers.map((receiver) => [receiver.id, receiver]));
+  for (const receiver of lists.receivers) {
+    for (const [index, filter] of (receiver.value ? (filtersOf(receiver) ?? []) : []).entries()) {
+      const slip = filterSlip(filter);
+      if (slip) report([...receiver.path, 'topics', index, 'topic'], slip);
+    }
+  }
   const filters = new Map<string, string[]>();
   for (const { value: route } of lists.routes) {
     for (const id of route?.bindings ?? [])
