@@ -6,6 +6,8 @@ import { UNUSED_KEYS } from '../src/config/gobridge/unused-keys.ts';
 import { featureSpecs, sectionSchemas } from '../src/config/sections.ts';
 import type { PartKind } from '../src/connectors/spec.ts';
 import { TRANSPORTS } from '../src/connectors/specs.ts';
+import { DESTINATIONS, destinations } from '../src/core/fields.ts';
+import { destinationsSchema, flowSchema, remoteKeyRows, remotesSchema } from './flows-schema.ts';
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
@@ -62,6 +64,12 @@ function allowPlaceholders(_key: string, value: Schema): unknown {
   return { ...value, properties: Object.fromEntries(Object.entries(value.properties).map(loosen)) };
 }
 
+/** A flow's `to`, and that of a feature, share one definition. */
+function forEditors(key: string, value: Schema): unknown {
+  if (value?.title !== DESTINATIONS) return allowPlaceholders(key, value);
+  return { description: value.description, allOf: [{ $ref: `#/definitions/${DESTINATIONS}` }] };
+}
+
 function editorSchema(): string {
   const listOf = (items: Schema): Schema => ({ type: 'array', items });
   const parts = PART_KINDS.map((kind) => [`${kind}s`, listOf({ anyOf: partsOf(kind).map(([, schema]) => schema) })]);
@@ -71,13 +79,16 @@ function editorSchema(): string {
     type: 'object',
     properties: {
       ...Object.fromEntries([...sections(), ...parts]),
+      remotes: toJson(remotesSchema),
+      flows: listOf(toJson(flowSchema(destinations()))),
       bindings: listOf(toJson(bindingSchema)),
       routes: listOf(toJson(routeSchema)),
     },
+    definitions: { [DESTINATIONS]: toJson(destinationsSchema) },
     additionalProperties: false,
     patternProperties: { '^x-': {} },
   };
-  return `${JSON.stringify(file, allowPlaceholders, 1)}\n`;
+  return `${JSON.stringify(file, forEditors, 1)}\n`;
 }
 
 function typeOf(schema: Schema): string {
@@ -104,6 +115,7 @@ function* keysOf(schema: Schema, prefix = ''): Generator<{ name: string; key: Sc
 
 function topics(): Topic[] {
   return [
+    { heading: '## flows', schema: toJson(flowSchema(destinations())) },
     ...sections().map(([name, schema]) => ({ heading: `## ${name}`, schema })),
     ...PART_KINDS.flatMap((kind): Topic[] => [
       {
@@ -164,6 +176,9 @@ export function generatedDocs(): Record<string, string> {
     'docs/reference.md': page(
       '# bridge.yaml reference',
       'Every key, generated from the schema by `npm run docs`. [Configuration](configuration.md) explains how the parts fit together. Keys that matter only to GoBridge have [a page of their own](gobridge.md).',
+      '## remotes',
+      'Each remote has a `url`, whose scheme picks its transport. Its options are written flat, and each is described below under that transport. [Flows](flows.md#remotes) lists the defaults that differ.',
+      table(['transport', 'schemes', 'on the remote', 'also beside `from`', 'also beside `to`'], remoteKeyRows()),
       ...topics().map(describeKeys),
     ),
     'docs/gobridge.md': page(

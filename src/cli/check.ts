@@ -16,9 +16,12 @@ export function register(program: Command): void {
     .action(async (file: string, options: { json?: boolean }) => {
       try {
         const { receivers, senders, routing } = await loadWithoutSecrets(file);
-        const summary = [count(receivers, 'receiver'), count(routing.routes, 'route'), count(senders, 'sender')].join(
-          ', ',
-        );
+        const flows = routing.routes.filter(({ flow }) => flow);
+        const summary = (
+          flows.length > 0
+            ? [count(flows, 'flow'), count(receivers, 'source'), count(senders, 'destination')]
+            : [count(receivers, 'receiver'), count(routing.routes, 'route'), count(senders, 'sender')]
+        ).join(', ');
         print(options, { valid: true, problems: [] }, () => `${file} is valid: ${summary}`);
       } catch (error) {
         if (!options.json || !(error instanceof OperatorError)) throw error;
