@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { address, byteSize, duration } from '../core/fields.ts';
+import { address, byteSize, checked, duration } from '../core/fields.ts';
+import { grantProblem, MAX_FILTERS } from './logins/filters.ts';
 
 const LARGEST_MQTT_PACKET = 268_435_455;
 const LONGEST_SESSION_MS = 3650 * 8.64e7;
@@ -18,6 +19,19 @@ const tlsSchema = z.strictObject({
   require_client_cert: z.boolean().default(false).describe('Refuse TLS clients that have no signed certificate.'),
 });
 
+const filters = z.array(checked(grantProblem)).max(MAX_FILTERS);
+
+const anonymousSchema = z
+  .strictObject({
+    publish: filters.optional().describe('The topic filters that they may publish to. `%c` stands for the client id.'),
+    subscribe: filters.optional().describe('The topic filters that they may receive.'),
+    deny: filters.default([]).describe('Topics that they may neither publish nor receive.'),
+  })
+  .transform(({ publish, subscribe, deny }) => {
+    const unlisted = publish || subscribe ? [] : ['#'];
+    return { publish: publish ?? unlisted, subscribe: subscribe ?? unlisted, deny };
+  });
+
 const fields = z.strictObject({
   listen: address().prefault('127.0.0.1:1883').describe('MQTT over TCP.'),
   tls_listen: address().optional().describe('MQTT over TLS. Needs `tls`.'),
@@ -31,7 +45,10 @@ const fields = z.strictObject({
   allow_anonymous: z
     .boolean()
     .optional()
-    .describe('Admit clients that give no user name. When absent, only listeners on loopback admit them.'),
+    .describe(
+      'Admit clients that give no user name, or an unknown one. When absent, listeners on loopback admit those that give none.',
+    ),
+  anonymous: anonymousSchema.optional().describe('The topics of anonymous clients. When absent, they may use all.'),
   max_packet_size: byteSize({ min: 128, max: LARGEST_MQTT_PACKET })
     .prefault('1088KiB')
     .describe('The largest packet that a client may send. The default fits a 1 MiB payload and any topic.'),
@@ -41,6 +58,10 @@ const fields = z.strictObject({
     .default(2000)
     .describe('Open connections, over all listeners. One by TLS or WebSocket counts as two.'),
   connect_timeout: duration().prefault('10s').describe('How long a new connection has to ask to log in.'),
+  max_keepalive: duration({ min: 1000, max: 65_535_000 })
+    .optional()
+    .describe('MQTT 5 clients that ask for a longer keepalive, or for none, are told to use this one.'),
+  sys_interval: duration({ min: 1000 }).prefault('10s').describe('How often the `$SYS/broker/` topics are updated.'),
   max_login_failures: z
     .int()
     .min(1)

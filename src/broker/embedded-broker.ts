@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import type { Address } from '../core/address.ts';
 import type { Change, Lifecycle, Pending } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
@@ -10,9 +11,11 @@ import type { Store } from '../store/store.ts';
 import type { BrokerConfig } from './config.ts';
 import { brokerEndpoints } from './endpoints.ts';
 import { type BrokerContext, Exchange } from './exchange.ts';
-import { Gate } from './gate.ts';
-import { UserLogin } from './logins/login.ts';
-import { type User, Users } from './logins/users.ts';
+import { Gate, type Pass, REVOKED } from './gate.ts';
+import { AccessRules } from './logins/access.ts';
+import type { Login } from './logins/login.ts';
+import { localUserAdmin } from './logins/user-admin.ts';
+import { type UserChange, Users } from './logins/users.ts';
 import { Intake } from './mqtt/intake.ts';
 import { MqttListeners, type MqttProtocol } from './mqtt/listeners.ts';
 import { MqttServer } from './mqtt/server.ts';
@@ -33,6 +36,7 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
   readonly exchange: Exchange;
   readonly endpoints: readonly Endpoint[];
   readonly #store: Store;
+  readonly #access: AccessRules;
   #server!: MqttServer;
   #listeners!: MqttListeners;
   #settings: BrokerSettings | undefined;
@@ -57,19 +61,20 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     const { store, log, metrics } = context;
     this.#store = store;
     this.users = new Users(store);
-    this.gate = new Gate(this.users, new RefusalLog(log, metrics), () => this.#config);
-    this.exchange = new Exchange(context, () => this.#config);
-    this.endpoints = brokerEndpoints(this);
+    this.#access = new AccessRules(this.users);
+    this.gate = new Gate(this.users, this.#access, new RefusalLog(log, metrics), () => this.#config);
+    this.exchange = new Exchange(context, this.#access, () => this.#config);
+    this.endpoints = brokerEndpoints({
+      users: localUserAdmin(this.users, () => this.addresses),
+      gate: this.gate,
+      sessions: () => this.exchange.sessions.list(),
+      removeSession: (clientId) => this.#removeSession(clientId),
+    });
     // `edgebridge user` may have removed a user while the gateway was stopped.
     for (const session of this.exchange.sessions.values()) {
       if (session.user !== undefined && !this.users.get(session.user)) this.exchange.sessions.end(session);
     }
-    for (const { client, user, topic } of this.exchange.wills.values()) {
-      const known = user === undefined ? undefined : this.users.get(user);
-      if (user !== undefined && !(known && new UserLogin(known).mayPublish(topic)))
-        this.exchange.wills.withdraw(client);
-    }
-    this.users.onRevoke = (old, replacement): void => this.#revoke(old, replacement);
+    this.users.onChange = (changes): void => this.#usersChanged(changes);
     metrics.gauge('broker_connections', 'Open connections to the broker.', () => this.gate.connections);
   }
 
@@ -94,6 +99,9 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
       this.#server.applyLimits();
       listeners.commit();
       this.gate.review();
+      if (isDeepStrictEqual(this.#access.anonymous, settings.broker.anonymous)) return;
+      this.#access.anonymous = settings.broker.anonymous;
+      this.#rulesChanged((user) => user === undefined);
     };
     // The wills that a crash left need the routes, and go before any client is in.
     const afterCommit = first ? (): void => this.#sendEarlierWills() : undefined;
@@ -132,8 +140,7 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     return this.exchange.sessions.get(clientId) !== undefined;
   }
 
-  /** False if there is no such session. */
-  async removeSession(clientId: string): Promise<boolean> {
+  async #removeSession(clientId: string): Promise<boolean> {
     const session = this.exchange.sessions.get(clientId);
     if (session) await this.#end(session, new Refusal('removed', 'the operator removed its session'));
     return session !== undefined;
@@ -148,12 +155,22 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     this.exchange.sessions.end(session);
   }
 
-  #revoke(old: User, replacement: User | undefined): void {
-    const { wills } = this.exchange;
-    for (const { client, user } of wills.values()) if (user === old.name) wills.withdraw(client);
-    const refusal = this.gate.revoke(old);
-    if (replacement) return;
-    for (const session of this.exchange.sessions.values())
-      if (session.user === old.name) void this.#end(session, refusal);
+  #usersChanged(changes: ReadonlyMap<string | undefined, UserChange>): void {
+    const { wills, sessions } = this.exchange;
+    const revoked = (user: string | undefined): boolean => (changes.get(user) ?? 'rules') !== 'rules';
+    for (const { client, user } of wills.values()) if (revoked(user)) wills.withdraw(client);
+    this.gate.expel(({ name }) => revoked(name), REVOKED);
+    this.#rulesChanged((user) => changes.has(user) && !revoked(user));
+    for (const session of sessions.values())
+      if (changes.get(session.user) === 'removed') void this.#end(session, REVOKED);
+  }
+
+  /** Topics follow the rules message by message. A queue's consumer is judged only as it joins, so it must come again. */
+  #rulesChanged(affects: (user: string | undefined) => boolean): void {
+    this.#access.revision++;
+    this.exchange.audiences.forget();
+    const mayHaveLostQueue = (login: Login, { speaksAmqp, clientId = '' }: Pass): boolean =>
+      speaksAmqp || this.exchange.sessions.get(clientId)?.holdsForbiddenQueue(login) === true;
+    this.gate.expel((login, pass) => affects(login.name) && mayHaveLostQueue(login, pass), REVOKED);
   }
 }

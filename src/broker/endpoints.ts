@@ -1,76 +1,122 @@
 import { OperatorError } from '../core/errors.ts';
-import { type Endpoint, HttpError, type Reply, type Request } from '../http/endpoint.ts';
-import type { EmbeddedBroker } from './embedded-broker.ts';
-import { localUserAdmin, NoSuchUserError } from './logins/user-admin.ts';
-import { UserExistsError } from './logins/users.ts';
+import { ADMIN } from '../http/api-paths.ts';
+import { type Endpoint, HttpError, type Reply } from '../http/endpoint.ts';
+import { schemasIn, validated } from '../http/validated.ts';
+import type { Gate } from './gate.ts';
+import { USERS_PATH, type UserAdmin } from './logins/user-admin.ts';
+import { NoSuchUserError, UserConflictError } from './logins/users.ts';
+import type { SessionView } from './shapes.ts';
 
-const ROOT = '/api/v1/admin/broker';
-const LARGEST_PASSWORD_FILE = 4 * 1024 * 1024;
-const RULE_FIELDS = ['publish', 'subscribe', 'replace'];
+const ROOT = `${ADMIN}/broker`;
+const LARGEST_IMPORT = 8 * 1024 * 1024;
+const LARGEST_USER = 1024 * 1024;
 
-/** A misspelt `publish` would otherwise grant every topic. */
-function bodyOf<Body>({ body }: Request, fields: string[]): Body {
-  let value: unknown;
+const schemas = schemasIn(() => import('./shapes.ts'));
+
+export interface BrokerAdmin {
+  readonly users: UserAdmin;
+  readonly gate: Gate;
+  sessions(): SessionView[];
+  /** False if there is no such session. */
+  removeSession(clientId: string): Promise<boolean>;
+}
+
+async function replyWith(work: Promise<unknown>, status = 200): Promise<Reply> {
   try {
-    value = JSON.parse(new TextDecoder().decode(body));
-  } catch {
-    throw new HttpError(400, 'the body is not JSON');
+    return { status, json: await work };
+  } catch (error) {
+    if (!(error instanceof OperatorError)) throw error;
+    if (error instanceof NoSuchUserError) throw new HttpError(404, error.message);
+    throw new HttpError(error instanceof UserConflictError ? 409 : 400, error.message);
   }
-  if (typeof value !== 'object' || !value) throw new HttpError(400, 'the body must be a JSON object');
-  const unknown = Object.keys(value).find((field) => !fields.includes(field));
-  if (unknown !== undefined) throw new HttpError(400, `unknown field "${unknown}": expected ${fields.join(', ')}`);
-  return value as Body;
 }
 
-function endpoint(method: Endpoint['method'], path: string, summary: string, handle: Endpoint['handle']): Endpoint {
-  const guarded = async (request: Request): Promise<Reply> => {
-    try {
-      return await handle(request);
-    } catch (error) {
-      if (!(error instanceof OperatorError)) throw error;
-      if (error instanceof NoSuchUserError) throw new HttpError(404, error.message);
-      throw new HttpError(error instanceof UserExistsError ? 409 : 400, error.message);
-    }
-  };
-  return { method, path: ROOT + path, access: 'admin', summary, handle: guarded };
-}
-
-export function brokerEndpoints(broker: EmbeddedBroker): Endpoint[] {
-  const { users, gate, exchange } = broker;
-  const admin = localUserAdmin(users, () => broker.addresses);
-  const add = async (request: Request): Promise<Reply> => ({
-    status: 201,
-    json: await admin.add(bodyOf(request, ['name', 'password', ...RULE_FIELDS])),
-  });
-  const importFile = async (request: Request): Promise<Reply> => ({
-    json: await admin.import(bodyOf(request, ['text', ...RULE_FIELDS])),
-  });
+function userEndpoints(users: UserAdmin): Endpoint[] {
   return [
-    endpoint('GET', '/users', "The broker's logins.", async () => ({ json: await admin.list() })),
-    endpoint('POST', '/users', 'Adds a login: {name, password?, publish?, subscribe?, replace?}.', add),
     {
-      ...endpoint('POST', '/users/import', 'Imports a mosquitto_passwd file, given as {text}.', importFile),
-      maxBodyBytes: LARGEST_PASSWORD_FILE,
+      method: 'GET',
+      path: USERS_PATH,
+      access: 'admin',
+      summary: "The broker's logins.",
+      schemas: schemas('listUsers'),
+      handle: () => replyWith(users.list()),
     },
-    endpoint('DELETE', '/users/{name}', 'Removes a login, with its connections and sessions.', async ({ params }) => ({
-      json: await admin.remove(params.name ?? ''),
-    })),
-    endpoint('GET', '/devices', 'The connected clients.', () => ({ json: { devices: gate.devices() } })),
-    endpoint('GET', '/refusals', 'Who was refused and why, newest first.', () => ({
-      json: { refusals: gate.refusals.list() },
-    })),
-    endpoint('GET', '/sessions', 'The persistent sessions and their backlogs.', () => ({
-      json: { sessions: exchange.sessions.list() },
-    })),
-    endpoint(
-      'DELETE',
-      '/sessions/{client_id}',
-      'Disconnects an MQTT client and discards its session.',
-      async ({ params }) => {
+    validated({
+      method: 'POST',
+      path: USERS_PATH,
+      access: 'admin',
+      summary: 'Adds a login.',
+      schemas: schemas('addUser'),
+      maxBodyBytes: LARGEST_USER,
+      handle: ({ body }) => replyWith(users.add(body), 201),
+    }),
+    validated({
+      method: 'POST',
+      path: `${USERS_PATH}/import`,
+      access: 'admin',
+      summary: "Imports Mosquitto's password file, its ACL file, or both.",
+      schemas: schemas('importUsers'),
+      maxBodyBytes: LARGEST_IMPORT,
+      handle: ({ body }) => replyWith(users.import(body)),
+    }),
+    validated({
+      method: 'PUT',
+      path: `${USERS_PATH}/{name}`,
+      access: 'admin',
+      summary: "Changes a login's topics or password. A new password disconnects its clients.",
+      schemas: schemas('changeUser'),
+      maxBodyBytes: LARGEST_USER,
+      handle: ({ body }, { params }) => replyWith(users.change(params.name ?? '', body)),
+    }),
+    validated({
+      method: 'DELETE',
+      path: `${USERS_PATH}/{name}`,
+      access: 'admin',
+      summary: 'Removes a login, with its connections and sessions.',
+      schemas: schemas('removeUser'),
+      handle: ({ query }, { params }) => replyWith(users.remove(params.name ?? '', query.version)),
+    }),
+  ];
+}
+
+export function brokerEndpoints({ users, gate, sessions, removeSession }: BrokerAdmin): Endpoint[] {
+  return [
+    ...userEndpoints(users),
+    {
+      method: 'GET',
+      path: `${ROOT}/devices`,
+      access: 'admin',
+      summary: 'The connected clients.',
+      schemas: schemas('listDevices'),
+      handle: () => ({ json: { devices: gate.devices() } }),
+    },
+    {
+      method: 'GET',
+      path: `${ROOT}/refusals`,
+      access: 'admin',
+      summary: 'Who was refused and why, newest first.',
+      schemas: schemas('listRefusals'),
+      handle: () => ({ json: { refusals: gate.refusals.list() } }),
+    },
+    {
+      method: 'GET',
+      path: `${ROOT}/sessions`,
+      access: 'admin',
+      summary: 'The persistent sessions and their backlogs.',
+      schemas: schemas('listSessions'),
+      handle: () => ({ json: { sessions: sessions() } }),
+    },
+    {
+      method: 'DELETE',
+      path: `${ROOT}/sessions/{client_id}`,
+      access: 'admin',
+      summary: 'Disconnects an MQTT client and discards its session.',
+      schemas: schemas('removeSession'),
+      async handle({ params }) {
         const id = params.client_id ?? '';
-        if (!(await broker.removeSession(id))) throw new HttpError(404, `there is no session ${id}`);
+        if (!(await removeSession(id))) throw new HttpError(404, `there is no session ${id}`);
         return { json: { removed: id } };
       },
-    ),
+    },
   ];
 }

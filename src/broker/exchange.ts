@@ -11,6 +11,7 @@ import { fromMqtt } from '../protocol/mqtt/message.ts';
 import { PublishProperties } from '../protocol/mqtt/properties.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerConfig } from './config.ts';
+import type { AccessRules } from './logins/access.ts';
 import { QUEUE_PREFIX, type QueueFrontEnd } from './queue-hook.ts';
 import { shorten } from './refusal-log.ts';
 import { type Audience, Audiences, type ShareGroup } from './state/audiences.ts';
@@ -51,11 +52,12 @@ export class Exchange {
   queues: QueueFrontEnd | undefined;
   #brake: Pending;
   readonly #bus: MessageBus;
+  readonly #access: AccessRules;
   readonly #published: Counter;
   readonly #config: () => BrokerConfig;
   readonly #memory = { bytes: 0 };
 
-  constructor({ store, bus, log, metrics }: BrokerContext, config: () => BrokerConfig) {
+  constructor({ store, bus, log, metrics }: BrokerContext, access: AccessRules, config: () => BrokerConfig) {
     const warnings = throttled(log);
     const dropped = (session: Session, cause: DropCause, count: number): void => {
       metrics.counter('broker_dropped_total', 'Messages that a subscriber will not get.', { cause }).value += count;
@@ -73,6 +75,7 @@ export class Exchange {
     const flushLater = (): void => this.writeBehind.request();
     this.#config = config;
     this.#bus = bus;
+    this.#access = access;
     this.budget = new SendBudget(() => Math.max(config().max_send_buffer, config().max_client_buffer));
     this.retained = new RetainedMessages(store, () => config().max_retained_size, flushLater);
     for (const topic of this.retained.discarded) {
@@ -81,7 +84,17 @@ export class Exchange {
     this.wills = new Wills(store, { publish, flushLater, hasSession: (id) => this.sessions.get(id) !== undefined });
     const { audiences, budget, pace } = this;
     const [records, memory] = [new SessionRecords(store), this.#memory];
-    const context = { audiences, records, budget, pace, memory, limits: config, hurry: () => store.hurry(), dropped };
+    const context = {
+      audiences,
+      access,
+      records,
+      budget,
+      pace,
+      memory,
+      limits: config,
+      hurry: () => store.hurry(),
+      dropped,
+    };
     this.sessions = new Sessions(context, (clientId) => {
       this.wills.sessionEnded(clientId);
       this.queues?.sessionEnded(clientId);
@@ -128,6 +141,7 @@ export class Exchange {
   sendRetained({ filter, session, qos, identifiers }: Subscription): void {
     let last: Pending;
     for (const retained of this.retained.matching(filter)) {
+      if (!session.login.maySubscribe(retained.topic)) continue;
       const safe = session.backlog.add(
         new Delivery(retained.record, Math.min(qos, retained.qos) as QoS, true, identifiers),
       );
@@ -143,7 +157,8 @@ export class Exchange {
     removeSentWills();
   }
 
-  #publishWill({ client, topic, payload, properties, qos, retain, expirySeconds }: Will): Pending {
+  #publishWill({ client, user, topic, payload, properties, qos, retain, expirySeconds }: Will): Pending {
+    if (!this.#access.loginOf(user, client).mayPublish(topic)) return undefined;
     try {
       const { values, forwarded } = new PublishProperties(Buffer.from(properties, 'base64'));
       values.messageExpiryInterval = expirySeconds;
@@ -181,7 +196,7 @@ export class Exchange {
   }
 
   #share(publication: Publication, group: ShareGroup): Pending {
-    const member = group.next();
+    const member = group.next(publication.message.subject);
     if (!member) return undefined;
     const delivery = deliveryFor(publication, member, publication.message.retained && member.keepsRetainFlag);
     // MQTT 5 section 4.8.2 forbids giving a QoS 2 message to a second member.

@@ -3,13 +3,14 @@ import type { TLSSocket } from 'node:tls';
 import { type Address, isLoopback } from '../core/address.ts';
 import { Refusal } from '../core/refusal.ts';
 import type { BrokerConfig } from './config.ts';
-import { ANONYMOUS, type Login, UserLogin } from './logins/login.ts';
+import type { AccessRules } from './logins/access.ts';
+import type { Login } from './logins/login.ts';
 import { PasswordChecker } from './logins/password-checker.ts';
 import type { User, Users } from './logins/users.ts';
 import type { RefusalLog } from './refusal-log.ts';
 import type { DeviceView } from './shapes.ts';
 
-const REVOKED = new Refusal('login_revoked', 'the user was changed or removed');
+export const REVOKED = new Refusal('login_revoked', 'the user was changed or removed');
 
 export interface Arrival {
   readonly protocol: string;
@@ -29,10 +30,11 @@ export class Pass {
   login: Login | undefined;
   clientId: string | undefined;
   version: string | undefined;
+  /** The user name that it gave. With an unknown one it may still be let in, as anonymous. */
+  claimedName: string | undefined;
   published = 0;
   /** Runs until the client asks to log in. */
   timer: NodeJS.Timeout | undefined;
-  #claimedName: string | undefined;
   readonly #gate: Gate;
   readonly #openedAt = performance.now();
 
@@ -41,6 +43,10 @@ export class Pass {
     this.arrival = arrival;
     this.address = arrival.socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'unknown';
     this.places = 'encrypted' in arrival.socket || arrival.protocol === 'ws' ? 2 : 1;
+  }
+
+  get speaksAmqp(): boolean {
+    return this.arrival.protocol.startsWith('amqp');
   }
 
   get loggedIn(): boolean {
@@ -52,9 +58,9 @@ export class Pass {
     clearTimeout(this.timer);
     this.timer = undefined;
     this.clientId = clientId;
-    this.#claimedName = username;
+    this.claimedName = username || undefined;
     try {
-      return await this.#gate.identify(this, username || undefined, password);
+      return await this.#gate.identify(this, password);
     } catch (error) {
       throw this.refuse(error);
     }
@@ -63,7 +69,7 @@ export class Pass {
   /** Counts and logs a refusal under this client's name. */
   refuse(error: unknown): Refusal {
     const refusal = Refusal.from(error);
-    const { client_id, user = this.#claimedName, protocol, address } = this.view();
+    const { client_id, user = this.claimedName, protocol, address } = this.view();
     this.#gate.refusals.add({ client_id, user, protocol, address }, refusal);
     return refusal;
   }
@@ -103,9 +109,10 @@ export class Gate {
   readonly #config: () => BrokerConfig;
   readonly passes = new Set<Pass>();
   placesTaken = 0;
-  readonly #logins = new WeakMap<User, UserLogin>();
+  readonly #access: AccessRules;
 
-  constructor(users: Users, refusals: RefusalLog, config: () => BrokerConfig) {
+  constructor(users: Users, access: AccessRules, refusals: RefusalLog, config: () => BrokerConfig) {
+    this.#access = access;
     this.#users = users;
     this.#passwords = new PasswordChecker(users);
     this.refusals = refusals;
@@ -145,10 +152,8 @@ export class Gate {
     return pass;
   }
 
-  async identify(pass: Pass, given: string | undefined, password: Buffer | undefined): Promise<Login> {
-    // Most AMQP clients cannot leave the name out, and send guest/guest when they are given none.
-    const guest = pass.arrival.protocol.startsWith('amqp') && given === 'guest' && password?.toString() === 'guest';
-    const name = guest && !this.#users.get('guest') ? undefined : given;
+  async identify(pass: Pass, password: Buffer | undefined): Promise<Login> {
+    const name = this.#nameToCheck(pass, password);
     const certified = this.#certifiedUser(pass.arrival.socket);
     let user = certified && (name ?? certified.name) === certified.name ? certified : undefined;
     if (!user && name !== undefined) {
@@ -159,12 +164,12 @@ export class Gate {
         maxFailures: this.#config().max_login_failures,
         abandoned: () => pass.released,
       });
-      if (this.#users.get(name) !== user) throw REVOKED;
+      if (this.#users.get(name)?.hash !== user.hash) throw REVOKED;
     }
     if (!user && !this.#admitsAnonymous(pass)) {
       throw new Refusal('anonymous', 'it gave no user name: add one with `edgebridge user add`');
     }
-    pass.login = user ? this.#loginOf(user) : ANONYMOUS;
+    pass.login = this.#access.loginOf(user?.name, pass.clientId);
     return pass.login;
   }
 
@@ -172,22 +177,26 @@ export class Gate {
     return [...this.passes].filter(({ loggedIn }) => loggedIn).map((pass) => pass.view());
   }
 
-  /** Puts out the user's clients, and returns the refusal that they got. */
-  revoke(user: User): Refusal {
-    const login = this.#logins.get(user);
-    login?.revoke();
-    if (login) this.#expel((pass) => pass.login === login, REVOKED);
-    return REVOKED;
+  /** Puts out the chosen clients of those that have logged in. */
+  expel(chosen: (login: Login, pass: Pass) => boolean, refusal: Refusal): void {
+    for (const pass of [...this.passes]) {
+      if (!pass.login || !chosen(pass.login, pass)) continue;
+      pass.login.revoke();
+      pass.expel(refusal);
+    }
   }
 
   /** Puts out the clients that the config no longer admits. */
   review(): void {
-    const unwelcome = (pass: Pass): boolean => pass.login === ANONYMOUS && !this.#admitsAnonymous(pass);
-    this.#expel(unwelcome, new Refusal('anonymous', 'anonymous clients are no longer admitted'));
+    const refusal = new Refusal('anonymous', 'anonymous clients are no longer admitted');
+    this.expel(({ name }, pass) => name === undefined && !this.#admitsAnonymous(pass), refusal);
   }
 
-  #expel(chosen: (pass: Pass) => boolean, refusal: Refusal): void {
-    for (const pass of [...this.passes].filter(chosen)) pass.expel(refusal);
+  /** Many clients cannot leave the name out: Tasmota sends DVES_USER, and most AMQP clients guest/guest. */
+  #nameToCheck({ claimedName: name, speaksAmqp }: Pass, password: Buffer | undefined): string | undefined {
+    if (name === undefined || this.#users.get(name)) return name;
+    const guest = speaksAmqp && name === 'guest' && password?.toString() === 'guest';
+    return guest || this.#config().allow_anonymous ? undefined : name;
   }
 
   #admitsAnonymous({ arrival }: Pass): boolean {
@@ -202,11 +211,5 @@ export class Gate {
     if (!subject) throw new Refusal('bad_certificate', 'it showed no certificate');
     if (!socket.authorized) throw new Refusal('bad_certificate', String(socket.authorizationError));
     return typeof subject.CN === 'string' ? this.#users.get(subject.CN) : undefined;
-  }
-
-  #loginOf(user: User): UserLogin {
-    const login = this.#logins.get(user) ?? new UserLogin(user);
-    this.#logins.set(user, login);
-    return login;
   }
 }

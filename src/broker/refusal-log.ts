@@ -2,15 +2,13 @@ import type { Logger } from 'pino';
 import type { Metrics } from '../core/metrics.ts';
 import type { Refusal } from '../core/refusal.ts';
 import { throttled } from '../platform/log.ts';
-import type { RefusalView } from './shapes.ts';
+import type { ClientView, RefusalView } from './shapes.ts';
 
 const ROWS = 200;
 const LONGEST_TEXT = 300;
 const LOG_AGAIN_AFTER_MS = 10_000;
 /** Clients choose their own ids, so a limit for each client alone would not bound the log. */
 const LINES_PER_PERIOD = 50;
-
-export type Who = Pick<RefusalView, 'client_id' | 'user' | 'protocol' | 'address'>;
 
 /** Clients choose these texts, up to 64 KiB each. */
 export function shorten<Text extends string | undefined>(text: Text): Text {
@@ -30,7 +28,7 @@ export class RefusalLog {
     this.#metrics = metrics;
   }
 
-  add(who: Who, { code: cause, message }: Refusal): void {
+  add(who: ClientView, { code: cause, message }: Refusal): void {
     this.#metrics.counter('broker_refusals_total', 'What the broker refused, by cause.', { cause }).value++;
     const fields = {
       ...who,

@@ -103,6 +103,20 @@ test('the admin API refuses a login that is badly described', async () => {
   expect(await gateway.adminJson('/broker/sessions')).toEqual({ sessions: [] });
 });
 
+test('a login is changed by API or command, and never over a change that the caller has not seen', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const seen = await gateway.adminJson('/broker/users', { json: { name: 'a/b', publish: ['x/y, z/#', 'geo/1,2'] } });
+  expect(seen).toMatchObject({ publish: ['x/y', 'z/#', 'geo/1,2'], subscribe: [] });
+  const put = (json) => gateway.admin('/broker/users/a%2Fb', { method: 'PUT', json });
+  expect((await put({ version: seen.version, subscribe: ['cmnd/%u/#'] })).status).toBe(200);
+  expect((await put({ version: seen.version, publish: ['#'] })).status).toBe(409);
+  expect((await gateway.admin(`/broker/users/a%2Fb?version=${seen.version}`, { method: 'DELETE' })).status).toBe(409);
+  expect((await gateway.admin('/broker/users/nobody', { method: 'PUT', json: {} })).status).toBe(404);
+  const { stdout } = await gateway.cli(['user', 'set', 'a/b', '--deny', 'z/secret', '--password', 'another', '--json']);
+  expect(JSON.parse(stdout)).toMatchObject({ publish: seen.publish, subscribe: ['cmnd/%u/#'], deny: ['z/secret'] });
+  expect((await RawClient.connect(gateway.mqttPort, { username: 'a/b', password: 'another' })).code).toBe(0);
+});
+
 test('with a damaged store it still streams, and a login that was lost is refused', async () => {
   const gateway = await startGateway(shippedConfig());
   const { password } = await gateway.adminJson('/broker/users', { json: { name: 'pump' } });

@@ -153,8 +153,8 @@ test.each([
   ],
   [
     'filters of a right',
-    100,
-    'publish must be a list of at most 100 topic filters',
+    1000,
+    'publish must be a list of at most 1000 topic filters',
     (running, n) => added(running, { publish: Array(n).fill('a') }),
   ],
   [
@@ -162,7 +162,7 @@ test.each([
     20_000,
     'there can be at most 20000 users',
     ({ broker }, n) =>
-      broker.users.import(lines(n), {}).then(
+      broker.users.import({ text: lines(n) }).then(
         () => 0,
         ({ message }) => message,
       ),

@@ -1,14 +1,6 @@
 import { createHash, pbkdf2Sync } from 'node:crypto';
-import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { covers } from '../../src/broker/logins/login.ts';
-import { matchesTopic } from '../../src/match/topic.ts';
-import { persistent, startBroker, until } from './support.ts';
-
-async function withUser(running, name, rules = {}) {
-  const { password } = await running.broker.users.add({ name, ...rules });
-  return { username: name, password };
-}
+import { persistent, startBroker, until, withUser } from './support.ts';
 
 test('a name that is given must be right, even where anonymous clients are welcome', async () => {
   const running = await startBroker();
@@ -42,42 +34,6 @@ test('failed logins are limited for that user and address alone', async () => {
   expect((await running.connect(other)).code).toBe(0);
 });
 
-test('a user is kept to its topics, wills included', async () => {
-  const running = await startBroker();
-  const routed = running.tap('#');
-  const login = await withUser(running, 'pump', { publish: ['tele/pump/#'], subscribe: ['cmnd/+/power'] });
-  const client = await running.connect(persistent('pump', login));
-  expect(await client.subscribe(['#', 'cmnd/a/power', 'cmnd/+/#', '$share/g/cmnd/+/power', '$share/g/x'])).toEqual([
-    0x87, 1, 0x87, 1, 0x87,
-  ]);
-  expect([await client.publish('tele/fan', 'x', { retain: true }), await client.publish('tele/pump/a', 'x')]).toEqual([
-    0x87, 0,
-  ]);
-  await expect((await running.connect({ ...login, version: 4 })).publish('tele/fan', 'x')).rejects.toThrow('closed');
-  expect((await running.connect({ ...login, will: { topic: 'tele/fan', payload: 'x' } })).code).toBe(0x87);
-  expect(await (await running.connect()).publish('$SYS/x', 'x')).toBe(0x87);
-  expect(routed.map(({ subject }) => subject)).toEqual(['tele/pump/a']);
-  expect([...running.broker.retained()]).toEqual([]);
-  const [{ subscriptions }] = (await running.restart()).broker.exchange.sessions.list();
-  expect(subscriptions.sort()).toEqual(['$share/g/cmnd/+/power', 'cmnd/a/power']);
-});
-
-test('a granted filter covers exactly the filters that match nothing outside it', () => {
-  const words = ['a', 'b', '$q', ''];
-  const filter = fc
-    .tuple(fc.array(fc.constantFrom(...words, '+'), { maxLength: 3 }), fc.boolean())
-    .map(([levels, open]) => [...levels, ...(open ? ['#'] : [])].join('/'))
-    .filter(Boolean);
-  let topics = [];
-  for (let depth = 0; depth < 4; depth++)
-    topics = [...words, 'z'].flatMap((word) => [word, ...topics.map((topic) => `${word}/${topic}`)]);
-  const property = fc.property(filter, filter, (granted, wanted) => {
-    const leaks = topics.some((topic) => topic && matchesTopic(wanted, topic) && !matchesTopic(granted, topic));
-    expect(covers(granted, wanted)).toBe(!leaks);
-  });
-  fc.assert(property, { seed: 4, numRuns: 2000 });
-});
-
 test("one user cannot take another's client id, connected or not", async () => {
   const running = await startBroker();
   const [alice, bob] = [await withUser(running, 'alice'), await withUser(running, 'bob')];
@@ -105,19 +61,30 @@ test('removal disconnects at once, with no will, and takes the sessions', async 
   expect(routed).toEqual([]);
 });
 
-test('a new password keeps the rules and the backlog, and narrower rules discard the backlog', async () => {
+test('a new password keeps the rules and the session', async () => {
   const running = await startBroker();
   const first = await running.connect(persistent('s', await withUser(running, 'u', { subscribe: ['a/#'] })));
-  await first.subscribe('a/#');
   const changed = await withUser(running, 'u', { replace: true });
   await first.closed;
   expect(running.broker.users.list()).toMatchObject([{ publish: [], subscribe: ['a/#'] }]);
-  expect((await running.connect(persistent('s', changed))).connack.sessionPresent).toBe(true);
-  const narrowed = await withUser(running, 'u', { replace: true, subscribe: ['a/b'] });
-  await (await running.connect()).publish('a/secret', 'x');
-  const back = await running.connect(persistent('s', narrowed));
-  await back.sync();
-  expect([back.connack.sessionPresent, back.messages]).toEqual([false, []]);
+  const second = await running.connect(persistent('s', changed));
+  expect(second.connack.sessionPresent).toBe(true);
+  const { password } = await running.broker.users.change('u', { generate_password: true });
+  await second.closed;
+  expect([(await running.connect(changed)).code, (await running.connect({ ...changed, password })).code]).toEqual([
+    0x86, 0,
+  ]);
+});
+
+test('with allow_anonymous written, an unknown name is anonymous and a known one needs its password', async () => {
+  const running = await startBroker({ allow_anonymous: true, anonymous: { publish: ['tele/%c/#', 'own/%u'] } });
+  await withUser(running, 'pump');
+  const tasmota = await running.connect({ clientId: 'plug', username: 'DVES_USER', password: 'DVES_PASS' });
+  const codes = [];
+  for (const topic of ['tele/plug/LWT', 'own/DVES_USER']) codes.push(await tasmota.publish(topic, 'x'));
+  expect(codes).toEqual([0, 0x87]);
+  expect(running.broker.gate.devices()).toMatchObject([{ client_id: 'plug', user: undefined }]);
+  expect((await running.connect({ username: 'pump', password: 'wrong' })).code).toBe(0x86);
 });
 
 const salt = Buffer.from('twelve bytes');
@@ -128,29 +95,40 @@ const pbkdf2 = (password) =>
 
 test('an imported password works, and its hash is made slow at the first login', async () => {
   const { broker, connect } = await startBroker();
-  const file = `\uFEFF# devices\r\nold:${sha512('één')}\r\n\r\nnew:${pbkdf2('two')} \r\n`;
-  expect(await broker.users.import(file, {})).toEqual({ imported: ['old', 'new'], skipped: [] });
+  const file = `\uFEFF# devices\r\nold:${sha512('één')}\r\n\r\nnew:${pbkdf2('two')} \r\nplain:pa:s$1\r\n`;
+  expect(await broker.users.import({ text: file })).toEqual({
+    imported: ['old', 'new', 'plain'],
+    skipped: [],
+    notes: [expect.stringContaining('plain text')],
+  });
+  expect(broker.users.get('plain').hash).toMatch(/^\$7\$/);
+  expect((await connect({ username: 'plain', password: 'pa:s$1' })).code).toBe(0);
   expect((await connect({ username: 'old', password: 'two' })).code).toBe(0x86);
   expect((await connect({ username: 'old', password: 'één' })).code).toBe(0);
   const client = await connect({ username: 'new', password: 'two' });
   await until(() => expect(broker.users.get('new').hash).toMatch(/^\$7\$25000\$/));
   await client.sync();
-  expect(await broker.users.import(file, {})).toEqual({ imported: [], skipped: ['old', 'new'] });
+  expect(await broker.users.import({ text: file })).toEqual({
+    imported: [],
+    skipped: ['old', 'new', 'plain'],
+    notes: [],
+  });
 });
 
 test('a password file with a bad line imports nothing, and its error quotes no secret', async () => {
   const { broker } = await startBroker();
   const lines = [
     `good:${pbkdf2('x')}`,
-    'plain:hunter2',
+    'bcrypt:$2y$05$hunter2',
     'hunter3',
     'cut:$7$101$abc',
     'new:$argon2id$v=19$x',
     `good:${pbkdf2('y')}`,
+    'root:x:0:0:root:/root:/bin/bash',
   ];
-  const { message } = await broker.users.import(lines.join('\n'), {}).catch((error) => error);
+  const { message } = await broker.users.import({ text: lines.join('\n') }).catch((error) => error);
   expect(message).toMatch(
-    /line 2: .*-U.*\nline 3: .*NAME:HASH\nline 4: .*damaged\nline 5: Argon2.*\nline 6: .*earlier/,
+    /2: .*did not make.*\n.*3: .*NAME:HASH.*\n.*4: .*damaged\n.*5: Argon2.*\n.*6: .*earlier.*\n.*7: .*Linux account/,
   );
   expect(message).not.toContain('hunter');
   expect(broker.users.list()).toEqual([]);

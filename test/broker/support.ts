@@ -89,6 +89,11 @@ export const persistent = (clientId, more = {}) => ({
   properties: { sessionExpiryInterval: 3600, ...more.properties },
 });
 
+export async function withUser(running, name, rules = {}) {
+  const { password } = await running.broker.users.add({ name, ...rules });
+  return { username: name, password };
+}
+
 let lastClient = 0;
 
 /** An MQTT client that does only what it is told, and shows every packet. */

@@ -1,38 +1,30 @@
-import { OperatorError } from '../../core/errors.ts';
+import { readLines } from './import-lines.ts';
+import { nameProblem, passwordProblem } from './names.ts';
 import { isHash } from './passwords.ts';
 
-const PROBLEMS_SHOWN = 10;
+/** crypt(3), htpasswd and mosquitto-go-auth. Taken for a plain password, such a hash would lock its device out. */
+const FOREIGN_HASH = /^(\$[\w-]{1,12}\$.*\$|\{S?SHA\d*\}|PBKDF2\$)/;
+const UNIX_ACCOUNT = /^[^:]*:\d+:\d+:[^:]*:[^:]*:/;
 
-function hashProblem(hash: string): string | undefined {
-  if (isHash(hash)) return undefined;
-  if (hash.startsWith('$argon2')) return 'Argon2 hashes are not supported: add this user with `edgebridge user add`';
-  if (/^\$[67]\$/.test(hash)) return 'the hash is damaged';
-  return 'the password is not a $6$ or $7$ hash: `mosquitto_passwd -U FILE` hashes a file of plain passwords';
+function secretProblem(secret: string): string | undefined {
+  if (isHash(secret)) return undefined;
+  if (/^\$[67]\$/.test(secret)) return 'the hash is damaged';
+  if (secret.startsWith('$argon2')) return 'Argon2 hashes are not supported: add this user with `edgebridge user add`';
+  if (FOREIGN_HASH.test(secret))
+    return 'mosquitto_passwd did not make this hash: add the user with `edgebridge user add`';
+  return UNIX_ACCOUNT.test(secret) ? "this is a Linux account, not one of Mosquitto's" : passwordProblem(secret);
 }
 
-/** The hash of each user in a mosquitto_passwd file. Any bad line refuses the whole file; no error quotes a hash. */
-export function parsePasswordFile(
-  text: string,
-  nameProblem: (name: string) => string | undefined,
-): Map<string, string> {
-  const hashes = new Map<string, string>();
-  const problems: string[] = [];
-  for (const [index, untrimmed] of text.split(/\r\n?|\n/).entries()) {
-    const line = untrimmed.trim();
-    if (line === '' || line.startsWith('#')) continue;
+/** The hash or the plain password of each user in a mosquitto_passwd file. No error quotes either. */
+export function parsePasswordFile(text: string): Map<string, string> {
+  const secrets = new Map<string, string>();
+  readLines('password file', text, (line) => {
     const colon = line.indexOf(':');
-    const name = line.slice(0, colon).trim();
-    const hash = line.slice(colon + 1).trim();
-    const repeated =
-      (hashes.get(name) ?? hash) === hash ? undefined : 'this user appears earlier with another password';
-    const problem = colon < 0 ? 'expected NAME:HASH' : (nameProblem(name) ?? hashProblem(hash) ?? repeated);
-    if (problem) problems.push(`line ${index + 1}: ${problem}`);
-    else hashes.set(name, hash);
-  }
-  if (hashes.size === 0 && problems.length === 0) problems.push('the file holds no users');
-  if (problems.length === 0) return hashes;
-  const more = problems.length > PROBLEMS_SHOWN ? [`and ${problems.length - PROBLEMS_SHOWN} more`] : [];
-  throw new OperatorError(['nothing was imported', ...problems.slice(0, PROBLEMS_SHOWN), ...more].join('\n'), {
-    exitCode: 2,
+    if (colon < 0) return 'expected NAME:HASH or NAME:PASSWORD';
+    const [name, secret] = [line.slice(0, colon).trim(), line.slice(colon + 1).trim()];
+    if ((secrets.get(name) ?? secret) !== secret) return 'this user appears earlier with another password';
+    secrets.set(name, secret);
+    return nameProblem(name) ?? secretProblem(secret);
   });
+  return secrets;
 }

@@ -10,6 +10,8 @@ const DIGEST_BYTES = 64;
 export const CHOSEN_ROUNDS = 25_000;
 /** A generated password has 118 bits, which nobody can guess at any speed. */
 export const GENERATED_ROUNDS = 4000;
+/** For the plain passwords of an import, which may be thousands. Each is strengthened at its first login. */
+export const IMPORTED_ROUNDS = 1000;
 
 /** No look-alikes or punctuation, since people type these into devices. */
 const ALPHABET = 'abcdefghijkmnpqrstuvwxyzACDEFGHJKLMNPQRTUVWXY34679';

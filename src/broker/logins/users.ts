@@ -1,76 +1,110 @@
+import { randomBytes } from 'node:crypto';
 import { OperatorError } from '../../core/errors.ts';
 import { SerialQueue } from '../../core/serial-queue.ts';
-import { topicFilterProblem } from '../../match/topic.ts';
 import type { Store } from '../../store/store.ts';
 import type { Table } from '../../store/table.ts';
-import type { ImportResult, NewUser, UserView } from '../shapes.ts';
+import type {
+  ImportRequest,
+  ImportResult,
+  NewUser,
+  RuleChanges,
+  TopicRules,
+  UserChanges,
+  UserView,
+} from '../shapes.ts';
+import { type MosquittoAcl, parseAclFile } from './acl-file.ts';
+import { grantProblem, MAX_FILTERS, splitFilters } from './filters.ts';
+import { nameProblem, passwordProblem } from './names.ts';
 import { parsePasswordFile } from './password-file.ts';
-import { CHOSEN_ROUNDS, GENERATED_ROUNDS, generatePassword, hashPassword } from './passwords.ts';
+import {
+  CHOSEN_ROUNDS,
+  GENERATED_ROUNDS,
+  generatePassword,
+  hashPassword,
+  IMPORTED_ROUNDS,
+  isHash,
+} from './passwords.ts';
 
 const MAX_USERS = 20_000;
-const MAX_FILTERS = 100;
-const MAX_TEXT_BYTES = 256;
+const RIGHTS = ['publish', 'subscribe', 'deny'] as const;
+const EVERY_TOPIC: TopicRules = { publish: ['#'], subscribe: ['#'], deny: [] };
+/** No password matches it, so only a client certificate logs in. */
+const NO_PASSWORD = '';
 
 export interface User extends UserView {
   hash: string;
 }
 
-type Rules = Pick<UserView, 'publish' | 'subscribe'>;
-export type ImportOptions = Omit<NewUser, 'name' | 'password'>;
+/** Release 0.2.0 stored neither denials nor versions. */
+type StoredUser = Omit<User, 'deny' | 'version'> & Partial<User>;
+type WithPassword = UserView & { password?: string };
 
-export class UserExistsError extends OperatorError {}
+export type UserChange = 'rules' | 'password' | 'removed';
 
-function invalid(problem: string): never {
-  throw new OperatorError(problem, { exitCode: 2 });
+export class NoSuchUserError extends OperatorError {}
+/** The name is taken, or the user is no longer as the caller saw it. */
+export class UserConflictError extends OperatorError {}
+
+function refuse(problem: string | undefined): void {
+  if (problem) throw new OperatorError(problem, { exitCode: 2 });
 }
 
-function textProblem(what: string, text: unknown): string | undefined {
-  if (typeof text !== 'string' || text === '') return `the ${what} must be text, and not empty`;
-  return Buffer.byteLength(text) > MAX_TEXT_BYTES ? `the ${what} is longer than ${MAX_TEXT_BYTES} bytes` : undefined;
+/** Each list that is given replaces that of `base`. */
+function changedRules(base: TopicRules, changes: RuleChanges): TopicRules {
+  const [publish = [], subscribe = [], deny = []] = RIGHTS.map((right) =>
+    (changes[right] ?? base[right]).flatMap((text) => (base[right].includes(text) ? text : splitFilters(text))),
+  );
+  return { publish, subscribe, deny };
 }
 
-function nameProblem(name: string): string | undefined {
-  const unusable = /[\p{Cc}\uFFFD]|^\s|\s$|^\.\.?$/u.test(name);
-  const rule = 'the name must be UTF-8 with no control characters or outer spaces, and not . or ..';
-  return textProblem('name', name) ?? (unusable ? rule : undefined);
+/** Whoever names topics for one right gets none for the other. A user who is replaced with no topics keeps its own. */
+function newRules(changes: RuleChanges, previous: TopicRules = EVERY_TOPIC): TopicRules {
+  const limited = changes.publish !== undefined || changes.subscribe !== undefined;
+  return changedRules(limited ? { publish: [], subscribe: [], deny: previous.deny } : previous, changes);
 }
 
-function checkFilters(right: string, filters: unknown): string[] {
-  if (!Array.isArray(filters) || filters.length > MAX_FILTERS) {
-    invalid(`${right} must be a list of at most ${MAX_FILTERS} topic filters`);
+function checkRules(rules: TopicRules): void {
+  for (const right of RIGHTS) {
+    if (rules[right].length > MAX_FILTERS) refuse(`${right} must be a list of at most ${MAX_FILTERS} topic filters`);
+    for (const filter of rules[right]) {
+      const problem = grantProblem(filter);
+      refuse(problem && `${right} filter ${JSON.stringify(filter)}: ${problem}`);
+    }
   }
-  for (const filter of filters) {
-    const problem = textProblem('filter', filter) ?? topicFilterProblem(filter);
-    if (problem) invalid(`${right} filter ${JSON.stringify(filter)}: ${problem}`);
-  }
-  return filters;
 }
 
-/** A user who is replaced only to change the password keeps the rules that they had. */
-function rulesOf({ publish, subscribe }: ImportOptions, previous: Rules | undefined): Rules {
-  if (publish === undefined && subscribe === undefined) {
-    return { publish: previous?.publish ?? ['#'], subscribe: previous?.subscribe ?? ['#'] };
-  }
-  return { publish: checkFilters('publish', publish ?? []), subscribe: checkFilters('subscribe', subscribe ?? []) };
+function userOf(name: string, hash: string, rules: TopicRules, created_at = new Date().toISOString()): User {
+  const { publish, subscribe, deny } = rules;
+  checkRules(rules);
+  return { name, hash, publish, subscribe, deny, created_at, version: randomBytes(6).toString('hex') };
 }
 
 function viewOf({ hash: _, ...view }: User): UserView {
   return view;
 }
 
+/** With no password given, it makes one. */
+async function credentialsOf(chosen: string | undefined): Promise<{ hash: string; password?: string }> {
+  if (chosen !== undefined) {
+    refuse(passwordProblem(chosen));
+    return { hash: await hashPassword(chosen, CHOSEN_ROUNDS) };
+  }
+  const password = generatePassword();
+  return { hash: await hashPassword(password, GENERATED_ROUNDS), password };
+}
+
 /** The stored logins. Every change is flushed before it takes effect. */
 export class Users {
-  /** Called when a user is replaced or removed. */
-  onRevoke: (old: User, replacement: User | undefined) => void = () => {};
+  onChange: (changes: ReadonlyMap<string, UserChange>) => void = () => {};
   readonly #store: Store;
-  readonly #table: Table<User>;
+  readonly #table: Table<StoredUser>;
   readonly #users = new Map<string, User>();
   readonly #changes = new SerialQueue();
 
   constructor(store: Store) {
     this.#store = store;
-    this.#table = store.table<User>('broker-users');
-    for (const user of this.#table.values()) this.#users.set(user.name, user);
+    this.#table = store.table<StoredUser>('broker-users');
+    for (const user of this.#table.values()) this.#users.set(user.name, { deny: [], version: 'first', ...user });
   }
 
   get(name: string): User | undefined {
@@ -82,44 +116,65 @@ export class Users {
   }
 
   /** Returns the password only if it generated one. */
-  add(request: NewUser): Promise<UserView & { password?: string }> {
+  add(request: NewUser): Promise<WithPassword> {
     return this.#changes.run(async () => {
-      const { name, password = generatePassword() } = request;
-      const problem = nameProblem(name) ?? textProblem('password', password);
-      if (problem) invalid(problem);
-      if (this.#users.has(name) && request.replace !== true)
-        throw new UserExistsError(`user ${name} already exists, and replacing it was not asked for`);
-      const generated = request.password === undefined;
-      const user = this.#build(
-        name,
-        await hashPassword(password, generated ? GENERATED_ROUNDS : CHOSEN_ROUNDS),
-        request,
-      );
+      const { name } = request;
+      refuse(nameProblem(name));
+      if (this.#users.has(name) && !request.replace)
+        throw new UserConflictError(`user ${name} already exists, and replacing it was not asked for`);
+      const { hash, ...generated } = await credentialsOf(request.password);
+      const user = userOf(name, hash, newRules(request, this.#users.get(name)));
       await this.#put([user]);
-      return generated ? { ...viewOf(user), password } : viewOf(user);
+      return { ...viewOf(user), ...generated };
     });
   }
 
-  import(passwordFile: string, options: ImportOptions): Promise<ImportResult> {
+  /** Changes only what is given. Returns the password only if it generated one. */
+  change(name: string, changes: UserChanges): Promise<WithPassword> {
     return this.#changes.run(async () => {
-      const entries = [...parsePasswordFile(passwordFile, nameProblem)];
-      const keep = (name: string): boolean => this.#users.has(name) && options.replace !== true;
-      const skipped = entries.map(([name]) => name).filter(keep);
-      const users = entries.filter(([name]) => !keep(name)).map(([name, hash]) => this.#build(name, hash, options));
+      const old = this.#current(name, changes.version);
+      const { password, generate_password } = changes;
+      if (password !== undefined && generate_password) refuse('give a password or have one generated, not both');
+      const { hash, ...generated } =
+        password !== undefined || generate_password ? await credentialsOf(password) : { hash: old.hash };
+      const user = userOf(name, hash, changedRules(old, changes), old.created_at);
+      await this.#put([user]);
+      return { ...viewOf(user), ...generated };
+    });
+  }
+
+  /** With an ACL file and no password file, it changes the topics of the users that the ACL file names. */
+  import(request: ImportRequest): Promise<ImportResult> {
+    return this.#changes.run(async () => {
+      const acl = request.acl === undefined ? undefined : parseAclFile(request.acl);
+      const secrets = parsePasswordFile(request.text ?? '');
+      if (acl && RIGHTS.some((right) => request[right])) refuse('give topics or an ACL file, not both');
+      const notes = acl ? [...acl.notes, ...this.#addAclUsers(secrets, acl, request)] : [];
+      if (secrets.size === 0 && !acl) refuse('nothing was imported: the password file holds no users');
+      const overwrites = request.replace || request.text === undefined;
+      const skipped = [...secrets.keys()].filter((name) => !overwrites && this.#users.has(name));
+      for (const name of skipped) secrets.delete(name);
+      this.#checkRoom(secrets.keys());
+      const users: User[] = [];
+      let plain = 0;
+      for (const [name, secret] of secrets) {
+        const rules = acl ? (acl.users.get(name) ?? acl.others) : newRules(request, this.#users.get(name));
+        const hashed = secret === NO_PASSWORD || isHash(secret);
+        if (!hashed) plain++;
+        users.push(userOf(name, hashed ? secret : await hashPassword(secret, IMPORTED_ROUNDS), rules));
+      }
       await this.#put(users);
-      return { imported: users.map(({ name }) => name), skipped };
+      if (plain > 0) notes.push(`passwords that were plain text, and are stored hashed: ${plain}`);
+      return { imported: [...secrets.keys()], skipped, notes };
     });
   }
 
-  /** False if there is no such user. */
-  remove(name: string): Promise<boolean> {
+  remove(name: string, version?: string): Promise<void> {
     return this.#changes.run(async () => {
-      const user = this.#users.get(name);
-      if (!user) return false;
+      this.#current(name, version);
       await this.#flush([this.#table.remove(name)]);
       this.#users.delete(name);
-      this.onRevoke(user, undefined);
-      return true;
+      this.onChange(new Map([[name, 'removed']]));
     });
   }
 
@@ -132,19 +187,38 @@ export class Users {
     });
   }
 
-  #build(name: string, hash: string, options: ImportOptions): User {
-    return { name, hash, ...rulesOf(options, this.#users.get(name)), created_at: new Date().toISOString() };
+  /** Adds to `secrets` the users that only the ACL file names, and returns a note for each that is left out. */
+  #addAclUsers(secrets: Map<string, string>, acl: MosquittoAcl, { passwordless }: ImportRequest): string[] {
+    return [...acl.users.keys()].flatMap((name) => {
+      const secret = secrets.get(name) ?? this.#users.get(name)?.hash ?? (passwordless ? NO_PASSWORD : undefined);
+      if (secret === undefined) return `user ${name} has topics in the ACL file but no password, and is left out`;
+      secrets.set(name, secret);
+      return [];
+    });
+  }
+
+  #current(name: string, version: string | undefined): User {
+    const user = this.#users.get(name);
+    if (!user) throw new NoSuchUserError(`there is no user ${name}`);
+    if (version === undefined || version === user.version) return user;
+    throw new UserConflictError(`user ${name} has been changed meanwhile; look at it again first`);
+  }
+
+  #checkRoom(names: Iterable<string>): void {
+    const added = [...names].filter((name) => !this.#users.has(name)).length;
+    if (this.#users.size + added > MAX_USERS) refuse(`there can be at most ${MAX_USERS} users`);
   }
 
   async #put(users: User[]): Promise<void> {
-    const added = users.filter(({ name }) => !this.#users.has(name)).length;
-    if (this.#users.size + added > MAX_USERS) invalid(`there can be at most ${MAX_USERS} users`);
+    this.#checkRoom(users.map(({ name }) => name));
     await this.#flush(users.map((user) => this.#table.put(user.name, user)));
+    const changes = new Map<string, UserChange>();
     for (const user of users) {
       const old = this.#users.get(user.name);
+      changes.set(user.name, old && old.hash !== user.hash ? 'password' : 'rules');
       this.#users.set(user.name, user);
-      if (old) this.onRevoke(old, user);
     }
+    this.onChange(changes);
   }
 
   async #flush(writes: Promise<void>[]): Promise<void> {

@@ -9,7 +9,6 @@ import { type Will, willBytes } from '../state/wills.ts';
 import { hideWillAndKeepalive } from './aedes-internals.ts';
 import { type BrokerParts, Client } from './client.ts';
 import type { ClientConnection } from './connection.ts';
-import { checkMayPublish } from './publisher.ts';
 import { joinQueue } from './subscribing.ts';
 
 const VERSIONS: Readonly<Record<number, string>> = { 3: '3.1', 4: '3.1.1', 5: '5' };
@@ -29,7 +28,6 @@ function willOf(
       throw malformed('its expiry or delay is not one number');
     exchange.audiences.of(topic);
     const block = encodeProperties(properties);
-    checkMayPublish(login, topic);
     const encoded = { payload: Buffer.from(payload).toString('base64'), properties: block.toString('base64') };
     return { client, user: login.name, topic, ...encoded, qos, retain, expirySeconds, delaySeconds };
   } catch (error) {
@@ -43,9 +41,8 @@ function checkOwner(session: Session | undefined, login: Login): void {
   throw new Refusal('client_id_taken', `this client id belongs to a session of user ${session.user}`);
 }
 
-/** A backlog is never read under narrower rules than it was gathered under. */
-function mayResume({ user, subscriptions }: Session, login: Login): boolean {
-  return user === login.name && [...subscriptions.values()].every(({ filter }) => login.maySubscribe(filter));
+function mayResume(session: Session, login: Login): boolean {
+  return session.user === login.name && !session.holdsForbiddenQueue(login);
 }
 
 function openSession(
@@ -88,6 +85,8 @@ export async function admit(broker: BrokerParts, wire: ClientConnection, connect
   const login = await pass.logIn(connect.username, connect.password, aedesClient.id);
   try {
     const will = connect.will && willOf(broker, aedesClient.id, login, connect.will);
+    if (will && !login.mayPublish(will.topic))
+      pass.refuse(new Refusal('will_ignored', `its will will not be sent, since it may not publish to ${will.topic}`));
     for (;;) {
       // Aedes takes several steps to register a client or to let one go. They end within a turn of the event loop.
       await nextTurn();

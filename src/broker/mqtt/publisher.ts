@@ -25,7 +25,7 @@ export const TOPIC_ALIAS_MAXIMUM = 1024;
 const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
 
 /** Settling a delivery is a consumer's right, not a publisher's. */
-export function checkMayPublish(login: Login, topic: string): void {
+function checkMayPublish(login: Login, topic: string): void {
   const settling = topic.startsWith(QUEUE_PREFIX) && SETTLEMENT.test(topic);
   if (settling ? login.maySubscribe(topic.replace(SETTLEMENT, '')) : login.mayPublish(topic)) return;
   throw new Refusal('not_authorized', `it may not publish to ${topic}`);
@@ -146,6 +146,10 @@ export class Publisher {
     const messageId = token & 0xffff;
     if (wire.closing) return;
     if (!error) wire.output.acknowledgement(type, messageId);
+    else if (version < 5 && error instanceof Refusal && error.code === 'not_authorized') {
+      pass.refuse(error);
+      wire.output.acknowledgement(type, messageId);
+    }
     // MQTT 3 has no way to say no.
     else if (version < 5) pass.expel(error);
     else {

@@ -46,6 +46,15 @@ function optionsOf(asked: SubscriptionOptions, { properties }: SubscribePacket):
   return { ...options, qos: 1 as QoS, userProperties: lastValues(properties?.userProperties) };
 }
 
+/** The subscription stands, as in Mosquitto, and brings only the topics that the login may read. */
+function reportLimits({ login, pass }: Client, filter: string): void {
+  const reach = login.reach(filter);
+  if (reach === 'all') return;
+  const outcome =
+    reach === 'some' ? 'gets only the topics that it may read' : 'gets nothing, since it may not read that';
+  pass.refuse(new Refusal('subscription_limited', `it subscribed to ${filter} and ${outcome}`));
+}
+
 /** The subscription and its retained messages start in one step, so that no live message comes between them. */
 function subscribe(client: Client, options: SubscriptionOptions): void {
   const { session, login, broker } = client;
@@ -53,7 +62,8 @@ function subscribe(client: Client, options: SubscriptionOptions): void {
   const subscription = new Subscription(session, options);
   const held = session.subscriptions.get(topic);
   const limit = broker.config().max_subscriptions;
-  if (!login.maySubscribe(subscription.filter)) throw new Refusal('not_authorized', `it may not subscribe to ${topic}`);
+  if (subscription.isQueue && !login.maySubscribe(subscription.filter))
+    throw new Refusal('not_authorized', `it may not subscribe to ${topic}`);
   if (!held && session.subscriptions.size >= limit) {
     throw new Refusal('quota', `${topic}: it has ${limit} subscriptions (broker.max_subscriptions)`);
   }
@@ -62,6 +72,7 @@ function subscribe(client: Client, options: SubscriptionOptions): void {
     throw new Refusal('store_full', `${topic}: the store cannot keep a persistent session's subscription`);
   }
   if (subscription.isQueue) joinQueue(client, subscription);
+  else reportLimits(client, subscription.filter);
   session.subscribe(subscription);
   const wantsRetained = rh === 0 || (rh === 1 && !held);
   if (wantsRetained && !subscription.isQueue && subscription.group === undefined)

@@ -22,18 +22,20 @@ export class ShareGroup {
   readonly members: Subscription[] = [];
   #turn = 0;
 
-  /** Prefers a member that can take the message now, then one that is connected. */
-  next(): Subscription | undefined {
+  /** Of those that may read the topic, it prefers one that can take the message now, then one that is connected. */
+  next(topic: string): Subscription | undefined {
     return (
-      this.#find(({ backlog }) => backlog.hasRoom) ?? this.#find(({ client }) => !!client) ?? this.#find(() => true)
+      this.#find(topic, ({ backlog }) => backlog.hasRoom) ??
+      this.#find(topic, ({ client }) => !!client) ??
+      this.#find(topic, () => true)
     );
   }
 
-  #find(suits: (session: Session) => boolean): Subscription | undefined {
+  #find(topic: string, suits: (session: Session) => boolean): Subscription | undefined {
     for (let step = 0; step < this.members.length; step++) {
       this.#turn = (this.#turn + 1) % this.members.length;
       const member = this.members[this.#turn] as Subscription;
-      if (suits(member.session)) return member;
+      if (suits(member.session) && member.session.login.maySubscribe(topic)) return member;
     }
     return undefined;
   }
@@ -48,7 +50,7 @@ export interface Audience {
   readonly groups: readonly ShareGroup[];
 }
 
-/** Finds the audience of a topic, and remembers it until a subscription changes. */
+/** Finds the audience of a topic, and remembers it until a subscription or an access rule changes. */
 export class Audiences {
   readonly #subscribers = new TopicTree<Subscription | ShareGroup>();
   /** Most subscriptions name one topic and are alone in it, and the tree would triple their memory. */
@@ -92,20 +94,20 @@ export class Audiences {
 
   /** Returns a function that removes the tap. */
   tap(filters: readonly string[], tap: Tap): () => void {
-    this.#forget();
+    this.forget();
     for (const filter of filters) this.#taps.add(filter, tap);
     return () => {
-      this.#forget();
+      this.forget();
       for (const filter of filters) this.#taps.remove(filter, tap);
     };
   }
 
   #changed({ exact, filter }: Subscription): void {
     if (exact) this.#cache.delete(filter);
-    else this.#forget();
+    else this.forget();
   }
 
-  #forget(): void {
+  forget(): void {
     if (this.#cache.size > 0) this.#cache.clear();
     this.#cachedBytes = 0;
     this.#misses = 0;
@@ -118,7 +120,7 @@ export class Audiences {
     this.#taps.forEachMatch(topic, (tap) => taps.includes(tap) || taps.push(tap));
     const { targets, groups } = this.#subscribersOf(topic);
     const audience = { topic, taps, targets, groups };
-    if (++this.#misses > MISSES_BEFORE_RENEWAL) this.#forget();
+    if (++this.#misses > MISSES_BEFORE_RENEWAL) this.forget();
     if (this.#cachedBytes > CACHE_BYTES) return audience;
     this.#cachedBytes += ENTRY_BYTES + topic.length + 8 * audience.targets.length;
     this.#cache.set(topic, audience);
@@ -126,16 +128,18 @@ export class Audiences {
   }
 
   #subscribersOf(topic: string): Pick<Audience, 'targets' | 'groups'> {
-    const sole = this.#sole.get(topic);
+    const named = this.#sole.get(topic);
+    const sole = named?.session.login.maySubscribe(topic) ? named : undefined;
     if (this.#subscribers.empty) return { targets: sole ? [sole] : NOBODY, groups: NOBODY };
     const targets = new Map<Session, Target>();
     if (sole) targets.set(sole.session, sole);
     const groups: ShareGroup[] = [];
     this.#subscribers.forEachMatch(topic, (match) => {
-      if (match instanceof Subscription) {
+      if (!(match instanceof Subscription)) groups.push(match);
+      else if (match.session.login.maySubscribe(topic)) {
         const earlier = targets.get(match.session);
         targets.set(match.session, earlier ? mergeTargets(earlier, match) : match);
-      } else groups.push(match);
+      }
     });
     return { targets: [...targets.values()], groups };
   }

@@ -3,6 +3,7 @@ import type { Pending } from '../../core/contracts.ts';
 import { Fifo } from '../../core/fifo.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import type { DurableLog } from '../../store/store.ts';
+import type { Login } from '../logins/login.ts';
 import { DELIVERY_BYTES, type Delivery, UNSAVED } from './delivery.ts';
 import { Grace } from './grace.ts';
 import { InFlight } from './in-flight.ts';
@@ -16,13 +17,14 @@ const EVICT_AT_BYTES = 256 * 1024;
 const IN_FLIGHT_BYTES = 2 * 1024 * 1024;
 const STALLED_AFTER_MS = 1000;
 
-export type DropCause = 'backlog_full' | 'bad_topic' | 'expired' | 'too_large';
+export type DropCause = 'backlog_full' | 'bad_topic' | 'expired' | 'not_authorized' | 'too_large';
 
 /** The connection that a backlog sends to. */
 export interface Subscriber {
   /** How many QoS 1 and 2 messages it may have unacknowledged. */
   readonly window: number;
   readonly writable: boolean;
+  readonly login: Login;
   /** False if the packet is larger than the client accepts. */
   transmit(delivery: Delivery): boolean;
   /** Nothing is waiting, and there is room to send. */
@@ -194,9 +196,10 @@ export class Backlog {
     for (const delivery of this.inFlight.resends) {
       if (!subscriber.writable || this.inFlight.outstanding >= subscriber.window) return;
       this.inFlight.resends.delete(delivery);
-      if (subscriber.transmit(delivery)) continue;
+      const forbidden = !delivery.released && !subscriber.login.maySubscribe(delivery.topic);
+      if (!forbidden && subscriber.transmit(delivery)) continue;
       this.inFlight.take(delivery.packetId);
-      this.#drop(delivery, 'too_large');
+      this.#drop(delivery, forbidden ? 'not_authorized' : 'too_large');
     }
     for (const stored = this.#stored; stored?.hasUnread; ) {
       if (!subscriber.writable || this.#window(subscriber) <= 0) return;
@@ -205,13 +208,13 @@ export class Backlog {
         stored.markRead(delivery);
         // An earlier release may have stored a topic that the client would hang up on.
         if (topicNameProblem(delivery.topic)) this.#drop(delivery, 'bad_topic');
-        else this.#send(delivery);
+        else this.#sendLate(delivery, subscriber);
       }
     }
     for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {
       if (!this.#maySend(next)) return;
       this.#moved = true;
-      this.#send(this.#shift());
+      this.#sendLate(this.#shift(), subscriber);
     }
     if (this.hasRoom) subscriber.caughtUp();
   }
@@ -239,6 +242,13 @@ export class Backlog {
     if (qos === 0) return true;
     // Sent before it was flushed, a QoS 2 message could come again after a crash under another id.
     return this.#window(subscriber) > 0 && !this.inFlight.has(packetId) && (qos === 1 || !commit || commit.done);
+  }
+
+  /** The rules may have been narrowed while it waited. */
+  #sendLate(delivery: Delivery, { login }: Subscriber): void {
+    delivery.unpack();
+    if (login.maySubscribe(delivery.topic)) this.#send(delivery);
+    else this.#drop(delivery, 'not_authorized');
   }
 
   #send(delivery: Delivery): void {

@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Pending } from '../../core/contracts.ts';
 import type { Refusal } from '../../core/refusal.ts';
+import type { AccessRules } from '../logins/access.ts';
+import type { Login } from '../logins/login.ts';
 import type { Audiences } from './audiences.ts';
 import { Backlog, type BacklogContext, type DropCause, type Subscriber } from './backlog.ts';
 import { Delivery } from './delivery.ts';
@@ -14,6 +16,7 @@ export interface SessionClient extends Subscriber {
 
 export interface SessionContext extends Omit<BacklogContext, 'dropped'> {
   readonly audiences: Audiences;
+  readonly access: AccessRules;
   readonly records: SessionRecords;
   /** What all sessions and their subscriptions take. */
   readonly memory: { bytes: number };
@@ -36,6 +39,8 @@ export const sessionBytes = (id: string): number => 3500 + 2 * id.length;
 export class Session {
   readonly id: string;
   readonly user: string | undefined;
+  /** What it may read, whether or not its client is connected. */
+  readonly login: Login;
   readonly backlog: Backlog;
   readonly subscriptions = new Map<string, Subscription>();
   readonly receipts = new Map<number, Receipt>();
@@ -54,6 +59,7 @@ export class Session {
   constructor(id: string, user: string | undefined, context: SessionContext) {
     this.id = id;
     this.user = user;
+    this.login = context.access.loginOf(user, id);
     this.#context = context;
     const dropped = (cause: DropCause, count: number): void => context.dropped(this, cause, count);
     this.backlog = new Backlog({ ...context, dropped });
@@ -116,6 +122,10 @@ export class Session {
     return (
       held !== undefined && isDeepStrictEqual(...(JSON.parse(JSON.stringify([held, options])) as [object, object]))
     );
+  }
+
+  holdsForbiddenQueue(login: Login): boolean {
+    return [...this.subscriptions.values()].some(({ isQueue, filter }) => isQueue && !login.maySubscribe(filter));
   }
 
   /** In memory only, until `saveSubscriptions`. */
