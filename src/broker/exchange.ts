@@ -115,9 +115,13 @@ export class Exchange {
     }
     // A route may publish in turn, and must not be charged for this message's subscribers.
     const brake = this.takeBrake();
-    this.#bus.announce(message);
+    const bus = this.#bus;
+    bus.announce(message);
+    bus.beginDelivery();
     for (const tap of audience.taps) pending = both(pending, tap.deliver(message));
-    this.#brake = brake;
+    pending = bus.endDelivery(pending);
+    const streamBrake = bus.takeBrake();
+    this.#brake = brake ?? streamBrake;
     return pending;
   }
 

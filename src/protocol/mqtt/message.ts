@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import type { IPublishPacket } from 'mqtt-packet';
 import { steadyNow } from '../../core/clock.ts';
-import { usableId } from '../../core/identity.ts';
+import { carriedTime, TIME_HEADER, usableId } from '../../core/identity.ts';
 import { Message } from '../../core/message.ts';
+import { readStamp, STAMP_PROPERTY, type Stamp } from '../gateway/stamp.ts';
 
 export type MqttProperties = NonNullable<IPublishPacket['properties']>;
 type Publish = Pick<IPublishPacket, 'topic' | 'payload' | 'qos' | 'retain' | 'properties'>;
@@ -25,15 +26,27 @@ export function setOwn(record: Record<string, unknown>, name: string, value: str
   else Object.defineProperty(record, name, { value, enumerable: true, writable: true, configurable: true });
 }
 
+/** The time, and perhaps the id, that a gateway has put among the user properties. */
+export function stampOf(properties: MqttProperties | undefined): Partial<Stamp> | undefined {
+  const user = properties?.userProperties;
+  if (!user) return undefined;
+  const [stamp, time] = [user[STAMP_PROPERTY], user[TIME_HEADER]];
+  if (typeof stamp === 'string') return readStamp(stamp);
+  return typeof time === 'string' ? carriedTime(time) : undefined;
+}
+
 /** User properties keep their names, and the last of a repeated one wins. */
-function headersOf(properties: MqttProperties): Record<string, string> | undefined {
+function headersOf(properties: MqttProperties, stamped: boolean): Record<string, string> | undefined {
   const { userProperties, contentType, responseTopic, correlationData } = properties;
-  if (!userProperties && contentType === undefined && responseTopic === undefined && !correlationData) return undefined;
-  const headers: Record<string, string> = {};
+  let headers: Record<string, string> | undefined;
   for (const name in userProperties) {
+    if (stamped && (name === STAMP_PROPERTY || name === TIME_HEADER)) continue;
     const value = userProperties[name] as string | string[];
+    headers ??= {};
     setOwn(headers, name, typeof value === 'string' ? value : (value.at(-1) ?? ''));
   }
+  if (contentType === undefined && responseTopic === undefined && !correlationData) return headers;
+  headers ??= {};
   if (contentType !== undefined) headers[CONTENT_TYPE] = contentType;
   if (responseTopic !== undefined) headers[RESPONSE_TOPIC] = responseTopic;
   if (correlationData !== undefined) {
@@ -44,14 +57,17 @@ function headersOf(properties: MqttProperties): Record<string, string> | undefin
 }
 
 export function fromMqtt({ topic, payload, qos, retain, properties }: Publish): Message {
-  const headers = properties && headersOf(properties);
-  const id = headers?.[MESSAGE_ID];
+  const stamp = stampOf(properties);
+  const headers = properties && headersOf(properties, stamp !== undefined);
+  const id = stamp?.id ?? headers?.[MESSAGE_ID];
   const expiry = properties?.messageExpiryInterval;
   return new Message({
     subject: topic,
     payload: typeof payload === 'string' ? Buffer.from(payload) : payload,
     id: usableId(id),
     headers,
+    receivedAt: stamp?.receivedAt,
+    ageUnknown: stamp?.ageUnknown,
     retained: retain,
     qos,
     expiresAt: expiry ? steadyNow() + expiry * 1000 : undefined,
