@@ -8,6 +8,7 @@ type CommandModule = { register(program: Command): void };
 /** Only the command that is called gets loaded, which keeps the gateway small. */
 const COMMANDS = [
   'run',
+  'init',
   'check',
   'explain',
   'simulate',

@@ -33,9 +33,9 @@ export function runCli(args: string[], options: { env?: NodeJS.ProcessEnv; cwd?:
   });
 }
 
-/** The top-level bridge.yaml, to edit and start. */
+/** The three streams of the top-level bridge.yaml, as one route with rules, to edit and start. */
 export function shippedConfig(): Loose {
-  const config = parse(readFileSync(new URL('../../bridge.yaml', import.meta.url), 'utf8'));
+  const config = parse(readFileSync(new URL('./rules.yaml', import.meta.url), 'utf8'));
   return { ...config, http: {}, broker: {} };
 }
 
