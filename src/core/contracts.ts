@@ -12,6 +12,8 @@ export interface Inlet {
   deliver(message: Message): Pending;
   /** Pending while the window is full, in messages or bytes. Stop reading from the source until it resolves. */
   room(): Pending;
+  /** Pending while messages wait for room in a full store. */
+  unblocked(): Pending;
   /** Stores a message that the receiver cannot route (too large, say) as a dead letter. Acknowledge as for `deliver`. */
   reject(message: Message, code: string, reason: string): Pending;
   /** Puts a retained message from an earlier run back into the snapshots of the streams that it routes to. */
@@ -44,6 +46,10 @@ export interface Sender {
   remember?(message: Message): void;
   /** How many sends an outbox keeps outstanding. */
   readonly window?: number;
+  /** For how many milliseconds an outbox lets messages gather, on disk, before it sends them all. */
+  readonly gatherFor?: number | undefined;
+  /** Its messages reach the gateway's own receivers within `send`. */
+  readonly republishes?: true;
   stop(deadline: AbortSignal): Promise<void>;
 }
 
