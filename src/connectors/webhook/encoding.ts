@@ -1,0 +1,64 @@
+// What a message adds to a request, and how several make one body.
+import { isUtf8 } from 'node:buffer';
+import type { Message } from '../../core/message.ts';
+import { encodeFrame, type FrameSpace } from '../../stream/encode.ts';
+import { Frame } from '../../stream/frame.ts';
+import { compileBody } from './body.ts';
+import { contentTypeIn } from './headers.ts';
+import { compileLine } from './influx.ts';
+import type { WebhookOptions } from './spec.ts';
+import type { Fill } from './template.ts';
+import { parseUrl } from './url.ts';
+
+export type Part = string | Buffer;
+
+export interface Encoding {
+  /** Undefined: there is nothing to send. */
+  part: Fill<Part | undefined>;
+  /** Unless a header says otherwise. */
+  type(first: Part): string;
+  join(parts: readonly Part[]): Part;
+}
+
+const JSON_TYPE = 'application/json';
+const TEXT_TYPE = 'text/plain; charset=utf-8';
+
+const ownSpace: FrameSpace = { reserve: (bytes) => new Frame(undefined, Buffer.allocUnsafe(bytes), 0, 0) };
+
+/** The data of the message's event on a stream: from its opening brace to the blank line that ends the frame. */
+function eventOf(message: Message): string {
+  const { buffer, bodyOffset, length } = encodeFrame(message, 0, ownSpace);
+  return buffer.toString('utf8', bodyOffset - 1, length - 2);
+}
+
+const alone = ([part = '']: readonly Part[]): Part => part;
+const asLines = (parts: readonly Part[]): string => `${parts.join('\n')}\n`;
+
+function rawType(payload: Part): string {
+  if (!isUtf8(payload as Buffer)) return 'application/octet-stream';
+  return /^\s*[[{]/.test(payload.toString('latin1', 0, 64)) ? JSON_TYPE : TEXT_TYPE;
+}
+
+export function compileEncoding(options: WebhookOptions): Encoding {
+  const { format, batch, measurement = '{subject}', tags } = options;
+  const { hostname: host, searchParams } = parseUrl(options.url);
+  const setting = { host, type: contentTypeIn(options.headers), escape: options.escape };
+  const body = options.body === undefined ? undefined : compileBody(options.body, setting);
+  const part = body?.fill ?? eventOf;
+  switch (format) {
+    case 'raw':
+      return { part: ({ payload }) => payload, type: rawType, join: alone };
+    case 'ndjson':
+      return { part, type: () => 'application/x-ndjson', join: asLines };
+    case 'influx': {
+      const line = compileLine({ measurement, tags, precision: searchParams.get('precision') ?? 'ns' });
+      return {
+        part: (message, levels) => (message.payload.length === 0 ? undefined : line(message, levels)),
+        type: () => TEXT_TYPE,
+        join: asLines,
+      };
+    }
+    default:
+      return { part, type: () => body?.type ?? JSON_TYPE, join: batch ? (parts) => `[${parts.join()}]` : alone };
+  }
+}
