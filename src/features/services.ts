@@ -1,41 +1,17 @@
 import type { Readable } from 'node:stream';
 import type { Logger } from 'pino';
-import type { PartKind } from '../connectors/spec.ts';
-import type { Health, Pending } from '../core/contracts.ts';
-import type { LinkState } from '../core/link.ts';
+import type { Health } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
 import type { Metrics } from '../core/metrics.ts';
-import type { RedriveResult } from '../core/redrive-result.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import type { HttpServer } from '../http/server.ts';
 import type { MessageBus } from '../pipeline/bus.ts';
-import type { RouteExplanation } from '../pipeline/explain.ts';
-import type { RouteConfig } from '../pipeline/model.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Store } from '../store/store.ts';
 import type { Streams } from '../stream/streams.ts';
 import type { ConfigControl } from './config-control.ts';
+import type { PipelineControl } from './pipeline-control.ts';
 import type { SystemUpdates } from './system-updates.ts';
-
-export interface PartStatus {
-  kind: PartKind;
-  id: string;
-  transport: string;
-  state: LinkState;
-  cause: string | undefined;
-  /** Messages in a sender's outbox, or held for it in memory. */
-  backlog: number | undefined;
-}
-
-export interface PipelineControl {
-  parts(): PartStatus[];
-  routes(): readonly RouteConfig[];
-  explain(message: Message): RouteExplanation[];
-  /** Hands a message to a route as its receiver would. Throws OperatorError if there is no such route. */
-  inject(routeId: string, message: Message): Pending;
-  /** Sends dead letters again, and deletes each only once it has been delivered. */
-  redrive(ids: readonly string[]): Promise<RedriveResult>;
-}
 
 /** The state of the gateway as a whole. */
 export interface Monitor {
