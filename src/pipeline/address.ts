@@ -69,7 +69,7 @@ function payloadField(name: string, encode: (text: string) => string): Placehold
   };
 }
 
-const asOneLevel = (text: string): string => text.replace(NOT_TEXT_IN_A_LEVEL, encodeURIComponent);
+export const asOneLevel = (text: string): string => text.replace(NOT_TEXT_IN_A_LEVEL, encodeURIComponent);
 
 function placeholder(name: string, filters: readonly string[]): Placeholder {
   if (name === 'subject') return ({ subject }) => subject;
