@@ -1,10 +1,12 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
+import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { findGateway } from '../app/find-gateway.ts';
 import type { LocationOptions } from '../app/locations.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
+import { ignore } from '../core/waiting.ts';
 import { errorCode } from '../platform/files.ts';
 
 export interface GatewayOptions extends LocationOptions {
@@ -14,7 +16,7 @@ export interface GatewayOptions extends LocationOptions {
 
 export interface RequestOptions {
   headers?: Record<string, string>;
-  body?: Buffer | string | undefined;
+  body?: Buffer | string | Readable | undefined;
   signal?: AbortSignal | undefined;
 }
 
@@ -100,7 +102,12 @@ export class AdminClient {
       // The certificate carries the box's public name, and this connection never leaves the box.
       rejectUnauthorized: !this.#local,
     });
-    const [response] = (await once(outgoing.end(body), 'response').catch((error: unknown) => {
+    if (body instanceof Readable) {
+      body.on('error', (error) => outgoing.destroy(error)).pipe(outgoing);
+      // A refusal may come, and the connection close, before the whole body has gone.
+      outgoing.on('error', ignore).once('response', () => body.destroy());
+    } else outgoing.end(body);
+    const [response] = (await once(outgoing, 'response').catch((error: unknown) => {
       if (errorCode(error) === 'ECONNREFUSED') throw new NotRunningError(`no gateway is running at ${url.origin}`);
       throw new OperatorError(`cannot reach ${url.origin}: ${describeError(error)}`);
     })) as [IncomingMessage];

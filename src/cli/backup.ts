@@ -13,23 +13,27 @@ import { stageFile, tryReadFile } from '../platform/files.ts';
 import { AdminClient, type GatewayOptions, NotRunningError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
-async function backupOfStopped(options: GatewayOptions): Promise<Readable> {
+type Options = GatewayOptions & OutputOptions & { history: boolean };
+
+async function backupOfStopped(options: Options): Promise<Readable> {
   const location = locateStopped(options);
   const { configFile } = location;
   const stateDir = lastStateDir(location);
   const config = await tryReadFile(historyPath(stateDir, configFile, 'good'));
   if (!config) throw new OperatorError(`nothing to back up: ${configFile} has never run with the state in ${stateDir}`);
-  const { createBackup, snapshotStore } = await import('../app/backup/create.ts');
+  const { createBackup, takeSnapshot } = await import('../app/backup/create.ts');
   const { withStoppedStore } = await import('../app/stopped-store.ts');
   const { STORE_FILE } = await import('../store/store-files.ts');
   // The file alone would lack what a crash left in the journal.
-  const store = existsSync(join(stateDir, STORE_FILE)) ? await withStoppedStore(stateDir, snapshotStore) : undefined;
-  return createBackup({ configFile, config, stateDir }, store);
+  const snapshot = existsSync(join(stateDir, STORE_FILE))
+    ? await withStoppedStore(stateDir, (store) => takeSnapshot(store, options))
+    : {};
+  return createBackup({ configFile, config, stateDir }, snapshot);
 }
 
-async function fetchBackup(options: GatewayOptions): Promise<Readable> {
+async function fetchBackup(options: Options): Promise<Readable> {
   try {
-    return await (await AdminClient.connect(options)).open('GET', '/api/v1/admin/backup');
+    return await (await AdminClient.connect(options)).open('GET', `/api/v1/admin/backup?history=${options.history}`);
   } catch (error) {
     if (error instanceof NotRunningError && !options.url) return backupOfStopped(options);
     throw error;
@@ -40,8 +44,8 @@ async function fetchBackup(options: GatewayOptions): Promise<Readable> {
 async function save(backup: Readable, file: string): Promise<string[]> {
   const staged = await stageFile(file, backup, { private: true });
   try {
-    const { header, store } = await unpackBackup(createReadStream(staged.path));
-    await finished(Readable.from(store).resume());
+    const { header, data } = await unpackBackup(createReadStream(staged.path));
+    await finished(Readable.from(data).resume());
     await staged.commit();
     return header.left_out;
   } catch (error) {
@@ -52,10 +56,11 @@ async function save(backup: Readable, file: string): Promise<string[]> {
 
 export function register(program: Command): void {
   withGatewayOptions(program.command('backup'))
-    .description('save the config, keys, logins and stored messages as one file')
+    .description('save the config, keys, logins, stored messages and history as one file')
     .argument('[file]', 'where to write it', backupName('edgebridge'))
+    .option('--no-history', 'leave history out')
     .option(...JSON_FLAG)
-    .action(async (file: string, options: GatewayOptions & OutputOptions) => {
+    .action(async (file: string, options: Options) => {
       const left_out = await save(await fetchBackup(options), file).catch((error: unknown) => {
         throw new OperatorError(`cannot write the backup ${file}: ${describeError(error)}`);
       });

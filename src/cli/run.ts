@@ -1,10 +1,14 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { isatty } from 'node:tty';
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
+import { PENDING_RESTORE } from '../app/backup/names.ts';
 import { ConfigFile } from '../app/config-file.ts';
-import { type LocationOptions, locate } from '../app/locations.ts';
+import { type LocationOptions, lastStateDir, locate } from '../app/locations.ts';
 import type { Service } from '../app/service.ts';
 import { deferred } from '../core/waiting.ts';
+import { onSupervisorGone, RESTART_SIGNAL, restartProcess } from '../platform/restart.ts';
 import { releaseStartGarbage } from '../platform/start-garbage.ts';
 
 /** Draining may use all of `shutdown_timeout`, and connections and the store are closed after that. */
@@ -24,10 +28,18 @@ async function run(options: Options): Promise<void> {
   const onTerminal = process.stdout.isTTY;
   process.on('SIGHUP', () => {
     // Closing the terminal sends the same signal, and must not leave a gateway behind.
-    if (onTerminal && !isatty(process.stdout.fd)) stopSignal.resolve('SIGHUP');
+    if (onTerminal && !isatty(process.stdout.fd)) stop('SIGHUP');
     else started.promise.then((service) => service.reload());
   });
-  for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stopSignal.resolve);
+  // A stop that comes during a restart wins.
+  let stopsForGood = false;
+  const stop = (signal: string): void => {
+    stopsForGood = true;
+    stopSignal.resolve(signal);
+  };
+  for (const signal of ['SIGTERM', 'SIGINT']) process.on(signal, stop);
+  onSupervisorGone(() => stop('SIGHUP'));
+  process.on(RESTART_SIGNAL, stopSignal.resolve);
 
   const location = locate(options);
   const file = new ConfigFile(location, options.listen);
@@ -40,7 +52,10 @@ async function run(options: Options): Promise<void> {
   }
 
   const { Service } = await import('../app/service.ts');
-  const service = await Service.start(location, file, log);
+  const start = (): Promise<Service> => Service.start(location, file, log);
+  const service = existsSync(join(lastStateDir(location), PENDING_RESTORE))
+    ? await (await import('../app/backup/uploaded.ts')).startWithRestore(location, log, start)
+    : await start();
   started.resolve(service);
   if (onTerminal) for (const greeting of service.greetings()) console.log(`\n${greeting}\n`);
   await releaseStartGarbage();
@@ -50,9 +65,11 @@ async function run(options: Options): Promise<void> {
     log.error('the stop did not finish within bridge.shutdown_timeout');
     process.exit(1);
   };
-  setTimeout(giveUp, service.shutdownTimeout + CLOSING_MARGIN_MS);
+  const timeLimit = setTimeout(giveUp, service.shutdownTimeout + CLOSING_MARGIN_MS);
   await service.stop();
   log.info('stopped');
+  clearTimeout(timeLimit);
+  if (!stopsForGood) await restartProcess();
   // A driver may leave a socket or timer behind, and nothing is left to wait for.
   process.exit(0);
 }

@@ -35,7 +35,7 @@ test('a backup of a running gateway moves config, keys, logins and messages to a
   });
   await fresh.stop();
   const { replaced } = JSON.parse((await fresh.cli(['restore', file, '--json'])).stdout);
-  expect(readdirSync(replaced).sort()).toEqual(['bridge.yaml', 'store.mdb', 'store.mdb-mirror']);
+  expect(readdirSync(replaced).sort()).toEqual(['bridge.yaml', 'bridge.yaml.good', 'store.mdb', 'store.mdb-mirror']);
 
   await fresh.start();
   fresh.adminKey = old.adminKey;
@@ -64,7 +64,7 @@ test('a killed gateway can be backed up, and a backup that is not whole changes 
     [Buffer.from(good.toString()), 'saved as text'],
     [Buffer.from(good.toString('latin1').replaceAll('\n', '\r\n'), 'latin1'), 'not a whole edgebridge backup'],
     [gzipSync('something else\n'), 'no backup header'],
-    [edited('_backup":1', '_backup":2'), 'upgrade first'],
+    [edited('_backup":1', '_backup":3'), 'upgrade first'],
     [edited('"files":{}', '"files":{"../outside":""}'), 'names a file elsewhere'],
   ];
   const before = readdirSync(gateway.stateDir);

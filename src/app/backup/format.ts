@@ -3,7 +3,8 @@ import { constants, createGunzip, createGzip } from 'node:zlib';
 import { describeError, OperatorError } from '../../core/errors.ts';
 import { ignore } from '../../core/waiting.ts';
 
-const BACKUP_FORMAT = 1;
+/** A backup without history keeps format 1, which release 0.2.0 restores. */
+const FORMAT_WITH_HISTORY = 2;
 const OPENING = '{"edgebridge_backup":';
 export const MAX_FILES_BYTES = 16 << 20;
 const MAX_HEADER_BYTES = 64 << 20;
@@ -11,7 +12,7 @@ const MAX_HEADER_BYTES = 64 << 20;
 export const CHUNK_BYTES = 256 << 10;
 const NEWLINE = 0x0a;
 
-/** A backup is gzip of one line of this JSON followed by the store file. Gzip's checksum covers both. */
+/** A backup is gzip of one line of this JSON followed by the store's file and history's. Gzip's checksum covers all. */
 export interface BackupHeader {
   version: string;
   created_at: string;
@@ -23,17 +24,30 @@ export interface BackupHeader {
   /** The files that it names elsewhere. */
   left_out: string[];
   store_bytes: number;
+  /** The size of each of history's files, by name, in the order in which they follow the store. */
+  history_files?: Record<string, number> | undefined;
 }
 
-export function packBackup(header: BackupHeader, store: Readable | undefined): Readable {
+export function dataBytes({ store_bytes, history_files = {} }: BackupHeader): number {
+  return Object.values(history_files).reduce((sum, bytes) => sum + bytes, store_bytes);
+}
+
+export interface UnpackedBackup {
+  header: BackupHeader;
+  /** The store's file, then history's. Damage anywhere shows by its end, so act on nothing before that. */
+  data: AsyncIterable<Buffer>;
+}
+
+export function packBackup(header: BackupHeader, data: AsyncIterable<Buffer>): Readable {
   const gzip = createGzip({ level: constants.Z_BEST_SPEED, chunkSize: CHUNK_BYTES });
-  gzip.write(`${JSON.stringify({ edgebridge_backup: BACKUP_FORMAT, ...header })}\n`);
-  return store ? pipeline(store, gzip, ignore) : gzip.end();
+  const format = header.history_files ? FORMAT_WITH_HISTORY : 1;
+  gzip.write(`${JSON.stringify({ edgebridge_backup: format, ...header })}\n`);
+  return pipeline(data, gzip, ignore);
 }
 
 function parseHeader(line: Buffer): BackupHeader {
   const header = JSON.parse(line.toString()) as BackupHeader & { edgebridge_backup: number };
-  if (header.edgebridge_backup <= BACKUP_FORMAT) return header;
+  if (header.edgebridge_backup <= FORMAT_WITH_HISTORY) return header;
   throw new OperatorError(`this backup is from edgebridge ${header.version}, whose format is newer; upgrade first`);
 }
 
@@ -46,8 +60,7 @@ function unusable(error: unknown): OperatorError {
   return new OperatorError(`not a whole edgebridge backup: ${cause}`, { exitCode: 2 });
 }
 
-/** Damage anywhere shows by the time `store` has been read to its end, so act on nothing before that. */
-export async function unpackBackup(source: Readable): Promise<{ header: BackupHeader; store: AsyncIterable<Buffer> }> {
+export async function unpackBackup(source: Readable): Promise<UnpackedBackup> {
   const chunks: AsyncIterableIterator<Buffer> = pipeline(source, createGunzip({ chunkSize: CHUNK_BYTES }), ignore)[
     Symbol.asyncIterator
   ]();
@@ -58,9 +71,10 @@ export async function unpackBackup(source: Readable): Promise<{ header: BackupHe
       yield first;
       for await (const chunk of chunks) {
         bytes += chunk.length;
+        if (bytes > expectedBytes) break;
         yield chunk;
       }
-      if (bytes !== expectedBytes) throw new Error(`its store has ${bytes} bytes of ${expectedBytes}`);
+      if (bytes !== expectedBytes) throw new Error(`its data has ${bytes} bytes of ${expectedBytes}`);
     } catch (error) {
       throw unusable(error);
     }
@@ -74,7 +88,7 @@ export async function unpackBackup(source: Readable): Promise<{ header: BackupHe
       const end = chunk.indexOf(NEWLINE);
       if (end >= 0) {
         const header = parseHeader(Buffer.concat([...line, chunk.subarray(0, end)]));
-        return { header, store: rest(chunk.subarray(end + 1), header.store_bytes) };
+        return { header, data: rest(chunk.subarray(end + 1), dataBytes(header)) };
       }
       line.push(chunk);
       bytes += chunk.length;

@@ -1,10 +1,15 @@
+import type { Readable } from 'node:stream';
 import type { ConfigControl } from '../../features/config-control.ts';
-import type { Services } from '../../features/services.ts';
 import type { Store } from '../../store/store.ts';
-import { createBackup, snapshotStore } from './create.ts';
+import { createBackup, type SnapshotOptions, takeSnapshot } from './create.ts';
 import { backupName } from './format.ts';
 
-export async function backUpRunning(id: string, store: Store, config: ConfigControl): ReturnType<Services['backup']> {
+export async function backUpRunning(
+  id: string,
+  store: Store,
+  config: ConfigControl,
+  options: SnapshotOptions = {},
+): Promise<{ fileName: string; body: Readable }> {
   const source = { configFile: config.state().file, config: config.running, stateDir: store.directory };
-  return { fileName: backupName(id), body: await createBackup(source, await snapshotStore(store)) };
+  return { fileName: backupName(id), body: await createBackup(source, await takeSnapshot(store, options)) };
 }
