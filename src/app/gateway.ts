@@ -44,6 +44,7 @@ export class Gateway implements Monitor {
   running = false;
   readonly #metrics: Metrics;
   readonly #configControl: ConfigControl;
+  readonly #maintenance: readonly Endpoint[];
   readonly #queues: Queues;
   readonly #pipeline: Pipeline;
   readonly #broker: OptionalPart<EmbeddedBroker>;
@@ -52,12 +53,23 @@ export class Gateway implements Monitor {
   readonly #stopWatchingClock: () => void;
   #stopping = false;
 
-  static async open(stateDirectory: string, log: Logger, configControl: ConfigControl): Promise<Gateway> {
+  static async open(
+    stateDirectory: string,
+    log: Logger,
+    configControl: ConfigControl,
+    maintenance: readonly Endpoint[] = [],
+  ): Promise<Gateway> {
     const metrics = new Metrics();
-    return new Gateway(await Store.open(stateDirectory, { log, metrics }), log, metrics, configControl);
+    return new Gateway(await Store.open(stateDirectory, { log, metrics }), log, metrics, configControl, maintenance);
   }
 
-  private constructor(store: Store, log: Logger, metrics: Metrics, configControl: ConfigControl) {
+  private constructor(
+    store: Store,
+    log: Logger,
+    metrics: Metrics,
+    configControl: ConfigControl,
+    maintenance: readonly Endpoint[],
+  ) {
     this.#stopWatchingClock = watchWallClock(store, log);
     const bus = new MessageBus();
     const deadLetters = new DeadLetters({ store, log, metrics });
@@ -69,6 +81,7 @@ export class Gateway implements Monitor {
     this.streams = new Streams(common);
     this.#metrics = metrics;
     this.#configControl = configControl;
+    this.#maintenance = maintenance;
     this.#queues = new Queues(common);
     this.#pipeline = new Pipeline({ ...common, redriveToQueue: (letter) => this.#queues.redrive(letter) });
     this.#broker = new OptionalPart(async () =>
@@ -83,7 +96,11 @@ export class Gateway implements Monitor {
       config: configControl,
       retained: () => this.#broker.current?.retained(),
       systemUpdates: () => this.features.find(({ systemUpdates }) => systemUpdates)?.systemUpdates,
-      backup: async () => (await import('./backup/running.ts')).backUpRunning(this.id, store, configControl),
+      backup: async (options) =>
+        (await import('./backup/running.ts')).backUpRunning(this.id, store, configControl, {
+          ...options,
+          copyFeatureData: (folder) => Promise.all(this.features.map((feature) => feature.copyDataTo?.(folder))),
+        }),
     };
     this.#features = FEATURES.map(({ name, spec, load }) => ({
       name,
@@ -203,7 +220,7 @@ export class Gateway implements Monitor {
       features.push(feature);
     }
     const serving = [...features, this.streams, this.#queues, broker, pipeline];
-    const endpoints = serving.flatMap((part) => part?.endpoints ?? []);
+    const endpoints = [...serving.flatMap((part) => part?.endpoints ?? []), ...this.#maintenance];
     const authenticators = features.flatMap(({ authenticate }) => authenticate ?? []);
     await add(this.http.prepare({ http, endpoints, authenticators, configDir }));
     if (broker && config.broker) await add(broker.prepare({ broker: config.broker, http, configDir }));

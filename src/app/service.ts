@@ -13,6 +13,7 @@ import { Gateway } from './gateway.ts';
 import { type Holder, InstanceLock } from './instance-lock.ts';
 import { fallbackAdminKey } from './keys.ts';
 import { type Location, lastStateDir, rememberStateDir } from './locations.ts';
+import { maintenanceEndpoints } from './maintenance-endpoints.ts';
 import { statusLine } from './status-line.ts';
 
 /** The file or, if it is unusable, the last good config and the reason. */
@@ -47,7 +48,7 @@ export class Service {
     const cause = await lock.acquireIfWritable(stateDir);
     if (cause) log.warn({ stateDir, cause }, 'the state folder cannot be written: streams run, but nothing is stored');
     const service = new Service(file, await ConfigHistory.open(stateDir, file.path), lock, watcher, log);
-    service.#gateway = await Gateway.open(stateDir, log, service.#updates);
+    service.#gateway = await Gateway.open(stateDir, log, service.#updates, maintenanceEndpoints(location, stateDir));
     try {
       await service.#updates.start(candidate, refused);
     } catch (error) {

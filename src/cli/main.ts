@@ -20,6 +20,7 @@ const COMMANDS = [
   'user',
   'backup',
   'restore',
+  'restart',
   'update',
 ];
 const GOBRIDGE_FLAG = /^-(config|seed-managed-subscriptions)(=|$)/;

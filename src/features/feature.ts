@@ -15,6 +15,8 @@ export interface Feature<Section = undefined> extends Lifecycle<Section> {
   readonly authenticate?: Authenticator;
   /** Other features reach it through `Services`. */
   readonly systemUpdates?: SystemUpdates;
+  /** For a backup: writes a consistent copy of its own file to this folder, under the file's name. */
+  copyDataTo?(folder: string): Promise<void>;
   /** What to tell someone who has started the gateway in a terminal. */
   greeting?(adminUrl: string): string;
 }

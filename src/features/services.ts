@@ -43,5 +43,5 @@ export interface Services {
   retained(): Iterable<Message> | undefined;
   /** Undefined anywhere but on the appliance image, and until the first config runs. */
   systemUpdates(): SystemUpdates | undefined;
-  backup(): Promise<{ fileName: string; body: Readable }>;
+  backup(options?: { history: boolean }): Promise<{ fileName: string; body: Readable }>;
 }
