@@ -74,6 +74,10 @@ export interface TransportSpec {
     /** Makes one declared sender several, each with its own outbox, named `<id>/<name>`. Undefined leaves it whole. */
     split?: (options: never) => { name: string; options: unknown }[] | undefined;
     check?: Check<SenderConfig<never>>;
+    /** What to mask in logs and the status, beyond the keys whose names say that they are secret. */
+    secrets?: (options: never) => string[];
+    /** Set if its options say where a message goes. This template then stands in for a binding's address. */
+    impliedAddress?: (options: never) => string;
     /** Why a binding cannot have this address, if it cannot. It may still hold `{placeholders}`. */
     checkAddress?: (address: string, sender: SenderConfig<never>) => string | undefined;
   };

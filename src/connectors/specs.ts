@@ -8,8 +8,9 @@ import { spec as queue } from './queue/spec.ts';
 import { spec as redis } from './redis/spec.ts';
 import type { TransportSpec } from './spec.ts';
 import { spec as sqs } from './sqs/spec.ts';
+import { spec as webhook } from './webhook/spec.ts';
 
 /** Every transport, by the name of its folder. */
 export const TRANSPORTS: ReadonlyMap<string, TransportSpec> = new Map(
-  Object.entries({ broker, mqtt, http, queue, redis, sqs, pulsar, amqp091, amqp10 }),
+  Object.entries({ broker, mqtt, http, queue, redis, sqs, pulsar, amqp091, amqp10, webhook }),
 );
