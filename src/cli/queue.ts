@@ -1,12 +1,54 @@
+import { isUtf8 } from 'node:buffer';
 import type { Command } from 'commander';
-import { formatBytes, printable } from '../core/display.ts';
+import { formatBytes, formatSeconds, printable } from '../core/display.ts';
+import type { GroupMessage, GroupMessagePage } from '../queue/schemas.ts';
 import { QUEUES_PATH, type QueueStatus } from '../queue/status.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, print, table } from './output.ts';
 
-type Options = GatewayOptions & { json?: boolean };
+type Options = GatewayOptions & { json?: boolean } & Partial<Record<'from' | 'limit' | 'before', string>>;
+
+const BEFORE_FLAG = ['--before <offset>', 'only messages with a lower offset'] as const;
+const SHOWN_PAYLOAD_LENGTH = 60;
 
 const pathOf = (queue: string): string => `${QUEUES_PATH}/${encodeURIComponent(queue)}`;
+
+const groupPath = (queue: string, group: string): string => `${pathOf(queue)}/groups/${encodeURIComponent(group)}`;
+
+function withQuery(path: string, query: Record<string, string | undefined>): string {
+  const given = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
+  return `${path}?${new URLSearchParams(given)}`;
+}
+
+function payloadText({ payload, payload_bytes }: GroupMessage): string {
+  const bytes = Buffer.from(payload, 'base64');
+  // A payload that was cut short may end within a character.
+  const cuts = bytes.length < payload_bytes ? [0, 1, 2, 3] : [0];
+  const text = cuts.map((cut) => bytes.subarray(0, bytes.length - cut)).find((part) => isUtf8(part));
+  return text?.toString() ?? `base64: ${payload}`;
+}
+
+function renderMessages({ lag, end, messages, next }: GroupMessagePage): string {
+  if (messages.length === 0 && next === undefined) return 'The group has no such messages.';
+  const rows = messages.map((message) => {
+    const { offset, state, age_ms, deliveries, holder } = message;
+    const text = payloadText(message);
+    const heldBy = holder ? `${holder.name} (${holder.protocol}) for ${formatSeconds(holder.held_ms / 1000)}` : '-';
+    const shown = text.length > SHOWN_PAYLOAD_LENGTH ? `${text.slice(0, SHOWN_PAYLOAD_LENGTH)}…` : text;
+    return [offset, state, formatSeconds(age_ms / 1000), deliveries, heldBy, shown];
+  });
+  const listing = table(['OFFSET', 'STATE', 'AGE', 'ATTEMPTS', 'HELD BY', 'PAYLOAD'], rows);
+  return `${listing}\n${lag} in all, before offset ${end}.${next === undefined ? '' : ` There are more: --from ${next}`}`;
+}
+
+function renderMessage(message: GroupMessage): string {
+  const { payload: _, ...fields } = message;
+  const rows = Object.entries(fields).map(([name, value]) => [
+    name,
+    typeof value === 'object' ? JSON.stringify(value) : value,
+  ]);
+  return `${table([], rows)}\n\n${payloadText(message).split('\n').map(printable).join('\n')}`;
+}
 
 function renderList({ queues }: { queues: QueueStatus[] }): string {
   if (queues.length === 0) return 'There are no queues.';
@@ -41,7 +83,7 @@ async function call<Reply>(
 function discard(path: string, options: Options, done: string): Promise<void> {
   return call<{ discarded: number }>(
     'DELETE',
-    path,
+    withQuery(path, { before: options.before }),
     options,
     (reply) => `${done} Messages discarded: ${reply.discarded}.`,
   );
@@ -58,13 +100,25 @@ export function register(program: Command): void {
   command('show <queue>', 'the groups of one queue and their members').action((name: string, options: Options) =>
     call('GET', pathOf(name), options, renderQueue),
   );
-  command('remove-group <queue> <group>', 'remove an abandoned group, so that messages stop waiting for it').action(
-    (name: string, group: string, options: Options) =>
-      discard(`${pathOf(name)}/groups/${encodeURIComponent(group)}`, options, 'Removed the group.'),
+  command('messages <queue> <group> [offset]', 'what a group has yet to settle, or one such message in full')
+    .option('--from <offset>', 'the first offset to list')
+    .option('--limit <count>', 'how many, up to 1000 (default: 100)')
+    .action((name: string, group: string, offset: string | undefined, options: Options) => {
+      const path = `${groupPath(name, group)}/messages`;
+      if (offset !== undefined) return call('GET', `${path}/${encodeURIComponent(offset)}`, options, renderMessage);
+      return call('GET', withQuery(path, { from: options.from, limit: options.limit }), options, renderMessages);
+    });
+  command('clear <queue> <group>', 'discard the messages of one group; other groups keep theirs')
+    .option(...BEFORE_FLAG)
+    .action((name: string, group: string, options: Options) =>
+      discard(`${groupPath(name, group)}/messages`, options, 'Cleared the group.'),
+    );
+  command('remove-group <queue> <group>', 'remove a group, and discard what only it was waiting for').action(
+    (name: string, group: string, options: Options) => discard(groupPath(name, group), options, 'Removed the group.'),
   );
-  command('purge <queue>', 'discard the messages of a queue, for every group').action(
-    (name: string, options: Options) => discard(`${pathOf(name)}/messages`, options, 'Purged the queue.'),
-  );
+  command('purge <queue>', 'discard the messages of a queue, for every group')
+    .option(...BEFORE_FLAG)
+    .action((name: string, options: Options) => discard(`${pathOf(name)}/messages`, options, 'Purged the queue.'));
   command('delete <queue>', 'delete a queue with its messages and groups').action((name: string, options: Options) =>
     discard(pathOf(name), options, 'Deleted the queue.'),
   );

@@ -1,30 +1,20 @@
-import type { Logger } from 'pino';
 import { OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
-import type { Metrics } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
 import { throttled } from '../platform/log.ts';
-import type { DeadLetters } from '../store/dead-letters.ts';
 import { reportAtCap } from '../store/log-cap.ts';
-import type { Store } from '../store/store.ts';
 import type { QueuesConfig } from './config.ts';
+import type { Policy, QueueContext, QueueServices } from './context.ts';
 import type { Group } from './group.ts';
-import { QUEUE_PREFIX, queueNameOf, queueNameProblem } from './names.ts';
-import { type Policy, Queue, type QueueContext } from './queue.ts';
+import { QUEUE_PREFIX, queueNameOf, queueNameProblem, reservedNameProblem } from './names.ts';
+import { Queue } from './queue.ts';
 import type { GroupRecord } from './stored.ts';
-
-export interface QueueServices {
-  readonly store: Store;
-  readonly deadLetters: DeadLetters;
-  readonly log: Logger;
-  readonly metrics: Metrics;
-}
 
 /** Every queue, by name, and the caps on them together. */
 export class Catalog {
   readonly context: QueueContext;
   readonly #queues = new Map<string, Queue>();
   #config: QueuesConfig;
-  /** At most what is left of `max_total_bytes`: it is counted again only when it runs out. */
+  /** A lower bound on what is left of `max_total_bytes`. It is counted again only when it runs out. */
   #headroom = 0;
   #unmetBytes = 0;
   #closed = false;
@@ -53,7 +43,7 @@ export class Catalog {
     }
   }
 
-  /** A group that the config names, which the caps on clients do not hold back. */
+  /** For a group that the config names. `max_queues` and `max_groups` do not apply to it. */
   ensureGroup(queueName: string, name: string): Group {
     const queue = this.#open(queueName);
     return queue.groups.has(name) ? queue.group(name) : queue.addGroup(name, 'named');
@@ -72,7 +62,7 @@ export class Catalog {
     if (this.#closed) throw new OutageError('the gateway is stopping');
     const existing = this.#queues.get(name);
     if (existing) return existing;
-    const problem = queueNameProblem(name);
+    const problem = queueNameProblem(name) ?? reservedNameProblem(name);
     if (problem) throw new RejectedError('bad_name', problem);
     const { max_queues } = this.#config;
     if (this.#queues.size >= max_queues) this.#dropUnused();

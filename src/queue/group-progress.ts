@@ -2,31 +2,11 @@ import { Fifo } from '../core/fifo.ts';
 import { PARTITION_KEY } from '../core/identity.ts';
 import { decodeMessage } from '../store/message-codec.ts';
 import type { DurableLog, LogEntry } from '../store/store.ts';
-import type { Lease } from './lease.ts';
+import { Entry } from './lease.ts';
 import type { Note, Position, Stored } from './stored.ts';
 
-/** How many messages a group has in hand at once: delivered, backing off, or behind another with their key. */
+/** How many unsettled messages a group tracks at once: delivered, backing off, or behind another with their key. */
 export const MAX_OPEN = 10_000;
-
-/** A message that a group has read and not settled. The message itself stays on disk. */
-export class Entry {
-  readonly sequence: number;
-  key: string | undefined;
-  deliveries = 0;
-  failures = 0;
-  settled = false;
-  /** It is on its way to the dead letters. */
-  withdrawn = false;
-  /** The latest delivery, even after it was taken back. */
-  lease: Lease | undefined;
-  /** The next message with the same key. */
-  successor: Entry | undefined;
-  timer: NodeJS.Timeout | undefined;
-
-  constructor(sequence: number) {
-    this.sequence = sequence;
-  }
-}
 
 export interface Offer {
   readonly entry: Entry;
@@ -66,6 +46,31 @@ export class GroupProgress {
     return Math.min(this.#log.count, this.#log.end - this.#cursor + this.#open.size);
   }
 
+  entry(sequence: number): Entry | undefined {
+    return this.#open.get(sequence);
+  }
+
+  /** Reads the unsettled messages from this sequence number on, in order, and changes nothing. */
+  *unsettled(from: number): Generator<{ sequence: number; stored: Stored; size: number }> {
+    const view = (sequence: number, record: Buffer) => ({
+      sequence,
+      stored: decodeMessage<Note | undefined>(record),
+      size: record.length,
+    });
+    for (const sequence of this.#open.keys()) {
+      const record = sequence >= from ? this.#log.get(sequence) : undefined;
+      if (record) yield view(sequence, record);
+    }
+    for (let read = this.#readFrom(Math.max(from, this.#cursor)); read; read = this.#readFrom(read.sequence + 1)) {
+      yield view(read.sequence, read.record);
+    }
+  }
+
+  countBefore(end: number): number {
+    const open = [...this.#open.keys()].filter((sequence) => sequence < end && this.#log.has(sequence));
+    return open.length + this.#log.countBetween(this.#cursor, end);
+  }
+
   /** The next message to deliver. `'passed'` says that one was looked at and cannot go yet, so there may be more. */
   next(): Offer | 'passed' | undefined {
     const due = this.#due.shift();
@@ -99,8 +104,10 @@ export class GroupProgress {
     entry.settled = true;
     clearTimeout(entry.timer);
     this.#open.delete(entry.sequence);
-    if (entry.successor) this.#due.push(entry.successor);
-    else if (entry.key !== undefined) this.#lastWithKey.delete(entry.key);
+    if (entry.successor) {
+      entry.successor.behindItsKey = false;
+      this.#due.push(entry.successor);
+    } else if (entry.key !== undefined) this.#lastWithKey.delete(entry.key);
     // A lease that a client never answers must not keep a whole chain alive.
     entry.successor = undefined;
   }
@@ -134,12 +141,15 @@ export class GroupProgress {
   }
 
   #read(): LogEntry | undefined {
-    const sequence = this.#cursor;
-    if (sequence >= this.#log.flushedEnd) return undefined;
-    const record = this.#log.get(sequence);
-    const read = record ? { sequence, record } : this.#log.read(sequence + 1, 1)[0];
+    if (this.#cursor >= this.#log.flushedEnd) return undefined;
+    const read = this.#readFrom(this.#cursor);
     this.#cursor = read ? read.sequence + 1 : this.#log.flushedEnd;
     return read;
+  }
+
+  #readFrom(sequence: number): LogEntry | undefined {
+    const record = this.#log.get(sequence);
+    return record ? { sequence, record } : this.#log.read(sequence + 1, 1)[0];
   }
 
   #isFirstOfKey(entry: Entry, { message }: Stored): boolean {
@@ -149,6 +159,7 @@ export class GroupProgress {
     entry.key = key;
     this.#lastWithKey.set(key, entry);
     if (before) before.successor = entry;
+    entry.behindItsKey = before !== undefined;
     return !before;
   }
 }

@@ -1,50 +1,67 @@
 import { backoffDelay } from '../core/backoff.ts';
 import { RejectedError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import { Burials } from './burials.ts';
-import { type Entry, GroupProgress, type Offer } from './group-progress.ts';
-import { type Consumer, Member } from './member.ts';
-import type { Policy, Queue } from './queue.ts';
-import type { GroupRecord, Position } from './stored.ts';
+import type { DurableLog } from '../store/store.ts';
+import type { Policy, QueueContext } from './context.ts';
+import { DeadLetterWriter } from './dead-letter-writer.ts';
+import { GroupProgress, type Offer } from './group-progress.ts';
+import type { Entry } from './lease.ts';
+import { type Consumer, Member, type MemberGroup } from './member.ts';
+import type { GroupRecord, Position, Stored } from './stored.ts';
 
 const MAX_MEMBERS = 1000;
 /** How much is handled before other work gets a turn. */
-const TURN = 512;
+const TURN_MESSAGES = 512;
 const TURN_BYTES = 4 << 20;
 
 /** A named group stays until it is removed. One named by an MQTT client id ends with its session or connection. */
 export type Lifetime = 'named' | 'session' | 'connection';
 
-/** Shares one queue's messages among members, and decides what becomes of a delivery that fails. */
-export class Group {
-  readonly queue: Queue;
+/** A queue, as its groups see it. */
+export interface GroupQueue {
   readonly name: string;
-  readonly backlog: GroupProgress;
+  readonly topic: string;
+  readonly context: QueueContext;
+  readonly log: DurableLog;
+  readonly metrics: Metrics;
+  readonly policy: Policy;
+  checkpointSoon(): void;
+  removeGroup(group: Group): Promise<void>;
+}
+
+/** Shares one queue's messages among members, and decides what becomes of a delivery that fails. */
+export class Group implements MemberGroup {
+  readonly queue: GroupQueue;
+  readonly name: string;
+  readonly progress: GroupProgress;
   readonly members: Member[] = [];
-  /** Messages before this were stored by an earlier run, which may have delivered them. */
   uncertainBefore = 0;
   lifetime: Lifetime;
   inFlight = 0;
   unsaved = false;
   readonly #metrics: Metrics;
   readonly #counters: Record<'acknowledged' | 'retried' | 'dead' | 'expired', Counter>;
-  readonly #burials = new Burials(this, (entry, buried) => {
-    if (buried) this.#counters.dead.value++;
-    this.#settle(entry);
-  });
+  readonly #deadLetters: DeadLetterWriter;
   #turn = 0;
   #waking = false;
-  /** A key moves one message a round trip, so once a turn its next one leaves without waiting for the turn's end. */
-  #prompt: 'unused' | 'due' | 'barred' = 'unused';
+  /**
+   * Messages with one key go out one at a time, so any wait after an acknowledgement slows them all. Once in each turn of
+   * the event loop, the next one is therefore dispatched at once.
+   */
+  #earlyDispatch: 'unused' | 'due' | 'barred' = 'unused';
   #closed = false;
 
-  constructor(queue: Queue, name: string, lifetime: Lifetime, position: Position) {
+  constructor(queue: GroupQueue, name: string, lifetime: Lifetime, position: Position) {
     this.queue = queue;
     this.name = name;
     this.lifetime = lifetime;
-    this.backlog = new GroupProgress(queue.log, position);
+    this.progress = new GroupProgress(queue.log, position);
+    this.#deadLetters = new DeadLetterWriter(this, (entry, written) => {
+      if (written) this.#counters.dead.value++;
+      this.#settle(entry);
+    });
     const metrics = queue.metrics.child({ group: name });
-    metrics.gauge('queue_group_lag', 'Messages that the group has not settled.', () => this.backlog.size);
+    metrics.gauge('queue_group_lag', 'Messages that the group has not settled.', () => this.progress.size);
     metrics.gauge('queue_group_in_flight', 'Messages that members hold.', () => this.inFlight);
     metrics.gauge('queue_group_members', 'Consumers in the group.', () => this.members.length);
     this.#counters = {
@@ -62,11 +79,16 @@ export class Group {
 
   /** Messages that the group has not settled and no member holds. */
   get waiting(): number {
-    return Math.max(0, this.backlog.size - this.inFlight);
+    return Math.max(0, this.progress.size - this.inFlight);
+  }
+
+  /** A redriven dead letter is for the group that gave it up, and no other. */
+  isFor({ note }: Stored): boolean {
+    return note?.group === undefined || note.group === this.name;
   }
 
   /** A member that takes messages only by `pull`. */
-  visit(consumer: Consumer): Member {
+  pullingMember(consumer: Consumer): Member {
     return new Member(this, consumer);
   }
 
@@ -77,7 +99,7 @@ export class Group {
     }
     const member = new Member(this, consumer);
     this.members.push(member);
-    this.#prompt = 'barred';
+    this.#earlyDispatch = 'barred';
     this.wake();
     return member;
   }
@@ -104,9 +126,9 @@ export class Group {
     setImmediate(() => {
       this.#waking = false;
       // Some members answer as they are given a message.
-      this.#prompt = 'barred';
+      this.#earlyDispatch = 'barred';
       this.#dispatch();
-      this.#prompt = 'unused';
+      this.#earlyDispatch = 'unused';
     });
   }
 
@@ -114,12 +136,12 @@ export class Group {
     const freesKey = entry.successor !== undefined;
     this.#counters.acknowledged.value++;
     this.#settle(entry);
-    if (!freesKey || !this.#waking || this.#prompt !== 'unused') return;
-    this.#prompt = 'due';
-    process.nextTick(() => this.#prompt === 'due' && this.#dispatch());
+    if (!freesKey || !this.#waking || this.#earlyDispatch !== 'unused') return;
+    this.#earlyDispatch = 'due';
+    process.nextTick(() => this.#earlyDispatch === 'due' && this.#dispatch());
   }
 
-  /** The untried wait as long as the failed, so that deliveries taken back together keep their order. */
+  /** Untried deliveries get the same delay as the failed ones, so that those taken back together keep their order. */
   retry(failed: Entry[], untried: Entry[], reason: string): void {
     if (this.#closed) return;
     const { max_deliveries, retry_delay, max_retry_delay } = this.policy;
@@ -128,7 +150,7 @@ export class Group {
     for (const entry of failed) {
       if (entry.settled) continue;
       if (++entry.failures >= max_deliveries) {
-        this.bury(entry, 'max_deliveries', `${entry.failures} deliveries failed; the last: ${reason}`);
+        this.deadLetter(entry, 'max_deliveries', `${entry.failures} deliveries failed; the last: ${reason}`);
       } else {
         again.push(entry);
         failures = Math.max(failures, entry.failures);
@@ -144,15 +166,15 @@ export class Group {
     this.wake();
   }
 
-  bury(entry: Entry, code: string, reason: string): void {
+  deadLetter(entry: Entry, code: string, reason: string): void {
     if (this.#closed || entry.settled) return;
     clearTimeout(entry.timer);
     entry.withdrawn = true;
-    this.#burials.add({ entry, code, reason });
+    this.#deadLetters.add({ entry, code, reason });
   }
 
   skipTo(sequence: number): void {
-    this.backlog.skipTo(sequence);
+    this.progress.skipTo(sequence);
     this.changed();
     this.wake();
   }
@@ -164,34 +186,33 @@ export class Group {
   }
 
   record(): GroupRecord {
-    const record = { queue: this.queue.name, group: this.name, ...this.backlog.position() };
+    const record = { queue: this.queue.name, group: this.name, ...this.progress.position() };
     return this.lifetime === 'session' ? { ...record, session: true } : record;
   }
 
   close(): void {
     this.#closed = true;
-    this.backlog.close();
-    this.#burials.close();
+    this.progress.close();
+    this.#deadLetters.close();
     this.#metrics.dispose();
   }
 
   #settle(entry: Entry): void {
-    this.backlog.settle(entry);
+    this.progress.settle(entry);
     this.changed();
     this.wake();
   }
 
   #offerAgain(entry: Entry): void {
-    this.backlog.offerAgain(entry);
+    this.progress.offerAgain(entry);
     this.wake();
   }
 
   #next(): Offer | 'passed' | undefined {
-    const offer = this.#closed ? undefined : this.backlog.next();
+    const offer = this.#closed ? undefined : this.progress.next();
     if (typeof offer !== 'object') return offer;
-    const { message, note } = offer.stored;
-    if (message.expired) this.#counters.expired.value++;
-    else if (note?.group === undefined || note.group === this.name) return offer;
+    if (offer.stored.message.expired) this.#counters.expired.value++;
+    else if (this.isFor(offer.stored)) return offer;
     this.#settle(offer.entry);
     return 'passed';
   }
@@ -201,8 +222,8 @@ export class Group {
     const responsive = this.members.filter((member) => member.stalledUntil <= now);
     const members = responsive.length > 0 ? responsive : [...this.members];
     let full = 0;
-    const readUntil = this.backlog.bytesRead + TURN_BYTES;
-    for (let handled = 0; handled < TURN && this.backlog.bytesRead < readUntil; ) {
+    const readUntil = this.progress.bytesRead + TURN_BYTES;
+    for (let handled = 0; handled < TURN_MESSAGES && this.progress.bytesRead < readUntil; ) {
       const member = members[this.#turn % members.length];
       if (!member || full === members.length) return;
       if (!member.consumer.hasRoom(member.held)) {

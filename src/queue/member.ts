@@ -1,6 +1,6 @@
-import type { Group } from './group.ts';
-import type { Entry, Offer } from './group-progress.ts';
-import { Lease } from './lease.ts';
+import type { Policy } from './context.ts';
+import type { Offer } from './group-progress.ts';
+import { type Entry, Lease, type LeaseHolder, type Outcomes } from './lease.ts';
 import type { Stored } from './stored.ts';
 
 /** What a front end gives the core for each of its consumers. */
@@ -15,16 +15,25 @@ export interface Consumer {
   deliver(lease: Lease, stored: Stored): void;
 }
 
+/** A group, as its members see it. */
+export interface MemberGroup extends Outcomes {
+  readonly policy: Policy;
+  inFlight: number;
+  wake(): void;
+  pull(member: Member): boolean;
+  remove(member: Member): void;
+}
+
 /**
  * A consumer's place in a group, with the deliveries that it holds. Clients prefetch, so a delivery that waits in line
  * behind another has not been tried: its clock has not started, and taking it back is not a failure.
  */
-export class Member {
-  readonly group: Group;
+export class Member implements LeaseHolder {
+  readonly group: MemberGroup;
   readonly consumer: Consumer;
   held = 0;
   retired = false;
-  /** Having let a whole timeout pass in silence, it yields to its peers until this time or its next answer. */
+  /** It answered nothing for a whole timeout, so other members are served first until this time or its next answer. */
   stalledUntil = 0;
   #oldest: Lease | undefined;
   #newest: Lease | undefined;
@@ -34,10 +43,10 @@ export class Member {
   #answeredAt = Number.NEGATIVE_INFINITY;
   #advancedAt = 0;
   #timer: NodeJS.Timeout | undefined;
-  /** The nacks that followed a first one, of deliveries that the member held at the time. */
+  /** The latest run of nacks. If a cancel follows, all but the first were only the library handing back its prefetch. */
   #nackRun: { givenByThen: number; followers: Entry[] } | undefined;
 
-  constructor(group: Group, consumer: Consumer) {
+  constructor(group: MemberGroup, consumer: Consumer) {
     this.group = group;
     this.consumer = consumer;
   }

@@ -23,6 +23,11 @@ export function queueNameProblem(name: string): string | undefined {
   return undefined;
 }
 
+/** AMQP keeps these names for the server. Clients that used one as a queue would take each other's messages. */
+export function reservedNameProblem(name: string): string | undefined {
+  return name.startsWith('amq.') ? `the queue name "${name}" is reserved, like all that start with "amq."` : undefined;
+}
+
 export function groupNameProblem(name: string): string | undefined {
   return labelProblem('group', name);
 }

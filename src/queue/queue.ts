@@ -1,14 +1,11 @@
-import type { Logger } from 'pino';
 import { describeError, OutageError, RejectedError } from '../core/errors.ts';
 import { PARTITION_KEY } from '../core/identity.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
-import type { ThrottledLog } from '../platform/log.ts';
-import type { DeadLetters } from '../store/dead-letters.ts';
 import { LogCap } from '../store/log-cap.ts';
 import { encodeMessage } from '../store/message-codec.ts';
-import type { DurableLog, Store, Table } from '../store/store.ts';
-import type { QueuesConfig } from './config.ts';
+import type { DurableLog } from '../store/store.ts';
+import type { Policy, QueueContext } from './context.ts';
 import { Group, type Lifetime } from './group.ts';
 import { groupNameProblem, QUEUE_PREFIX } from './names.ts';
 import type { GroupRecord, Note, Position } from './stored.ts';
@@ -18,19 +15,6 @@ const CHECKPOINT_MS = 500;
 /** A queue that is filling up frees its room sooner. */
 const CROWDED_CHECKPOINT_MS = 20;
 const MAX_PARTITION_KEY_LENGTH = 256;
-
-export type Policy = Omit<QueuesConfig, 'declare' | 'max_queues' | 'max_total_bytes'>;
-
-export interface QueueContext {
-  readonly store: Store;
-  readonly deadLetters: DeadLetters;
-  readonly log: Logger;
-  readonly metrics: Metrics;
-  readonly groupRecords: Table<GroupRecord>;
-  readonly warnings: ThrottledLog;
-  /** Takes bytes from what all queues may store together, or throws StoreFullError. */
-  reserve(bytes: number): void;
-}
 
 /** One durable log and the groups that read it. */
 export class Queue {
@@ -85,7 +69,7 @@ export class Queue {
     const { end } = this.log;
     const stored = this.#cap.append(this.log, record, this.policy);
     this.#published.value += this.log.end - end;
-    // Freeing rides on a commit that is due anyway, so that a message which is settled promptly never leaves the journal.
+    // Trim with each new commit. A message that is settled promptly is then removed before it is ever written to LMDB.
     if (stored !== this.#lastCommit) this.#trimSettled();
     this.#lastCommit = stored;
     return stored;
@@ -135,13 +119,24 @@ export class Queue {
     if (group.lifetime !== 'connection') await this.context.groupRecords.remove(this.#keyOf(group));
   }
 
-  /** Discards what the queue holds, for every group, and returns how many messages that was. */
-  async purge(): Promise<number> {
-    const { depth, log } = this;
-    for (const group of this.groups.values()) group.skipTo(log.flushedEnd);
+  /** Discards the messages before this offset, for every group, and returns how many messages that was. */
+  async purge(before = Number.POSITIVE_INFINITY): Promise<number> {
+    const { depth } = this;
+    const end = Math.min(before, this.log.flushedEnd);
+    for (const group of this.groups.values()) group.skipTo(end);
     this.checkpoint();
-    this.#trim(log.flushedEnd);
+    this.#trim(end);
     const discarded = depth - this.depth;
+    await this.context.store.settle();
+    return discarded;
+  }
+
+  /** As `purge`, for one group. The others keep their messages. */
+  async clearGroup(group: Group, before = Number.POSITIVE_INFINITY): Promise<number> {
+    const end = Math.min(before, this.log.flushedEnd);
+    const discarded = group.progress.countBefore(end);
+    group.skipTo(end);
+    this.checkpoint();
     await this.context.store.settle();
     return discarded;
   }
@@ -175,7 +170,7 @@ export class Queue {
 
   #floor(): number {
     let floor = this.log.flushedEnd;
-    for (const group of this.groups.values()) floor = Math.min(floor, group.backlog.floor);
+    for (const group of this.groups.values()) floor = Math.min(floor, group.progress.floor);
     return floor;
   }
 

@@ -5,7 +5,8 @@ import { OperatorError, OutageError } from '../core/errors.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import type { DeadLetter } from '../store/dead-letters.ts';
 import type { AmqpListeners } from './amqp/listeners.ts';
-import { Catalog, type QueueServices } from './catalog.ts';
+import { Catalog } from './catalog.ts';
+import type { QueueServices } from './context.ts';
 import { queueEndpoints } from './endpoints.ts';
 import type { QueuesSetup } from './setup.ts';
 

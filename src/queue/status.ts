@@ -23,6 +23,8 @@ export interface QueueStatus {
   depth: number;
   bytes: number;
   max_bytes: number;
+  /** The offset that the next message will get. */
+  end: number;
   groups: GroupStatus[];
 }
 
@@ -32,10 +34,11 @@ export function describeQueue(queue: Queue): QueueStatus {
     depth: queue.depth,
     bytes: queue.log.bytes,
     max_bytes: queue.policy.max_bytes,
+    end: queue.log.flushedEnd,
     groups: [...queue.groups.values()].map((group) => ({
       name: group.name,
       lifetime: group.lifetime,
-      lag: group.backlog.size,
+      lag: group.progress.size,
       in_flight: group.inFlight,
       members: group.members.map(({ consumer, held }) => ({
         name: consumer.name,

@@ -86,7 +86,7 @@ test('a delivery that times out goes to another member, and the first can no lon
   expect([stuck.texts, healthy.texts]).toEqual([['a'], ['a']]);
   stuck.leases[0].reject('too late');
   await core.rest();
-  expect([group.backlog.size, await core.dead()]).toEqual([1, []]);
+  expect([group.progress.size, await core.dead()]).toEqual([1, []]);
 });
 
 test('a lone worker that is slower than the timeout still gets its work acknowledged', async () => {
@@ -96,7 +96,7 @@ test('a lone worker that is slower than the timeout still gets its work acknowle
   await pass(40_000);
   expect(leases).toHaveLength(2);
   leases[0].ack();
-  expect([group.backlog.size, group.inFlight]).toEqual([0, 0]);
+  expect([group.progress.size, group.inFlight]).toEqual([0, 0]);
 });
 
 test('prefetched messages do not time out while the worker works through them', async () => {
@@ -146,7 +146,7 @@ test('what a client hands back as it cancels has not failed', async () => {
     member.cancel();
     leases.at(-1).nack('arrived after the cancel');
   }
-  expect([group.backlog.size, await core.dead()]).toEqual([0, []]);
+  expect([group.progress.size, await core.dead()]).toEqual([0, []]);
 });
 
 test('an empty queue survives a restart', async () => {
@@ -175,10 +175,10 @@ test('a rejected message stays in its queue while the dead letters are full', as
   core.deadLetters.cap = { max_bytes: 1, on_full: 'refuse' };
   leases[0].reject('bad');
   await pass(6000);
-  expect([group.backlog.size, leases.length]).toEqual([1, 1]);
+  expect([group.progress.size, leases.length]).toEqual([1, 1]);
   core.deadLetters.cap = { max_bytes: 1e6, on_full: 'refuse' };
   await pass(6000);
-  expect([group.backlog.size, (await core.dead()).length]).toEqual([0, 1]);
+  expect([group.progress.size, (await core.dead()).length]).toEqual([0, 1]);
 });
 
 test('large messages that are rejected together pass through memory a few at a time', async () => {
@@ -241,7 +241,7 @@ test('drop_oldest moves the groups on', async () => {
     core.publish('jobs', letter.repeat(700));
     await core.rest();
   }
-  expect(group.backlog.size).toBe(2);
+  expect(group.progress.size).toBe(2);
   const { texts } = consume(group);
   await core.rest();
   expect(texts.map((text) => text[0])).toEqual(['d', 'e']);
@@ -282,7 +282,7 @@ test('an expired message is passed over', async () => {
   await pass(200);
   const { texts } = consume(group);
   await core.rest();
-  expect([texts, group.backlog.size]).toEqual([['new'], 1]);
+  expect([texts, group.progress.size]).toEqual([['new'], 1]);
 });
 
 test('a stuck key holds a bounded number of messages in memory', async () => {

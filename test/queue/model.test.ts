@@ -122,7 +122,7 @@ async function run(steps) {
     await core.rest();
     expect(model.faults).toEqual([]);
     for (const group of GROUPS) {
-      expect(groupOf(group).backlog.size).toBe(model.jobs[group].filter(model.open).length);
+      expect(groupOf(group).progress.size).toBe(model.jobs[group].filter(model.open).length);
       const idle = model.workers.some((worker) => worker.group === group && worker.held.length < worker.prefetch);
       if (idle && !model.someStalled) expect(model.jobs[group].filter((job) => model.ready(group, job))).toEqual([]);
     }

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
-import type { Claimant, Intake } from '../../broker/mqtt/intake.ts';
-import { Refusal } from '../../core/refusal.ts';
+import { type Claimant, halfSent, type Intake } from '../../broker/mqtt/intake.ts';
+import type { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
 import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { idleDescriptor, readInto, writeNow } from '../../platform/socket-internals.ts';
@@ -83,12 +83,12 @@ export class Peer implements Claimant {
   }
 
   get congested(): boolean {
-    return this.ended || this.#unsent >= CONGESTED_BYTES;
+    return this.ended || this.unsentBytes >= CONGESTED_BYTES;
   }
 
   /** The reader should stop between frames, and keep the rest for later. */
   get blocked(): boolean {
-    return this.waiting || this.#unsent >= this.#maxUnsent;
+    return this.waiting || this.unsentBytes >= this.#maxUnsent;
   }
 
   /** For the disk, or for memory. */
@@ -96,7 +96,7 @@ export class Peer implements Claimant {
     return this.#wantsRoom || this.#unflushedBytes >= (this.#intake.full ? 1 : UNFLUSHED_BYTES);
   }
 
-  get #unsent(): number {
+  get unsentBytes(): number {
     return this.#outputBytes + this.#socket.writableLength;
   }
 
@@ -124,8 +124,7 @@ export class Peer implements Claimant {
   }
 
   stalled(): void {
-    const cause = 'it left a message half sent while others waited (broker.max_receive_buffer)';
-    if (!this.waiting) this.#events.stalled(new Refusal('slow_client', cause));
+    if (!this.waiting) this.#events.stalled(halfSent());
   }
 
   /** Counts a published message against this connection until its commit ends. */

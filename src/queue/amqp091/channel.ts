@@ -1,59 +1,43 @@
-import type { Pass } from '../../broker/gate.ts';
-import type { Login } from '../../broker/logins/login.ts';
-import type { Peer } from '../amqp/peer.ts';
-import type { Catalog } from '../catalog.ts';
 import type { Lease } from '../lease.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import { type Amqp091Frame, defs, type Fields, methodName } from './codec.ts';
 import { Consuming } from './consuming.ts';
+import type { ChannelContext, ConnectionContext } from './context.ts';
+import { findReplyConsumer, isReplyAddress, REPLY_TO } from './direct-reply.ts';
 import { Fault } from './fault.ts';
 import { Publishing } from './publishing.ts';
 
 const { FRAME_METHOD, FRAME_HEADER } = defs.constants;
-
-/** An open connection, as its channels see it. */
-export interface Session {
-  readonly peer: Peer;
-  readonly catalog: Catalog;
-  readonly pass: Pass;
-  readonly login: Login;
-  readonly frameMax: number;
-  readonly maxMessageBytes: number;
-  /** Counts the bytes of large bodies that have begun, and throws if there are too many. */
-  assembling(change: number): void;
-  forget(channel: Channel): void;
-}
 
 const acknowledge = (lease: Lease): void => lease.ack();
 const requeue = (lease: Lease): void => lease.nack('the consumer asked to requeue it');
 const reject = (lease: Lease): void => lease.reject('the consumer rejected it');
 const release = (lease: Lease): void => lease.release();
 
-export class Channel {
+export class Channel implements ChannelContext {
   readonly id: number;
-  readonly session: Session;
+  readonly connection: ConnectionContext;
   readonly consuming: Consuming;
-  /** What an empty queue name stands for. */
   lastDeclared = '';
   readonly #publishing: Publishing;
   #closing = false;
 
-  constructor(id: number, session: Session) {
+  constructor(id: number, connection: ConnectionContext) {
     this.id = id;
-    this.session = session;
+    this.connection = connection;
     this.consuming = new Consuming(this);
-    this.#publishing = new Publishing(this);
+    this.#publishing = new Publishing(this, () => this.consuming.replyAddress);
   }
 
   send(method: number, fields: object): void {
-    this.session.peer.write(defs.encodeMethod(method, this.id, fields));
+    this.connection.peer.write(defs.encodeMethod(method, this.id, fields));
   }
 
   /** `method` is 0 for a content frame. */
   handle({ type, payload }: Amqp091Frame, method: number): void {
     if (method === defs.ChannelClose) this.#answerClose();
     else if (this.#closing) {
-      if (method === defs.ChannelCloseOk) this.session.forget(this);
+      if (method === defs.ChannelCloseOk) this.connection.forget(this);
     } else if (type === FRAME_HEADER) this.#publishing.header(payload);
     else if (type !== FRAME_METHOD) this.#publishing.body(payload);
     else if (this.#publishing.midMessage) throw new Fault('UNEXPECTED_FRAME', 'expected the rest of a message');
@@ -62,7 +46,7 @@ export class Channel {
 
   fail(fault: Fault, method: number): void {
     if (this.#closing) return;
-    this.session.pass.refuse(fault.refusal());
+    this.connection.pass.refuse(fault.refusal());
     void this.stop().then(() => this.send(defs.ChannelClose, fault.closeFields(method)));
   }
 
@@ -78,7 +62,7 @@ export class Channel {
     const crossed = this.#closing;
     void this.stop().then(() => {
       this.send(defs.ChannelCloseOk, {});
-      if (!crossed) this.session.forget(this);
+      if (!crossed) this.connection.forget(this);
     });
   }
 
@@ -133,8 +117,12 @@ export class Channel {
   }
 
   #declare({ queue: address, passive, exclusive, autoDelete, arguments: options }: Fields): object {
-    const { login, catalog } = this.session;
+    const { login, catalog } = this.connection;
     const name = queueNameOf(address);
+    // A responder declares a reply address to learn whether its requester is still there.
+    if (address === REPLY_TO || findReplyConsumer(address))
+      return { queue: address, messageCount: 0, consumerCount: 1 };
+    if (isReplyAddress(address)) throw new Fault('NOT_FOUND', `no queue "${address}"`);
     if (!passive) {
       if (address === '' || exclusive || autoDelete) {
         throw new Fault(

@@ -3,9 +3,10 @@ import { describeError } from '../../core/errors.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { type Admission, type AmqpConnection, MAX_INTERLEAVED } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
-import { Channel, type Session } from './channel.ts';
+import { Channel } from './channel.ts';
 import { type Amqp091Frame, defs, type Fields, framing, methodName } from './codec.ts';
 import { FRAME_OVERHEAD } from './content.ts';
+import type { ConnectionContext } from './context.ts';
 import { Fault } from './fault.ts';
 import { checkVirtualHost, readCredentials, readTuning, START, TUNING, type Tuning } from './handshake.ts';
 
@@ -24,7 +25,7 @@ class Amqp091ServerConnection implements AmqpConnection {
   #state: State = 'header';
   #tuning: Tuning = { ...TUNING, frameMax: FRAME_BYTES_BEFORE_TUNING };
   #login: Login | undefined;
-  #session: Session | undefined;
+  #context: ConnectionContext | undefined;
   #assembling = 0;
   #heartbeat: NodeJS.Timeout | undefined;
 
@@ -108,7 +109,7 @@ class Amqp091ServerConnection implements AmqpConnection {
       this.#state = 'open';
     } else if (method === defs.ConnectionOpen && state === 'open') {
       checkVirtualHost(fields);
-      this.#session = this.#createSession(this.#login as Login);
+      this.#context = this.#createContext(this.#login as Login);
       this.#send(defs.ConnectionOpenOk, {});
       this.#state = 'running';
     } else if (method === defs.ConnectionUpdateSecret) {
@@ -135,7 +136,7 @@ class Amqp091ServerConnection implements AmqpConnection {
     );
   }
 
-  #createSession(login: Login): Session {
+  #createContext(login: Login): ConnectionContext {
     const { catalog, maxMessageBytes, pass } = this.#admission;
     return {
       peer: this.#peer,
@@ -159,7 +160,7 @@ class Amqp091ServerConnection implements AmqpConnection {
   }
 
   #openChannel(id: number, method: number): void {
-    if (!this.#session) throw new Fault('COMMAND_INVALID', 'the connection is not open yet');
+    if (!this.#context) throw new Fault('COMMAND_INVALID', 'the connection is not open yet');
     if (method !== defs.ChannelOpen) throw new Fault('CHANNEL_ERROR', `channel ${id} is not open`);
     if (this.#channels.has(id)) throw new Fault('CHANNEL_ERROR', `channel ${id} is already open`);
     if (id > this.#tuning.channelMax || this.#channels.size >= MAX_OPEN_CHANNELS) {
@@ -168,7 +169,7 @@ class Amqp091ServerConnection implements AmqpConnection {
         `at most ${MAX_OPEN_CHANNELS} channels, numbered up to ${this.#tuning.channelMax}`,
       );
     }
-    const channel = new Channel(id, this.#session);
+    const channel = new Channel(id, this.#context);
     this.#channels.set(id, channel);
     channel.send(defs.ChannelOpenOk, { channelId: Buffer.alloc(0) });
   }

@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { describeError } from '../../core/errors.ts';
 import type { Group } from '../group.ts';
-import type { Lease } from '../lease.ts';
+import type { Lease, LeaseHolder } from '../lease.ts';
 import type { Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import type { Stored } from '../stored.ts';
-import type { Channel } from './channel.ts';
 import { defs, type Fields } from './codec.ts';
-import { deliverEncoder, type MethodEncoder, writeDelivery } from './content.ts';
+import { deliverEncoder, deliveryProperties, type MethodEncoder, writeContent } from './content.ts';
+import type { ChannelContext } from './context.ts';
+import { REPLY_TO, ReplyConsumer } from './direct-reply.ts';
 import { Fault } from './fault.ts';
 
 const MAX_CONSUMERS = 256;
@@ -18,18 +19,24 @@ const MAX_UNANSWERED = 20_000;
 
 /** The consuming half of a channel: its consumers, and the deliveries that the client has yet to answer. */
 export class Consuming {
-  readonly #channel: Channel;
+  readonly #channel: ChannelContext;
   readonly #consumers = new Map<string, Member>();
   /** For basic.get. */
   readonly #getters = new Map<Group, Member>();
   readonly #unanswered = new Map<number, Lease>();
+  #replies: ReplyConsumer | undefined;
   #lastTag = 0;
   #prefetch = 0;
   #channelPrefetch = 0;
   #getNeedsAck = false;
 
-  constructor(channel: Channel) {
+  constructor(channel: ChannelContext) {
     this.#channel = channel;
+  }
+
+  /** Where direct replies to this channel go, if it consumes them. */
+  get replyAddress(): string | undefined {
+    return this.#replies?.address;
   }
 
   /** As in RabbitMQ: the count is for each later consumer, or with `global` for the channel as a whole. */
@@ -44,8 +51,10 @@ export class Consuming {
   consume({ queue, consumerTag, noAck, exclusive, arguments: options }: Fields): string {
     const tag = consumerTag || `amq.ctag-${randomUUID()}`;
     const group = options['x-consumer-group'] ?? DEFAULT_GROUP;
+    if (this.#consumers.has(tag) || this.#replies?.tag === tag)
+      throw new Fault('NOT_ALLOWED', `the consumer tag "${tag}" is in use`);
+    if (queue === REPLY_TO) return this.#consumeReplies(tag, noAck);
     if (exclusive) throw new Fault('NOT_IMPLEMENTED', 'exclusive consumers');
-    if (this.#consumers.has(tag)) throw new Fault('NOT_ALLOWED', `the consumer tag "${tag}" is in use`);
     if (this.#consumers.size >= MAX_CONSUMERS)
       throw new Fault('RESOURCE_ERROR', `a channel has at most ${MAX_CONSUMERS} consumers`);
     if (typeof group !== 'string') throw new Fault('PRECONDITION_FAILED', 'x-consumer-group must be a string');
@@ -63,6 +72,7 @@ export class Consuming {
   }
 
   cancel(tag: string): void {
+    if (this.#replies?.tag === tag) this.#stopReplies();
     this.#consumers.get(tag)?.cancel();
     this.#consumers.delete(tag);
   }
@@ -81,7 +91,7 @@ export class Consuming {
     };
     const getter =
       this.#getters.get(group) ??
-      group.visit({
+      group.pullingMember({
         name: 'basic.get',
         protocol: 'amqp091',
         hasRoom: () => false,
@@ -118,7 +128,8 @@ export class Consuming {
   }
 
   close(): void {
-    const members = new Set([...this.#consumers.values(), ...this.#getters.values()]);
+    this.#stopReplies();
+    const members = new Set<LeaseHolder>([...this.#consumers.values(), ...this.#getters.values()]);
     for (const { member } of this.#unanswered.values()) members.add(member);
     for (const member of members) member.leave();
     this.#consumers.clear();
@@ -126,8 +137,20 @@ export class Consuming {
     this.#unanswered.clear();
   }
 
+  #consumeReplies(tag: string, noAck: boolean): string {
+    if (!noAck) throw new Fault('PRECONDITION_FAILED', `a consumer of ${REPLY_TO} must set no-ack`);
+    if (this.#replies) throw new Fault('PRECONDITION_FAILED', `this channel already consumes ${REPLY_TO}`);
+    this.#replies = new ReplyConsumer(this.#channel, tag, () => ++this.#lastTag);
+    return tag;
+  }
+
+  #stopReplies(): void {
+    this.#replies?.close();
+    this.#replies = undefined;
+  }
+
   #group(address: string, group: string): Group {
-    const { login, catalog } = this.#channel.session;
+    const { login, catalog } = this.#channel.connection;
     const name = queueNameOf(address || this.#channel.lastDeclared);
     if (!login.maySubscribe(QUEUE_PREFIX + name)) {
       throw new Fault('ACCESS_REFUSED', `this login may not consume ${QUEUE_PREFIX}${name}`);
@@ -136,13 +159,16 @@ export class Consuming {
   }
 
   #hasRoom(): boolean {
-    return this.#unanswered.size < (this.#channelPrefetch || MAX_UNANSWERED) && !this.#channel.session.peer.congested;
+    return (
+      this.#unanswered.size < (this.#channelPrefetch || MAX_UNANSWERED) && !this.#channel.connection.peer.congested
+    );
   }
 
   #send(lease: Lease, stored: Stored, needsAck: boolean, encode: MethodEncoder): void {
     const deliveryTag = this.#lastTag + 1;
     try {
-      writeDelivery(this.#channel.session, encode(deliveryTag, lease), stored, lease.count - 1);
+      const properties = deliveryProperties(stored, lease.count - 1);
+      writeContent(this.#channel.connection, encode(deliveryTag, lease), properties, stored.message.payload);
     } catch (error) {
       lease.reject(`cannot be sent over AMQP 0.9.1: ${describeError(error)}`);
       return;

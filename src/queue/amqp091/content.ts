@@ -2,9 +2,9 @@ import { NO_HEADERS } from '../../core/message.ts';
 import { type BasicProperties, fromAmqp091, isShortString, toAmqp091Properties } from '../../protocol/amqp/amqp091.ts';
 import type { Lease } from '../lease.ts';
 import type { Note, Stored } from '../stored.ts';
-import type { Session } from './channel.ts';
 import { defs } from './codec.ts';
-import { checkLengths, plainProperties, withDeliveryCount } from './encoded-properties.ts';
+import type { ConnectionContext } from './context.ts';
+import { checkLengths, plainProperties, withDeliveryCount, withReplyTo } from './encoded-properties.ts';
 
 const { FRAME_HEADER, FRAME_BODY, FRAME_END } = defs.constants;
 
@@ -73,20 +73,26 @@ function startFrame(bytes: Buffer, at: number, type: number, channel: number, si
   return bytes.writeUInt32BE(size, bytes.writeUInt16BE(channel, at + 1));
 }
 
+export function deliveryProperties(stored: Stored, earlierDeliveries: number): Buffer {
+  const original = propertiesOf(stored);
+  return earlierDeliveries > 0 ? withDeliveryCount(original, earlierDeliveries) : original;
+}
+
+export function withReplyAddress(header: ContentHeader, replyTo: string): ContentHeader {
+  return { ...header, properties: { ...header.properties, replyTo }, encoded: withReplyTo(header.encoded, replyTo) };
+}
+
 /**
  * Writes a method with its content header and body frames, with no copy of the body. It writes nothing and throws if
  * the properties do not fit one frame, as they must.
  */
-export function writeDelivery(
-  { peer, frameMax }: Pick<Session, 'peer' | 'frameMax'>,
+export function writeContent(
+  { peer, frameMax }: Pick<ConnectionContext, 'peer' | 'frameMax'>,
   method: Buffer,
-  stored: Stored,
-  earlierDeliveries: number,
+  properties: Buffer,
+  payload: Buffer,
 ): void {
-  const { payload } = stored.message;
   const channel = method.readUInt16BE(1);
-  const original = propertiesOf(stored);
-  const properties = earlierDeliveries > 0 ? withDeliveryCount(original, earlierDeliveries) : original;
   const headerSize = PROPERTIES_AT + properties.length;
   const step = frameMax - FRAME_OVERHEAD;
   if (headerSize > step) throw new Error(`its properties do not fit the consumer's frames of ${frameMax} bytes`);

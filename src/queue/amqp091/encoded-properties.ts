@@ -19,6 +19,7 @@ const LAYOUT = [
   'text',
 ] as const;
 const HEADERS_INDEX = LAYOUT.indexOf('table');
+const REPLY_TO_INDEX = 6;
 const FIXED_SIZES: Readonly<Record<string, number>> = {
   V: 0,
   t: 1,
@@ -91,6 +92,17 @@ function uint32(value: number): Buffer {
   const bytes = Buffer.alloc(4);
   bytes.writeUInt32BE(value);
   return bytes;
+}
+
+/** Replaces a `reply_to` that is present. */
+export function withReplyTo(properties: Buffer, address: string): Buffer {
+  const text = Buffer.from(address);
+  return Buffer.concat([
+    properties.subarray(0, afterProperties(properties, REPLY_TO_INDEX)),
+    Buffer.of(text.length),
+    text,
+    properties.subarray(afterProperties(properties, REPLY_TO_INDEX + 1)),
+  ]);
 }
 
 export function withDeliveryCount(properties: Buffer, count: number): Buffer {

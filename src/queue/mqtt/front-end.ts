@@ -11,7 +11,7 @@ import { readOptions, Subscription } from './subscription.ts';
 
 const SETTLEMENT = /^(.*)\/\$(ack|nack|reject)$/s;
 
-interface Consuming {
+interface ClientSubscriptions {
   readonly byFilter: Map<string, Subscription>;
   /** Also those that it has unsubscribed from while it held deliveries, which it may still settle. */
   readonly all: Set<Subscription>;
@@ -26,7 +26,7 @@ function asRefusal(error: unknown, badName: 'bad_topic' | 'bad_filter'): unknown
 /** Queues for the embedded broker's clients. The broker has already checked their access. */
 export class MqttFrontEnd implements QueueFrontEnd {
   readonly #catalog: Catalog;
-  readonly #clients = new Map<QueueClient, Consuming>();
+  readonly #clients = new Map<QueueClient, ClientSubscriptions>();
 
   constructor(catalog: Catalog, sessions: { hasSession(clientId: string): boolean }) {
     this.#catalog = catalog;
@@ -49,35 +49,35 @@ export class MqttFrontEnd implements QueueFrontEnd {
   subscribe(client: QueueClient, request: QueueSubscription): void {
     const options = readOptions(request);
     const named = request.group ?? request.userProperties['consumer-group'];
-    const consuming = this.#clients.get(client) ?? { byFilter: new Map(), all: new Set() };
-    this.#clients.set(client, consuming);
+    const own = this.#clients.get(client) ?? { byFilter: new Map(), all: new Set() };
+    this.#clients.set(client, own);
     try {
       const lifetime = named !== undefined ? 'named' : client.persistent ? 'session' : 'connection';
       const group = this.#catalog.queue(queueNameOf(request.topic)).group(named ?? client.id, lifetime);
-      const existing = consuming.byFilter.get(request.filter);
-      if (existing?.member.group === group) {
+      const existing = own.byFilter.get(request.filter);
+      if (existing?.group === group) {
         existing.options = options;
         group.wake();
         return;
       }
       const subscription = new Subscription(client, request.filter, group, options);
       this.unsubscribe(client, request.filter);
-      consuming.byFilter.set(request.filter, subscription);
-      consuming.all.add(subscription);
+      own.byFilter.set(request.filter, subscription);
+      own.all.add(subscription);
     } catch (error) {
       throw asRefusal(error, 'bad_filter');
     }
   }
 
   unsubscribe(client: QueueClient, filter: string): void {
-    const consuming = this.#clients.get(client);
-    const member = consuming?.byFilter.get(filter)?.member;
-    if (!consuming || !member) return;
-    consuming.byFilter.delete(filter);
-    member.retire();
-    this.#endIfOwn(member.group);
-    for (const subscription of consuming.all) {
-      if (subscription.member.retired && subscription.member.held === 0) consuming.all.delete(subscription);
+    const own = this.#clients.get(client);
+    const ended = own?.byFilter.get(filter);
+    if (!own || !ended) return;
+    own.byFilter.delete(filter);
+    ended.member.retire();
+    this.#endIfOwn(ended.group);
+    for (const subscription of own.all) {
+      if (subscription.member.retired && subscription.member.held === 0) own.all.delete(subscription);
     }
   }
 
@@ -86,9 +86,9 @@ export class MqttFrontEnd implements QueueFrontEnd {
   }
 
   disconnected(client: QueueClient): void {
-    for (const { member } of this.#clients.get(client)?.all ?? []) {
+    for (const { member, group } of this.#clients.get(client)?.all ?? []) {
       member.leave();
-      if (member.group.lifetime === 'connection') this.#endIfOwn(member.group);
+      if (group.lifetime === 'connection') this.#endIfOwn(group);
     }
     this.#clients.delete(client);
   }
@@ -111,7 +111,7 @@ export class MqttFrontEnd implements QueueFrontEnd {
       throw new Refusal('invalid_request', `$${verb} needs the delivery's user properties "message-id" and "group-id"`);
     }
     for (const subscription of (client && this.#clients.get(client)?.all) ?? []) {
-      const { group } = subscription.member;
+      const { group } = subscription;
       const lease = group.queue.name === queue && group.name === groupName ? subscription.claim(id) : undefined;
       if (!lease) continue;
       if (verb === 'ack') lease.ack();

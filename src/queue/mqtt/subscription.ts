@@ -30,6 +30,7 @@ export function readOptions({ userProperties }: QueueSubscription): Options {
 export class Subscription implements Consumer {
   readonly name: string;
   readonly protocol = 'mqtt';
+  readonly group: Group;
   readonly member: Member;
   options: Options;
   readonly #client: QueueClient;
@@ -43,6 +44,7 @@ export class Subscription implements Consumer {
     this.options = options;
     this.#client = client;
     this.#filter = filter;
+    this.group = group;
     this.member = group.join(this);
   }
 
@@ -51,7 +53,7 @@ export class Subscription implements Consumer {
   }
 
   deliver(lease: Lease, { message }: Stored): void {
-    const { queue, name: group } = this.member.group;
+    const { queue, name: group } = this.group;
     const { manual } = this.options;
     const offset = String(lease.entry.sequence);
     const id = `${queue.name}:${offset}`;

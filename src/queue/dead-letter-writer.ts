@@ -1,35 +1,42 @@
 import { describeError } from '../core/errors.ts';
 import { Fifo } from '../core/fifo.ts';
-import type { Group } from './group.ts';
-import type { Entry } from './group-progress.ts';
+import type { QueueContext } from './context.ts';
+import type { GroupProgress } from './group-progress.ts';
+import type { Entry } from './lease.ts';
 
 /** One nack can reject a thousand messages of the largest size, and each is in memory until its flush. */
 const MAX_UNFLUSHED_BYTES = 2 << 20;
 const BYTES_PER_LETTER = 500;
 const RETRY_MS = 5000;
 
-interface Burial {
+interface SourceGroup {
+  readonly name: string;
+  readonly queue: { readonly name: string; readonly topic: string; readonly context: QueueContext };
+  readonly progress: GroupProgress;
+}
+
+interface FailedMessage {
   readonly entry: Entry;
   readonly code: string;
   readonly reason: string;
 }
 
 /** Moves the messages that a group gives up to the dead letters. Each stays in its queue until its letter is on disk. */
-export class Burials {
-  readonly #group: Group;
-  readonly #ended: (entry: Entry, buried: boolean) => void;
-  readonly #waiting = new Fifo<Burial>();
+export class DeadLetterWriter {
+  readonly #group: SourceGroup;
+  readonly #ended: (entry: Entry, written: boolean) => void;
+  readonly #waiting = new Fifo<FailedMessage>();
   #unflushedBytes = 0;
   #retry: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(group: Group, ended: (entry: Entry, buried: boolean) => void) {
+  constructor(group: SourceGroup, ended: (entry: Entry, written: boolean) => void) {
     this.#group = group;
     this.#ended = ended;
   }
 
-  add(burial: Burial): void {
-    this.#waiting.push(burial);
+  add(failed: FailedMessage): void {
+    this.#waiting.push(failed);
     this.#advance();
   }
 
@@ -40,17 +47,17 @@ export class Burials {
 
   #advance(): void {
     while (!this.#closed && !this.#retry && this.#unflushedBytes < MAX_UNFLUSHED_BYTES) {
-      const burial = this.#waiting.shift();
-      if (!burial) return;
-      void this.#bury(burial);
+      const failed = this.#waiting.shift();
+      if (!failed) return;
+      void this.#write(failed);
     }
     if (this.#unflushedBytes >= MAX_UNFLUSHED_BYTES) this.#group.queue.context.store.hurry();
   }
 
-  async #bury(burial: Burial): Promise<void> {
-    const { entry, code, reason } = burial;
-    const { queue, name, backlog } = this.#group;
-    const message = entry.settled ? undefined : backlog.load(entry)?.message;
+  async #write(failed: FailedMessage): Promise<void> {
+    const { entry, code, reason } = failed;
+    const { queue, name, progress } = this.#group;
+    const message = entry.settled ? undefined : progress.load(entry)?.message;
     if (!message) return this.#ended(entry, false);
     const bytes = message.payload.length + BYTES_PER_LETTER;
     const extra_info = { queue: queue.name, group: name };
@@ -71,8 +78,8 @@ export class Burials {
       this.#ended(entry, true);
     } catch (error) {
       const fields = { ...extra_info, cause: describeError(error) };
-      queue.context.warnings.warn('bury', fields, 'a dead letter waits in its queue');
-      this.#waiting.push(burial);
+      queue.context.warnings.warn('dead-letter', fields, 'a dead letter waits in its queue');
+      this.#waiting.push(failed);
       this.#retry ??= setTimeout(() => {
         this.#retry = undefined;
         this.#advance();
