@@ -5,9 +5,9 @@ import type { Change, Lifecycle, Pending } from '../core/contracts.ts';
 import type { Message } from '../core/message.ts';
 import { Refusal } from '../core/refusal.ts';
 import { both } from '../core/waiting.ts';
-import type { HttpConfig } from '../http/config.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import type { Store } from '../store/store.ts';
+import { aedesHandshake } from './aedes/handshake.ts';
 import type { BrokerConfig } from './config.ts';
 import { brokerEndpoints } from './endpoints.ts';
 import { type BrokerContext, Exchange } from './exchange.ts';
@@ -21,13 +21,8 @@ import { MqttListeners, type MqttProtocol } from './mqtt/listeners.ts';
 import { MqttServer } from './mqtt/server.ts';
 import type { QueueFrontEnd } from './queue-hook.ts';
 import { RefusalLog } from './refusal-log.ts';
+import type { BrokerSettings } from './settings.ts';
 import type { Session } from './state/session.ts';
-
-export interface BrokerSettings {
-  readonly broker: BrokerConfig;
-  readonly http: HttpConfig;
-  readonly configDir: string;
-}
 
 /** The broker as the gateway sees it. It lives through reloads, and so do its connections. */
 export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
@@ -37,24 +32,13 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
   readonly endpoints: readonly Endpoint[];
   readonly #store: Store;
   readonly #access: AccessRules;
-  #server!: MqttServer;
-  #listeners!: MqttListeners;
+  readonly #server: MqttServer;
+  readonly #listeners: MqttListeners;
   #settings: BrokerSettings | undefined;
   #stopped = false;
 
   static async create(context: BrokerContext): Promise<EmbeddedBroker> {
-    const { store, log } = context;
-    const broker = new EmbeddedBroker(context);
-    const parts = {
-      exchange: broker.exchange,
-      intake: new Intake(() => broker.#config.max_receive_buffer),
-      config: () => broker.#config,
-      hurry: () => store.hurry(),
-      storeWritable: () => store.writable,
-    };
-    broker.#server = await MqttServer.create(parts, log);
-    broker.#listeners = new MqttListeners(broker.gate, broker.#server);
-    return broker;
+    return new EmbeddedBroker(context);
   }
 
   private constructor(context: BrokerContext) {
@@ -64,6 +48,15 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     this.#access = new AccessRules(this.users);
     this.gate = new Gate(this.users, this.#access, new RefusalLog(log, metrics), () => this.#config);
     this.exchange = new Exchange(context, this.#access, () => this.#config);
+    this.#server = new MqttServer({
+      exchange: this.exchange,
+      intake: new Intake(() => this.#config.max_receive_buffer),
+      handshake: aedesHandshake(),
+      config: () => this.#config,
+      hurry: () => store.hurry(),
+      storeWritable: () => store.writable,
+    });
+    this.#listeners = new MqttListeners(this.gate, this.#server);
     this.endpoints = brokerEndpoints({
       users: localUserAdmin(this.users, () => this.addresses),
       gate: this.gate,
@@ -96,7 +89,7 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     const first = !this.#settings;
     const commit = (): void => {
       this.#settings = settings;
-      this.#server.applyLimits();
+      this.exchange.systemTopics.start();
       listeners.commit();
       this.gate.review();
       if (isDeepStrictEqual(this.#access.anonymous, settings.broker.anonymous)) return;
@@ -111,6 +104,7 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
   /** Call it before the receivers stop, so that nothing is acknowledged with no route left to take it. */
   async stop(deadline: AbortSignal): Promise<void> {
     this.#listeners.close();
+    this.exchange.systemTopics.stop();
     await this.#server.stop(deadline);
     this.#stopped = true;
     this.exchange.sessions.stop();

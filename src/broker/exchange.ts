@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Pending } from '../core/contracts.ts';
-import { describeError } from '../core/errors.ts';
+import { describeError, NoRoomError, StoreFullError } from '../core/errors.ts';
 import type { Message, QoS } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { Refusal } from '../core/refusal.ts';
@@ -8,7 +8,7 @@ import { both, ignore } from '../core/waiting.ts';
 import type { MessageBus } from '../pipeline/bus.ts';
 import { throttled } from '../platform/log.ts';
 import { fromMqtt } from '../protocol/mqtt/message.ts';
-import { PublishProperties } from '../protocol/mqtt/properties.ts';
+import { NO_PROPERTIES, PublishProperties } from '../protocol/mqtt/properties.ts';
 import type { Store } from '../store/store.ts';
 import type { BrokerConfig } from './config.ts';
 import type { AccessRules } from './logins/access.ts';
@@ -21,12 +21,13 @@ import { Publication } from './state/publication.ts';
 import { RetainedMessages } from './state/retained.ts';
 import { SavePace } from './state/save-pace.ts';
 import { SendBudget } from './state/send-budget.ts';
-import type { Session } from './state/session.ts';
+import type { Session, SessionContext } from './state/session.ts';
 import { SessionRecords } from './state/session-records.ts';
 import { Sessions } from './state/sessions.ts';
-import type { Subscription, Target } from './state/subscription.ts';
+import type { Target } from './state/subscription.ts';
 import { type Will, Wills } from './state/wills.ts';
 import { WriteBehind } from './state/write-behind.ts';
+import { type BrokerStatistics, SystemTopics } from './system-topics.ts';
 
 export interface BrokerContext {
   readonly store: Store;
@@ -39,9 +40,17 @@ function deliveryFor(publication: Publication, { qos, identifiers }: Target, ret
   return new Delivery(publication, Math.min(qos, publication.message.qos ?? 0) as QoS, retain, identifiers);
 }
 
+/** A route that had no room must still learn what its publisher chose, even if the broker's own write failed too. */
+function asNoRoom(error: unknown): never {
+  if (!(error instanceof StoreFullError)) throw error;
+  throw new NoRoomError(error.message, { retry: () => Promise.reject(error), drop: ignore });
+}
+
 /** Where publishers meet subscribers. A message reaches all of them within one call, so none can overtake another. */
 export class Exchange {
-  readonly audiences = new Audiences();
+  readonly audiences = new Audiences(() => this.systemTopics.wake());
+  readonly systemTopics: SystemTopics;
+  readonly traffic = { received: { packets: 0, bytes: 0 }, sent: { packets: 0, bytes: 0 } };
   readonly retained: RetainedMessages;
   readonly sessions: Sessions;
   readonly wills: Wills;
@@ -56,16 +65,19 @@ export class Exchange {
   readonly #published: Counter;
   readonly #config: () => BrokerConfig;
   readonly #memory = { bytes: 0 };
+  #dropped = 0;
 
   constructor({ store, bus, log, metrics }: BrokerContext, access: AccessRules, config: () => BrokerConfig) {
     const warnings = throttled(log);
     const dropped = (session: Session, cause: DropCause, count: number): void => {
       metrics.counter('broker_dropped_total', 'Messages that a subscriber will not get.', { cause }).value += count;
+      this.#dropped += count;
       const fields = { client_id: shorten(session.id), cause, count };
       warnings.warn(`${cause} ${fields.client_id}`, fields, 'dropped messages for a subscriber');
     };
     const publish = (will: Will): Pending =>
       this.#publishWill(will)?.catch((error: unknown) => {
+        if (error instanceof NoRoomError) error.drop();
         warnings.warn(
           'will',
           { client_id: shorten(will.client), cause: describeError(error) },
@@ -82,18 +94,32 @@ export class Exchange {
       warnings.warn('discarded', { topic: shorten(topic) }, 'removed a retained message whose topic is invalid');
     }
     this.wills = new Wills(store, { publish, flushLater, hasSession: (id) => this.sessions.get(id) !== undefined });
-    const { audiences, budget, pace } = this;
-    const [records, memory] = [new SessionRecords(store), this.#memory];
-    const context = {
-      audiences,
-      access,
-      records,
-      budget,
-      pace,
-      memory,
+    this.systemTopics = new SystemTopics({
+      statistics: () => this.#statistics(),
+      intervalMs: () => config().sys_interval,
+      hasAudience: (topic) => {
+        const { taps, targets, groups } = this.audiences.of(topic);
+        return taps.length + targets.length + groups.length > 0;
+      },
+      deliver: (message) => this.#deliverQuietly(message),
+    });
+    const { audiences, retained, budget, pace } = this;
+    const context: SessionContext = {
+      ...{ audiences, retained, budget, pace, access, dropped },
+      records: new SessionRecords(store),
+      memory: this.#memory,
+      withheldPool: {
+        waitingBytes: 0,
+        entries: 0,
+        limit: () => config().max_receive_buffer,
+        storeWritable: () => store.writable,
+      },
       limits: config,
       hurry: () => store.hurry(),
-      dropped,
+      reassign: (share, publication) => {
+        const group = audiences.group(share);
+        if (group) this.#share(publication, group)?.catch(ignore);
+      },
     };
     this.sessions = new Sessions(context, (clientId) => {
       this.wills.sessionEnded(clientId);
@@ -118,11 +144,13 @@ export class Exchange {
     const bus = this.#bus;
     bus.announce(message);
     bus.beginDelivery();
-    for (const tap of audience.taps) pending = both(pending, tap.deliver(message));
-    pending = bus.endDelivery(pending);
+    let routed: Pending;
+    for (const tap of audience.taps) routed = both(routed, tap.deliver(message));
+    routed = bus.endDelivery(routed);
+    if (origin && pending && routed && pending !== routed) pending = pending.catch(asNoRoom);
     const streamBrake = bus.takeBrake();
     this.#brake = brake ?? streamBrake;
-    return pending;
+    return both(pending, routed);
   }
 
   /** Pending if a subscriber of the last publish asks a heavy publisher to wait. */
@@ -142,16 +170,31 @@ export class Exchange {
     );
   }
 
-  sendRetained({ filter, session, qos, identifiers }: Subscription): void {
-    let last: Pending;
-    for (const retained of this.retained.matching(filter)) {
-      if (!session.login.maySubscribe(retained.topic)) continue;
-      const safe = session.backlog.add(
-        new Delivery(retained.record, Math.min(qos, retained.qos) as QoS, true, identifiers),
-      );
-      if (safe !== last) safe?.catch(ignore);
-      last = safe;
-    }
+  /** To those who asked for its topic alone: it is neither counted, retained nor announced. */
+  #deliverQuietly(message: Message): void {
+    const audience = this.audiences.of(message.subject);
+    void this.#fanOut(new Publication(message, NO_PROPERTIES), audience, undefined);
+    for (const tap of audience.taps) tap.deliver(message)?.catch(ignore);
+    void this.takeBrake();
+  }
+
+  #statistics(): BrokerStatistics {
+    const { retained, sessions, traffic } = this;
+    const all = [...sessions.values()];
+    const sum = (of: (session: Session) => number): number => all.reduce((total, session) => total + of(session), 0);
+    return {
+      connected: sessions.clients.connected,
+      mostConnected: sessions.clients.most,
+      connections: sessions.clients.admitted,
+      sessions: all.length,
+      subscriptions: sum(({ subscriptions }) => subscriptions.size),
+      retained: retained.count,
+      storedMessages: retained.count + sum(({ backlog }) => backlog.count),
+      storedBytes: retained.bytes + sum(({ backlog }) => backlog.bytes),
+      dropped: this.#dropped,
+      received: { ...traffic.received, publishes: this.#published.value },
+      sent: { ...traffic.sent, publishes: this.sent.value },
+    };
   }
 
   /** A will reaches the store no later than its device's "online", and leaves it no sooner than its own "offline" is there. */
@@ -204,7 +247,7 @@ export class Exchange {
     if (!member) return undefined;
     const delivery = deliveryFor(publication, member, publication.message.retained && member.keepsRetainFlag);
     // MQTT 5 section 4.8.2 forbids giving a QoS 2 message to a second member.
-    if (delivery.qos === 1) delivery.reassign = (again): void => void this.#share(again, group)?.catch(ignore);
+    if (delivery.qos === 1) delivery.share = member.options.topic;
     const safe = member.session.backlog.add(delivery);
     this.#brake ??= member.session.backlog.brake;
     return safe;

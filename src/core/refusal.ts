@@ -28,6 +28,7 @@ export type RefusalCause =
   | 'slow_client'
   | 'too_many_connections'
   | 'removed'
+  | 'resend_needed'
   | 'too_many_logins';
 
 /** Something that the gateway will not do for a client, whatever its protocol. The message is for the operator. */

@@ -21,9 +21,9 @@ test('a PUBACK waits for the routes, and for the messages before it', async () =
   await until(() => expect(acknowledged(client)).toEqual([1, 2, 3]));
 });
 
-test('a full store is 0x97 in MQTT 5 and a closed connection in 3.1.1, and subscribers still get the message', async () => {
+test('`on_full: refuse` is 0x97 in MQTT 5 and a closed connection in 3.1.1, and subscribers still get it', async () => {
   const { connect, tap, metric } = await startBroker();
-  tap('full', () => Promise.reject(new StoreFullError('no room')));
+  tap('full', () => Promise.reject(new StoreFullError('no room', true)));
   const [subscriber, modern, old] = [await connect(), await connect(), await connect({ version: 4 })];
   await subscriber.subscribe('#');
   expect(await modern.publish('full', '1')).toBe(0x97);

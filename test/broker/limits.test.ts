@@ -210,7 +210,7 @@ test('retained topics are found by any filter, however they were added and clear
         if (!present && model.delete(name)) index.delete(name);
         if (present && model.size < model.add(name).size) index.add({ topic: name });
         for (const filter of ['#', 'a/#', '+/ab', 'ab/+/#', 'a/a']) {
-          const found = index.matching(filter).map((entry) => entry.topic);
+          const found = [...index.matching(filter)].map((entry) => entry.topic);
           expect(found.sort()).toEqual([...model].filter((one) => matchesTopic(filter, one)).sort());
         }
       }

@@ -1,26 +1,34 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { ConnectPacket } from 'aedes';
 import { describeError } from '../../core/errors.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { encodeProperties, malformed } from '../../protocol/mqtt/properties.ts';
+import { malformed } from '../../protocol/mqtt/field-reader.ts';
+import { encodeProperties } from '../../protocol/mqtt/properties.ts';
+import type { BrokerConfig } from '../config.ts';
 import type { Login } from '../logins/login.ts';
 import { type Session, sessionBytes } from '../state/session.ts';
 import { type Will, willBytes } from '../state/wills.ts';
-import { hideWillAndKeepalive } from './aedes-internals.ts';
-import { type BrokerParts, Client } from './client.ts';
-import type { ClientConnection } from './connection.ts';
+import { ConnectedClient } from './client.ts';
+import type { ConnectRequest, ConnectTerms } from './handshake.ts';
+import type { BrokerParts, Wire } from './parts.ts';
+import { RECEIVE_MAXIMUM } from './publish-handler.ts';
 import { joinQueue } from './subscribing.ts';
+import { TOPIC_ALIAS_MAXIMUM } from './topic-aliases.ts';
 
 const VERSIONS: Readonly<Record<number, string>> = { 3: '3.1', 4: '3.1.1', 5: '5' };
 
-/** A will that could never be published is refused now, while there is still someone to tell. */
-function willOf(
-  { exchange }: BrokerParts,
-  client: string,
-  login: Login,
-  asked: NonNullable<ConnectPacket['will']>,
-): Will {
-  const { topic, payload, qos = 0, retain = false, properties } = asked;
+export function grantedExpiry(askedSeconds: number, { max_session_expiry }: BrokerConfig): number {
+  return Math.min(askedSeconds, Math.floor(max_session_expiry / 1000));
+}
+
+/** Only MQTT 5 can be told another keepalive, so an older client keeps its own. */
+function grantedKeepalive({ version, keepaliveSeconds }: ConnectRequest, { max_keepalive }: BrokerConfig): number {
+  if (version < 5 || max_keepalive === undefined) return keepaliveSeconds;
+  return Math.min(keepaliveSeconds || Number.POSITIVE_INFINITY, Math.floor(max_keepalive / 1000));
+}
+
+/** A will that is malformed is refused now, while there is still someone to tell. */
+function willOf({ exchange }: BrokerParts, { clientId, will }: ConnectRequest, login: Login): Will | undefined {
+  if (!will) return undefined;
+  const { topic, payload, qos = 0, retain = false, properties } = will;
   const { messageExpiryInterval: expirySeconds, willDelayInterval: delaySeconds = 0 } = properties ?? {};
   try {
     if (qos > 2) throw malformed('its QoS is 3');
@@ -29,7 +37,7 @@ function willOf(
     exchange.audiences.of(topic);
     const block = encodeProperties(properties);
     const encoded = { payload: Buffer.from(payload).toString('base64'), properties: block.toString('base64') };
-    return { client, user: login.name, topic, ...encoded, qos, retain, expirySeconds, delaySeconds };
+    return { client: clientId, user: login.name, topic, ...encoded, qos, retain, expirySeconds, delaySeconds };
   } catch (error) {
     throw new Refusal(error instanceof Refusal ? error.code : 'malformed_packet', `its will: ${describeError(error)}`);
   }
@@ -45,59 +53,70 @@ function mayResume(session: Session, login: Login): boolean {
   return session.user === login.name && !session.holdsForbiddenQueue(login);
 }
 
-function openSession(
-  broker: BrokerParts,
-  wire: ClientConnection,
-  login: Login,
-  connect: ConnectPacket,
-  will: Will | undefined,
-): void {
+function openSession(broker: BrokerParts, request: ConnectRequest, login: Login, will: Will | undefined): Session {
   const { sessions, wills } = broker.exchange;
-  const { id, sessionExpiryInterval } = wire.aedesClient;
-  const expirySeconds = Math.max(0, Number(sessionExpiryInterval) || 0);
+  const { clientId: id, cleanStart } = request;
+  const expirySeconds = grantedExpiry(request.sessionExpirySeconds, broker.config());
   const previous = sessions.get(id);
   const limit = broker.config().max_sessions;
   if (expirySeconds > 0 && !previous?.stored && sessions.storedCount >= limit) {
     throw new Refusal('quota', `there are ${limit} persistent sessions (broker.max_sessions)`);
   }
   broker.exchange.checkSessionMemory((previous ? 0 : sessionBytes(id)) + willBytes(will) - willBytes(wills.get(id)));
-  if (previous && (connect.clean || !mayResume(previous, login))) sessions.end(previous);
-  const session = sessions.open(id, login.name, expirySeconds);
-  const client = new Client(broker, wire, login, session, connect);
-  sessions.attach(session, client);
+  if (previous && (cleanStart || !mayResume(previous, login))) sessions.end(previous);
   if (will) wills.set(will);
   else if (wills.get(id)) wills.withdraw(id);
-  // MQTT 3.1 has no such flag.
-  wire.adopt(client, session === previous && client.version > 3, connect.keepalive ?? 0);
-  for (const subscription of session.subscriptions.values()) {
+  return sessions.open(id, login.name, expirySeconds);
+}
+
+function rejoinQueues(client: ConnectedClient): void {
+  for (const subscription of client.session.subscriptions.values()) {
     try {
       if (subscription.isQueue) joinQueue(client, subscription);
     } catch (error) {
-      wire.pass.refuse(error);
+      client.pass.refuse(error);
     }
   }
 }
 
-/** Logs a client in and gives it its session. Rejects with a Refusal that has been counted and logged. */
-export async function admit(broker: BrokerParts, wire: ClientConnection, connect: ConnectPacket): Promise<void> {
-  const { pass, aedesClient } = wire;
-  pass.version = VERSIONS[aedesClient.version];
-  const login = await pass.logIn(connect.username, connect.password, aedesClient.id);
+/**
+ * Logs a client in and gives it its session, unless its connection closes meanwhile. `admitted` is called in the very
+ * step in which it takes the session. Rejects with a Refusal that has been counted and logged.
+ */
+export async function admit(
+  broker: BrokerParts,
+  wire: Wire,
+  request: ConnectRequest,
+  admitted: (client: ConnectedClient, terms: ConnectTerms) => void,
+): Promise<void> {
+  const { pass } = wire;
+  const { sessions } = broker.exchange;
+  pass.version = VERSIONS[request.version];
+  const login = await pass.logIn(request.username, request.password, request.clientId);
   try {
-    const will = connect.will && willOf(broker, aedesClient.id, login, connect.will);
+    const will = willOf(broker, request, login);
+    let previous: Session | undefined;
+    for (;;) {
+      if (wire.closing) return;
+      previous = sessions.get(request.clientId);
+      checkOwner(previous, login);
+      if (!previous?.client) break;
+      await previous.client.yieldSession();
+    }
+    const session = openSession(broker, request, login, will);
+    const client = new ConnectedClient(broker, wire, login, session, request);
+    sessions.attach(session, client);
+    admitted(client, {
+      sessionPresent: session === previous,
+      keepaliveSeconds: grantedKeepalive(request, broker.config()),
+      sessionExpirySeconds: session.expirySeconds,
+      maximumPacketSize: broker.config().max_packet_size,
+      receiveMaximum: RECEIVE_MAXIMUM,
+      topicAliasMaximum: TOPIC_ALIAS_MAXIMUM,
+    });
+    rejoinQueues(client);
     if (will && !login.mayPublish(will.topic))
       pass.refuse(new Refusal('will_ignored', `its will will not be sent, since it may not publish to ${will.topic}`));
-    for (;;) {
-      // Aedes takes several steps to register a client or to let one go. They end within a turn of the event loop.
-      await nextTurn();
-      if (wire.closing) return;
-      const session = broker.exchange.sessions.get(aedesClient.id);
-      checkOwner(session, login);
-      if (!session?.client) break;
-      await session.client.yieldSession();
-    }
-    openSession(broker, wire, login, connect, will);
-    hideWillAndKeepalive(aedesClient, connect);
   } catch (error) {
     throw pass.refuse(error);
   }

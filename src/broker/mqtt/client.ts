@@ -1,61 +1,54 @@
-import type { ConnectPacket } from 'aedes';
 import type { Message } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
+import { ALIAS_BYTES, type EncodedPacket } from '../../protocol/mqtt/encoded-packet.ts';
 import { toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { PUBREL } from '../../protocol/mqtt/packet-types.ts';
 import { encodeProperties, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
-import type { BrokerConfig } from '../config.ts';
-import type { Exchange } from '../exchange.ts';
 import type { Pass } from '../gate.ts';
 import type { Login } from '../logins/login.ts';
-import type { QueueClient, QueueFrontEnd } from '../queue-hook.ts';
+import type { QueueFrontEnd } from '../queue-hook.ts';
 import { Delivery } from '../state/delivery.ts';
 import { Publication } from '../state/publication.ts';
 import type { Holder } from '../state/send-budget.ts';
 import type { Session, SessionClient } from '../state/session.ts';
-import type { ClientConnection } from './connection.ts';
-import type { Intake } from './intake.ts';
-import { Publisher } from './publisher.ts';
+import type { ConnectRequest } from './handshake.ts';
+import type { BrokerParts, Wire } from './parts.ts';
+import { PublishHandler, type PublishingClient } from './publish-handler.ts';
+import { TopicAliases } from './topic-aliases.ts';
 
 /** Unacknowledged messages to one client, unless it asks for fewer. */
 const LARGEST_WINDOW = 8192;
-const RECEIPT_BYTES = 40;
 /** What a buffer takes beside its bytes. */
 const BUFFER_BYTES = 150;
 
-/** What the MQTT side needs of the broker. */
-export interface BrokerParts {
-  readonly exchange: Exchange;
-  readonly intake: Intake;
-  config(): BrokerConfig;
-  hurry(): void;
-  storeWritable(): boolean;
-}
-
 /** A connection that has logged in and holds a session. */
-export class Client implements SessionClient, QueueClient, Holder {
+export class ConnectedClient implements SessionClient, PublishingClient, Holder {
   readonly broker: BrokerParts;
-  readonly wire: ClientConnection;
+  readonly wire: Wire;
   readonly pass: Pass;
   readonly login: Login;
   readonly session: Session;
   readonly version: number;
   readonly window: number;
-  readonly publisher: Publisher;
+  readonly bridge: boolean;
+  readonly aliases: TopicAliases;
+  readonly publishes: PublishHandler;
   readonly #maxPacketSize: number;
   #usesQueues = false;
 
-  constructor(broker: BrokerParts, wire: ClientConnection, login: Login, session: Session, connect: ConnectPacket) {
-    const { receiveMaximum, maximumPacketSize } = connect.properties ?? {};
+  constructor(broker: BrokerParts, wire: Wire, login: Login, session: Session, request: ConnectRequest) {
+    const { receiveMaximum, maximumPacketSize, topicAliasMaximum = 0 } = request.properties;
     this.broker = broker;
     this.wire = wire;
     this.pass = wire.pass;
     this.login = login;
     this.session = session;
-    this.version = connect.protocolVersion ?? 4;
-    this.window = Math.min(Number(receiveMaximum) || LARGEST_WINDOW, LARGEST_WINDOW);
-    this.#maxPacketSize = Number(maximumPacketSize) || Number.POSITIVE_INFINITY;
-    this.publisher = new Publisher(this);
+    this.version = request.version;
+    this.bridge = request.bridge;
+    this.window = Math.min(receiveMaximum ?? LARGEST_WINDOW, LARGEST_WINDOW);
+    this.#maxPacketSize = maximumPacketSize ?? Number.POSITIVE_INFINITY;
+    this.aliases = new TopicAliases(topicAliasMaximum);
+    this.publishes = new PublishHandler(this);
     broker.exchange.budget.holders.add(this);
   }
 
@@ -77,19 +70,15 @@ export class Client implements SessionClient, QueueClient, Holder {
 
   get heldAtMost(): number {
     const { output } = this.wire;
-    return this.#ownBytes + this.session.backlog.heldAtMost + output.bytes + output.queuedBytes;
+    return this.aliases.bytes + this.session.backlog.heldAtMost + output.bytes + output.queuedBytes;
   }
 
   get stalled(): boolean {
     return this.session.backlog.stalled;
   }
 
-  get #ownBytes(): number {
-    return this.publisher.aliasBytes + this.session.receipts.size * RECEIPT_BYTES;
-  }
-
   measure(seen: Set<object>): number {
-    let bytes = this.#ownBytes + this.session.backlog.measure(seen);
+    let bytes = this.aliases.bytes + this.session.backlog.measure(seen);
     for (const buffer of this.wire.output.buffers())
       if (seen.size < seen.add(buffer).size) bytes += BUFFER_BYTES + buffer.length;
     return bytes;
@@ -107,8 +96,8 @@ export class Client implements SessionClient, QueueClient, Holder {
     return queues;
   }
 
-  transmit(delivery: Delivery): boolean {
-    const frame = delivery.publication?.frame(this.version === 5, delivery);
+  transmit(delivery: Delivery, publication: Publication | undefined): boolean {
+    const frame = publication && this.#frameOf(delivery, publication);
     if (!frame) this.wire.output.acknowledgement(PUBREL, delivery.packetId);
     else if (frame.size > this.#maxPacketSize) return false;
     else {
@@ -145,6 +134,14 @@ export class Client implements SessionClient, QueueClient, Holder {
   yieldSession(refusal?: Refusal): Promise<void> {
     if (refusal && !this.wire.closing) this.pass.refuse(refusal);
     return this.wire.close(refusal);
+  }
+
+  #frameOf(delivery: Delivery, publication: Publication): EncodedPacket {
+    const plain = publication.frame(this.version === 5, delivery);
+    // Retained messages come once, and would use up the aliases. An alias may also lengthen two length fields.
+    if (!this.aliases.sendsAny || delivery.retain || plain.size + ALIAS_BYTES + 2 > this.#maxPacketSize) return plain;
+    const alias = this.aliases.assign(publication.message.subject);
+    return alias ? publication.aliasedFrame(delivery, alias) : plain;
   }
 
   /** The connection has closed. */

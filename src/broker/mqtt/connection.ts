@@ -1,14 +1,14 @@
 import type { Duplex } from 'node:stream';
-import type { Aedes, Client as AedesClient, ConnectPacket, SubscribePacket } from 'aedes';
 import type { Pending } from '../../core/contracts.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { deferred, ignore } from '../../core/waiting.ts';
 import { rawFrame } from '../../protocol/mqtt/encoded-packet.ts';
+import { FieldReader, malformed } from '../../protocol/mqtt/field-reader.ts';
 import { Output } from '../../protocol/mqtt/output.ts';
 import { ownBytes } from '../../protocol/mqtt/packet-reader.ts';
 import {
-  CONNACK,
   CONNECT,
+  DISCONNECT,
   FAILURE,
   PINGREQ,
   PINGRESP,
@@ -17,27 +17,31 @@ import {
   PUBLISH,
   PUBREC,
   PUBREL,
+  reservedFlags,
+  SUBSCRIBE,
+  UNSUBSCRIBE,
 } from '../../protocol/mqtt/packet-types.ts';
-import { malformed } from '../../protocol/mqtt/properties.ts';
 import { readUint16 } from '../../protocol/mqtt/publish-packet.ts';
 import { reasonCodeOf } from '../../protocol/mqtt/reason-codes.ts';
-import type { Pass } from '../gate.ts';
 import {
-  amendConnack,
-  amendSuback,
-  forgetSubscriptions,
-  prepareClient,
-  saidGoodbye,
-  standIn,
-} from './aedes-internals.ts';
-import { AedesPort, type PortOwner } from './aedes-port.ts';
-import type { BrokerParts, Client } from './client.ts';
-import { Input, type InputOwner } from './input.ts';
-import { type Grant, grantAll } from './subscribing.ts';
+  checkedPacketId,
+  type DisconnectRequest,
+  disconnectFrame,
+  readDisconnect,
+  readSubscribe,
+  readUnsubscribe,
+} from '../../protocol/mqtt/requests.ts';
+import type { Pass } from '../gate.ts';
+import { admit, grantedExpiry } from './admission.ts';
+import type { ConnectedClient } from './client.ts';
+import { ClientInput, type InputOwner } from './input.ts';
+import type { BrokerParts, Wire } from './parts.ts';
+import { answerSubscribe, answerUnsubscribe } from './subscribing.ts';
 
 /** Room for the largest will. Nobody gets to send more before logging in. */
 const LARGEST_CONNECT = 128 * 1024;
-const UNACCEPTABLE_VERSION = 1;
+/** Read as MQTT, a TLS greeting starts like a CONNECT of three bytes. */
+const TLS_GREETING = 0x1603;
 const SESSION_TAKEN_OVER = 0x8e;
 /** How long a client has to read the broker's last words. */
 const LINGER_MS = 1000;
@@ -45,79 +49,53 @@ const LINGER_MS = 1000;
 const SPENT_PER_READ = 4096;
 const PONG = rawFrame(Buffer.of(PINGRESP << 4, 0));
 
-/** One MQTT connection. It handles messages, their acknowledgements and pings, and gives the other packets to aedes. */
-export class ClientConnection implements InputOwner, PortOwner {
+/** One MQTT connection: it takes each packet to where it belongs, in order, and sees to the closing. */
+export class ClientConnection implements InputOwner, Wire {
   readonly pass: Pass;
   readonly output: Output;
-  readonly aedesClient: AedesClient;
-  /** Until the client has been admitted. */
-  connect: ConnectPacket | undefined;
-  refusal: Refusal | undefined;
-  client: Client | undefined;
-  /** The SUBSCRIBE that aedes is answering. */
-  grants: Promise<Grant[]> | undefined;
+  client: ConnectedClient | undefined;
   closing = false;
   /** The broker is stopping, and takes no more publishes. */
   draining = false;
   readonly #broker: BrokerParts;
   readonly #stream: Duplex;
-  readonly #input: Input;
-  readonly #port = new AedesPort(this);
+  readonly #input: ClientInput;
   readonly #gone = deferred();
   #greeted = false;
-  #deaf = false;
-  #sessionPresent = false;
-  #subackCodes: number[] = [];
+  /** A CONNECT, SUBSCRIBE or UNSUBSCRIBE awaits its answer. Nothing may overtake that, in either direction. */
+  #answering = false;
   #keepalive: NodeJS.Timeout | undefined;
   #acknowledged = false;
 
-  constructor(broker: BrokerParts, aedes: Aedes, stream: Duplex, pass: Pass) {
+  constructor(broker: BrokerParts, stream: Duplex, pass: Pass) {
     this.#broker = broker;
     this.#stream = stream;
     this.pass = pass;
-    this.output = new Output(stream, () => this.#pump());
-    this.aedesClient = aedes.handle(this.#port as unknown as Duplex);
-    this.aedesClient.on('connected', () => {
-      this.#port.connecting = false;
-    });
-    prepareClient(
-      this.aedesClient,
-      (packet) => this.#subscribing(packet),
-      (filter) => this.client?.session.subscriptions.has(filter) === true,
-    );
+    this.output = new Output(stream, () => this.#pump(), broker.exchange.traffic.sent);
     // What a client sent just before it closed its side is still answered.
     stream.allowHalfOpen = true;
-    this.#input = new Input(stream, this, broker.intake);
+    this.#input = new ClientInput(stream, this, broker.intake);
   }
 
   get writable(): boolean {
-    return !this.#port.busy && !this.closing && !this.output.full;
+    return !this.#answering && !this.closing && !this.output.full;
   }
 
   get gone(): Promise<void> {
     return this.#gone.promise;
   }
 
-  adopt(client: Client, sessionPresent: boolean, keepaliveSeconds: number): void {
-    this.client = client;
-    if (keepaliveSeconds > 0) this.#watchSilence(keepaliveSeconds * 1500, 0);
-    this.connect = undefined;
-    this.#sessionPresent = sessionPresent;
-  }
-
   retry(): void {
     this.#input.retry();
   }
 
-  /** With no refusal, another connection is taking over the session. */
   close(refusal?: Refusal): Promise<void> {
     if (this.closing) return this.gone;
-    this.closing = true;
-    this.#deaf = refusal?.code === 'slow_client' && this.output.queuedBytes > 0;
-    this.#input.stop();
-    const reasonCode = refusal ? reasonCodeOf(refusal) : SESSION_TAKEN_OVER;
-    // The caller may be in the middle of a delivery, which the will must not interrupt.
-    queueMicrotask(() => this.aedesClient.disconnect({ reasonCode }, () => {}));
+    // A client that is not reading would only hold on to its memory.
+    const deaf = refusal?.code === 'slow_client' && this.output.queuedBytes > 0;
+    if (this.client?.version === 5)
+      this.output.frame(disconnectFrame(refusal ? reasonCodeOf(refusal) : SESSION_TAKEN_OVER), 0);
+    this.#end(deaf ? 0 : LINGER_MS);
     return this.gone;
   }
 
@@ -132,25 +110,29 @@ export class ClientConnection implements InputOwner, PortOwner {
     const first = buffer[start] as number;
     const type = first >> 4;
     const { client } = this;
-    const port = this.#port;
-    // Nothing may overtake a CONNECT, a SUBSCRIBE or the like, in either direction.
-    if (port.busy) return false;
+    if (this.#answering) return false;
     this.output.cork();
-    if (client && type === PUBLISH) {
-      if (overtaking || client.publisher.blocked || this.draining) return false;
-      client.publisher.publish(buffer, start, body, end);
-    } else if (client && type >= PUBACK && type <= PUBCOMP) {
-      if (end - body < 2 || (first & 15) !== (type === PUBREL ? 2 : 0))
-        throw malformed('an acknowledgement is badly formed');
-      this.#answer(client, type, readUint16(buffer, body), end - body === 2 || (buffer[body + 2] as number) < FAILURE);
-    } else if (client && first === PINGREQ << 4) this.output.frame(PONG, 0);
-    else {
-      if (overtaking) return false;
-      if (!this.#greeted) this.#checkVersion(buffer.subarray(body, end));
-      port.connecting = !this.#greeted;
+    if (!client) {
+      if (readUint16(buffer, start) === TLS_GREETING)
+        throw new Refusal('protocol_error', 'it speaks TLS, and this port does not');
       this.#greeted = true;
-      port.feed(ownBytes(buffer, start, end));
-    }
+      this.#answerFirst(this.#connect(ownBytes(buffer, start, end), body - start));
+    } else if (type === PUBLISH) {
+      if (overtaking || client.publishes.blocked || this.draining) return false;
+      client.publishes.take(buffer, start, body, end);
+    } else if (client.version > 3 && (first & 15) !== reservedFlags(type)) {
+      // MQTT 3.1 reserves no flags, and sets DUP on any packet that it repeats.
+      throw malformed(`a packet of type ${type} has the wrong flags`);
+    } else if (type >= PUBACK && type <= PUBCOMP) {
+      if (end - body < 2) throw malformed('an acknowledgement is cut short');
+      const accepted = end - body === 2 || (buffer[body + 2] as number) < FAILURE;
+      this.#acknowledgement(client, type, checkedPacketId(readUint16(buffer, body)), accepted);
+    } else if (type === PINGREQ) this.output.frame(PONG, 0);
+    else if (overtaking) return false;
+    else this.#request(client, type, new FieldReader(buffer, body, end));
+    const { received } = this.#broker.exchange.traffic;
+    received.packets++;
+    received.bytes += end - start;
     return true;
   }
 
@@ -165,54 +147,78 @@ export class ClientConnection implements InputOwner, PortOwner {
   }
 
   ended(): void {
-    // A device that hangs up straight after CONNECT is not worth a password check.
-    if (!this.#port.busy || !this.client) this.aedesClient.close();
+    // A device that hangs up while it waits for its password check is not worth one.
+    const awaitsCheck = !this.pass.loggedIn && this.pass.claimedName !== undefined;
+    if (!this.#answering || awaitsCheck) this.#end(LINGER_MS);
   }
 
   failed(error: unknown): void {
     if (!this.closing) this.pass.expel(error);
   }
 
-  reply(bytes: Buffer): void {
-    const { version } = this.aedesClient;
-    amendConnack(bytes, this.#sessionPresent, version === 5 ? this.refusal && reasonCodeOf(this.refusal) : undefined);
-    amendSuback(bytes, this.#subackCodes, version);
-    this.output.frame(rawFrame(bytes), 0);
+  async #connect(packet: Buffer, body: number): Promise<void> {
+    const { handshake } = this.#broker;
+    const request = await handshake.read(packet, body);
+    if (this.closing) return;
+    if ('refusal' in request) {
+      if (request.connack) this.output.frame(rawFrame(request.connack), 0);
+      throw request.refusal;
+    }
+    await admit(this.#broker, this, request, (client, terms) => {
+      this.client = client;
+      this.output.frame(rawFrame(handshake.accept(request, terms)), 0);
+      if (terms.keepaliveSeconds > 0) this.#watchSilence(terms.keepaliveSeconds * 1500, 0);
+    }).catch((refusal: Refusal) => {
+      if (!this.closing) this.output.frame(rawFrame(handshake.refuse(request, refusal)), 0);
+      this.#end(LINGER_MS);
+    });
   }
 
-  progress(): void {
-    this.grants = undefined;
-    forgetSubscriptions(this.aedesClient);
-    // What is waiting goes first: a run of SUBSCRIBE packets could otherwise hold it back for long.
-    this.#pump();
-    // Aedes may be done within the call that gave it the packet.
-    queueMicrotask(() => this.retry());
+  #request(client: ConnectedClient, type: number, packet: FieldReader): void {
+    const { version } = client;
+    if (type === SUBSCRIBE) this.#answerFirst(answerSubscribe(client, readSubscribe(packet, version)));
+    else if (type === UNSUBSCRIBE) this.#answerFirst(answerUnsubscribe(client, readUnsubscribe(packet, version)));
+    else if (type === DISCONNECT) this.#disconnect(client, readDisconnect(packet, version));
+    else throw new Refusal('protocol_error', `it sent a packet of type ${type}, which a connected client may not`);
   }
 
-  closed(): void {
-    const stream = this.#stream;
+  #answerFirst(answer: Promise<void>): void {
+    const answered = (): void => {
+      this.#answering = false;
+      // What is waiting goes first: a run of SUBSCRIBE packets could otherwise hold it back for long.
+      this.#pump();
+      this.retry();
+    };
+    this.#answering = true;
+    answer.then(answered, (error: unknown) => this.failed(error));
+  }
+
+  #disconnect({ session }: ConnectedClient, request: DisconnectRequest): void {
+    if (request.sessionExpirySeconds && !session.persistent)
+      throw new Refusal('protocol_error', 'its DISCONNECT asks to keep a session that its CONNECT did not');
+    this.#end(LINGER_MS, request);
+  }
+
+  #end(lingerMs: number, goodbye?: DisconnectRequest): void {
+    if (this.closing) return;
     this.closing = true;
     this.#input.stop();
     clearTimeout(this.#keepalive);
-    this.client?.leave(Number(this.aedesClient.sessionExpiryInterval) || 0, saidGoodbye(this.aedesClient));
-    this.pass.release();
-    this.output.end();
-    // A client that is not reading would only hold on to its memory.
-    const linger = setTimeout(() => stream.destroy(), this.#deaf ? 0 : LINGER_MS).unref();
-    stream.once('close', () => clearTimeout(linger));
-    this.#gone.resolve();
+    // The caller may be in the middle of a delivery, which the will must not interrupt.
+    queueMicrotask(() => {
+      const { client } = this;
+      const stream = this.#stream;
+      const expirySeconds = goodbye?.sessionExpirySeconds ?? client?.session.expirySeconds ?? 0;
+      client?.leave(grantedExpiry(expirySeconds, this.#broker.config()), goodbye?.sendsWill === false);
+      this.pass.release();
+      this.output.end();
+      const linger = setTimeout(() => stream.destroy(), lingerMs).unref();
+      stream.once('close', () => clearTimeout(linger));
+      this.#gone.resolve();
+    });
   }
 
-  /** Aedes would hang up without the CONNACK that tells a client to try another version. */
-  #checkVersion(connect: Buffer): void {
-    const level = connect[2 + (connect[1] ?? 0)];
-    // A Mosquitto bridge sets the top bit.
-    if (level === undefined || [3, 4, 5].includes(level & 0x7f)) return;
-    this.output.frame(rawFrame(Buffer.of(CONNACK << 4, 2, 0, UNACCEPTABLE_VERSION)), 0);
-    throw new Refusal('protocol_error', `protocol level ${level} is not MQTT 3.1, 3.1.1 or 5`);
-  }
-
-  #answer({ session }: Client, type: number, packetId: number, accepted: boolean): void {
+  #acknowledgement({ session }: ConnectedClient, type: number, packetId: number, accepted: boolean): void {
     if (type === PUBREL) this.#answerAfter(session.forgetReceipt(packetId), PUBCOMP, packetId);
     else if (type === PUBREC && accepted) this.#answerAfter(session.released(packetId), PUBREL, packetId);
     else {
@@ -224,7 +230,7 @@ export class ClientConnection implements InputOwner, PortOwner {
   /** If the store is full the handshake still goes on, and only a crash could repeat it. */
   #answerAfter(write: Pending, type: number, packetId: number): void {
     if (write) void write.catch(ignore).then(() => this.#answerAfter(undefined, type, packetId));
-    else this.output.acknowledgement(type, packetId);
+    else if (!this.closing) this.output.acknowledgement(type, packetId);
   }
 
   /** One timer for each period, since restarting it for every read would cost more than the read. */
@@ -235,16 +241,6 @@ export class ClientConnection implements InputOwner, PortOwner {
         () => this.#watchSilence(longestMs, this.#input.silentFor),
         Math.ceil(longestMs - silentMs),
       );
-  }
-
-  #subscribing(packet: SubscribePacket): void {
-    if (!this.client) return;
-    this.grants = grantAll(this.client, { ...packet }).then((grants) => {
-      this.#subackCodes = grants.map(({ code }) => code);
-      return grants;
-    });
-    packet.subscriptions = packet.subscriptions.map((_, index) => standIn(index));
-    packet.properties = {};
   }
 
   #pump(): void {

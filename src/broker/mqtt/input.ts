@@ -24,7 +24,7 @@ export interface InputOwner {
  * Reads a connection. While its publishes have to wait, its pings and acknowledgements may overtake them, until
  * enough is waiting that the socket is paused.
  */
-export class Input implements PacketSink, ReadListener, Claimant {
+export class ClientInput implements PacketSink, ReadListener, Claimant {
   readonly #stream: Duplex;
   readonly #owner: InputOwner;
   readonly #intake: Intake;

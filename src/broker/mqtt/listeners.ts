@@ -5,9 +5,9 @@ import type { Change } from '../../core/contracts.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { HttpConfig } from '../../http/config.ts';
 import { type Listener, Listeners, type WantedListener } from '../../platform/listeners.ts';
-import type { BrokerSettings } from '../embedded-broker.ts';
 import type { Gate } from '../gate.ts';
 import { streamListener } from '../listeners.ts';
+import type { BrokerSettings } from '../settings.ts';
 import type { ClientConnection } from './connection.ts';
 import type { MqttServer } from './server.ts';
 

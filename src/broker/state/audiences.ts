@@ -2,8 +2,8 @@ import type { Pending } from '../../core/contracts.ts';
 import type { Message } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { TopicTree, topicNameProblem } from '../../match/topic.ts';
-import type { Session } from './session.ts';
-import { mergeTargets, Subscription, type Target } from './subscription.ts';
+import { SYSTEM_PREFIX } from '../logins/login.ts';
+import { mergeTargets, type Recipient, Subscription, type Target } from './subscription.ts';
 
 const CACHE_BYTES = 4 * 1024 * 1024;
 const ENTRY_BYTES = 400;
@@ -26,12 +26,12 @@ export class ShareGroup {
   next(topic: string): Subscription | undefined {
     return (
       this.#find(topic, ({ backlog }) => backlog.hasRoom) ??
-      this.#find(topic, ({ client }) => !!client) ??
+      this.#find(topic, ({ connected }) => connected) ??
       this.#find(topic, () => true)
     );
   }
 
-  #find(topic: string, suits: (session: Session) => boolean): Subscription | undefined {
+  #find(topic: string, suits: (session: Recipient) => boolean): Subscription | undefined {
     for (let step = 0; step < this.members.length; step++) {
       this.#turn = (this.#turn + 1) % this.members.length;
       const member = this.members[this.#turn] as Subscription;
@@ -60,6 +60,17 @@ export class Audiences {
   readonly #cache = new Map<string, Audience>();
   #cachedBytes = 0;
   #misses = 0;
+  readonly #systemFilterAdded: () => void;
+
+  /** `systemFilterAdded` is called for each filter under `$SYS/`. */
+  constructor(systemFilterAdded: () => void) {
+    this.#systemFilterAdded = systemFilterAdded;
+  }
+
+  /** `share` is a whole `$share/…` filter. */
+  group(share: string): ShareGroup | undefined {
+    return this.#groups.get(share);
+  }
 
   /** Throws a Refusal if nothing may be published to this topic. */
   of(topic: string): Audience {
@@ -69,6 +80,7 @@ export class Audiences {
   add(subscription: Subscription): void {
     const { filter, group: name, options, exact } = subscription;
     this.#changed(subscription);
+    if (filter.startsWith(SYSTEM_PREFIX)) this.#systemFilterAdded();
     if (exact && name === undefined && !this.#sole.has(filter)) {
       this.#sole.set(filter, subscription);
       return;
@@ -96,6 +108,7 @@ export class Audiences {
   tap(filters: readonly string[], tap: Tap): () => void {
     this.forget();
     for (const filter of filters) this.#taps.add(filter, tap);
+    if (filters.some((filter) => filter.startsWith(SYSTEM_PREFIX))) this.#systemFilterAdded();
     return () => {
       this.forget();
       for (const filter of filters) this.#taps.remove(filter, tap);
@@ -131,7 +144,7 @@ export class Audiences {
     const named = this.#sole.get(topic);
     const sole = named?.session.login.maySubscribe(topic) ? named : undefined;
     if (this.#subscribers.empty) return { targets: sole ? [sole] : NOBODY, groups: NOBODY };
-    const targets = new Map<Session, Target>();
+    const targets = new Map<Recipient, Target>();
     if (sole) targets.set(sole.session, sole);
     const groups: ShareGroup[] = [];
     this.#subscribers.forEachMatch(topic, (match) => {

@@ -4,9 +4,10 @@ import { Fifo } from '../../core/fifo.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import type { DurableLog } from '../../store/store.ts';
 import type { Login } from '../logins/login.ts';
-import { DELIVERY_BYTES, type Delivery, UNSAVED } from './delivery.ts';
+import { DELIVERY_BYTES, Delivery, type ReplaySource, UNSAVED } from './delivery.ts';
 import { Grace } from './grace.ts';
 import { InFlight } from './in-flight.ts';
+import { Publication } from './publication.ts';
 import type { SavePace } from './save-pace.ts';
 import type { SendBudget } from './send-budget.ts';
 import { StoredBacklog } from './stored-backlog.ts';
@@ -16,6 +17,10 @@ const EVICT_AT_BYTES = 256 * 1024;
 /** Bounds the messages kept for resending. */
 const IN_FLIGHT_BYTES = 2 * 1024 * 1024;
 const STALLED_AFTER_MS = 1000;
+/** A persistent session keeps its unacknowledged retained messages in memory, even while its client is away. */
+const DURABLE_REPLAY_WINDOW = 256;
+const REPLAY_SLICE_MS = 10;
+const MOST_REASSIGNED_FROM_DISK = 4096;
 
 export type DropCause = 'backlog_full' | 'bad_topic' | 'expired' | 'not_authorized' | 'too_large';
 
@@ -26,7 +31,7 @@ export interface Subscriber {
   readonly writable: boolean;
   readonly login: Login;
   /** False if the packet is larger than the client accepts. */
-  transmit(delivery: Delivery): boolean;
+  transmit(delivery: Delivery, publication: Publication | undefined): boolean;
   /** Nothing is waiting, and there is room to send. */
   caughtUp(): void;
   /** It has fallen too far behind, and must go. */
@@ -39,6 +44,8 @@ export interface BacklogContext {
   limits(): { max_client_buffer: number; max_backlog_size: number };
   hurry(): void;
   dropped(cause: DropCause, count: number): void;
+  /** Offers a shared subscription's message to the members that are left. */
+  reassign(share: string, publication: Publication): void;
 }
 
 /**
@@ -111,7 +118,8 @@ export class Backlog {
     let bytes = 0;
     const count = ({ source, weight }: Delivery): void => {
       bytes += DELIVERY_BYTES;
-      if (typeof source === 'object' && seen.size < seen.add(source.message.payload).size) bytes += weight;
+      if (typeof source === 'string') bytes += weight;
+      else if (source && seen.size < seen.add(source.message.payload).size) bytes += weight;
     };
     for (const delivery of this.inFlight.values()) count(delivery);
     for (let index = 0; index < this.#waiting.length; index++) count(this.#waiting.at(index) as Delivery);
@@ -151,7 +159,7 @@ export class Backlog {
       if (refused && (delivery.qos === 2 || !this.#subscriber)) return safe;
     } else if (!this.#subscriber) return undefined;
 
-    if (this.#empty && this.#maySend(delivery)) this.#send(delivery);
+    if (this.#empty && this.#maySend(delivery)) this.#send(delivery, delivery.publication as Publication);
     else {
       if (this.#subscriber) delivery.keep();
       if (this.#empty && this.inFlight.size === 0) this.#movedAt = performance.now();
@@ -163,6 +171,12 @@ export class Backlog {
     return safe;
   }
 
+  /** The replay takes its place in the order. If the subscriber leaves before it is through, the rest is dropped. */
+  addReplay(replay: ReplaySource): void {
+    if (this.#empty && this.inFlight.size === 0) this.#movedAt = performance.now();
+    this.#waiting.push(Object.assign(new Delivery(undefined, 0, true), { replay }));
+  }
+
   /** The subscriber has finished with this packet id. Call `pump` after a run of these. */
   acknowledge(packetId: number, accepted: boolean): Delivery | undefined {
     const delivery = this.inFlight.take(packetId);
@@ -171,6 +185,7 @@ export class Backlog {
     this.#moved = true;
     this.#discard(delivery);
     delivery.settled?.(accepted);
+    delivery.replay?.settled();
     return delivery;
   }
 
@@ -196,8 +211,9 @@ export class Backlog {
     for (const delivery of this.inFlight.resends) {
       if (!subscriber.writable || this.inFlight.outstanding >= subscriber.window) return;
       this.inFlight.resends.delete(delivery);
-      const forbidden = !delivery.released && !subscriber.login.maySubscribe(delivery.topic);
-      if (!forbidden && subscriber.transmit(delivery)) continue;
+      const { publication } = delivery;
+      const forbidden = publication && !subscriber.login.maySubscribe(publication.message.subject);
+      if (!forbidden && subscriber.transmit(delivery, publication)) continue;
       this.inFlight.take(delivery.packetId);
       this.#drop(delivery, forbidden ? 'not_authorized' : 'too_large');
     }
@@ -211,22 +227,49 @@ export class Backlog {
         else this.#sendLate(delivery, subscriber);
       }
     }
+    let sliceEnd = 0;
     for (let next = this.#waiting.at(0); next; next = this.#waiting.at(0)) {
       if (!this.#maySend(next)) return;
+      if (next.replay) {
+        sliceEnd ||= performance.now() + REPLAY_SLICE_MS;
+        if (!this.#sendReplay(next.replay, sliceEnd)) return;
+        this.#shift();
+      } else this.#sendLate(this.#shift(), subscriber);
       this.#moved = true;
-      this.#sendLate(this.#shift(), subscriber);
     }
     if (this.hasRoom) subscriber.caughtUp();
   }
 
-  /** The session has ended. What it held for a shared subscription goes to the other members. */
-  destroy(): void {
+  /** False if it is not through yet. */
+  #sendReplay(replay: ReplaySource, sliceEnd: number): boolean {
+    for (let delivery = replay.peek(); delivery; delivery = replay.peek()) {
+      if (delivery.qos > 0) {
+        if (this.durable && this.inFlight.size >= DURABLE_REPLAY_WINDOW) return false;
+        delivery.packetId = this.inFlight.nextId();
+      }
+      if (!this.#maySend(delivery)) return false;
+      if (delivery.qos > 0) this.inFlight.lastId = delivery.packetId;
+      replay.sending(delivery);
+      this.#send(delivery, delivery.publication as Publication);
+      this.#moved = true;
+      if (performance.now() < sliceEnd) continue;
+      setImmediate(() => this.pump());
+      return false;
+    }
+    return true;
+  }
+
+  /** The session has ended. If it was in a shared subscription, the oldest of what it held goes to the other members. */
+  destroy(shared: boolean): void {
     this.#subscriber = undefined;
     this.durable = false;
+    const onDisk =
+      shared && this.#stored?.hasUnread ? this.#stored.peek(MOST_REASSIGNED_FROM_DISK, IN_FLIGHT_BYTES) : [];
     this.#stored?.destroy();
-    for (const delivery of [...this.inFlight.values(), ...this.#waiting.drain()]) {
+    for (const delivery of [...this.inFlight.values(), ...onDisk, ...this.#waiting.drain()]) {
       this.#grace.excuse(delivery);
-      if (delivery.reassign && delivery.publication) delivery.reassign(delivery.publication);
+      if (delivery.share && delivery.source instanceof Publication)
+        this.#context.reassign(delivery.share, delivery.source);
     }
   }
 
@@ -246,19 +289,17 @@ export class Backlog {
 
   /** The rules may have been narrowed while it waited. */
   #sendLate(delivery: Delivery, { login }: Subscriber): void {
-    delivery.unpack();
-    if (login.maySubscribe(delivery.topic)) this.#send(delivery);
+    if (login.maySubscribe(delivery.topic)) this.#send(delivery, delivery.publication as Publication);
     else this.#drop(delivery, 'not_authorized');
   }
 
-  #send(delivery: Delivery): void {
-    delivery.unpack();
-    if ((delivery.reassign || delivery.commit) && this.stalled) delivery.keep();
+  #send(delivery: Delivery, publication: Publication): void {
+    if ((delivery.share || delivery.commit) && this.stalled) delivery.keep();
     const { weight } = delivery;
     this.#brake.took(weight);
-    if (delivery.publication?.message.expired) this.#drop(delivery, 'expired');
-    else if (!this.#subscriber?.transmit(delivery)) this.#drop(delivery, 'too_large');
-    else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.reassign !== undefined);
+    if (publication.message.expired) this.#drop(delivery, 'expired');
+    else if (!this.#subscriber?.transmit(delivery, publication)) this.#drop(delivery, 'too_large');
+    else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.share !== undefined);
     this.#context.budget.spend(weight);
   }
 
@@ -271,7 +312,8 @@ export class Backlog {
   #drop(delivery: Delivery, cause: DropCause): void {
     this.#discard(delivery);
     this.#context.dropped(cause, 1);
-    const { settled } = delivery;
+    const { settled, replay } = delivery;
+    replay?.settled();
     // The queue is still inside its call to send.
     if (settled) queueMicrotask(() => settled(false));
   }
@@ -301,9 +343,8 @@ export class Backlog {
 
   /** What an absent client left unacknowledged is read from the log again, as after a restart. */
   #evictInFlight(): void {
-    const sent = [...this.inFlight.values()].filter(({ released }) => !released);
-    const onDisk = ({ sequence, commit, reassign }: Delivery): boolean =>
-      sequence !== UNSAVED && commit?.done !== false && !reassign;
+    const sent = [...this.inFlight.values()].filter(({ released, replay }) => !released && !replay);
+    const onDisk = ({ sequence, commit }: Delivery): boolean => sequence !== UNSAVED && commit?.done !== false;
     if (sent.length === 0 || !sent.every(onDisk)) return;
     for (const { packetId } of sent) this.inFlight.take(packetId);
     this.#stored?.rewind(sent[0] as Delivery, sent.at(-1) as Delivery);

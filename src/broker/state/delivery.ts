@@ -7,9 +7,18 @@ export const UNSAVED = -1;
 /** What a Delivery itself takes. */
 export const DELIVERY_BYTES = 144;
 
+/** Retained messages for one subscription, which are made into deliveries one at a time. */
+export interface ReplaySource {
+  /** The next one to send, or undefined at the end. */
+  peek(): Delivery | undefined;
+  sending(delivery: Delivery): void;
+  /** One that was sent at QoS 1 or 2 has been acknowledged or dropped. */
+  settled(): void;
+}
+
 /** One copy of a message, for one session. */
 export class Delivery implements PublishFlags {
-  /** A retained message stays a record while it waits. Dropped once it can never be sent again. */
+  /** A retained message stays a record except while it is sent. Dropped once it can never be sent again. */
   source: Publication | string | undefined;
   readonly qos: QoS;
   readonly retain: boolean;
@@ -30,8 +39,10 @@ export class Delivery implements PublishFlags {
   since = 0;
   /** QoS 2: the subscriber has it, and only the handshake is left. */
   released = false;
-  /** A shared subscription's way to offer it to another member. */
-  reassign: ((publication: Publication) => void) | undefined;
+  /** The `$share/…` filter whose other members may be offered it instead. */
+  share: string | undefined;
+  /** The replay that it is part of. Among those that wait, it holds the place of that whole replay. */
+  replay: ReplaySource | undefined;
   /** A queue's delivery, which the queue itself sends again if it must. */
   settled: ((accepted: boolean) => void) | undefined;
 
@@ -40,8 +51,7 @@ export class Delivery implements PublishFlags {
     this.qos = qos;
     this.retain = retain;
     this.identifiers = identifiers;
-    // The record is in memory anyway.
-    this.weight = typeof source === 'object' ? source.weight : DELIVERY_BYTES;
+    this.weight = typeof source === 'object' ? source.weight : (source?.length ?? 0);
   }
 
   get publication(): Publication | undefined {
@@ -55,12 +65,5 @@ export class Delivery implements PublishFlags {
   /** It is about to wait. */
   keep(): void {
     if (typeof this.source === 'object') this.source.keep();
-  }
-
-  /** It is about to be sent. */
-  unpack(): void {
-    if (typeof this.source !== 'string') return;
-    this.source = this.publication as Publication;
-    this.weight = this.source.weight;
   }
 }

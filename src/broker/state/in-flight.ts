@@ -34,9 +34,14 @@ export class InFlight {
 
   /** It may have come into use by the time that a delivery which has had to wait is sent. */
   takeId(): number {
-    do this.lastId = idAfter(this.lastId, 1);
-    while (this.has(this.lastId));
+    this.lastId = this.nextId();
     return this.lastId;
+  }
+
+  nextId(): number {
+    let packetId = idAfter(this.lastId, 1);
+    while (this.has(packetId)) packetId = idAfter(packetId, 1);
+    return packetId;
   }
 
   has(packetId: number): boolean {

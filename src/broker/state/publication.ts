@@ -1,5 +1,10 @@
 import type { Message } from '../../core/message.ts';
-import { type EncodedPacket, type PublishFlags, publishFrame } from '../../protocol/mqtt/encoded-packet.ts';
+import {
+  type EncodedPacket,
+  type PublishFlags,
+  publishFrame,
+  type TopicAlias,
+} from '../../protocol/mqtt/encoded-packet.ts';
 import { areReadable, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
@@ -61,6 +66,10 @@ export class Publication {
     const variant = flags.qos * 2 + (version5 ? 1 : 0);
     frames[variant] ??= publishFrame(this.message, properties, flags);
     return frames[variant];
+  }
+
+  aliasedFrame(flags: PublishFlags, alias: TopicAlias): EncodedPacket {
+    return publishFrame(this.message, this.properties, flags, alias);
   }
 
   /** Call it before any wait beyond this turn of the event loop. */

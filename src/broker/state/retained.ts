@@ -20,7 +20,12 @@ export interface Retained {
   expiresAt: number | undefined;
   /** The store is known to hold this content. */
   flushed: boolean;
+  /** The value of `changes` when it was last set. */
+  change: number;
 }
+
+/** The message has been delivered, and is not retained. */
+export class RetainedLimit extends Refusal {}
 
 const weightOf = (topic: string, record: string): number => OVERHEAD_BYTES + topic.length + record.length;
 
@@ -34,6 +39,8 @@ function sameContent({ record, qos, expiresAt }: Retained, message: Message, pro
 /** The last retained message of each topic: all in memory, and in the store by the rules of its QoS. */
 export class RetainedMessages {
   bytes = 0;
+  /** How many times any topic has been set. */
+  changes = 0;
   /** Stored topics that were removed at the start, since subscribers would hang up on them. */
   readonly discarded: string[] = [];
   readonly #store: Store;
@@ -80,13 +87,17 @@ export class RetainedMessages {
     return this.#write(topic);
   }
 
-  matching(filter: string): Retained[] {
-    return this.#index.matching(filter).filter((entry) => !this.#dropIfExpired(entry));
+  *matching(filter: string): Generator<Retained> {
+    for (const entry of this.#index.matching(filter)) if (!this.#dropIfExpired(entry)) yield entry;
+  }
+
+  hasMatch(filter: string): boolean {
+    return this.count > 0 && !this.matching(filter).next().done;
   }
 
   /** Those that match any of the filters, oldest first. Each is decoded only when its turn comes. */
   *messages(filters: readonly string[]): Generator<Message> {
-    const entries = new Set(filters.flatMap((filter) => this.matching(filter)));
+    const entries = new Set(filters.flatMap((filter) => [...this.matching(filter)]));
     const dated = [...entries].map(({ record }) => {
       const { sequence, receivedAt } = Publication.decode(record).publication.message;
       return { record, sequence, receivedAt };
@@ -119,18 +130,22 @@ export class RetainedMessages {
     };
     if (overflows()) this.#sweep();
     if (!overflows()) return;
-    throw new Refusal('quota', `retaining ${topic} would pass ${this.#maxBytes()} bytes (broker.max_retained_size)`);
+    throw new RetainedLimit(
+      'quota',
+      `retaining ${topic} would pass ${this.#maxBytes()} bytes (broker.max_retained_size)`,
+    );
   }
 
   #remember({ subject: topic, qos = 0, expiresAt }: Message, record: string): Retained {
     let entry = this.#index.get(topic);
     if (!entry) {
-      entry = { topic, record: '', qos, expiresAt, flushed: false };
+      entry = { topic, record: '', qos, expiresAt, flushed: false, change: 0 };
       this.#index.add(entry);
       this.bytes += weightOf(topic, '');
     }
     this.bytes += record.length - entry.record.length;
     entry.record = record;
+    entry.change = ++this.changes;
     entry.qos = qos;
     entry.expiresAt = expiresAt;
     return entry;

@@ -11,13 +11,13 @@ export interface SessionRecord {
 }
 
 /** `received` is a QoS 2 PUBLISH from the client that awaits its PUBREL; `released` is a PUBREL sent to it. */
-export type Step = 'received' | 'released';
+export type HandshakeStep = 'received' | 'released';
 
 /** How persistent sessions lie in the store. Each subscription and handshake is a record, so a change is one write. */
 export class SessionRecords {
   readonly sessions: Table<SessionRecord>;
-  readonly subscriptions: Table<SubscriptionOptions & { client: string }>;
-  readonly handshakes: Table<{ client: string; step: Step; packetId: number }>;
+  readonly subscriptions: Table<SubscriptionOptions & { client: string; owesRetained?: true | undefined }>;
+  readonly handshakes: Table<{ client: string; step: HandshakeStep; packetId: number }>;
   readonly #store: Store;
 
   constructor(store: Store) {
@@ -31,19 +31,20 @@ export class SessionRecords {
     return this.#store.log(`broker-backlog/${createHash('sha256').update(client).digest('base64url')}`);
   }
 
-  putSubscription(client: string, options: SubscriptionOptions): Promise<void> {
-    return this.subscriptions.put(JSON.stringify([client, options.topic]), { client, ...options });
+  putSubscription(client: string, options: SubscriptionOptions, owesRetained = false): Promise<void> {
+    const record = { client, ...options, owesRetained: owesRetained || undefined };
+    return this.subscriptions.put(JSON.stringify([client, options.topic]), record);
   }
 
   removeSubscription(client: string, filter: string): Promise<void> {
     return this.subscriptions.remove(JSON.stringify([client, filter]));
   }
 
-  putHandshake(client: string, step: Step, packetId: number): Promise<void> {
+  putHandshake(client: string, step: HandshakeStep, packetId: number): Promise<void> {
     return this.handshakes.put(JSON.stringify([client, step, packetId]), { client, step, packetId });
   }
 
-  removeHandshake(client: string, step: Step, packetId: number): Promise<void> {
+  removeHandshake(client: string, step: HandshakeStep, packetId: number): Promise<void> {
     return this.handshakes.remove(JSON.stringify([client, step, packetId]));
   }
 }

@@ -1,13 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Pending } from '../../core/contracts.ts';
-import type { Refusal } from '../../core/refusal.ts';
+import type { StoreFullError } from '../../core/errors.ts';
+import type { Message } from '../../core/message.ts';
+import { Refusal } from '../../core/refusal.ts';
 import type { AccessRules } from '../logins/access.ts';
 import type { Login } from '../logins/login.ts';
 import type { Audiences } from './audiences.ts';
 import { Backlog, type BacklogContext, type DropCause, type Subscriber } from './backlog.ts';
 import { Delivery } from './delivery.ts';
-import type { SessionRecord, SessionRecords, Step } from './session-records.ts';
-import type { Subscription } from './subscription.ts';
+import type { RetainedMessages } from './retained.ts';
+import { RetainedReplay } from './retained-replay.ts';
+import type { HandshakeStep, SessionRecord, SessionRecords } from './session-records.ts';
+import type { Recipient, Subscription } from './subscription.ts';
+import { WithheldMessages, type WithheldPool } from './withheld.ts';
 
 export interface SessionClient extends Subscriber {
   /** Resolves once the connection has let go of the session. */
@@ -17,6 +22,8 @@ export interface SessionClient extends Subscriber {
 export interface SessionContext extends Omit<BacklogContext, 'dropped'> {
   readonly audiences: Audiences;
   readonly access: AccessRules;
+  readonly retained: RetainedMessages;
+  readonly withheldPool: WithheldPool;
   readonly records: SessionRecords;
   /** What all sessions and their subscriptions take. */
   readonly memory: { bytes: number };
@@ -32,11 +39,13 @@ export interface Receipt {
 
 const DELIVERED: Receipt = { delivered: undefined, saved: false };
 
+export const RECEIPT_BYTES = 40;
+
 /** Roughly what an empty session takes. */
 export const sessionBytes = (id: string): number => 3500 + 2 * id.length;
 
 /** What the broker keeps for one client id. */
-export class Session {
+export class Session implements Recipient {
   readonly id: string;
   readonly user: string | undefined;
   /** What it may read, whether or not its client is connected. */
@@ -45,6 +54,7 @@ export class Session {
   readonly subscriptions = new Map<string, Subscription>();
   readonly receipts = new Map<number, Receipt>();
   client: SessionClient | undefined;
+  withheld: WithheldMessages | undefined;
   expirySeconds = 0;
   /** On the steady clock, while the client is away. */
   expiresAt: number | undefined;
@@ -66,6 +76,10 @@ export class Session {
     context.memory.bytes += sessionBytes(id);
   }
 
+  get connected(): boolean {
+    return this.client !== undefined;
+  }
+
   get persistent(): boolean {
     return this.expirySeconds > 0;
   }
@@ -77,9 +91,9 @@ export class Session {
     this.#openBacklog();
   }
 
-  restoreHandshake(step: Step, packetId: number): void {
+  restoreHandshake(step: HandshakeStep, packetId: number): void {
     if (step === 'received') {
-      this.receipts.set(packetId, { delivered: undefined, saved: true });
+      this.#setReceipt(packetId, { delivered: undefined, saved: true });
       return;
     }
     const delivery = Object.assign(new Delivery(undefined, 2, false), { packetId, released: true });
@@ -128,21 +142,66 @@ export class Session {
     return [...this.subscriptions.values()].some(({ isQueue, filter }) => isQueue && !login.maySubscribe(filter));
   }
 
-  /** In memory only, until `saveSubscriptions`. */
-  subscribe(subscription: Subscription): void {
-    if (this.holds(subscription)) return;
+  /** In memory only, until `saveSubscriptions`. Returns the one that it now holds, which may be an equal, earlier one. */
+  subscribe(subscription: Subscription): Subscription {
+    if (this.holds(subscription)) return this.subscriptions.get(subscription.options.topic) as Subscription;
     this.#forget(subscription.options.topic);
     this.subscriptions.set(subscription.options.topic, subscription);
     this.#context.memory.bytes += subscription.bytes;
     if (!subscription.isQueue) this.#context.audiences.add(subscription);
+    return subscription;
+  }
+
+  /** Sends the retained messages that match, in place of any that the subscription is still owed. */
+  replayRetained(subscription: Subscription): void {
+    const { retained, records } = this.#context;
+    const finished = (): void => {
+      subscription.replay = undefined;
+      if (subscription.savedAsOwed) void records.putSubscription(this.id, subscription.options);
+      subscription.savedAsOwed = false;
+    };
+    subscription.replay?.cancel();
+    if (!retained.hasMatch(subscription.filter)) {
+      finished();
+      return;
+    }
+    subscription.replay = new RetainedReplay(retained, subscription, {
+      mayRead: (topic) => this.login.maySubscribe(topic),
+      // After a crash a PUBREL frees this packet id at the client, and the message comes again under another.
+      sent: ({ qos, packetId }) => {
+        if (qos === 2 && this.stored) void records.putHandshake(this.id, 'released', packetId);
+      },
+      finished,
+    });
+    this.backlog.addReplay(subscription.replay);
+  }
+
+  /** The client is back, and gets the retained messages afresh where it left before it had them all. */
+  resumeReplays(): void {
+    for (const subscription of this.subscriptions.values()) {
+      const { replay, savedAsOwed } = subscription;
+      if (replay ? !replay.allSent : savedAsOwed) this.replayRetained(subscription);
+    }
+  }
+
+  /** Keeps a message that found a store full unacknowledged, until there is room. */
+  withhold(packetId: number, message: Message, error: StoreFullError, acknowledge: () => boolean): void {
+    this.withheld ??= new WithheldMessages(this.#context.withheldPool, () => {
+      const detail = 'there is room again for its messages, which it sends on reconnecting';
+      void this.client?.yieldSession(new Refusal('resend_needed', detail));
+    });
+    this.withheld.add(packetId, message, error, acknowledge);
   }
 
   /** Those that cannot be stored are taken back. */
   async saveSubscriptions(filters: readonly string[]): Promise<void> {
     const unsaved = filters.flatMap((filter) => this.subscriptions.get(filter) ?? []).filter(({ saved }) => !saved);
     if (unsaved.length === 0) return;
-    for (const subscription of unsaved) subscription.saved = true;
-    const writes = unsaved.map(({ options }) => this.#context.records.putSubscription(this.id, options));
+    const writes = unsaved.map((subscription) => {
+      subscription.saved = true;
+      subscription.savedAsOwed = subscription.replay !== undefined && subscription.qos > 0;
+      return this.#context.records.putSubscription(this.id, subscription.options, subscription.savedAsOwed);
+    });
     try {
       await this.#hurried(Promise.all([this.save(), ...writes]));
     } catch (error) {
@@ -159,12 +218,12 @@ export class Session {
   /** The packet id is stored only along with its message: one that went to streams alone leaves no trace on flash. */
   received(packetId: number, delivered: Pending): Pending {
     if (!delivered) {
-      this.receipts.set(packetId, DELIVERED);
+      this.#setReceipt(packetId, DELIVERED);
       return undefined;
     }
     const saved = this.persistent;
     const receipt = { saved, delivered: saved ? this.#markReceived(packetId, delivered) : delivered };
-    this.receipts.set(packetId, receipt);
+    this.#setReceipt(packetId, receipt);
     receipt.delivered.catch(() => {
       if (this.receipts.get(packetId) === receipt) void this.forgetReceipt(packetId);
     });
@@ -173,7 +232,7 @@ export class Session {
 
   forgetReceipt(packetId: number): Pending {
     const saved = this.receipts.get(packetId)?.saved;
-    this.receipts.delete(packetId);
+    if (this.receipts.delete(packetId)) this.#context.memory.bytes -= RECEIPT_BYTES;
     return saved ? this.#hurried(this.#context.records.removeHandshake(this.id, 'received', packetId)) : undefined;
   }
 
@@ -192,14 +251,16 @@ export class Session {
   /** Removes every trace of it. */
   destroy(): void {
     const { records } = this.#context;
+    const shared = [...this.subscriptions.values()].some(({ group }) => group !== undefined);
     clearTimeout(this.expiryTimer);
+    this.withheld?.discard();
     this.#context.memory.bytes -= sessionBytes(this.id);
     for (const filter of this.subscriptions.keys()) void this.unsubscribe(filter);
     for (const packetId of this.receipts.keys()) void this.forgetReceipt(packetId);
     for (const { released, packetId } of this.backlog.inFlight.values()) {
       if (released && this.stored) void records.removeHandshake(this.id, 'released', packetId);
     }
-    this.backlog.destroy();
+    this.backlog.destroy(shared);
     if (this.stored) void records.sessions.remove(this.id);
     this.stored = false;
   }
@@ -212,6 +273,11 @@ export class Session {
     if (mark() === delivered) return delivered;
     void records.removeHandshake(this.id, 'received', packetId);
     return delivered.then(() => (this.stored && this.receipts.has(packetId) ? mark() : undefined));
+  }
+
+  #setReceipt(packetId: number, receipt: Receipt): void {
+    if (!this.receipts.has(packetId)) this.#context.memory.bytes += RECEIPT_BYTES;
+    this.receipts.set(packetId, receipt);
   }
 
   #openBacklog(): void {
@@ -229,6 +295,7 @@ export class Session {
     const subscription = this.subscriptions.get(filter);
     if (!subscription) return false;
     this.subscriptions.delete(filter);
+    subscription.replay?.cancel();
     this.#context.memory.bytes -= subscription.bytes;
     if (!subscription.isQueue) this.#context.audiences.remove(subscription);
     return true;

@@ -9,6 +9,8 @@ const RECORD_ABSENCE_AFTER_MS = 3_600_000;
 
 /** Every session by client id, and its life from first connection to expiry. */
 export class Sessions {
+  /** Clients that are connected now, the most that ever were, and how many have come in all. */
+  readonly clients = { connected: 0, most: 0, admitted: 0 };
   readonly #context: SessionContext;
   readonly #ended: (clientId: string) => void;
   readonly #byId = new Map<string, Session>();
@@ -47,11 +49,15 @@ export class Sessions {
     session.expiresAt = undefined;
     session.client = client;
     session.backlog.attach(client);
+    session.resumeReplays();
+    this.clients.admitted++;
+    this.clients.most = Math.max(this.clients.most, ++this.clients.connected);
   }
 
   /** A DISCONNECT may have changed the expiry. */
   detach(session: Session, expirySeconds: number): void {
     session.client = undefined;
+    this.clients.connected--;
     if (expirySeconds === 0 || !session.persistent) {
       this.end(session);
       return;
@@ -113,10 +119,12 @@ export class Sessions {
       this.#stored.add(session);
       this.#expireAt(session, record.expiresAt ?? steadyNow() + record.expirySeconds * 1000);
     }
-    for (const { client, ...options } of records.subscriptions.values()) {
+    for (const { client, owesRetained = false, ...options } of records.subscriptions.values()) {
       const session = this.#byId.get(client);
       if (session && !topicFilterProblem(options.topic))
-        session.subscribe(Object.assign(new Subscription(session, options), { saved: true }));
+        session.subscribe(
+          Object.assign(new Subscription(session, options), { saved: true, savedAsOwed: owesRetained }),
+        );
       else void records.removeSubscription(client, options.topic);
     }
     for (const { client, step, packetId } of records.handshakes.values()) {

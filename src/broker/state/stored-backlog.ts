@@ -14,12 +14,14 @@ interface Note {
   qos: QoS;
   retain?: true | undefined;
   identifiers?: readonly number[] | undefined;
+  share?: string | undefined;
 }
 
 function deliveryOf({ sequence, record }: LogEntry): Delivery {
   const { publication, note } = Publication.decode<Note>(record);
   const delivery = new Delivery(publication, note.qos, note.retain ?? false, note.identifiers);
   delivery.packetId = note.id;
+  delivery.share = note.share;
   delivery.sequence = sequence;
   delivery.storedBytes = record.length;
   return delivery;
@@ -68,8 +70,8 @@ export class StoredBacklog {
 
   /** A write that is refused at once leaves the delivery unsaved. */
   save(delivery: Delivery): Promise<void> {
-    const { packetId, qos, retain, identifiers } = delivery;
-    const note: Note = { id: packetId, qos, retain: retain || undefined, identifiers };
+    const { packetId, qos, retain, identifiers, share } = delivery;
+    const note: Note = { id: packetId, qos, retain: retain || undefined, identifiers, share };
     const record = (delivery.publication as Publication).encode(note);
     const sequence = this.#log.end;
     const promise = this.#log.append(record);
@@ -108,8 +110,8 @@ export class StoredBacklog {
   }
 
   /** The first unread deliveries. They stay unread until marked. */
-  peek(count: number): Delivery[] {
-    const deliveries = this.#unread(count, READ_BYTES).map(deliveryOf);
+  peek(count: number, maxBytes = READ_BYTES): Delivery[] {
+    const deliveries = this.#unread(count, maxBytes).map(deliveryOf);
     for (const delivery of deliveries) delivery.dup = delivery.sequence < this.#earlierEnd;
     return deliveries;
   }

@@ -1,33 +1,34 @@
 import type { QoS } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { topicFilterProblem } from '../../match/topic.ts';
+import { type RequestedFilter, SHARE_PREFIX } from '../../protocol/mqtt/requests.ts';
+import type { Login } from '../logins/login.ts';
 import { QUEUE_PREFIX } from '../queue-hook.ts';
-import type { Session } from './session.ts';
+import type { Backlog } from './backlog.ts';
+import type { RetainedReplay } from './retained-replay.ts';
 
-const SHARE_PREFIX = '$share/';
-/** The most that aedes takes. */
 const MAX_LEVELS = 100;
 /** Roughly what a subscription takes, and what each level of a wildcard adds to the tree of filters. */
 const OVERHEAD_BYTES = 300;
 const LEVEL_BYTES = 160;
 
-/** In the words of mqtt-packet and aedes. This is what is stored. */
-export interface SubscriptionOptions {
-  /** The filter as the client wrote it. */
-  readonly topic: string;
-  readonly qos: QoS;
-  /** No Local, Retain As Published and Retain Handling. */
-  readonly nl?: boolean | undefined;
-  readonly rap?: boolean | undefined;
-  readonly rh?: number | undefined;
+/** This is what is stored. */
+export interface SubscriptionOptions extends RequestedFilter {
   readonly subscriptionIdentifier?: number | undefined;
   /** Kept only for a queue. */
   readonly userProperties?: Readonly<Record<string, string>> | undefined;
 }
 
+/** A session, as those who deliver to it see it. */
+export interface Recipient {
+  readonly backlog: Backlog;
+  readonly login: Login;
+  readonly connected: boolean;
+}
+
 /** How one session receives a topic. */
 export interface Target {
-  readonly session: Session;
+  readonly session: Recipient;
   readonly qos: QoS;
   readonly keepsRetainFlag: boolean;
   readonly identifiers: readonly number[] | undefined;
@@ -53,7 +54,7 @@ export function parseFilter(written: string): { filter: string; group: string | 
 }
 
 export class Subscription implements Target {
-  readonly session: Session;
+  readonly session: Recipient;
   readonly options: SubscriptionOptions;
   readonly filter: string;
   readonly group: string | undefined;
@@ -63,8 +64,12 @@ export class Subscription implements Target {
   readonly own: Target | undefined;
   /** Whether it is in the store, or on its way there. */
   saved = false;
+  /** Its retained messages, until the client has them all. */
+  replay: RetainedReplay | undefined;
+  /** Its record says that they are owed, so that a restart sends them. */
+  savedAsOwed = false;
 
-  constructor(session: Session, options: SubscriptionOptions) {
+  constructor(session: Recipient, options: SubscriptionOptions) {
     const { topic, qos, nl, rap, subscriptionIdentifier } = options;
     const { filter, group } = parseFilter(topic);
     this.session = session;

@@ -33,20 +33,25 @@ export class TopicIndex<Entry extends { readonly topic: string }> {
     if (this.#byTopic.delete(topic) && ++this.#deleted > MOST_UNSORTED + this.size / 4) this.#sort();
   }
 
-  matching(filter: string): Entry[] {
+  /** It may be read slowly, while entries come and go. Those added after its first step are left out. */
+  *matching(filter: string): Generator<Entry> {
     const wildcard = filter.search(/[+#]/);
-    if (wildcard < 0) return [this.get(filter) ?? []].flat() as Entry[];
+    if (wildcard < 0) {
+      const entry = this.get(filter);
+      if (entry) yield entry;
+      return;
+    }
     if (this.#unsorted.length > MOST_UNSORTED) this.#sort();
+    const [sorted, unsorted, unsortedCount] = [this.#sorted, this.#unsorted, this.#unsorted.length];
     const prefix = filter.slice(0, Math.max(0, wildcard - 1));
-    const start = firstPassing(this.#sorted.length, (index) => (this.#sorted[index] as Entry).topic >= prefix);
-    let end = start;
-    while (this.#sorted[end]?.topic.startsWith(prefix)) end++;
-    const candidates = this.#sorted.slice(start, end).concat(this.#unsorted);
-    return candidates.filter((entry) => matchesTopic(filter, entry.topic) && this.#holds(entry));
+    const matches = (entry: Entry): boolean => matchesTopic(filter, entry.topic) && this.#holds(entry);
+    let at = firstPassing(sorted.length, (index) => (sorted[index] as Entry).topic >= prefix);
+    for (let entry = sorted[at]; entry?.topic.startsWith(prefix); entry = sorted[++at]) if (matches(entry)) yield entry;
+    for (at = 0; at < unsortedCount; at++) if (matches(unsorted[at] as Entry)) yield unsorted[at] as Entry;
   }
 
   #holds(entry: Entry): boolean {
-    return this.#deleted === 0 || this.get(entry.topic) === entry;
+    return this.get(entry.topic) === entry;
   }
 
   #sort(): void {

@@ -1,12 +1,13 @@
 import { steadyNow } from '../../core/clock.ts';
 import type { Message, QoS } from '../../core/message.ts';
 import { PUBLISH } from './packet-types.ts';
-import { MESSAGE_EXPIRY, SUBSCRIPTION_IDENTIFIER } from './properties.ts';
+import { MESSAGE_EXPIRY, SUBSCRIPTION_IDENTIFIER, TOPIC_ALIAS } from './properties.ts';
 import { varintSize, writeVarint } from './varint.ts';
 
 /** A larger payload is written from where it lies, so that its subscribers share one copy. */
 const LARGEST_COPIED_PAYLOAD = 2048;
 const EXPIRY_BYTES = 5;
+export const ALIAS_BYTES = 3;
 
 /** An encoded packet that any number of connections may send, each with its own packet id. */
 export interface EncodedPacket {
@@ -24,6 +25,12 @@ export interface PublishFlags {
   readonly identifiers: readonly number[] | undefined;
 }
 
+export interface TopicAlias {
+  readonly number: number;
+  /** The receiver has been told its topic, so that is left out. */
+  readonly known: boolean;
+}
+
 export function rawFrame(head: Buffer): EncodedPacket {
   return { head, idOffset: 0, payload: undefined, size: head.length };
 }
@@ -33,10 +40,13 @@ export function publishFrame(
   message: Pick<Message, 'subject' | 'payload' | 'expiresAt'>,
   properties: Buffer | undefined,
   flags: PublishFlags,
+  alias?: TopicAlias,
 ): EncodedPacket {
-  const { subject, payload, expiresAt } = message;
+  const { payload, expiresAt } = message;
+  const subject = alias?.known ? '' : message.subject;
   const { qos, retain, dup, identifiers = [] } = flags;
   let propertyBytes = (properties?.length ?? 0) + (expiresAt === undefined ? 0 : EXPIRY_BYTES);
+  if (alias) propertyBytes += ALIAS_BYTES;
   for (const identifier of identifiers) propertyBytes += 1 + varintSize(identifier);
   const topicBytes = Buffer.byteLength(subject);
   const length =
@@ -56,6 +66,10 @@ export function publishFrame(
     if (expiresAt !== undefined) {
       head[at] = MESSAGE_EXPIRY;
       at = head.writeUInt32BE(Math.min(Math.max(1, Math.ceil((expiresAt - steadyNow()) / 1000)), 2 ** 32 - 1), at + 1);
+    }
+    if (alias) {
+      head[at] = TOPIC_ALIAS;
+      at = head.writeUInt16BE(alias.number, at + 1);
     }
     for (const identifier of identifiers) {
       head[at] = SUBSCRIPTION_IDENTIFIER;

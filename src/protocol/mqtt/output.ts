@@ -31,6 +31,11 @@ function flushAll(): void {
   for (const output of outputs) output.flushDue();
 }
 
+export interface PacketTotals {
+  packets: number;
+  bytes: number;
+}
+
 /** What one connection has to send. It leaves in one write for each turn of the event loop. */
 export class Output {
   /** Waiting here, apart from what the socket holds. */
@@ -38,6 +43,7 @@ export class Output {
   queuedBytes = 0;
   readonly #stream: Duplex;
   readonly #written: () => void;
+  readonly #totals: PacketTotals;
   /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
   #pieces: (EncodedPacket | number)[] = [];
   #copiedBytes = 0;
@@ -47,7 +53,8 @@ export class Output {
   #queued: Buffer[] | undefined;
 
   /** `drained` is called when a socket that could not take a write has caught up. */
-  constructor(stream: Duplex, drained: () => void) {
+  constructor(stream: Duplex, drained: () => void, totals: PacketTotals = { packets: 0, bytes: 0 }) {
+    this.#totals = totals;
     this.#stream = stream;
     this.#written = (): void => {
       this.#queued = undefined;
@@ -117,6 +124,7 @@ export class Output {
   }
 
   #added(bytes: number, copiedBytes: number): void {
+    this.#totals.packets++;
     this.bytes += bytes;
     this.#copiedBytes += copiedBytes;
     if (this.full) this.flush();
@@ -126,6 +134,7 @@ export class Output {
   #write(): void {
     const { bytes } = this;
     if (bytes === 0) return;
+    this.#totals.bytes += bytes;
     const stream = this.#stream;
     const descriptor = idleDescriptor(stream);
     const target = descriptor >= 0 && this.#copiedBytes <= SLAB_BYTES ? slab : Buffer.allocUnsafe(this.#copiedBytes);

@@ -1,8 +1,7 @@
-import { isUtf8 } from 'node:buffer';
 import { Refusal } from '../../core/refusal.ts';
 import { mqttTextProblem, topicNameProblem } from '../../match/topic.ts';
+import { FieldReader, malformed, readText } from './field-reader.ts';
 import { type MqttProperties, setOwn } from './message.ts';
-import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 // The properties of a PUBLISH, MQTT 5 section 3.3.2.3.
 const PAYLOAD_FORMAT = 0x01;
@@ -11,22 +10,12 @@ const CONTENT_TYPE = 0x03;
 const RESPONSE_TOPIC = 0x08;
 const CORRELATION_DATA = 0x09;
 export const SUBSCRIPTION_IDENTIFIER = 0x0b;
-const TOPIC_ALIAS = 0x23;
-const USER_PROPERTY = 0x26;
+export const TOPIC_ALIAS = 0x23;
+export const USER_PROPERTY = 0x26;
 
 const MAX_USER_PROPERTIES = 1000;
 const LONGEST_FIELD = 65_535;
 export const NO_PROPERTIES: Buffer = Buffer.alloc(0);
-
-export function malformed(detail: string): Refusal {
-  return new Refusal('malformed_packet', detail);
-}
-
-export function readText(buffer: Buffer, start: number, end: number): string {
-  const text = buffer.toString('utf8', start, end);
-  if (text.includes('\uFFFD') && !isUtf8(buffer.subarray(start, end))) throw malformed('a string is not UTF-8');
-  return text;
-}
 
 /** A will's properties reach here unchecked, and the parser gives a list for a repeated one. */
 function checkedText(text: unknown): string {
@@ -47,17 +36,19 @@ export class PublishProperties {
   readonly values: MqttProperties = {};
   readonly forwarded: Buffer;
   readonly #block: Buffer;
-  #at = 0;
+  readonly #fields: FieldReader;
   #latin1: string | undefined;
 
   constructor(block: Buffer) {
+    const fields = new FieldReader(block);
     this.#block = block;
+    this.#fields = fields;
     let forwarded = block;
     let seen = 0;
     let userProperties = 0;
-    while (this.#at < block.length) {
-      const start = this.#at;
-      const id = block[this.#at++] as number;
+    while (!fields.done) {
+      const start = fields.at;
+      const id = block[fields.at++] as number;
       this.#read(id);
       if (id === USER_PROPERTY) userProperties++;
       else if (seen & (1 << (id % 31)) && id !== SUBSCRIPTION_IDENTIFIER)
@@ -67,7 +58,7 @@ export class PublishProperties {
         throw new Refusal('quota', `over ${MAX_USER_PROPERTIES} user properties`);
       if (id !== MESSAGE_EXPIRY && id !== TOPIC_ALIAS && id !== SUBSCRIPTION_IDENTIFIER) continue;
       const kept = start - (block.length - forwarded.length);
-      if (this.#at < block.length) forwarded = Buffer.concat([forwarded.subarray(0, kept), block.subarray(this.#at)]);
+      if (!fields.done) forwarded = Buffer.concat([forwarded.subarray(0, kept), block.subarray(fields.at)]);
       else forwarded = kept === 0 ? NO_PROPERTIES : forwarded.subarray(0, kept);
     }
     this.forwarded = forwarded;
@@ -75,54 +66,37 @@ export class PublishProperties {
 
   #read(id: number): void {
     const { values } = this;
+    const fields = this.#fields;
     if (id === USER_PROPERTY) {
       values.userProperties ??= {};
       setOwn(values.userProperties, this.#text(), this.#text());
     } else if (id === PAYLOAD_FORMAT) values.payloadFormatIndicator = this.#flag();
-    else if (id === MESSAGE_EXPIRY) values.messageExpiryInterval = this.#number(4);
-    else if (id === TOPIC_ALIAS) values.topicAlias = this.#number(2);
-    else if (id === SUBSCRIPTION_IDENTIFIER) values.subscriptionIdentifier = this.#varint();
+    else if (id === MESSAGE_EXPIRY) values.messageExpiryInterval = fields.number(4);
+    else if (id === TOPIC_ALIAS) values.topicAlias = fields.number(2);
+    else if (id === SUBSCRIPTION_IDENTIFIER) values.subscriptionIdentifier = fields.varint();
     else if (id === CONTENT_TYPE) values.contentType = this.#text();
-    else if (id === CORRELATION_DATA)
-      values.correlationData = this.#block.subarray(this.#skip(this.#number(2)), this.#at);
+    else if (id === CORRELATION_DATA) values.correlationData = this.#block.subarray(fields.skipSized(), fields.at);
     else if (id === RESPONSE_TOPIC) {
       values.responseTopic = checkedResponseTopic(this.#text());
     } else throw malformed(`property ${id} does not belong in a PUBLISH`);
   }
 
-  /** Returns where the skipped bytes start. */
-  #skip(bytes: number): number {
-    this.#at += bytes;
-    if (this.#at > this.#block.length) throw malformed('a property is cut short');
-    return this.#at - bytes;
-  }
-
-  #number(bytes: number): number {
-    return this.#block.readUIntBE(this.#skip(bytes), bytes);
-  }
-
   #flag(): boolean {
-    const value = this.#number(1);
+    const value = this.#fields.number(1);
     if (value > 1) throw new Refusal('protocol_error', 'the payload format must be 0 or 1');
     return value === 1;
   }
 
-  #varint(): number {
-    const value = readVarint(this.#block, this.#at, this.#block.length);
-    if (value === INCOMPLETE) throw malformed('a property is cut short');
-    this.#skip(varintSize(value));
-    return value;
-  }
-
   #text(): string {
-    const start = this.#skip(this.#number(2));
+    const start = this.#fields.skipSized();
+    const end = this.#fields.at;
     // One decoding serves every ASCII string of the block.
     this.#latin1 ??= this.#block.toString('latin1');
-    for (let at = start; at < this.#at; at++) {
+    for (let at = start; at < end; at++) {
       const byte = this.#block[at] as number;
-      if (byte < 0x20 || byte > 0x7e) return checkedText(readText(this.#block, start, this.#at));
+      if (byte < 0x20 || byte > 0x7e) return checkedText(readText(this.#block, start, end));
     }
-    return this.#latin1.slice(start, this.#at);
+    return this.#latin1.slice(start, end);
   }
 }
 

@@ -1,6 +1,6 @@
 import type { QoS } from '../../core/message.ts';
+import { malformed, readText } from './field-reader.ts';
 import { ownBytes } from './packet-reader.ts';
-import { malformed, readText } from './properties.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 export interface PublishPacket {

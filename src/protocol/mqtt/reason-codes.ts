@@ -28,6 +28,7 @@ const REASON_CODES: Record<RefusalCause, number> = {
   slow_client: 0x97,
   too_many_connections: 0x97,
   removed: 0x98,
+  resend_needed: 0x98,
   too_many_logins: 0x9f,
 };
 
