@@ -7,9 +7,10 @@ import type { RedriveResult } from '../core/redrive-result.ts';
 import { ignore } from '../core/waiting.ts';
 import type { PartStatus, PipelineControl } from '../features/pipeline-control.ts';
 import type { Endpoint } from '../http/endpoint.ts';
+import type { StrandedBacklog } from '../pipeline/destinations.ts';
 import { explain, type RouteExplanation } from '../pipeline/explain.ts';
 import type { RouteConfig, Routing } from '../pipeline/model.ts';
-import { redriveAll } from '../pipeline/redrive.ts';
+import { Redriver } from '../pipeline/redrive.ts';
 import { Router, type RouterContext } from '../pipeline/router.ts';
 import { loadSteps } from '../pipeline/steps/load.ts';
 import type { DeadLetter } from '../store/dead-letters.ts';
@@ -25,12 +26,18 @@ const isEmbedded = ({ config }: Running<unknown>): boolean => config.transport =
 export class Pipeline implements PipelineControl {
   readonly #context: PipelineContext;
   readonly #router: Router;
+  readonly #redriver: Redriver;
   #parts = new RunningParts();
   #routing: Routing | undefined;
 
   constructor(context: PipelineContext) {
     this.#context = context;
     this.#router = new Router(context);
+    this.#redriver = new Redriver(context.deadLetters, (letter, toRoute) =>
+      letter.category === 'queue'
+        ? context.redriveToQueue(letter).then(() => undefined)
+        : this.#router.resender.resend(letter, toRoute),
+    );
   }
 
   /** `endpoints` are those that the parts serve once the change is committed. */
@@ -94,10 +101,17 @@ export class Pipeline implements PipelineControl {
     return this.#parts.all.map(({ kind, config: { id, transport }, link }) => {
       const destination = kind === 'sender' ? this.#router.destination(id) : undefined;
       const blocked = kind === 'receiver' && this.#router.inlet(id)?.blocked;
-      const trouble =
-        destination?.retrying.outage ?? (blocked ? 'a store is full, so its source is left waiting' : undefined);
-      const state = link.state === 'up' && trouble !== undefined ? 'down' : link.state;
-      return { kind, id, transport, state, cause: link.cause ?? trouble ?? link.advice, backlog: destination?.waiting };
+      const trouble = blocked ? 'a store is full, so its source is left waiting' : destination?.outage;
+      return {
+        kind,
+        id,
+        transport,
+        state: link.state === 'up' && trouble !== undefined ? 'down' : link.state,
+        cause: link.cause ?? trouble ?? link.advice,
+        backlog: destination?.waiting,
+        outbox: destination?.outboxInUse ? destination.outbox.fill() : undefined,
+        overflow: destination?.overflow.record,
+      };
     });
   }
 
@@ -105,6 +119,7 @@ export class Pipeline implements PipelineControl {
     for (const { kind, id, state, cause } of this.parts()) {
       if (state === 'down') yield { code: 'link_down', message: `${kind} ${id} is down: ${cause}` };
     }
+    yield* this.#router.health();
   }
 
   /** Throws if messages could not pass now. */
@@ -124,10 +139,20 @@ export class Pipeline implements PipelineControl {
     return this.#router.inject(routeId, message);
   }
 
-  redrive(ids: readonly string[]): Promise<RedriveResult> {
-    return redriveAll(ids, this.#context.deadLetters, (letter) =>
-      letter.category === 'queue' ? this.#context.redriveToQueue(letter) : this.#router.redrive(letter),
-    );
+  redrive(ids: readonly string[], toRoute?: string): Promise<RedriveResult> {
+    return this.#redriver.redrive(ids, toRoute);
+  }
+
+  stranded(): StrandedBacklog[] {
+    return this.#router.destinations.stranded();
+  }
+
+  abandon(senderId: string): Promise<number> {
+    return this.#router.destinations.abandon(senderId);
+  }
+
+  dismiss(): Promise<void> {
+    return this.#router.dismiss();
   }
 
   /** Resolves once the receivers and senders that were replaced have drained. */

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { shortHash } from '../app/config-history.ts';
 import { formatBytes, formatSeconds, printable } from '../core/display.ts';
-import type { Status } from '../features/admin/shapes.ts';
+import type { Part, Status } from '../features/admin/shapes.ts';
 import { AdminClient, type GatewayOptions, withGatewayOptions } from './admin-client.ts';
 import { type Cell, JSON_FLAG, type OutputOptions, print, table } from './output.ts';
 
@@ -23,6 +23,11 @@ function summary({ id, version, uptime_seconds, health, config, listeners, store
   );
 }
 
+function describeOutbox({ bytes, max_bytes, seconds_left, filling }: NonNullable<Part['outbox']>): string {
+  const left = filling && seconds_left ? `, full in ${formatSeconds(seconds_left)}` : '';
+  return `${formatBytes(bytes)} of ${formatBytes(max_bytes)}${left}`;
+}
+
 function section(headings: string[], rows: Cell[][]): string {
   return rows.length > 0 ? table(headings, rows) : '';
 }
@@ -38,9 +43,17 @@ function render(status: Status): string {
       )
       .join('\n'),
     section(
-      ['PART', 'ID', 'TRANSPORT', 'STATE', 'MESSAGES', 'WAITING'],
-      parts.map(({ kind, id, transport, state, counters, backlog }) => {
-        return [kind, id, transport, state, counters[`${kind}_messages_total`], backlog];
+      ['PART', 'ID', 'TRANSPORT', 'STATE', 'MESSAGES', 'WAITING', 'OUTBOX'],
+      parts.map(({ kind, id, transport, state, counters, backlog, outbox }) => {
+        return [
+          kind,
+          id,
+          transport,
+          state,
+          counters[`${kind}_messages_total`],
+          backlog,
+          outbox && describeOutbox(outbox),
+        ];
       }),
     ),
     section(
@@ -55,9 +68,11 @@ function render(status: Status): string {
 export function register(program: Command): void {
   withGatewayOptions(program.command('status'))
     .description("show a running gateway's health, config, links, streams and stores")
+    .option('--dismiss', 'first clear the warnings about messages that did not fit, and about removed receivers')
     .option(...JSON_FLAG)
-    .action(async (options: GatewayOptions & OutputOptions) => {
+    .action(async (options: GatewayOptions & OutputOptions & { dismiss?: boolean }) => {
       const client = await AdminClient.connect(options);
+      if (options.dismiss) await client.json('POST', '/api/v1/admin/delivery/dismiss');
       print(options, await client.json<Status>('GET', '/api/v1/admin/status'), render);
     });
 }

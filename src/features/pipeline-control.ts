@@ -3,8 +3,11 @@ import type { Pending } from '../core/contracts.ts';
 import type { LinkState } from '../core/link.ts';
 import type { Message } from '../core/message.ts';
 import type { RedriveResult } from '../core/redrive-result.ts';
+import type { StrandedBacklog } from '../pipeline/destinations.ts';
 import type { RouteExplanation } from '../pipeline/explain.ts';
 import type { RouteConfig } from '../pipeline/model.ts';
+import type { OutboxFill } from '../pipeline/outbox.ts';
+import type { OverflowRecord } from '../pipeline/overflow.ts';
 
 export interface PartStatus {
   kind: PartKind;
@@ -12,8 +15,11 @@ export interface PartStatus {
   transport: string;
   state: LinkState;
   cause: string | undefined;
-  /** Messages in a sender's outbox, or held for it in memory. */
+  /** Messages that wait for a sender: in its outbox, in memory, and as the dead letters of an outage. */
   backlog: number | undefined;
+  /** Only for a sender that has an outbox. */
+  outbox: OutboxFill | undefined;
+  overflow: OverflowRecord | undefined;
 }
 
 export interface PipelineControl {
@@ -23,5 +29,10 @@ export interface PipelineControl {
   /** Hands a message to a route as its receiver would. Throws OperatorError if there is no such route. */
   inject(routeId: string, message: Message): Pending;
   /** Sends dead letters again, and deletes each only once it has been delivered. */
-  redrive(ids: readonly string[]): Promise<RedriveResult>;
+  redrive(ids: readonly string[], toRoute?: string): Promise<RedriveResult>;
+  stranded(): StrandedBacklog[];
+  /** Makes dead letters of the outbox of a sender that is gone. Rejects with OperatorError if there is none. */
+  abandon(senderId: string): Promise<number>;
+  /** Clears the health causes that only record the past. */
+  dismiss(): Promise<void>;
 }

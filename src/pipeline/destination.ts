@@ -1,26 +1,29 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { steadyNow } from '../core/clock.ts';
 import type { Pending } from '../core/contracts.ts';
+import { OperatorError } from '../core/errors.ts';
 import type { Metrics } from '../core/metrics.ts';
-import type { DeadLetters, StoredFailure } from '../store/dead-letters.ts';
-import { type Cap, LogCap } from '../store/log-cap.ts';
+import type { StoredFailure } from '../store/dead-letters.ts';
+import type { Cap } from '../store/log-cap.ts';
 import { decodeMessage, encodeMessage } from '../store/message-codec.ts';
 import type { DurableLog, Store } from '../store/store.ts';
 import { LogForwarder } from './log-forwarder.ts';
 import type { Policy } from './model.ts';
-import { giveUp, type Outgoing } from './outgoing.ts';
+import { Outbox } from './outbox.ts';
+import { type GiveUpServices, giveUp, type Outgoing } from './outgoing.ts';
 import { Overflow } from './overflow.ts';
 import { RetryingSender } from './retrying-sender.ts';
 
-export const OUTBOX_PREFIX = 'outbox/';
+const LOOK_AGAIN_MS = 50;
+/** With no progress for this many looks, the dead letters must be full. */
+const STALLED_LOOKS = 100;
 
 type OutboxNote = [route_id: string, binding_id: string, source_id: string, address: string];
 
-export interface DestinationContext {
+export interface DestinationContext extends GiveUpServices {
   readonly store: Store;
-  readonly deadLetters: DeadLetters;
   readonly log: Logger;
-  readonly metrics: Metrics;
   /** The current policy of a route, or the default if the route is gone. */
   policyOf(routeId: string): Policy;
   /** See `Routing.dead_letters`. */
@@ -31,42 +34,85 @@ export interface DestinationContext {
 export class Destination {
   readonly retrying: RetryingSender;
   readonly metrics: Metrics;
+  readonly outbox: Outbox;
   readonly overflow: Overflow;
   /** Whether any route of the config uses the outbox. */
   outboxInUse = false;
   readonly #context: DestinationContext;
-  readonly #outbox: DurableLog;
-  readonly #cap: LogCap;
   readonly #outboxForwarder: LogForwarder;
   readonly #redrivers = new Map<DurableLog, LogForwarder>();
   /** Where the messages of each route end in the outbox. */
   readonly #routeEnds = new Map<string, number>();
+  /** Earlier outboxes of this sender, filed under other ids. They go first. */
+  #inherited: readonly Destination[] = [];
+  #heir: Destination | undefined;
   #handOver: Promise<void> | undefined;
   #stopping = false;
 
   constructor(senderId: string, context: DestinationContext) {
     this.#context = context;
     this.metrics = context.metrics.child({ sender: senderId });
-    this.retrying = new RetryingSender(senderId, context.deadLetters, this.metrics);
+    this.retrying = new RetryingSender(senderId, { ...context, metrics: this.metrics });
     this.overflow = new Overflow(senderId, context.store.table('overflows'));
     this.retrying.onRecovery = () => {
       for (const forwarder of this.#forwarders()) forwarder.wake();
     };
-    this.#outbox = context.store.log(OUTBOX_PREFIX + senderId);
-    this.#cap = new LogCap(`the outbox of sender ${senderId}`, 'outbox', context.log, this.metrics);
-    this.#cap.cover(this.#outbox);
-    this.#outboxForwarder = new LogForwarder(this.#outbox, this.retrying, (record) => this.#fromOutbox(record));
-    this.metrics.gauge('outbox_messages', 'Messages waiting in the outbox of a sender.', () => this.#outbox.count);
-    this.metrics.gauge('outbox_bytes', 'Bytes waiting in the outbox of a sender.', () => this.#outbox.bytes);
+    this.outbox = new Outbox(senderId, context.store, context.log, this.metrics);
+    const forwarder = new LogForwarder(this.outbox.log, this.retrying, (record) => this.#fromOutbox(record));
+    forwarder.paused = () =>
+      (!this.retrying.sender && !this.retrying.abandoned) ||
+      this.#inherited.some((earlier) => !earlier.#outboxForwarder.drained);
+    forwarder.onProgress = () => this.#heir && this.#heir.#outboxForwarder.wake();
+    this.#outboxForwarder = forwarder;
   }
 
-  /** Messages in the outbox or, if it is empty, held in memory. */
+  /** All that will go to its sender unasked: from outboxes, from memory, and from the dead letters of outages. */
   get waiting(): number {
-    return Math.max(this.#outbox.count, this.retrying.held);
+    const stored = this.#forwarders().reduce((total, { log }) => total + log.count, 0);
+    return this.#inherited.reduce((total, { waiting }) => total + waiting, stored + this.retrying.heldInMemory);
+  }
+
+  /** Why its sender is taking nothing, if it is not. */
+  get outage(): string | undefined {
+    return this.retrying.outage ?? this.#inherited.find(({ outage }) => outage)?.outage;
   }
 
   get idle(): boolean {
-    return this.#outbox.count === 0 && this.retrying.held === 0;
+    return this.outbox.log.count === 0 && this.retrying.held === 0;
+  }
+
+  /** Called on every reload, once each destination has its sender. */
+  configure(heir: Destination | undefined, inherited: readonly Destination[]): void {
+    this.#heir = heir;
+    this.#inherited = inherited;
+    for (const forwarder of this.#forwarders()) forwarder.wake();
+  }
+
+  /** For an outbox whose sender is gone. Resolves with how many messages have become dead letters. */
+  async abandon(): Promise<number> {
+    const { count } = this.outbox.log;
+    const { retrying } = this;
+    retrying.abandoned = true;
+    retrying.retryNow();
+    this.#outboxForwarder.wake();
+    for (let left = count, idleLooks = 0; left > 0 && idleLooks < STALLED_LOOKS && retrying.abandoned; ) {
+      await sleep(LOOK_AGAIN_MS);
+      idleLooks = this.outbox.log.count < left ? 0 : idleLooks + 1;
+      left = this.outbox.log.count;
+    }
+    return count - this.outbox.log.count;
+  }
+
+  /** Resolves with whether this dead letter has now gone by itself. Rejects if it waits for an outage to end. */
+  async redrivesItself(id: string): Promise<boolean> {
+    const forwarder = [...this.#redrivers.values()].find((one) => one.owes(Number(id)));
+    while (forwarder?.owes(Number(id))) {
+      const { outage, senderId } = this.retrying;
+      if (outage !== undefined || this.#stopping || !this.#redrivers.has(forwarder.log))
+        throw new OperatorError(`it goes by itself once sender ${senderId} is back: ${outage ?? 'it has stopped'}`);
+      await sleep(LOOK_AGAIN_MS);
+    }
+    return forwarder !== undefined && !forwarder.log.has(Number(id));
   }
 
   /** Resolves after the flush. */
@@ -84,17 +130,17 @@ export class Destination {
         this.retrying.senderId,
       );
     }
-    const flushed = this.#cap.append(this.#outbox, record, cap);
-    this.#routeEnds.set(origin.route_id, this.#outbox.end);
+    const flushed = this.outbox.append(record, cap);
+    this.#routeEnds.set(origin.route_id, this.outbox.log.end);
     return flushed;
   }
 
   /** Sends directly, except that a route which has just left the outbox does not overtake what it put there. */
   deliver(outgoing: Outgoing, patience: number, cap: Cap): Pending {
-    if (this.#outbox.count > 0 && !this.#handOver) {
+    if (this.outbox.log.count > 0 && !this.#handOver) {
       const { next } = this.#outboxForwarder;
-      const end = this.outboxInUse ? (this.#routeEnds.get(outgoing.origin.route_id) ?? 0) : this.#outbox.end;
-      if (next < Math.min(end, this.#outbox.flushedEnd)) return this.enqueue(outgoing, cap);
+      const end = this.outboxInUse ? (this.#routeEnds.get(outgoing.origin.route_id) ?? 0) : this.outbox.log.end;
+      if (next < Math.min(end, this.outbox.log.flushedEnd)) return this.enqueue(outgoing, cap);
       // Only the next flush is still ahead. Storing more would keep a busy route in the outbox for ever.
       if (next < end) this.#handOver = this.#sendUnflushed();
     }
@@ -107,7 +153,9 @@ export class Destination {
   redrive(outages: DurableLog): void {
     if (this.#stopping || !this.retrying.sender || this.#redrivers.has(outages) || this.#context.redriveWindow() === 0)
       return;
-    this.#redrivers.set(outages, new LogForwarder(outages, this.retrying, (record) => this.#fromDeadLetter(record)));
+    const forwarder = new LogForwarder(outages, this.retrying, (record) => this.#fromDeadLetter(record));
+    forwarder.paused = () => !this.retrying.sender;
+    this.#redrivers.set(outages, forwarder);
   }
 
   stopRedriving(): void {
@@ -122,8 +170,8 @@ export class Destination {
 
   /** For an idle destination whose sender is gone. */
   dispose(): void {
-    this.#outboxForwarder.stop();
-    if (this.#outbox.end > 0) this.#outbox.destroy();
+    for (const forwarder of this.#forwarders()) forwarder.stop();
+    if (this.outbox.log.end > 0) this.outbox.log.destroy();
     this.metrics.dispose();
   }
 

@@ -1,6 +1,6 @@
 import type { Pending } from '../core/contracts.ts';
 import { Fifo } from '../core/fifo.ts';
-import { type Deferred, deferred } from '../core/waiting.ts';
+import { type Deferred, deferred, ignore } from '../core/waiting.ts';
 import type { DurableLog, LogEntry } from '../store/store.ts';
 import { Job } from './job.ts';
 import type { Outgoing } from './outgoing.ts';
@@ -11,6 +11,8 @@ const WINDOW_BYTES = 8 << 20;
 /** How many are sent before streams get a turn. */
 const STEP = 250;
 const RETRY_MS = 1000;
+/** This many have nothing to gain from gathering any longer. */
+const GATHERED_ENOUGH = 1000;
 
 /** An entry of the log that has been sent. It makes no promise, since thousands are outstanding at once. */
 class StoredJob extends Job {
@@ -49,6 +51,10 @@ export class LogForwarder {
   readonly log: DurableLog;
   /** The entries before this one have been handed to the sender. */
   next = 0;
+  /** Whether it must hand over nothing for now. Call `wake` when that changes. */
+  paused: () => boolean = () => false;
+  /** Called when all that it had sent has ended. */
+  onProgress: () => void = ignore;
   readonly #retrying: RetryingSender;
   readonly #toOutgoing: (record: Buffer) => Outgoing | undefined;
   readonly #outstanding = new Fifo<StoredJob>();
@@ -56,16 +62,30 @@ export class LogForwarder {
   #bytes = 0;
   /** Trimming is cheaper than removing, but only right while no entry has been passed over. */
   #passedOver = false;
+  /** For a sender that gathers, only the entries before this one are due. */
+  #dueEnd: number;
+  #gathering: NodeJS.Timeout | undefined;
   #scheduled = false;
   #stopped: Deferred | undefined;
 
   /** `toOutgoing` leaves an entry in the log by returning undefined. */
   constructor(log: DurableLog, retrying: RetryingSender, toOutgoing: (record: Buffer) => Outgoing | undefined) {
     this.log = log;
+    this.#dueEnd = log.end;
     this.#retrying = retrying;
     this.#toOutgoing = toOutgoing;
     this.#stopWatching = log.onFlush(() => this.wake());
     this.wake();
+  }
+
+  /** Whether all that is flushed has been delivered or given up on. */
+  get drained(): boolean {
+    return this.#outstanding.length === 0 && this.log.sequenceAt(this.next, this.log.end, 0) === undefined;
+  }
+
+  /** Whether it has yet to finish with this entry, or to look at it. */
+  owes(sequence: number): boolean {
+    return this.log.has(sequence) && sequence >= (this.#outstanding.at(0)?.sequence ?? this.next);
   }
 
   wake(): void {
@@ -90,6 +110,7 @@ export class LogForwarder {
   /** Sends nothing more. Pending until what was sent has ended, so that a restart does not send it again. */
   stop(): Pending {
     this.#stopWatching();
+    clearTimeout(this.#gathering);
     this.#stopped ??= deferred();
     this.wake();
     return this.#retrying.outage === undefined ? this.#stopped.promise : undefined;
@@ -104,15 +125,32 @@ export class LogForwarder {
       else last = head.sequence;
     }
     if (last !== undefined) this.log.trim(last + 1);
-    if (this.#outstanding.length === 0) this.#stopped?.resolve();
+    if (this.#outstanding.length > 0) return;
+    this.#stopped?.resolve();
+    if (last !== undefined) this.onProgress();
   }
 
   #sendMore(): void {
-    if (this.#stopped || this.#bytes >= WINDOW_BYTES) return;
+    if (this.#stopped || this.#bytes >= WINDOW_BYTES || this.paused() || this.#gathers()) return;
     // In an outage one entry is enough to probe with, and the rest stay on disk.
     const window = this.#retrying.outage === undefined ? (this.#retrying.sender?.window ?? DEFAULT_WINDOW) : 1;
     const count = Math.min(STEP, window - this.#outstanding.length);
     this.#send(this.log.read(this.next, count, WINDOW_BYTES - this.#bytes));
+  }
+
+  #gathers(): boolean {
+    const gatherFor = this.#retrying.sender?.gatherFor;
+    const from = Math.max(this.next, this.log.flushedEnd - this.log.count);
+    if (!gatherFor || from < this.#dueEnd || from >= this.log.flushedEnd) return false;
+    const release = (): void => {
+      clearTimeout(this.#gathering);
+      this.#gathering = undefined;
+      this.#dueEnd = this.log.flushedEnd;
+      this.wake();
+    };
+    if (this.log.count - this.#outstanding.length >= GATHERED_ENOUGH) release();
+    else this.#gathering ??= setTimeout(release, gatherFor).unref();
+    return true;
   }
 
   #send(entries: readonly LogEntry[]): void {

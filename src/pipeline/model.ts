@@ -31,7 +31,7 @@ export interface Target {
   transport: string;
   kind: SenderKind;
   through_outbox: boolean;
-  cap: Cap;
+  cap: OutboxCap;
   /** Where a stream is served, if the config says. */
   path?: string | undefined;
 }

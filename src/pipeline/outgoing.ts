@@ -32,14 +32,23 @@ export const EXPIRED: Cause = {
   reason: 'it expired before it was delivered',
 };
 
+export interface GiveUpServices {
+  readonly deadLetters: DeadLetters;
+  readonly metrics: Metrics;
+  /** Told of each message that a route gives up on. */
+  gaveUp(routeId: string, message: Message, cause: Cause): void;
+}
+
 /** Dead-letters a message, or drops it where the route's policy says so. An outage is never a reason to drop. */
 export function giveUp(
-  { deadLetters, metrics }: { deadLetters: DeadLetters; metrics: Metrics },
+  { deadLetters, metrics, gaveUp }: GiveUpServices,
   { message, address, origin, policy }: Outgoing,
-  { category, code, reason, extra_info }: Cause,
+  cause: Cause,
   senderId = '',
   attempts = 0,
 ): Pending {
+  const { category, code, reason, extra_info } = cause;
+  gaveUp(origin.route_id, message, cause);
   const choice = category === 'expired' ? policy.on_expired : policy.on_permanent_failure;
   if (choice === 'drop' && category !== 'outage' && category !== 'removed') {
     metrics.counter('policy_dropped_total', "Messages dropped by a route's policy.", { route: origin.route_id, code })

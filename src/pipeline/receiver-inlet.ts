@@ -5,6 +5,7 @@ import type { Counter, Metrics } from '../core/metrics.ts';
 import { both, type Deferred, deferred } from '../core/waiting.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
 import type { MessageBus } from './bus.ts';
+import type { Destination } from './destination.ts';
 import type { Source } from './model.ts';
 import type { Route } from './route.ts';
 import { StoreBackpressure } from './store-backpressure.ts';
@@ -47,6 +48,17 @@ export class ReceiverInlet implements Inlet {
     return this.#backpressure.waits && this.#backpressure.occupied;
   }
 
+  /** The destinations of its routes. */
+  get destinations(): Destination[] {
+    return this.#routes.flatMap(({ destinations }) => [...destinations]);
+  }
+
+  /** An upstream broker holds messages that it has sent and that cannot be delivered now. */
+  get backlogged(): boolean {
+    const down = this.destinations.some(({ retrying }) => retrying.outage !== undefined && retrying.heldInMemory > 0);
+    return this.blocked || (this.#backpressure.waits && this.#count > 0 && down);
+  }
+
   get stuck(): boolean {
     const patience = Math.max(...this.#routes.map((route) => route.patience));
     return this.#count > 0 && !this.blocked && performance.now() - this.#lastProgress > patience + STUCK_AFTER_MS;
@@ -57,7 +69,7 @@ export class ReceiverInlet implements Inlet {
     this.#routes = routes;
     this.window = Math.min(...routes.map(({ config }) => config.policy.max_in_flight));
     this.#backpressure.waits = when_full === 'wait';
-    this.#shared = new Set(routes.flatMap(({ destinations }) => [...destinations])).size > 1;
+    this.#shared = new Set(this.destinations).size > 1;
     if (this.#shared) for (const route of routes) route.share();
     this.#offerRoom();
   }
@@ -115,8 +127,7 @@ export class ReceiverInlet implements Inlet {
     if (this.#count++ === 0) this.#lastProgress = performance.now();
     this.#bytes += bytes;
     if (this.#full) {
-      if (this.#shared && !wasFull)
-        for (const route of this.#routes) for (const { retrying } of route.destinations) retrying.spillWaiting();
+      if (this.#shared && !wasFull) for (const { retrying } of this.destinations) retrying.spillWaiting();
       this.#context.hurry();
     }
     pending.then(

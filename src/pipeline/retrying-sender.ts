@@ -2,15 +2,19 @@ import { backoffDelay } from '../core/backoff.ts';
 import type { Pending, Sender } from '../core/contracts.ts';
 import { describeError, NoRoomError, OutageError, RejectedError, StoreFullError } from '../core/errors.ts';
 import type { Link } from '../core/link.ts';
-import type { Counter, Metrics } from '../core/metrics.ts';
+import type { Counter } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
-import type { DeadLetters } from '../store/dead-letters.ts';
 import { HeldJob, type Job } from './job.ts';
-import { type Cause, EXPIRED, giveUp, type Outgoing } from './outgoing.ts';
+import { type Cause, EXPIRED, type GiveUpServices, giveUp, type Outgoing } from './outgoing.ts';
 
 const SWEEP_INTERVAL_MS = 100;
 /** However little patience a message has, a send that is under way gets this long. */
 const LEAST_ANSWER_MS = 1000;
+const SENDER_REMOVED: Cause = {
+  category: 'outage',
+  code: 'SENDER_REMOVED',
+  reason: 'the config no longer has this sender',
+};
 
 interface Outage {
   readonly since: number;
@@ -27,7 +31,9 @@ export class RetryingSender {
   readonly senderId: string;
   /** Called when an outage ends. */
   onRecovery: () => void = ignore;
-  readonly #services: { deadLetters: DeadLetters; metrics: Metrics };
+  /** Its sender is gone, and the operator wants what waits for it as dead letters. */
+  abandoned = false;
+  readonly #services: GiveUpServices;
   readonly #sent: Counter;
   readonly #retries: Counter;
   readonly #jobs = new Set<Job>();
@@ -37,9 +43,10 @@ export class RetryingSender {
   #lastDelivery = 0;
   #stopping = false;
 
-  constructor(senderId: string, deadLetters: DeadLetters, metrics: Metrics) {
+  constructor(senderId: string, services: GiveUpServices) {
+    const { metrics } = services;
     this.senderId = senderId;
-    this.#services = { deadLetters, metrics };
+    this.#services = services;
     this.#sent = metrics.counter('sender_messages_total', 'Messages that a sender has delivered.');
     this.#retries = metrics.counter('sender_retries_total', 'Sends that were tried again.');
   }
@@ -57,9 +64,17 @@ export class RetryingSender {
     return this.#jobs.size;
   }
 
-  /** With no sender, since the config no longer has it, every message becomes a dead letter. */
+  /** Those of them that are in no store. */
+  get heldInMemory(): number {
+    let count = 0;
+    for (const job of this.#jobs) if (!job.stored) count++;
+    return count;
+  }
+
+  /** With no sender, since the config no longer has it, stored messages stay stored and the rest become dead letters. */
   use(sender: Sender | undefined, link: Link | undefined): void {
     this.#sender = sender;
+    if (sender) this.abandoned = false;
     link?.watch(() => link.state === 'up' && this.retryNow());
     this.retryNow();
   }
@@ -92,7 +107,7 @@ export class RetryingSender {
     this.onRecovery();
   }
 
-  /** A stream is about to be held up: what waits for an outage becomes dead letters now. */
+  /** Makes dead letters of the unstored messages that wait for an outage, so that they hold up no stream. */
   spillWaiting(): void {
     if (!this.#outage) return;
     for (const job of this.#jobs) if (!job.stored) this.#spill(job);
@@ -101,7 +116,6 @@ export class RetryingSender {
   /** From now on nothing waits for an outage to end. */
   beginStopping(): void {
     this.#stopping = true;
-
     this.#sweep();
   }
 
@@ -130,17 +144,22 @@ export class RetryingSender {
     if (!fresh && !job.wanted) {
       this.#finish(job, undefined);
     } else if (!this.#sender) {
-      this.#giveUp(job, {
-        category: 'removed',
-        code: 'SENDER_REMOVED',
-        reason: 'the config no longer has this sender',
-      });
+      this.#withoutSender(job);
     } else if (job.outgoing.message.expired) {
       this.#giveUp(job, EXPIRED);
     } else {
       if (job.tries > 0) this.#retries.value++;
       if (!fresh) job.at = performance.now();
       this.#follow(job, this.#send(this.#sender, job.outgoing) ?? Promise.resolve());
+    }
+  }
+
+  #withoutSender(job: Job): void {
+    if (this.abandoned) this.#giveUp(job, { ...SENDER_REMOVED, category: 'removed' });
+    else if (!job.stored) this.#giveUp(job, SENDER_REMOVED);
+    else {
+      job.state = 'waiting';
+      this.#noteOutage(job, SENDER_REMOVED.reason);
     }
   }
 

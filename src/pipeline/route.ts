@@ -1,15 +1,16 @@
 import type { Pending } from '../core/contracts.ts';
 import { OperatorError, type RejectedError } from '../core/errors.ts';
 import type { Message } from '../core/message.ts';
-import type { Counter, Metrics } from '../core/metrics.ts';
+import type { Counter } from '../core/metrics.ts';
 import { both } from '../core/waiting.ts';
 import { selects } from '../match/topic-selection.ts';
-import type { DeadLetter, DeadLetters } from '../store/dead-letters.ts';
+import type { DeadLetter } from '../store/dead-letters.ts';
 import type { Cap } from '../store/log-cap.ts';
 import { compileAddress } from './address.ts';
+import type { MessageBus } from './bus.ts';
 import type { Destination } from './destination.ts';
 import { type Binding, type RouteConfig, rulesOf, type Target } from './model.ts';
-import { type Cause, giveUp, type Origin, type Outgoing } from './outgoing.ts';
+import { type Cause, type GiveUpServices, giveUp, type Origin, type Outgoing } from './outgoing.ts';
 import { compileResolver, type Resolution } from './resolver.ts';
 import { STEP_FAILED, type StepChain } from './steps/chain.ts';
 import type { StoreBackpressure } from './store-backpressure.ts';
@@ -34,9 +35,9 @@ interface Branch {
   readonly remote: boolean;
 }
 
-export interface RouteContext {
-  readonly deadLetters: DeadLetters;
-  readonly metrics: Metrics;
+export interface RouteContext extends GiveUpServices {
+  readonly bus: MessageBus;
+  readonly defaultOutboxBytes: number;
   readonly steps?: StepChain | undefined;
   destination(senderId: string): Destination;
 }
@@ -46,8 +47,6 @@ export class Route {
   readonly config: RouteConfig;
   /** The destinations of all of its bindings. */
   readonly destinations = new Set<Destination>();
-  /** Those that it reaches through their outbox. */
-  readonly outboxes = new Set<Destination>();
   readonly #context: RouteContext;
   readonly #steps: StepChain | undefined;
   readonly #resolve: (message: Message) => Resolution<Branch>;
@@ -85,7 +84,7 @@ export class Route {
 
   /** Never throws. With backpressure, a full store delays its own part of the delivery rather than failing it. */
   deliver(message: Message, backpressure: StoreBackpressure | undefined): Pending {
-    return this.#selects(message) ? this.inject(message, backpressure) : undefined;
+    return this.selects(message) ? this.inject(message, backpressure) : undefined;
   }
 
   /** As `deliver`, whatever the message's subject. */
@@ -111,9 +110,9 @@ export class Route {
     if (targets.length === 0) return this.reject(message, NO_MATCH, backpressure);
     let pending: Pending;
     for (const target of targets) {
-      const sent = backpressure
-        ? backpressure.run(target.destination, () => this.#dispatch(message, target))
-        : this.#dispatch(message, target);
+      const sent = target.destination.retrying.sender?.republishes
+        ? this.#context.bus.afterCause(() => this.#send(message, target, backpressure))
+        : this.#send(message, target, backpressure);
       pending = both(pending, sent);
     }
     return pending;
@@ -131,20 +130,20 @@ export class Route {
     return backpressure ? backpressure.run(this.#context.deadLetters, store) : store();
   }
 
+  selects({ subject }: Message): boolean {
+    const { topics } = this.config;
+    return !topics || selects(topics, subject);
+  }
+
   takes(message: Message): boolean {
     return this.#resolve(message).targets.length > 0;
   }
 
   /** Puts a retained message into the snapshots of its streams. */
   recall(message: Message): void {
-    if (!this.#selects(message)) return;
+    if (!this.selects(message)) return;
     if (this.#steps) this.#steps.recall(message, (output) => this.#remember(output));
     else this.#remember(message);
-  }
-
-  #selects({ subject }: Message): boolean {
-    const { topics } = this.config;
-    return !topics || selects(topics, subject);
   }
 
   /** A deletion goes to every stream: rules on the payload may have chosen any. */
@@ -153,6 +152,12 @@ export class Route {
       ? this.destinations
       : this.#resolve(message).targets.map(({ destination }) => destination);
     for (const { retrying } of destinations) retrying.sender?.remember?.(message);
+  }
+
+  #send(message: Message, target: Branch, backpressure: StoreBackpressure | undefined): Pending {
+    return backpressure
+      ? backpressure.run(target.destination, () => this.#dispatch(message, target))
+      : this.#dispatch(message, target);
   }
 
   #dispatch(routed: Message, { destination, origin, address, overrides, stored, cap, remote }: Branch): Pending {
@@ -178,14 +183,13 @@ export class Route {
   #branch(binding: Binding, { sender_id, kind, through_outbox: stored, cap }: Target): Branch {
     const destination = this.#context.destination(sender_id);
     this.destinations.add(destination);
-    if (stored) this.outboxes.add(destination);
     return {
       destination,
       origin: { route_id: this.config.id, binding_id: binding.id, source_id: this.config.receiver_id },
       address: kind === 'stream' ? () => binding.address : compileAddress(binding.address, binding.filters),
       overrides: binding.overrides,
       stored,
-      cap,
+      cap: destination.outbox.adopt(cap, this.#context.defaultOutboxBytes),
       remote: kind === 'remote',
     };
   }

@@ -1,28 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import type { Pending, Sender } from '../core/contracts.ts';
+import type { HealthCause, Pending } from '../core/contracts.ts';
 import { OperatorError } from '../core/errors.ts';
-import type { Link } from '../core/link.ts';
 import { Message } from '../core/message.ts';
 import type { Metrics } from '../core/metrics.ts';
 import { settledOrAborted } from '../core/waiting.ts';
-import type { DeadLetter, DeadLetters } from '../store/dead-letters.ts';
-import type { DurableLog, Store } from '../store/store.ts';
-import { compileAddress } from './address.ts';
+import type { DeadLetters } from '../store/dead-letters.ts';
+import type { Store } from '../store/store.ts';
 import type { MessageBus } from './bus.ts';
-import { Destination, OUTBOX_PREFIX } from './destination.ts';
-import { type Binding, type Policy, type Routing, rulesOf } from './model.ts';
+import type { Destination } from './destination.ts';
+import { Destinations, type RunningSender } from './destinations.ts';
+import { type Policy, type Routing, rulesOf } from './model.ts';
+import { defaultOutboxBytes } from './outbox.ts';
+import type { GiveUpServices } from './outgoing.ts';
 import { ReceiverInlet } from './receiver-inlet.ts';
+import { Resender } from './resender.ts';
 import { Route } from './route.ts';
 import { StepChains } from './steps/chains.ts';
 
 /** How long a stop waits for outboxes to send what the steps held. What is left is sent after the next start. */
 const LAST_SEND_MS = 2000;
-
-interface RunningSender {
-  readonly part: Sender;
-  readonly link: Link;
-}
 
 export interface RouterContext {
   readonly bus: MessageBus;
@@ -34,24 +31,28 @@ export interface RouterContext {
 
 /** The delivery engine: inlets, routes and destinations, of which only the routes are replaced by a reload. */
 export class Router {
-  readonly #context: RouterContext;
+  readonly destinations: Destinations;
+  readonly resender: Resender;
+  readonly #context: RouterContext & GiveUpServices;
   readonly #inlets = new Map<string, ReceiverInlet>();
-  readonly #destinations = new Map<string, Destination>();
+  /** Receivers that a reload has removed, and whether each still has a backlog. */
+  readonly #removedReceivers = new Map<string, () => boolean>();
   readonly #inletMetrics = new Map<string, Metrics>();
   readonly #routeMetrics = new Map<string, Metrics>();
-  readonly #outageLogs: [senderId: string, log: DurableLog][] = [];
   readonly #steps: StepChains;
   #routes = new Map<string, Route>();
-  #bindings = new Map<string, Binding>();
   #config: Routing | undefined;
 
   constructor(context: RouterContext) {
-    this.#context = context;
+    this.#context = { ...context, gaveUp: (...args) => this.resender.gaveUp(...args) };
     this.#steps = new StepChains(context.log);
-    context.deadLetters.watchOutages((senderId, log) => {
-      this.#outageLogs.push([senderId, log]);
-      this.#destinations.get(senderId)?.redrive(log);
+    this.destinations = new Destinations({
+      ...this.#context,
+      policyOf: (routeId): Policy =>
+        this.#routes.get(routeId)?.config.policy ?? (this.#config as Routing).default_policy,
+      redriveWindow: () => this.#config?.dead_letters.redrive_window,
     });
+    this.resender = new Resender(context.store, this.destinations);
   }
 
   inlet(receiverId: string): ReceiverInlet | undefined {
@@ -59,49 +60,44 @@ export class Router {
   }
 
   destination(senderId: string): Destination | undefined {
-    return this.#destinations.get(senderId);
+    return this.destinations.get(senderId);
   }
 
   /** Swaps the whole table in one tick. */
   configure(config: Routing, senders: ReadonlyMap<string, RunningSender>): void {
-    const { deadLetters, store } = this.#context;
-    const first = !this.#config;
     this.#config = config;
     this.#steps.configure(config.routes);
-    deadLetters.cap = config.dead_letters.cap;
-    // A sender that was removed while the gateway was off may have left messages.
-    if (first) for (const name of store.logNames(OUTBOX_PREFIX)) this.#destinationFor(name.slice(OUTBOX_PREFIX.length));
-    for (const id of senders.keys()) this.#destinationFor(id);
-    this.#configureDestinations(senders, config);
+    this.#context.deadLetters.cap = config.dead_letters.cap;
+    this.destinations.configure(config, senders);
     this.#configureRoutes(config);
     this.#configureInlets(config);
   }
 
-  /** Sends a dead letter again, to the sender that failed or else its binding's, or through its route. Rejects on failure. */
-  async redrive(letter: DeadLetter): Promise<void> {
-    const { message: stored, route_id, sender_id, binding_id, address } = letter;
-    // The operator asks for it now, whatever its expiry was.
-    const message = stored.with({ expiresAt: undefined });
-    if (sender_id === '') return this.#handTo(route_id, (route) => route.redrive({ ...letter, message }));
-    const binding = this.#bindings.get(binding_id);
-    const bound = binding?.targets ?? [];
-    const senderOf = (id: string): Sender | never[] => this.#destinations.get(id)?.retrying.sender ?? [];
-    const original = [sender_id].flatMap(senderOf);
-    const senders = original.length > 0 ? original : bound.flatMap((target) => senderOf(target.sender_id));
-    if (senders.length === 0)
-      throw new OperatorError(`the config has no sender "${sender_id}" and no binding "${binding_id}"`);
-    // Streams take no address. For the others, the binding's may have been corrected since.
-    const current = binding && bound[0]?.kind !== 'stream' ? compileAddress(binding.address)(message) : address;
-    await Promise.all(senders.map((sender) => sender.send(message, current, route_id)));
+  inject(routeId: string, message: Message): Pending {
+    const route = this.#routes.get(routeId);
+    if (!route) throw new OperatorError(`the config has no route "${routeId}"`);
+    const pending = route.inject(message);
+    this.#context.store.hurry();
+    return pending;
   }
 
-  inject(routeId: string, message: Message): Pending {
-    return this.#handTo(routeId, (route) => route.inject(message));
+  *health(): Generator<HealthCause> {
+    yield* this.destinations.health();
+    for (const [id, hasBacklog] of this.#removedReceivers) {
+      const message = `the config no longer has receiver ${id}, which had a backlog; nothing reads its source now`;
+      if (hasBacklog()) yield { code: 'receiver_removed', message };
+    }
+  }
+
+  /** Clears the health causes that only record the past. */
+  async dismiss(): Promise<void> {
+    this.#removedReceivers.clear();
+    await Promise.all(this.destinations.all.map(({ overflow }) => overflow.dismiss()));
   }
 
   /** At the start of a stop, while everything still runs: sends the open windows of the steps. */
   async flushSteps(deadline: AbortSignal): Promise<void> {
-    const destinations = [...this.#destinations.values()].filter(({ idle }) => idle);
+    const destinations = this.destinations.all.filter(({ idle }) => idle);
     const flushed = this.#steps.flush({ close: false });
     if (!flushed) return;
     const limit = AbortSignal.any([deadline, AbortSignal.timeout(LAST_SEND_MS)]);
@@ -126,60 +122,22 @@ export class Router {
   beginStopping(): void {
     for (const inlet of this.#inlets.values()) inlet.close();
     this.#steps.abandon();
-    for (const { retrying } of this.#destinations.values()) retrying.beginStopping();
+    for (const { retrying } of this.destinations.all) retrying.beginStopping();
   }
 
   /** Outboxes send nothing more, and what they have sent gets its answer. */
   stopDraining(deadline: AbortSignal): Promise<void> {
-    return settledOrAborted(
-      Promise.all([...this.#destinations.values()].map((destination) => destination.stop())),
-      deadline,
-    );
+    return settledOrAborted(Promise.all(this.destinations.all.map((destination) => destination.stop())), deadline);
   }
 
   close(): void {
-    for (const { retrying, overflow } of this.#destinations.values()) {
-      retrying.close();
-      overflow.save();
-    }
-  }
-
-  #handTo(routeId: string, hand: (route: Route) => Pending): Pending {
-    const route = this.#routes.get(routeId);
-    if (!route) throw new OperatorError(`the config has no route "${routeId}"`);
-    const pending = hand(route);
-    this.#context.store.hurry();
-    return pending;
-  }
-
-  #destinationFor(senderId: string): Destination {
-    let destination = this.#destinations.get(senderId);
-    if (!destination) {
-      destination = new Destination(senderId, {
-        ...this.#context,
-        policyOf: (routeId): Policy =>
-          this.#routes.get(routeId)?.config.policy ?? (this.#config as Routing).default_policy,
-        redriveWindow: () => this.#config?.dead_letters.redrive_window,
-      });
-      this.#destinations.set(senderId, destination);
-    }
-    return destination;
-  }
-
-  #configureDestinations(senders: ReadonlyMap<string, RunningSender>, config: Routing): void {
-    for (const [id, destination] of this.#destinations) {
-      const sender = senders.get(id);
-      if (!sender || config.dead_letters.redrive_window === 0) destination.stopRedriving();
-      if (sender?.part !== destination.retrying.sender) destination.retrying.use(sender?.part, sender?.link);
-      if (sender || !destination.idle) continue;
-      destination.dispose();
-      this.#destinations.delete(id);
-    }
-    for (const [senderId, log] of this.#outageLogs) this.#destinations.get(senderId)?.redrive(log);
+    this.destinations.close();
   }
 
   #configureRoutes(config: Routing): void {
-    this.#bindings = new Map(config.routes.flatMap(({ bindings }) => bindings.map((binding) => [binding.id, binding])));
+    const targets = config.routes.flatMap(({ bindings }) => bindings.flatMap((binding) => binding.targets));
+    const stored = new Set(targets.flatMap(({ sender_id, through_outbox }) => (through_outbox ? sender_id : [])));
+    const defaultBytes = defaultOutboxBytes(this.#context.store.status(), stored.size);
     const routes = new Map<string, Route>();
     for (const route of config.routes) {
       const previous = this.#routes.get(route.id)?.config;
@@ -195,26 +153,32 @@ export class Router {
           ...this.#context,
           metrics,
           steps: this.#steps.of(route.id),
-          destination: (id) => this.#destinationFor(id),
+          defaultOutboxBytes: defaultBytes,
+          destination: (id) => this.destinations.ensure(id),
         }),
       );
     }
     for (const id of this.#routes.keys()) if (!routes.has(id)) dispose(this.#routeMetrics, id);
     this.#routes = routes;
-    const outboxes = new Set([...routes.values()].flatMap((route) => [...route.outboxes]));
-    for (const destination of this.#destinations.values()) destination.outboxInUse = outboxes.has(destination);
+    this.resender.configure(routes);
+    for (const destination of this.destinations.all)
+      destination.outboxInUse = stored.has(destination.retrying.senderId);
   }
 
   /** A removed receiver keeps its old routes for as long as it drains. */
   #configureInlets({ sources }: Routing): void {
     for (const [id, inlet] of this.#inlets) {
       if (sources.some((source) => source.id === id)) continue;
+      const { backlogged, destinations } = inlet;
+      const stranded = (): boolean => destinations.some(({ idle, retrying }) => !idle && !retrying.sender);
+      if (backlogged || stranded()) this.#removedReceivers.set(id, () => backlogged || stranded());
       inlet.close();
       this.#inlets.delete(id);
       dispose(this.#inletMetrics, id);
     }
     for (const source of sources) {
       const { id } = source;
+      this.#removedReceivers.delete(id);
       let inlet = this.#inlets.get(id);
       if (!inlet) {
         const metrics = this.#context.metrics.child({ receiver: id });

@@ -240,12 +240,16 @@ test('secrets are masked, and survive an edit', async () => {
   expect((await gateway.adminJson('/config')).previous_text).toBe(text);
 });
 
-test("a removed sender's waiting messages become dead letters", async () => {
+test("a removed sender's backlog is reported, and becomes dead letters on request", async () => {
   const gateway = await startGateway(pipeline([fromBroker(), toStream(), toMqtt(await freePort())]));
   await publish(gateway, 'sensors/x', ...numbers(20));
+  expect((await gateway.cli(['dlq', 'collect', 'out'])).stderr).toContain('is in the config');
   await gateway.reload(pipeline([fromBroker(), toStream()]));
+  expect((await gateway.cli(['status'])).stdout).toContain('no longer has sender out, and 20 messages wait');
+  expect((await gateway.cli(['dlq', 'collect', 'out'])).stdout).toBe('20 messages are now dead letters.\n');
   const query = '/dlq/messages?sender_id=out&error_code=SENDER_REMOVED';
-  await waitFor(async () => (await gateway.adminJson(query)).messages.length === 20);
+  expect((await gateway.adminJson(query)).messages).toHaveLength(20);
+  expect((await health(gateway)).status).toBe('ok');
 });
 
 test('a removed filter is unsubscribed upstream, on the same connection', async () => {

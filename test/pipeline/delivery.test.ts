@@ -104,7 +104,7 @@ describe('direct_hold', () => {
     await engine.deliver('b');
     const [letter] = await engine.letters();
     expect([engine.uplink.subjects, letter.message.subject]).toEqual([['b'], 'a']);
-    await engine.router.redrive(letter);
+    await engine.router.resender.resend(letter);
     expect(engine.uplink.subjects).toEqual(['b', 'a']);
   });
 });
@@ -139,19 +139,6 @@ describe.each(['direct_hold', 'shared_outbox'])('giving up under %s', (delivery_
     ]);
     expect(engine.uplink.subjects).toEqual(['good']);
   });
-
-  test("a removed sender's waiting messages become dead letters", async () => {
-    const engine = await startEngine(['uplink'], { delivery_mode });
-    engine.uplink.link.down('cut');
-    const pending = numbered(600).map((n) => engine.deliver(n));
-    await waitFor(() => engine.router.destination('uplink').retrying.outage);
-    await engine.configure(['stream']);
-    await Promise.all(pending);
-    await waitFor(async () => (await engine.letters()).length === 600);
-    expect((await engine.letters()).map(({ message, error_code }) => [message.subject, error_code])).toEqual(
-      numbered(600).map((n) => [n, 'SENDER_REMOVED']),
-    );
-  });
 });
 
 describe('shared_outbox', () => {
@@ -183,16 +170,6 @@ describe('shared_outbox', () => {
       }),
       { seed: 5, numRuns: 10 },
     );
-  });
-
-  test('a sender removed while the gateway was off leaves its messages as dead letters', async () => {
-    const engine = await startEngine(['uplink']);
-    engine.uplink.link.down('cut');
-    await engine.deliver('a');
-    await engine.stop();
-    const next = await startEngine(['stream'], {}, {}, await engine.reopen());
-    await waitFor(async () => (await next.letters()).length === 1);
-    expect(await next.letters()).toMatchObject([{ error_code: 'SENDER_REMOVED', message: { subject: 'a' } }]);
   });
 
   test.each(['reload', 'restart'])(
@@ -299,7 +276,7 @@ test('a dead letter whose sender has gone is redriven to what its binding names 
     reason: '',
     attempts: 0,
   });
-  await engine.router.redrive((await engine.letters())[0]);
+  await engine.router.resender.resend((await engine.letters())[0]);
   expect(engine.uplink.addresses).toEqual(['a']);
 });
 

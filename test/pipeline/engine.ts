@@ -38,6 +38,7 @@ const SENDERS = {
   stream: { transport: 'http' },
   uplink: { session_id: 'mqtt' },
   second: { session_id: 'mqtt' },
+  'uplink~old': { session_id: 'mqtt' },
 };
 
 /** The real engine on a real store, with one route from `in` to the named senders. */
@@ -46,7 +47,7 @@ export async function startEngine(senderIds, route = {}, extra = {}, opened = un
   const router = new Router({ ...context, bus: new MessageBus() });
   const senders = {};
   const configure = async (ids, changes = route) => {
-    const { address = '{subject}', upstream, ...sections } = extra;
+    const { address = '{subject}', upstream, heirs, ...sections } = extra;
     const file = {
       broker: {},
       sessions: [
@@ -75,7 +76,10 @@ export async function startEngine(senderIds, route = {}, extra = {}, opened = un
     };
     const config = await loadConfig(stringify(file), { file: 'bridge.yaml', secrets: 'read' });
     for (const id of ids) senders[id] ??= new ScriptedSender(context.log);
-    router.configure(config.routing, new Map(ids.map((id) => [id, { part: senders[id], link: senders[id].link }])));
+    router.configure(
+      { ...config.routing, heirs },
+      new Map(ids.map((id) => [id, { part: senders[id], link: senders[id].link }])),
+    );
   };
   await configure(senderIds);
   const stop = async () => {
@@ -87,8 +91,10 @@ export async function startEngine(senderIds, route = {}, extra = {}, opened = un
   return {
     ...context,
     ...senders,
+    senders,
     router,
     configure,
+    causes: () => [...router.health()],
     stop,
     inlet: router.inlet('in'),
     deliver: (subject, init = {}) =>

@@ -1,7 +1,9 @@
+import { crc32 } from 'node:zlib';
 import type { EmbeddedBroker } from '../../broker/embedded-broker.ts';
 import { QUEUE_PREFIX } from '../../broker/queue-hook.ts';
 import type { Pending, Sender } from '../../core/contracts.ts';
 import { describeError, RejectedError } from '../../core/errors.ts';
+import { MAX_ID_LENGTH } from '../../core/identity.ts';
 import type { Link } from '../../core/link.ts';
 import type { Message } from '../../core/message.ts';
 import { topicNameProblem } from '../../match/topic.ts';
@@ -19,13 +21,20 @@ function propertiesOf(message: Message): Buffer {
   }
 }
 
+/** On another topic it is another message. Its id is the same on every retry. */
+function derivedId(id: string, place: string): string {
+  const mark = crc32(place).toString(36);
+  return `${id.slice(0, MAX_ID_LENGTH - mark.length - 1)}.${mark}`;
+}
+
 /** Publishes into the embedded broker. Other routes may take the message again, but never the one that sent it. */
 export class BrokerSender implements Sender {
-  readonly #broker: EmbeddedBroker;
+  readonly republishes = true;
+  readonly #broker: Pick<EmbeddedBroker, 'publish'>;
   readonly #link: Link;
   readonly #options: BrokerSenderOptions;
 
-  constructor({ options }: SenderConfig<BrokerSenderOptions>, broker: EmbeddedBroker, link: Link) {
+  constructor({ options }: SenderConfig<BrokerSenderOptions>, broker: Pick<EmbeddedBroker, 'publish'>, link: Link) {
     this.#broker = broker;
     this.#link = link;
     this.#options = options;
@@ -42,6 +51,7 @@ export class BrokerSender implements Sender {
     if (problem) throw new RejectedError('invalid_topic', `cannot publish to "${subject.slice(0, 200)}": ${problem}`);
     const republished = message.with({
       subject,
+      id: subject === message.subject ? message.id : derivedId(message.id, `${routeId} ${subject}`),
       qos: qosFor(message, options),
       retained: retainFor(message, options),
       via: [...message.via, routeId],

@@ -88,6 +88,7 @@ export const sessionOptions = z.strictObject({
 });
 
 const subscription = z.strictObject({
+  no_local: z.boolean().default(false).describe("MQTT 5: as the session's `no_local`, for this topic alone."),
   qos_recheck_interval: duration({ min: 0 })
     .prefault('1h')
     .describe('How often to ask again when the broker grants a lower QoS. `0s`: never.'),

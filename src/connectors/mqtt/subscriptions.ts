@@ -175,7 +175,7 @@ export class Subscriptions {
       const options: IClientSubscribeOptions = {
         qos: qosOf(topic),
         // No Local on a shared subscription is a protocol error (MQTT-3.8.3-4).
-        nl: this.#options.no_local && !isShared(topic.topic),
+        nl: (this.#options.no_local || topic.options.subscription.no_local) && !isShared(topic.topic),
         rap: topic.options.subscription.retain_as_published,
         rh: this.#asksForRetained(topic) ? RETAINED_ALWAYS : RETAINED_IF_NEW,
       };

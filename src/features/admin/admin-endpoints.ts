@@ -76,6 +76,17 @@ export function adminEndpoints(services: AdminServices): Endpoint[] {
       handle: ({ body }) => ({ json: { routes: pipeline.explain(new Message({ ...body, qos: 1 })) } }),
     }),
     {
+      method: 'POST',
+      path: `${ADMIN}/delivery/dismiss`,
+      access: 'admin',
+      summary: 'Clears the health causes outbox_overflow and receiver_removed, and the counts of what did not fit.',
+      schemas: schemas('dismiss'),
+      async handle() {
+        await pipeline.dismiss();
+        return { json: services.monitor.health() };
+      },
+    },
+    {
       method: 'GET',
       path: `${ADMIN}/system`,
       access: 'admin',

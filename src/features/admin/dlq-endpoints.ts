@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
+import { OperatorError } from '../../core/errors.ts';
 import { MAX_DEAD_LETTER_IDS } from '../../core/limits.ts';
 import { ADMIN, download } from '../../http/api-paths.ts';
 import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
@@ -7,9 +8,9 @@ import { validated } from '../../http/validated.ts';
 import { maskSecrets } from '../../platform/log.ts';
 import type { DeadLetter } from '../../store/dead-letters.ts';
 import { type AdminServices, schemas } from './context.ts';
-import type { DeadLetterPage, DeadLetterView } from './shapes.ts';
+import type { DeadLetterPage, DeadLetterSummary, DeadLetterView, RedriveResult } from './shapes.ts';
 
-const DLQ = `${ADMIN}/dlq`;
+export const DLQ = `${ADMIN}/dlq`;
 const EXPORT_CHUNK_LENGTH = 64 << 10;
 
 /** Field by field, since spreading the stored object took most of an export's time. */
@@ -44,6 +45,10 @@ function view(letter: DeadLetter, withContent: boolean): DeadLetterView {
 const summary = (letter: DeadLetter): DeadLetterView => view(letter, false);
 const whole = (letter: DeadLetter): DeadLetterView => view(letter, true);
 
+export function withoutSecrets<Result extends RedriveResult>(result: Result): Result {
+  return { ...result, errors: result.errors.map(({ id, error }) => ({ id, error: maskSecrets(error) })) };
+}
+
 async function* jsonLines(letters: AsyncIterable<DeadLetter>): AsyncGenerator<Buffer> {
   let chunk = '';
   for await (const letter of letters) {
@@ -57,8 +62,8 @@ async function* jsonLines(letters: AsyncIterable<DeadLetter>): AsyncGenerator<Bu
   if (chunk) yield Buffer.from(chunk);
 }
 
-/** GoBridge's dead-letter paths, and an export. */
-export function dlqEndpoints({ deadLetters, pipeline }: AdminServices): Endpoint[] {
+/** GoBridge's dead-letter paths, and a few more. */
+export function dlqEndpoints({ deadLetters, pipeline, store }: AdminServices): Endpoint[] {
   const deleted = async (removal: Promise<number>): Promise<Reply> => ({ json: { deleted: await removal } });
   return [
     {
@@ -71,6 +76,20 @@ export function dlqEndpoints({ deadLetters, pipeline }: AdminServices): Endpoint
         json: { configured: true, count: deadLetters.count, count_capped: false, bytes: deadLetters.bytes },
       }),
     },
+    validated({
+      method: 'GET',
+      path: `${DLQ}/summary`,
+      access: 'admin',
+      summary: 'How many dead letters match, by route, sender and code.',
+      schemas: schemas('summarizeLetters'),
+      async handle({ query }) {
+        const through = query.through ?? deadLetters.lastId;
+        await store.settle();
+        const kinds = deadLetters.tally({ ...query, through });
+        const count = kinds.reduce((total, kind) => total + kind.count, 0);
+        return { json: { count, through: count > 0 ? through : '0', kinds } satisfies DeadLetterSummary };
+      },
+    }),
     validated({
       method: 'GET',
       path: `${DLQ}/messages`,
@@ -112,7 +131,7 @@ export function dlqEndpoints({ deadLetters, pipeline }: AdminServices): Endpoint
       summary: `Sends at most ${MAX_DEAD_LETTER_IDS} again and deletes each once delivered; 207 if any fails.`,
       schemas: schemas('redriveLetters'),
       async handle({ body }) {
-        const result = await pipeline.redrive(body.ids);
+        const result = withoutSecrets(await pipeline.redrive(body.ids, body.to_route));
         return { status: result.failed > 0 ? 207 : 200, json: result };
       },
     }),
@@ -141,9 +160,22 @@ export function dlqEndpoints({ deadLetters, pipeline }: AdminServices): Endpoint
       method: 'POST',
       path: `${DLQ}/purge`,
       access: 'admin',
-      summary: 'Deletes every dead letter.',
+      summary: 'Deletes every dead letter, or every one up to `through`.',
       schemas: schemas('purgeLetters'),
-      handle: () => deleted(deadLetters.removeMatching({})),
+      handle: ({ body: { through } }) => deleted(deadLetters.removeMatching({ through })),
+    }),
+    validated({
+      method: 'POST',
+      path: `${DLQ}/collect`,
+      access: 'admin',
+      summary: 'Makes dead letters of the outbox of a sender that the config no longer has.',
+      schemas: schemas('collectLetters'),
+      async handle({ body }) {
+        const collected = await pipeline.abandon(body.sender_id).catch((error) => {
+          throw error instanceof OperatorError ? new HttpError(409, error.message) : error;
+        });
+        return { json: { collected } };
+      },
     }),
   ];
 }

@@ -6,6 +6,7 @@ import { configEndpoints } from './config-endpoints.ts';
 import type { AdminServices } from './context.ts';
 import { dlqEndpoints } from './dlq-endpoints.ts';
 import { monitorEndpoints } from './monitor-endpoints.ts';
+import { redriveJobEndpoints } from './redrive-job-endpoints.ts';
 
 /** The monitor and admin APIs. */
 export function create(services: AdminServices): Feature {
@@ -15,6 +16,7 @@ export function create(services: AdminServices): Feature {
       ...adminEndpoints(services),
       ...configEndpoints(services.config),
       ...dlqEndpoints(services),
+      ...redriveJobEndpoints(services),
     ],
     prepare: async () => onCommit(ignore),
     stop: async () => {},

@@ -39,13 +39,22 @@ const filterTime = filterText
   .refine((value) => value === undefined || isTime(value), `expected ${TIME_FORMS}`)
   .transform((value) => (value === undefined ? undefined : parseTime(value)));
 
+const through = text
+  .regex(/^\d{1,16}$/, 'expected the id of a dead letter, or the `through` of a summary')
+  .optional()
+  .describe('Only letters up to this id, which leaves out any that came after a summary was made.');
+
+const to_route = filterText.describe('The route to send them by, if their own is gone.');
+
 const filter = object({
   route_id: filterText.describe('Only from this route.'),
   sender_id: filterText.describe('Only for this sender.'),
   category: filterText.describe('Only of this category.'),
   error_code: filterText.describe('Only with this code.'),
+  queue: filterText.describe('Only from this queue.'),
   since: filterTime.describe('Only failures at or after this RFC 3339 time, or this long ago (2h).'),
   before: filterTime.describe('Only failures before this time, or this long ago.'),
+  through,
 });
 
 const wholeNumber = text
@@ -55,10 +64,17 @@ const wholeNumber = text
 
 const deleted = object({ deleted: count });
 
-const redriveResult: z.ZodType<shapes.RedriveResult> = object({
-  redriven: count,
-  failed: count,
-  errors: z.array(object({ id: text, error: text })),
+const redriveCounts = { redriven: count, failed: count, errors: z.array(object({ id: text, error: text })) };
+
+const redriveResult: z.ZodType<shapes.RedriveResult> = object(redriveCounts);
+
+const redriveProgress: z.ZodType<shapes.RedriveProgress> = object({
+  id: text,
+  state: z.enum(['running', 'done', 'cancelled']),
+  total: count,
+  ...redriveCounts,
+  started_at: text,
+  finished_at: text.optional(),
 });
 
 const explanation: z.ZodType<RouteExplanation> = object({
@@ -89,6 +105,7 @@ export const metrics = { reply: 'text/plain' };
 export const status = { reply: shapes.status };
 export const system = { reply: shapes.systemFacts };
 export const backup = { reply: 'application/octet-stream' };
+export const dismiss = { reply: shapes.health };
 export const inject = { body: message, reply: object({ id: text }) };
 export const explain = { body: message, reply: object({ routes: z.array(explanation) }) };
 
@@ -109,12 +126,17 @@ export const listLetters = {
 };
 export const getLetter = { reply: shapes.deadLetter };
 export const exportLetters = { query: filter, reply: 'application/x-ndjson' };
-export const redriveLetters = { body: ids, reply: redriveResult };
+export const summarizeLetters = { query: filter, reply: shapes.deadLetterSummary };
+export const redriveLetters = { body: ids.extend({ to_route }), reply: redriveResult };
+export const startRedrive = { body: filter.extend({ to_route }), reply: object({ job: redriveProgress }) };
+export const redriveJob = { reply: object({ job: redriveProgress.nullable() }) };
+export const collectLetters = { body: object({ sender_id: text }), reply: object({ collected: count }) };
 export const deleteLetters = { body: ids, reply: deleted };
 export const deleteMatching = { body: filter.extend({ confirm_delete_all: flag.optional() }), reply: deleted };
 export const purgeLetters = {
   body: object({
     confirm_purge_all: z.literal(true, 'this deletes everything; confirm with "confirm_purge_all": true'),
+    through,
   }),
   reply: deleted,
 };

@@ -5,6 +5,7 @@ import { CONFIG_SOURCES } from '../config-control.ts';
 
 export type { Health } from '../../core/contracts.ts';
 export type { RedriveResult } from '../../core/redrive-result.ts';
+export type { RedriveProgress } from '../../pipeline/redrive-job.ts';
 export type { ConfigState, Problem } from '../config-control.ts';
 
 const object = z.strictObject;
@@ -55,7 +56,16 @@ const part = object({
   transport: text,
   state: z.enum(['connecting', 'up', 'down']),
   cause: text.optional().describe('Why it is down, or advice while it is up.'),
-  backlog: count.optional().describe('Messages waiting for a sender.'),
+  backlog: count.optional().describe('Messages waiting for a sender, wherever the gateway keeps them.'),
+  outbox: object({
+    bytes: count,
+    max_bytes: count,
+    seconds_left: count.optional().describe('Until it is full at the present rate. Absent unless it is growing.'),
+    filling: flag.describe('It is half full, or will be full within a day.'),
+  }).optional(),
+  overflow: object({ count, first_at: time, last_at: time })
+    .optional()
+    .describe('Messages that did not fit, and so will never reach this sender.'),
   counters,
 });
 
@@ -89,6 +99,9 @@ export const status = topology.extend({
   https: flag,
   store: storeState,
   dlq: object({ count, bytes: count }),
+  stranded: z
+    .array(object({ sender_id: text, in_outbox: count, in_dead_letters: count }))
+    .describe('Messages that wait for senders which the config no longer has.'),
   streams: z.array(streamState),
 });
 
@@ -138,6 +151,13 @@ export const deadLetter = object({
 
 export const deadLetterPage = object({ messages: z.array(deadLetter), limit: count, offset: count, has_more: flag });
 
+export const deadLetterSummary = object({
+  count,
+  through: text.describe('Pass this with the same filter to export, redrive or purge exactly the letters counted.'),
+  kinds: z.array(object({ route_id: text, sender_id: text, queue: text, category: text, error_code: text, count })),
+});
+
+export type DeadLetterSummary = z.infer<typeof deadLetterSummary>;
 export type Validation = z.infer<typeof validation>;
 export type ConfigReply = z.infer<typeof configReply>;
 export type Part = z.infer<typeof part>;

@@ -25,8 +25,13 @@ function countersByOwner(metrics: Metrics): (kind: string, id: string) => Counte
 export function topology({ metrics, pipeline }: AdminServices): Topology {
   const countersOf = countersByOwner(metrics);
   return {
-    parts: pipeline.parts().map((part) => ({
+    parts: pipeline.parts().map(({ overflow, ...part }) => ({
       ...part,
+      overflow: overflow && {
+        count: overflow.count,
+        first_at: new Date(overflow.first_at).toISOString(),
+        last_at: new Date(overflow.last_at).toISOString(),
+      },
       cause: part.cause && maskSecrets(part.cause),
       counters: countersOf(part.kind, part.id),
     })),
@@ -59,6 +64,7 @@ export function status(services: AdminServices): Status {
       free_bytes: freeBytes,
     },
     dlq: { count: deadLetters.count, bytes: deadLetters.bytes },
+    stranded: services.pipeline.stranded(),
     // A stream with no path is the console's own.
     streams: streams
       .list()
