@@ -54,15 +54,13 @@ export class Destination {
     this.metrics = context.metrics.child({ sender: senderId });
     this.retrying = new RetryingSender(senderId, { ...context, metrics: this.metrics });
     this.overflow = new Overflow(senderId, context.store.table('overflows'));
-    this.retrying.onRecovery = () => {
-      for (const forwarder of this.#forwarders()) forwarder.wake();
-    };
+    this.retrying.onRecovery = () => this.wake();
     this.outbox = new Outbox(senderId, context.store, context.log, this.metrics);
     const forwarder = new LogForwarder(this.outbox.log, this.retrying, (record) => this.#fromOutbox(record));
     forwarder.paused = () =>
       (!this.retrying.sender && !this.retrying.abandoned) ||
       this.#inherited.some((earlier) => !earlier.#outboxForwarder.drained);
-    forwarder.onProgress = () => this.#heir && this.#heir.#outboxForwarder.wake();
+    forwarder.onProgress = () => this.#heir?.wake();
     this.#outboxForwarder = forwarder;
   }
 
@@ -85,6 +83,10 @@ export class Destination {
   configure(heir: Destination | undefined, inherited: readonly Destination[]): void {
     this.#heir = heir;
     this.#inherited = inherited;
+    this.wake();
+  }
+
+  wake(): void {
     for (const forwarder of this.#forwarders()) forwarder.wake();
   }
 

@@ -101,8 +101,7 @@ export class Destinations {
     const destination = this.#byId.get(senderId);
     if (destination?.retrying.sender)
       throw new OperatorError(`sender ${senderId} is in the config, so its outbox is still being sent`);
-    if (!destination || destination.idle) throw new OperatorError(`no outbox is left by a sender "${senderId}"`);
-    return destination.abandon();
+    return destination?.abandon() ?? 0;
   }
 
   *health(): Generator<HealthCause> {

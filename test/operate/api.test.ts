@@ -71,6 +71,7 @@ test('real requests and answers fit the schemas of the OpenAPI description', asy
     { ids: [id] },
     { since: '1h' },
     { confirm_purge_all: true },
+    { sender_id: 'gone' },
   ];
 
   const described = Object.entries<Loose>(paths)

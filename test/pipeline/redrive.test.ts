@@ -37,10 +37,8 @@ test('overlapping redrives deliver once, and one that fails again says so', asyn
 test('a job redrives after a rename, never by a sibling route, and a purge takes only what was shown', async () => {
   const config = (name, streams) => {
     const { routes, ...rest } = streamsConfig(streams);
-    return {
-      ...rest,
-      routes: [{ id: 'all', receiver_id: 'in', bindings: ['to-a'] }, ...(name ? [{ ...routes[0], id: name }] : [])],
-    };
+    const sibling = { id: 'all', receiver_id: 'in', bindings: ['to-a'] };
+    return { ...rest, routes: name ? [{ ...routes[0], id: name }, sibling] : [sibling] };
   };
   const gateway = await startGateway(config('sort', ['a']));
   await publish(gateway, 'sensors/b/1', ...numbers(1500));

@@ -14,13 +14,14 @@ function backupEndpoint({ backup }: AdminServices): Endpoint {
     method: 'GET',
     path: `${ADMIN}/backup`,
     access: 'admin',
-    summary: 'The config, keys, logins and stored messages as one file, for `edgebridge restore`.',
+    summary: 'The config, keys, logins, stored messages and history as one file, for `edgebridge restore`.',
     schemas: schemas('backup'),
-    async handle() {
+    query: { history: '`false` leaves history out.' },
+    async handle({ query }) {
       if (copying) throw new HttpError(409, 'another backup is being made');
       copying = true;
       try {
-        const { fileName, body } = await backup();
+        const { fileName, body } = await backup({ history: query.get('history') !== 'false' });
         return download(fileName, 'application/octet-stream', body);
       } catch (error) {
         throw new HttpError(503, `cannot make a backup: ${describeError(error)}`);
