@@ -9,6 +9,7 @@ type CommandModule = { register(program: Command): void };
 const COMMANDS = [
   'run',
   'init',
+  'migrate',
   'check',
   'explain',
   'simulate',
