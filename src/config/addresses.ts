@@ -17,6 +17,11 @@ const NOT_HEADERS: readonly [RegExp, string][] = [
   [/[[\]()|=?"']/, 'a placeholder is {subject}, {#}, {+1}, {$.field} or the name of a header, with no expression'],
 ];
 
+/** A webhook has no address of its own. Its transport uses one to carry what the wildcards matched. */
+export function addressFor(written: string, { spec, value }: PartEntry<SenderConfig>): string {
+  return (value && spec?.sender?.impliedAddress?.(value.options as never)) ?? written;
+}
+
 /** What a binding needs to know of its source's filters: nothing, unless its address names a wildcard. */
 export function wildcardFilters(address: string, filters: readonly string[] | undefined): string[] | undefined {
   return placeholdersOf(address).some(isWildcard) ? filters?.map(withoutShare) : undefined;

@@ -61,7 +61,10 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
   if (options.overrides?.listen !== undefined) config.http.listen = listenOverride(options.overrides.listen);
   checkWhole(reader, declared, config);
   source.throwIfFaulty();
-  config.secrets = findSecrets({ ...config, routing: undefined });
+  config.secrets = [
+    ...findSecrets({ ...config, routing: undefined }),
+    ...declared.senders.flatMap(({ spec, value }) => (value && spec?.sender?.secrets?.(value.options as never)) ?? []),
+  ];
   return config;
 }
 

@@ -1,4 +1,5 @@
-import { isAlias, isScalar, parseDocument, type Scalar, visit } from 'yaml';
+import { isAlias, isPair, isScalar, parseDocument, type Scalar, visit } from 'yaml';
+import { urlProblem, urlSecrets } from '../connectors/webhook/url.ts';
 import type { SecretSpan as Span } from '../features/config-control.ts';
 import { isSecretName } from './secrets.ts';
 import { withLineFeeds } from './source.ts';
@@ -6,7 +7,12 @@ import { withLineFeeds } from './source.ts';
 /** A default is a value, and may be a secret. */
 const REFERENCE = /^\$\{(?!\w+:-)[^}]+\}$/;
 const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,256}:)[^\s/]+(?=@)/g;
+const LONGEST_URL = 8192;
+const SECRET_HEADER = /auth|token|key|secret|signature|cookie/;
 const SETTING_NAME = /\b([\w-]{1,64}): +/g;
+
+const nameOf = (node: unknown): string =>
+  isPair(node) && isScalar(node.key) ? String(node.key.value).toLowerCase() : '';
 
 function wholeScalar(text: string, { range, value }: Scalar): Span {
   const [start = 0, end = 0] = range ?? [];
@@ -15,15 +21,34 @@ function wholeScalar(text: string, { range, value }: Scalar): Span {
   return { start, end: start + source.length, source: source.includes('\n') ? JSON.stringify(value) : source };
 }
 
+/** The tokens in the URL of a webhook. */
+function urlTokens(text: string, { range, value }: Scalar): Span[] {
+  const url = String(value).replace(/\$\{[^}]*\}/g, 'x');
+  if (url.length > LONGEST_URL || urlProblem(url)) return [];
+  const [from = 0, to = 0] = range ?? [];
+  const source = text.slice(from, to);
+  // A short secret may also occur by chance, so it counts only as a whole part of the URL.
+  return urlSecrets(url).flatMap((secret) =>
+    [...source.matchAll(/(?<=[/=])[^/=]/g)]
+      .filter(
+        ({ index }) => source.startsWith(secret, index) && /^([/?&'"]|$)/.test(source.slice(index + secret.length)),
+      )
+      .map(({ index }) => ({ start: from + index, end: from + index + secret.length, source: secret })),
+  );
+}
+
 function scalarSecrets(text: string): Span[] {
   const document = parseDocument(text, { uniqueKeys: false, prettyErrors: false });
   if (document.errors.length > 0) throw new Error('it is not YAML');
   const secrets: Span[] = [];
   visit(document, {
-    Pair(_, { key, value }) {
-      if (!isSecretName(String(isScalar(key) ? key.value : ''))) return;
-      const scalar = isAlias(value) ? value.resolve(document) : value;
-      if (isScalar(scalar) && scalar.source && !REFERENCE.test(scalar.source)) secrets.push(wholeScalar(text, scalar));
+    Pair(_, pair, above) {
+      const name = nameOf(pair);
+      const isSecret = isSecretName(name) || (nameOf(above.at(-2)) === 'headers' && SECRET_HEADER.test(name));
+      if (!isSecret && name !== 'webhook' && name !== 'url') return;
+      const scalar = isAlias(pair.value) ? pair.value.resolve(document) : pair.value;
+      if (!isScalar(scalar) || !scalar.source || REFERENCE.test(scalar.source)) return;
+      secrets.push(...(isSecret ? [wholeScalar(text, scalar)] : urlTokens(text, scalar)));
     },
   });
   return secrets;

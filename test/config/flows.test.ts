@@ -4,6 +4,7 @@ import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import * as z from 'zod';
 import { DESTINATION_FORMS } from '../../src/config/flows/destination-forms.ts';
 import { overlaps, withoutOverlaps } from '../../src/config/flows/overlap.ts';
+import { secretSpans } from '../../src/config/secret-spans.ts';
 import { featureSpecs } from '../../src/config/sections.ts';
 import { starterConfig } from '../../src/config/starter.ts';
 import { destinations, mqttRemote } from '../../src/core/fields.ts';
@@ -87,6 +88,17 @@ test('a login in a URL is a secret', async () => {
   const { sessions, secrets } = await load(site([], { r: 'mqtts://me:p%40ss@h' }));
   expect(sessions[0].options.session).toMatchObject({ broker_url: 'mqtts://h', username: 'me', password: 'p@ss' });
   expect(secrets).toContain('p@ss');
+});
+
+test("a webhook's tokens are secrets, and its wildcards are checked", async () => {
+  const to = { webhook: 'https://h.test/bot12345:abcdefgh/{+1}?p=h&db=x', headers: { 'X-Auth': 'abc', Accept: 'a/b' } };
+  const text = site([{ from: 'a/+', to }]);
+  const { secrets, routing } = await load(text);
+  expect(secrets).toContain('bot12345:abcdefgh');
+  expect(JSON.stringify(routing)).not.toContain('abcdefgh');
+  expect(routing.routes[0].bindings).toMatchObject([{ address: '+1={+1}', filters: ['a/+'] }]);
+  expect(secretSpans(text).map(({ source }) => source)).toEqual(['bot12345:abcdefgh', 'h', '"abc"']);
+  expect(await problems(site([{ from: 'a/#', to }]))).toEqual([expect.stringContaining('has no + number 1')]);
 });
 
 test('check does without the variables, even of a whole URL', async () => {

@@ -4,7 +4,7 @@ import { identifier } from '../../core/fields.ts';
 import { mapPlaceholders } from '../../pipeline/address.ts';
 import type { Binding, RouteConfig } from '../../pipeline/model.ts';
 import { stepsSchema } from '../../pipeline/steps/schema.ts';
-import { addressProblem, wildcardFilters } from '../addresses.ts';
+import { addressFor, addressProblem, wildcardFilters } from '../addresses.ts';
 import { type Declared, outboxCap, type PartEntry, targetsOf, type WrittenSender } from '../declared.ts';
 import { deliveryPolicySchema } from '../gobridge/route-schema.ts';
 import { resolvePolicy } from '../gobridge/routes.ts';
@@ -217,7 +217,8 @@ export class FlowReader {
     destination: FlowDestination,
     sender: PartEntry<WrittenSender>,
   ): Binding {
-    const { senderId, address, addressPath, overrides, label } = destination;
+    const { senderId, addressPath, overrides, label } = destination;
+    const address = addressFor(destination.address, sender);
     const problem = addressProblem(address, source.filters, sender);
     if (problem) this.#reader.report({ ...placeAt(addressPath), reword: sender.place.reword }, [], problem);
     const targets = targetsOf(sender, undefined, outboxCap(sender, this.#context.stores, policy.max_outbox_depth));

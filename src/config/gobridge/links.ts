@@ -1,6 +1,6 @@
 import type { Path, ReceiverConfig, Report, SenderConfig } from '../../connectors/spec.ts';
 import { filterSlip } from '../../match/topic-slips.ts';
-import { addressProblem } from '../addresses.ts';
+import { addressFor, addressProblem } from '../addresses.ts';
 import { type Entry, filtersOf, type PartEntry } from '../declared.ts';
 import { suggestion } from '../reader.ts';
 import type { WrittenBinding, WrittenRoute } from './route-schema.ts';
@@ -55,7 +55,7 @@ export function checkLinks(lists: Lists, report: Report): void {
     refer([...path, 'sender_id'], 'sender', binding.sender_id);
     refer([...path, 'session_id'], 'session', binding.session_id);
     const sender = senders.get(binding.sender_id);
-    const problem = sender && addressProblem(binding.address, filters.get(binding.id), sender);
+    const problem = sender && addressProblem(addressFor(binding.address, sender), filters.get(binding.id), sender);
     if (problem) report([...path, 'address'], problem);
   }
 

@@ -1,6 +1,6 @@
 import type { ReceiverConfig } from '../../connectors/spec.ts';
 import type { Binding, Choice, Policy, RouteConfig } from '../../pipeline/model.ts';
-import { wildcardFilters } from '../addresses.ts';
+import { addressFor, wildcardFilters } from '../addresses.ts';
 import { filtersOf, outboxCap, type PartEntry, targetsOf, type WrittenSender } from '../declared.ts';
 import type { WrittenBinding, WrittenPolicy, WrittenRoute } from './route-schema.ts';
 import type { Stores } from './stores.ts';
@@ -49,9 +49,10 @@ export function resolveRoute(
   { bindings, receivers, senders, stores }: RouteSurroundings,
 ): RouteConfig {
   const resolveBinding = (id: string): Binding[] => {
-    const { sender_id, address = '' } = bindings.get(id) ?? {};
+    const { sender_id, address: written = '' } = bindings.get(id) ?? {};
     const sender = senders.get(sender_id);
     if (sender_id === undefined || !sender) return [];
+    const address = addressFor(written, sender);
     const cap = outboxCap(sender, stores, route.policy.max_outbox_depth);
     const filters = wildcardFilters(address, filtersOf(receivers.get(route.receiver_id)));
     return [{ id, sender_id, address, filters, targets: targetsOf(sender, wantsOutbox(route), cap) }];
