@@ -4,25 +4,9 @@
 bridge:
   id: mqtt-in
 
-sessions:
-  - id: home
-    transport: mqtt
-    options:
-      session: { broker_url: "tcp://localhost:1883", client_id: edgebridge-streams }
+remotes:
+  home: { url: "tcp://localhost:1883" }
 
-receivers:
-  - id: sensor-in
-    session_id: home
-    topics:
-      - { topic: "sensors/#", qos: 1 }
-
-senders:
-  - id: sensors
-    transport: http
-    options: { mode: sse, path: /events/sensors }
-
-bindings:
-  - { id: to-stream, sender_id: sensors }
-
-routes:
-  - { id: show, receiver_id: sensor-in, bindings: [to-stream] }
+flows:
+  - from: { remote: home, topic: "sensors/#" }
+    to: { stream: /events/sensors }

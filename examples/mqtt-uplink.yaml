@@ -6,34 +6,16 @@ bridge:
 broker:
   listen: 127.0.0.1:1883
 
-sessions:
-  - id: central
-    transport: mqtt
-    options:
-      session:
-        broker_url: tcp://central.lan:1883
-        client_id: edge-${SITE}
-        no_local: true
-        will: { topic: "status/${SITE}", payload: offline, qos: 1 }
+remotes:
+  central:
+    url: tcp://central.lan:1883
+    client_id: edge-${SITE}
+    no_local: true
+    will: { topic: "status/${SITE}", payload: offline, qos: 1 }
 
-receivers:
-  - id: readings
-    transport: broker
-    topics:
-      - { topic: "sensors/#" }
-  - id: commands
-    session_id: central
-    topics:
-      - { topic: "commands/${SITE}/#", qos: 1 }
+flows:
+  - from: sensors/#
+    to: { remote: central, topic: "sites/${SITE}/{subject}" }
 
-senders:
-  - { id: uplink, session_id: central }
-  - { id: devices, transport: broker }
-
-bindings:
-  - { id: to-central, sender_id: uplink, address: "sites/${SITE}/{subject}" }
-  - { id: to-devices, sender_id: devices, address: "{subject}" }
-
-routes:
-  - { id: up, receiver_id: readings, bindings: [to-central] }
-  - { id: down, receiver_id: commands, bindings: [to-devices] }
+  - from: { remote: central, topic: "commands/${SITE}/#" }
+    to: { topic: "{subject}" }

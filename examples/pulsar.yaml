@@ -6,42 +6,21 @@ bridge:
 broker:
   listen: 127.0.0.1:1883
 
-receivers:
-  - id: sensors
-    transport: broker
-    topics: [{ topic: "sensors/#", qos: 1 }]
-  - id: commands
-    transport: pulsar
-    options:
-      server: wss://pulsar.example.com:8443
-      auth_token: ${PULSAR_TOKEN}
-      subscription_name: edge
-      subscription_type: Failover
-    topics: [{ topic: "persistent://public/default/commands" }]
+remotes:
+  central:
+    url: pulsar+wss://pulsar.example.com:8443
+    auth_token: ${PULSAR_TOKEN}
+    subscription_name: edge
+    subscription_type: Failover
 
-senders:
-  - id: central
-    transport: pulsar
-    options:
-      server: wss://pulsar.example.com:8443
-      auth_token: ${PULSAR_TOKEN}
-  - { id: devices, transport: broker }
+flows:
+  - from: sensors/#
+    to: { remote: central, topic: "persistent://public/default/readings" }
 
-bindings:
-  - { id: to-central, sender_id: central, address: "persistent://public/default/readings" }
-  - { id: to-device, sender_id: devices, address: "devices/{device}/commands" }
-  - { id: reply, sender_id: central, address: "{responseTopic}" }
+  - from: { remote: central, topic: "persistent://public/default/commands" }
+    to: { topic: "devices/{device}/commands" }
 
-routes:
-  - { id: up, receiver_id: sensors, bindings: [to-central] }
-  - { id: down, receiver_id: commands, bindings: [to-device] }
-  - id: receipts
-    receiver_id: commands
-    bindings: [reply]
-    resolver:
-      type: rules
-      rules:
-        - binding_id: reply
-          match: [{ field: header.responseTopic, operator: exists }]
-    # A command that asks for no receipt matches no rule, and is no dead letter.
-    policy: { on_permanent_failure: drop }
+  - from: { remote: central, topic: "persistent://public/default/commands" }
+    steps:
+      - where: { field: header.responseTopic, operator: exists }
+    to: { remote: central, topic: "{responseTopic}" }

@@ -8,23 +8,13 @@ bridge:
 broker:
   listen: 127.0.0.1:1883
 
-receivers:
-  - id: sensor-in
-    transport: broker
-    topics:
-      - { topic: "sensors/#" }
+remotes:
+  readings:
+    url: redis://localhost:6379
+    encode: JSON
+    max_age: 7d
+    api_key: ${HISTORY_KEY}
 
-senders:
-  - id: readings
-    transport: redis
-    options:
-      address: localhost:6379
-      encode: JSON
-      max_age: 7d
-      api_key: ${HISTORY_KEY}
-
-bindings:
-  - { id: to-redis, sender_id: readings }
-
-routes:
-  - { id: record, receiver_id: sensor-in, bindings: [to-redis] }
+flows:
+  - from: sensors/#
+    to: { remote: readings }

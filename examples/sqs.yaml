@@ -6,26 +6,13 @@ bridge:
 broker:
   listen: 127.0.0.1:1883
 
-receivers:
-  - id: sensors
-    transport: broker
-    topics: [{ topic: "sensors/#", qos: 1 }]
-  - id: commands
-    transport: sqs
-    options:
-      queue_url: https://sqs.eu-west-1.amazonaws.com/123456789012/commands
+remotes:
+  central: { url: "https://sqs.eu-west-1.amazonaws.com/123456789012/readings" }
+  commands: { url: "https://sqs.eu-west-1.amazonaws.com/123456789012/commands" }
 
-senders:
-  - id: central
-    transport: sqs
-    options:
-      queue_url: https://sqs.eu-west-1.amazonaws.com/123456789012/readings
-  - { id: devices, transport: broker }
+flows:
+  - from: sensors/#
+    to: { remote: central }
 
-bindings:
-  - { id: to-central, sender_id: central }
-  - { id: to-device, sender_id: devices, address: "devices/{device}/commands" }
-
-routes:
-  - { id: up, receiver_id: sensors, bindings: [to-central] }
-  - { id: down, receiver_id: commands, bindings: [to-device] }
+  - from: { remote: commands }
+    to: { topic: "devices/{device}/commands" }

@@ -1,18 +1,20 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { runCli, shippedConfig, startGateway } from '../support/gateway.ts';
+import { parse } from 'yaml';
+import { runCli, startGateway } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { scratchDir } from '../support/scratch.ts';
 import { openStream } from '../support/sse.ts';
 
 test('the shipped config sorts readings into three streams, and writes nothing to do it', async () => {
-  const gateway = await startGateway(shippedConfig());
+  const shipped = parse(readFileSync('bridge.yaml', 'utf8'));
+  const gateway = await startGateway({ ...shipped, http: { stream_listen: '127.0.0.1:0' }, broker: {} });
   const streams = await Promise.all(
     ['temperature', 'humidity', 'other'].map((name) => openStream(`${gateway.url}/events/${name}`)),
   );
   const sensor = await connectMqtt(gateway.mqttPort);
-  const topics = ['lights/hall', 'sensors/temperature/room-3', 'sensors/humidity/cellar', 'sensors/temperature'];
+  const topics = ['lights/hall', 'sensors/temperature/room-3', 'sensors/humidity/cellar', 'sensors/wind'];
   for (const topic of topics) await sensor.publishAsync(topic, '{"value":21.50}', { qos: 1 });
 
   const received = await Promise.all(streams.map((stream) => stream.waitForMessages(1)));
@@ -29,7 +31,7 @@ test('the shipped config sorts readings into three streams, and writes nothing t
 test('check passes a good file, and exits with 2 on a bad or missing one', async () => {
   expect(await runCli(['check', 'bridge.yaml'])).toMatchObject({
     code: 0,
-    stdout: 'bridge.yaml is valid: 1 receiver, 1 route, 3 senders\n',
+    stdout: 'bridge.yaml is valid: 3 flows, 3 sources, 3 destinations\n',
   });
   const cwd = scratchDir();
   writeFileSync(join(cwd, 'bad.yaml'), 'http:\n  lissen: ":80"\n');
@@ -48,7 +50,8 @@ test('check passes a good file, and exits with 2 on a bad or missing one', async
 });
 
 test('explain names the rule that takes a message, and why the others do not', async () => {
-  const explain = async (topic) => (await runCli(['explain', '--topic', topic])).stdout;
+  const explain = async (topic) =>
+    (await runCli(['explain', '--config', 'test/support/rules.yaml', '--topic', topic])).stdout;
   expect(await explain('sensors/humidity/cellar')).toBe(`route sse-dispatch: rule 2 matches
     rule 1 (to-temperature): needs subject prefix "sensors/temperature/", but it is "sensors/humidity/cellar"
   * rule 2 (to-humidity): matches
@@ -65,7 +68,7 @@ test('explain names the rule that takes a message, and why the others do not', a
 test('help lists every command, and bad usage exits with 2', async () => {
   const { code, stdout } = await runCli(['--help']);
   expect(code).toBe(0);
-  for (const command of 'run check explain simulate tail status apply dlq queue user backup restore'.split(' '))
+  for (const command of 'run init check explain simulate tail status apply dlq queue user backup restore'.split(' '))
     expect(stdout).toMatch(new RegExp(`^  ${command}\\b`, 'm'));
   expect(await runCli(['chek'])).toMatchObject({ code: 2, stderr: expect.stringContaining('Did you mean check?') });
   expect(await runCli(['-config', 'none.yaml', '--state-dir', scratchDir()])).toMatchObject({ code: 2 });

@@ -14,7 +14,11 @@ export const READING = '{"celsius":21.5}';
 export async function runExample(name: string, origin: string, env: NodeJS.ProcessEnv) {
   const file = fileURLToPath(new URL(`../../examples/${name}.yaml`, import.meta.url));
   expect(await runCli(['check', file])).toMatchObject({ code: 0, stderr: '' });
-  const text = readFileSync(file, 'utf8').replaceAll(/\b(https|amqps|wss):\/\/[^/\s]+/g, origin);
+  const local = { sqs: `sqs+${origin}`, amqp10: origin.replace('amqp', 'amqp10') }[name] ?? origin;
+  const text = readFileSync(file, 'utf8')
+    .replaceAll(/\b(https|amqps|amqp10s|wss):\/\/[^/\s]+/g, local)
+    // Debian has RabbitMQ 3.
+    .replaceAll('/queues/', '/amq/queue/');
   const gateway = await startGateway({ ...parse(text), broker: {} }, { env });
   await gateway.waitUntilSubscribed();
   const device = await subscribe(gateway.mqttPort, 'devices/pump/commands');
