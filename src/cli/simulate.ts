@@ -1,19 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { urlToHttpOptions } from 'node:url';
 import { type Command, InvalidArgumentError } from 'commander';
-import type { IClientOptions, MqttClient } from 'mqtt';
-import { findGateway, localUrl } from '../app/find-gateway.ts';
+import type { MqttClient } from 'mqtt';
+import { findGateway } from '../app/find-gateway.ts';
 import type { LocationOptions } from '../app/locations.ts';
-import { parseAddress } from '../core/address.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { withLocationOptions } from './admin-client.ts';
+import { type BrokerLogin, connectToBroker, parseBrokerFlag } from './mqtt-client.ts';
 import { createSensors } from './simulated-sensors.ts';
 
-interface SimulateOptions extends LocationOptions {
+interface SimulateOptions extends LocationOptions, BrokerLogin {
   broker?: string;
-  username?: string;
-  password?: string;
   sensors: number;
   rate?: number;
   count?: number;
@@ -39,33 +36,12 @@ function wholeUpTo(max: number): (text: string) => number {
 
 async function brokerUrl(options: SimulateOptions): Promise<URL> {
   const given = options.broker ?? (await findGateway(options))?.listeners.mqtt ?? DEFAULT_BROKER;
-  const address = parseAddress(given);
-  const url = address ? localUrl(address, false).replace('http', 'mqtt') : given;
-  if (/^(mqtts?|wss?):\/\//.test(url) && URL.canParse(url)) return new URL(url);
-  throw new OperatorError('--broker: expected HOST:PORT, or a URL such as mqtt://shed.local:1883', { exitCode: 2 });
+  return parseBrokerFlag('--broker', given);
 }
 
-/** Given a URL, MQTT.js parses it in a way that Node 24 warns about. */
-function placeOf(url: URL): IClientOptions {
-  const { hostname, port, path, auth } = urlToHttpOptions(url);
-  const protocol = url.protocol.slice(0, -1) as IClientOptions['protocol'];
-  return {
-    protocol,
-    host: hostname ?? '',
-    port: Number(port) || undefined,
-    path: path ?? '',
-    auth: auth ?? undefined,
-  };
-}
-
-async function connectTo(url: URL, { username, password }: SimulateOptions): Promise<MqttClient> {
-  // Bundled CommonJS has only a default export.
-  const { connectAsync } = (await import('mqtt')).default;
-  const login = { username, password: password ?? process.env.EDGEBRIDGE_MQTT_PASSWORD };
-  const clientId = `simulate-${randomBytes(4).toString('hex')}`;
+async function connectTo(url: URL, login: BrokerLogin): Promise<MqttClient> {
   try {
-    const settings = { ...placeOf(url), ...(username && login), clientId, connectTimeout: 10_000 };
-    return await connectAsync('', settings, false);
+    return await connectToBroker(url, login, { clientId: `simulate-${randomBytes(4).toString('hex')}` });
   } catch (error) {
     const advice = LOGIN_REFUSED.has((error as { code?: unknown }).code)
       ? 'make a login with `edgebridge user add NAME`, and give it with --username and --password'
