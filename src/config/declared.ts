@@ -1,8 +1,7 @@
 // What a dialect reads out of a file. The loader joins the dialects' results, and checks them as one.
 import type { Path, ReceiverConfig, SenderConfig, SessionConfig, TransportSpec } from '../connectors/spec.ts';
-import type { Binding, RouteConfig, Target } from '../pipeline/model.ts';
-import type { Cap } from '../store/log-cap.ts';
-import type { OutboxOverrides, Stores } from './gobridge/stores.ts';
+import type { Binding, OutboxCap, RouteConfig, Target } from '../pipeline/model.ts';
+import { type OutboxOverrides, type Stores, whenFull } from './gobridge/stores.ts';
 import type { Place } from './place.ts';
 import { peek } from './reader.ts';
 
@@ -55,16 +54,24 @@ export function filtersOf(entry: PartEntry<ReceiverConfig> | undefined): string[
   return entry?.spec?.receiver?.filtersTopics && receiverOf(entry).topics.map((topic) => String(peek(topic, 'topic')));
 }
 
-export function outboxCap({ value }: PartEntry<WrittenSender>, { outbox }: Stores, max_count: number | undefined): Cap {
+export function outboxCap(
+  { value }: PartEntry<WrittenSender>,
+  { outbox }: Stores,
+  max_count: number | undefined,
+): OutboxCap {
   return {
     max_bytes: value?.outbox?.max_bytes ?? outbox.options.max_bytes,
-    on_full: value?.outbox?.on_full ?? outbox.options.on_full,
+    ...whenFull(value?.outbox?.on_full ?? outbox.options.on_full),
     max_count,
   };
 }
 
 /** With `outbox` undefined, remote senders use theirs and the rest are direct. A stream has none. */
-export function targetsOf(entry: PartEntry<SenderConfig>, outbox: boolean | undefined, cap: Cap): Binding['targets'] {
+export function targetsOf(
+  entry: PartEntry<SenderConfig>,
+  outbox: boolean | undefined,
+  cap: OutboxCap,
+): Binding['targets'] {
   const kind = entry.spec?.sender?.kind ?? 'local';
   return sendersOf(entry).map(
     ({ id, transport, options }): Target => ({

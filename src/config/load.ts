@@ -11,7 +11,7 @@ import { FlowReader } from './flows/flows.ts';
 import { LISTS, readLists } from './gobridge/lists.ts';
 import { deliveryPolicySchema } from './gobridge/route-schema.ts';
 import { resolvePolicy } from './gobridge/routes.ts';
-import { type Stores, storePath, storesSchema } from './gobridge/stores.ts';
+import { type Stores, storePath, storesSchema, whenFull } from './gobridge/stores.ts';
 import { UNUSED_KEYS } from './gobridge/unused-keys.ts';
 import { type Place, placeAt } from './place.ts';
 import { checkPorts } from './ports.ts';
@@ -137,7 +137,7 @@ function resolveRouting({ receivers, routes }: Declared, { dlq }: Stores): Routi
     sources,
     routes,
     default_policy: resolvePolicy(deliveryPolicySchema.parse({})),
-    dead_letters: { cap: { max_bytes, on_full }, redrive_window: dlq.auto_redrive_window },
+    dead_letters: { cap: { max_bytes, ...whenFull(on_full) }, redrive_window: dlq.auto_redrive_window },
   };
 }
 

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { byteSize, choice, duration } from '../../core/fields.ts';
+import type { Cap } from '../../store/log-cap.ts';
 import { needless, refused } from './unused-keys.ts';
 
 const maxBytes = () => byteSize({ min: 1024 });
 const onFull = () => choice('refuse', 'drop_oldest');
-const ON_FULL = '`refuse` leaves new messages unacknowledged. `drop_oldest` makes room for them.';
+const ON_FULL =
+  '`refuse` never acknowledges a message that did not fit. `drop_oldest` makes room for it. Unset: what is stored stays, and devices stay connected.';
 
 const storeType = z
   .preprocess(
@@ -39,7 +41,7 @@ export const storesSchema = z.strictObject({
         .strictObject({
           ...storeOptions,
           max_bytes: maxBytes().prefault('256MiB').describe('The cap on the dead letters of each sender and queue.'),
-          on_full: onFull().prefault('refuse').describe(ON_FULL),
+          on_full: onFull().optional().describe(ON_FULL),
         })
         .prefault({}),
     })
@@ -50,8 +52,12 @@ export const storesSchema = z.strictObject({
       options: z
         .strictObject({
           ...storeOptions,
-          max_bytes: maxBytes().prefault('512MiB').describe('The cap on the outbox of each sender.'),
-          on_full: onFull().prefault('refuse').describe(ON_FULL),
+          max_bytes: maxBytes()
+            .optional()
+            .describe(
+              'The cap on the outbox of each sender. Unset: they share a quarter of the free disk, up to 2 GiB each.',
+            ),
+          on_full: onFull().optional().describe(ON_FULL),
           retention: needless('a message is deleted once it is sent'),
           stale_claim_duration: needless('nothing claims messages'),
         })
@@ -70,6 +76,10 @@ export const outboxSchema = z.strictObject({
 });
 
 export type OutboxOverrides = z.output<typeof outboxSchema>;
+
+export function whenFull(written: Cap['on_full'] | undefined): Pick<Cap, 'on_full' | 'strict'> {
+  return { on_full: written ?? 'refuse', strict: written === 'refuse' };
+}
 
 /** GoBridge keeps each store in a file of its own, and their folder is the natural place for this one. */
 export function storePath({ dlq, outbox, managed_subscriptions }: Stores): string | undefined {
