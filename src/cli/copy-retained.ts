@@ -48,7 +48,7 @@ export async function storeRetained(store: Store, messages: readonly Message[]):
   for (const message of messages) {
     const { subject } = message;
     const problem = topicNameProblem(subject);
-    if (!problem && retained.matching(subject).length > 0) continue;
+    if (!problem && !retained.matching(subject).next().done) continue;
     try {
       if (problem) throw new Error(problem);
       writes.push(retained.set(message, encodeProperties(toMqttProperties(message))));
