@@ -6,6 +6,7 @@ import { type Endpoint, HttpError } from '../http/endpoint.ts';
 import { schemasIn } from '../http/validated.ts';
 import { tryReadFile } from '../platform/files.ts';
 import { requestRestart } from '../platform/restart.ts';
+import { StoreFiles } from '../store/store-files.ts';
 import { LAST_RESTORE } from './backup/names.ts';
 import type { Location } from './locations.ts';
 
@@ -74,6 +75,14 @@ export function maintenanceEndpoints(location: Location, stateDir: string): Endp
         const outcome = await tryReadFile(join(stateDir, LAST_RESTORE));
         return { json: { last: outcome ? JSON.parse(outcome.toString()) : null } };
       },
+    },
+    {
+      method: 'DELETE',
+      path: `${ADMIN}/store/damaged`,
+      access: 'admin',
+      summary: 'Deletes the damaged files that repairs set aside, which clears the health cause store_set_aside.',
+      schemas: schemas('deleteDamaged'),
+      handle: () => ({ json: { deleted: new StoreFiles(stateDir).removeSetAside() } }),
     },
   ];
 }

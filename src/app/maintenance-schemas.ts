@@ -28,3 +28,4 @@ export type RestoreOutcome = z.output<typeof outcome>;
 export const restore = { body: 'application/octet-stream', reply: accepted };
 export const lastRestore = { reply: z.object({ last: outcome.nullable() }) };
 export const restart = { reply: z.object({ run }) };
+export const deleteDamaged = { reply: z.object({ deleted: z.int() }) };

@@ -145,6 +145,13 @@ export class StoreFiles {
     return existsSync(aside) ? basename(aside) : undefined;
   }
 
+  /** Deletes every damaged file, which also dismisses the report of its repair. Returns how many there were. */
+  removeSetAside(): number {
+    const numbers = this.#setAsideNumbers();
+    for (const number of numbers) rmSync(this.#setAsidePath(number));
+    return numbers.length;
+  }
+
   /** Whether the disk takes a write now. It overwrites the ballast, so a full one does. */
   async flushes(): Promise<boolean> {
     if (!this.writable) return false;

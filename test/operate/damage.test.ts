@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { startGateway } from '../support/gateway.ts';
@@ -33,7 +33,7 @@ test.each<[string, (store: Buffer) => Buffer]>([
   const stream = await openStream(`${gateway.url}/events/a`);
   await (await connectMqtt(gateway.mqttPort, login)).publishAsync('sensors/a/x', '1', { qos: 1 });
   await stream.waitForMessages(1);
-  rmSync(set_aside);
+  expect(await gateway.adminJson('/store/damaged', { method: 'DELETE' })).toEqual({ deleted: 1 });
   expect((await health(gateway)).status).toBe('ok');
 });
 
