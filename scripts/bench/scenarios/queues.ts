@@ -18,6 +18,7 @@ const CONFIG = {
   broker: { amqp091_listen: '127.0.0.1:0', amqp10_listen: '127.0.0.1:0' },
   queues: { retry_delay: '0s', max_deliveries: 1000 },
 };
+const FOR_RABBITMQ_4 = 'For RabbitMQ 4, set RABBITMQ_BIN to the folder of its rabbitmq-server.';
 const MILLION = 1_000_000;
 const KEPT_LARGE = 1000;
 const LARGE = { bytes: 256_000, window: 20, prefetch: 20 };
@@ -51,11 +52,13 @@ const serverOf = (gateway: GatewayProcess): QueueServer => ({
   pid: gateway.pid,
 });
 
-async function rabbitMq(bench: Bench): Promise<QueueServer> {
+/** With no `default_queue_type`, which RabbitMQ 3.10 lacks, its queues are classic. */
+async function rabbitMq(bench: Bench, kind: 'classic' | 'quorum'): Promise<QueueServer> {
   const env = { RABBITMQ_MNESIA_BASE: bench.scratchDir() };
-  const { port, pid, stop } = await startRabbitMq({ prefix: ON_SERVER_CORE, env });
+  const config = kind === 'quorum' ? ['default_queue_type = quorum'] : [];
+  const { port, pid, ctl, stop } = await startRabbitMq({ prefix: ON_SERVER_CORE, env, config });
   bench.defer(stop);
-  return { name: 'RabbitMQ', port: () => port, pid };
+  return { name: `RabbitMQ ${(await ctl('version')).trim()} ${kind}`, port: () => port, pid };
 }
 
 /** The servers take turns, and each one's middle round counts: flush times drift from second to second. */
@@ -128,9 +131,10 @@ export const scenarios: Scenario[] = [
   {
     name: 'queues/rabbitmq',
     about: 'end to end on durable queues, with confirms and acks; AMQP 0.9.1 and 256 bytes unless it says otherwise',
-    packages: ['rabbitmq-server'],
+    packages: process.env.RABBITMQ_BIN ? [] : ['rabbitmq-server'],
     async run(bench) {
-      const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench)];
+      if (!process.env.RABBITMQ_BIN) console.log(`  This is Debian's RabbitMQ. ${FOR_RABBITMQ_4}`);
+      const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench, 'classic')];
       for (const row of COMPARED) await compare(bench, servers, row);
       // With no consumer, neither server can confirm a message without writing it.
       const rates: number[] = [];
@@ -141,6 +145,15 @@ export const scenarios: Scenario[] = [
         bench.report(`${server.name}, 256 kB with no consumer`, rates.at(-1) as number, 'msg/s');
       }
       bench.report('  edgebridge over RabbitMQ', (rates[0] as number) / (rates[1] as number), 'x');
+    },
+  },
+  {
+    name: 'queues/quorum',
+    about: "the loads with a target, beside RabbitMQ 4's quorum queues, which like ours flush before they confirm",
+    async run(bench) {
+      if (!process.env.RABBITMQ_BIN) return console.log(`  Not run. ${FOR_RABBITMQ_4}`);
+      const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench, 'quorum')];
+      for (const row of COMPARED.filter(([, , atLeast]) => atLeast)) await compare(bench, servers, row);
     },
   },
   {
