@@ -196,6 +196,18 @@ test('at 8,192 unacknowledged messages a publisher waits', async () => {
   await until(() => expect(routed).toHaveLength(8200));
 });
 
+test('a client with 8,192 QoS 2 messages unreleased is disconnected at the next, unless it could not be told', async () => {
+  const { connect } = await startBroker();
+  const [modern, old] = [await connect({ acknowledges: false }), await connect({ version: 4, acknowledges: false })];
+  for (const client of [modern, old])
+    client.send(...Array.from({ length: 8193 }, () => client.publishPacket('t', '', { qos: 2 })));
+  expect((await modern.next('disconnect')).reasonCode).toBe(0x93);
+  await old.sync();
+  expect([modern, old].map(({ packets }) => packets.filter(({ cmd }) => cmd === 'pubrec').length)).toEqual([
+    8192, 8193,
+  ]);
+});
+
 test('retained topics are found by any filter, however they were added and cleared', () => {
   const topic = fc
     .array(fc.constantFrom('a', 'ab', ''), { minLength: 1, maxLength: 3 })

@@ -78,14 +78,27 @@ test('a large message for many absent sessions is stored a few copies at a time,
   expect(back.payloads).toEqual(payloads);
 });
 
-test('what an absent client left unacknowledged leaves memory', async () => {
+test.each(['t', '$share/g/t'])('what an absent client left unacknowledged on %s leaves memory', async (filter) => {
   const running = await startBroker();
   const client = await running.connect(persistent('s', { acknowledges: false }));
-  await client.subscribe('t');
+  await client.subscribe(filter);
   for (const payload of ['a', 'b']) await (await running.connect()).publish('t', payload);
   await client.disconnect();
   const { backlog } = running.broker.exchange.sessions.get('s');
   await until(() => expect([backlog.heldAtMost, backlog.count]).toEqual([0, 2]));
+});
+
+test("an absent member's stored messages go to the others when its session ends, after a restart too", async () => {
+  const first = await startBroker();
+  const member = await first.connect(persistent('s', { acknowledges: false }));
+  await member.subscribe(['$share/g/t', 'own']);
+  for (const topic of ['t', 'own', 't']) await (await first.connect()).publish(topic, topic);
+  const second = await first.restart();
+  const heir = await second.connect();
+  await heir.subscribe('$share/g/t');
+  await second.connect({ clientId: 's' });
+  await heir.sync();
+  expect(heir.payloads).toEqual(['t', 't']);
 });
 
 test('large messages reach each subscriber intact, whoever is behind', async () => {

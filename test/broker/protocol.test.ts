@@ -66,6 +66,7 @@ test('CONNACK advertises what works', async () => {
     sessionExpiryInterval: 3600,
     assignedClientIdentifier: expect.any(String),
   });
+  expect((await connect({ properties: { maximumPacketSize: 0 } })).code).toBe(0x82);
   expect((await connect({ properties: { authenticationMethod: 'SCRAM-SHA-1' } })).code).toBe(0x8c);
 });
 
@@ -150,6 +151,24 @@ test('topic aliases resolve, and an unknown one ends the connection', async () =
   expect(routed.map(({ subject }) => subject)).toEqual(['long/topic', 'long/topic']);
   client.send(client.publishPacket('', '3', { properties: { topicAlias: 4 } }));
   expect((await client.next('disconnect')).reasonCode).toBe(0x94);
+});
+
+test('a client that accepts topic aliases gets them, for as many topics as it allows', async () => {
+  const client = await (await startBroker()).connect({ properties: { topicAliasMaximum: 2 } });
+  await client.publish('kept/0', 'x', { retain: true });
+  await client.subscribe('#');
+  for (const n of [1, 2, 3, 1, 2, 3]) await client.publish(`room/${n}`, 'x');
+  const seen = (await client.received(7)).map(({ topic, properties }) => `${topic} ${properties?.topicAlias ?? '-'}`);
+  expect(seen).toEqual(['kept/0 -', 'room/1 1', 'room/2 2', 'room/3 -', ' 1', ' 2', 'room/3 -']);
+});
+
+test('max_keepalive is told to MQTT 5 clients and held against them, and an older client keeps its own', async () => {
+  const { connect } = await startBroker({ max_keepalive: '1s' });
+  const old = await connect({ version: 4, keepalive: 60 });
+  const clients = await Promise.all([0, 60, 1].map((keepalive) => connect({ keepalive })));
+  expect(clients.map(({ connack }) => connack.properties.serverKeepAlive)).toEqual([1, 1, undefined]);
+  for (const client of clients) expect((await client.next('disconnect')).reasonCode).toBe(0x8d);
+  await old.sync();
 });
 
 test('overlapping subscriptions give one copy with every identifier', async () => {
@@ -273,6 +292,14 @@ test.each([
   ['a topic longer than its packet', [0x30, 3, 0, 9, 97], 0x81],
   ['a carriage return in the topic', [0x30, 5, 0, 2, 97, 13, 0], 0x90],
   ['a line feed in a user property', [0x30, 11, 0, 1, 97, 7, 0x26, 0, 1, 97, 0, 1, 10], 0x81],
+  ['packet id 0', [0x32, 6, 0, 1, 97, 0, 0, 0], 0x81],
+  ['DUP at QoS 0', [0x38, 4, 0, 1, 97, 0], 0x81],
+  ['a SUBSCRIBE with packet id 0', [0x82, 7, 0, 0, 0, 0, 1, 97, 0], 0x81],
+  ['a SUBSCRIBE with no filter', [0x82, 3, 0, 1, 0], 0x81],
+  ['a filter that is not UTF-8', [0x82, 7, 0, 1, 0, 0, 1, 0xff, 0], 0x81],
+  ['No Local on a shared subscription', [0x82, 16, 0, 1, 0, 0, 10, ...Buffer.from('$share/g/a'), 4], 0x82],
+  ['a PUBREL with DUP', [0x6a, 2, 0, 1], 0x81],
+  ['a second CONNECT', [0x10, 0], 0x82],
   ['QoS 3', [0x36, 6, 0, 1, 97, 0, 1, 0], 0x81],
   ['a length of five bytes', [0x30, 255, 255, 255, 255, 1], 0x81],
   ['a subscription identifier in a PUBLISH', [0x30, 6, 0, 1, 97, 2, 0x0b, 1], 0x81],

@@ -67,3 +67,9 @@ test.each(['tcp', 'websockets'])(
     });
   },
 );
+
+test('the usual health check of a Mosquitto container passes', async () => {
+  const { mqttPort } = await start();
+  const check = ['-h', '127.0.0.1', '-p', mqttPort, '-t', '$SYS/#', '-C', 1, '-i', 'healthcheck', '-W', 30];
+  expect(await run('mosquitto_sub', check)).toMatch(/^edgebridge version/);
+});
