@@ -5,8 +5,9 @@ const modules = new Map<string, StepModule>();
 
 /** Loads the code of the steps that these routes name, and of no others. */
 export async function loadSteps({ routes }: Routing): Promise<void> {
-  for (const { type } of routes.flatMap(({ steps = [] }) => steps)) {
+  for (const { type, options } of routes.flatMap(({ steps = [] }) => steps)) {
     if (!modules.has(type)) modules.set(type, await import(`./${type}/index.ts`));
+    await modules.get(type)?.load?.(options as never);
   }
 }
 

@@ -16,7 +16,7 @@ export interface Step {
   recall?(message: Message, emit: Emit): void;
   /** Releases whatever it holds. */
   flush?(): void;
-  /** What `explain` says beside the output of a new step that has processed this message and was flushed. */
+  /** What `explain` says beside the output of a new step that has processed this message. */
   remark?(message: Message): string | undefined;
   /** A message cannot safely pass it twice, so a dead letter from a later step is redriven from here on. */
   readonly once?: boolean;
@@ -29,6 +29,8 @@ export interface StepContext {
 
 /** What a step's `index.ts` exports. It is loaded only once a config names the step. */
 export interface StepModule {
+  /** Loads what only some of its options need. */
+  load?(options: never): Promise<void>;
   create(options: never, context: StepContext): Step;
 }
 
