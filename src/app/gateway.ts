@@ -164,6 +164,7 @@ export class Gateway implements Monitor {
     const own = (address: Address | undefined): Address | undefined => (address === http.address ? undefined : address);
     const addresses = {
       http: http.address,
+      streams: own(http.streamAddress),
       admin: own(http.adminAddress),
       monitor: own(http.monitorAddress),
       ...this.#broker.current?.addresses,
