@@ -8,7 +8,7 @@ const LAYERS = [
   ['platform'],
   ['match'],
   ['protocol', 'store', 'http'],
-  ['pipeline'],
+  ['pipeline', 'readings'],
   ['stream', 'broker'],
   ['queue'],
   ['connectors'],

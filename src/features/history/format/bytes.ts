@@ -1,0 +1,95 @@
+/** Small numbers of either sign become small natural ones. */
+export const zigzag = (integer: number): number => (integer < 0 ? -2 * integer - 1 : 2 * integer);
+export const unzigzag = (natural: number): number => (natural % 2 === 0 ? natural / 2 : -(natural + 1) / 2);
+
+/** The most that one call writes, text and whole buffers aside. */
+const LARGEST_ITEM = 8;
+
+export class ByteWriter {
+  bytes: Buffer;
+  length = 0;
+
+  constructor(capacity = 256) {
+    this.bytes = Buffer.allocUnsafeSlow(capacity);
+  }
+
+  /** Good until the next write. */
+  get written(): Buffer {
+    return this.bytes.subarray(0, this.length);
+  }
+
+  reserve(count: number): void {
+    if (this.length + count <= this.bytes.length) return;
+    const larger = Buffer.allocUnsafeSlow(2 * (this.length + count));
+    this.bytes.copy(larger, 0, 0, this.length);
+    this.bytes = larger;
+  }
+
+  /** Up to 2^53, in seven bits a byte, the lowest first. */
+  natural(value: number): void {
+    this.reserve(LARGEST_ITEM);
+    let rest = value;
+    for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) this.bytes[this.length++] = (rest & 0x7f) | 0x80;
+    this.bytes[this.length++] = rest;
+  }
+
+  integer(value: number): void {
+    this.natural(zigzag(value));
+  }
+
+  double(value: number): void {
+    this.reserve(LARGEST_ITEM);
+    this.length = this.bytes.writeDoubleLE(value, this.length);
+  }
+
+  text(value: string): void {
+    this.natural(Buffer.byteLength(value));
+    this.reserve(3 * value.length);
+    this.length += this.bytes.write(value, this.length);
+  }
+
+  append(bytes: Uint8Array): void {
+    this.reserve(bytes.length);
+    this.bytes.set(bytes, this.length);
+    this.length += bytes.length;
+  }
+}
+
+/** It trusts its input, which has passed a checksum. */
+export class ByteReader {
+  readonly bytes: Buffer;
+  at = 0;
+
+  constructor(bytes: Buffer) {
+    this.bytes = bytes;
+  }
+
+  get done(): boolean {
+    return this.at >= this.bytes.length;
+  }
+
+  natural(): number {
+    let byte = this.bytes[this.at++] as number;
+    let value = byte & 0x7f;
+    for (let weight = 0x80; byte >= 0x80; weight *= 0x80) {
+      byte = this.bytes[this.at++] as number;
+      value += (byte & 0x7f) * weight;
+    }
+    return value;
+  }
+
+  integer(): number {
+    return unzigzag(this.natural());
+  }
+
+  double(): number {
+    this.at += 8;
+    return this.bytes.readDoubleLE(this.at - 8);
+  }
+
+  text(): string {
+    const length = this.natural();
+    this.at += length;
+    return this.bytes.toString('utf8', this.at - length, this.at);
+  }
+}

@@ -1,0 +1,229 @@
+// A block is a run of groups. A group holds up to 256 readings, column by column, behind a head that sums them up, so
+// that a chart of a long span need not unpack them.
+import type { Stored } from '../../../readings/series.ts';
+import { FINAL, type Rows } from '../rows.ts';
+import { ByteReader, ByteWriter } from './bytes.ts';
+import { planColumn, planSteps, readColumn, readSteps } from './column.ts';
+import { MAX_SCALE, mantissaOf, POWERS, readWord, scaleOf, type Word, writeWord } from './values.ts';
+
+export const MAX_GROUP = 256;
+/** A kind up to MAX_SCALE is decimals with that many places. */
+const DOUBLES = MAX_SCALE + 1;
+const DICTIONARY = MAX_SCALE + 2;
+/** In place of the interval of a grid: the times are coded as steps. */
+const NO_GRID = 0;
+
+const body = new ByteWriter(4096);
+const [first, second, third] = [0, 1, 2].map(() => new Float64Array(MAX_GROUP)) as [
+  Float64Array,
+  Float64Array,
+  Float64Array,
+];
+const double = new DataView(new ArrayBuffer(8));
+
+/** A sensor on a timer strays a little from a grid, and one that sleeps between readings strays from the last. */
+function writeTimes(times: readonly number[], start: number, count: number): void {
+  const base = times[start] as number;
+  const interval = Math.round(((times[start + count - 1] as number) - base) / Math.max(1, count - 1));
+  for (let index = 0; index < count; index++) {
+    first[index] = (times[start + index] as number) - base;
+    second[index] = (first[index] as number) - index * interval;
+  }
+  const steps = planSteps(first.subarray(0, count));
+  const grid = interval === NO_GRID || steps.bits === 0 ? steps : planColumn(second.subarray(0, count));
+  const onGrid = grid.bits < steps.bits;
+  body.natural(onGrid ? interval : NO_GRID);
+  (onGrid ? grid : steps).write(body);
+}
+
+/** Fills `third` with the mantissas, if the values are all decimals, and returns their places. */
+function decimals(values: readonly Stored[], start: number, count: number): number | undefined {
+  let scale: number | undefined = 0;
+  for (let index = 0; index < count; index++) {
+    const value = values[start + index];
+    if (typeof value !== 'number') return undefined;
+    third[index] = mantissaOf(value, scale);
+    if (!Number.isNaN(third[index])) continue;
+    scale = scaleOf(value, scale + 1);
+    if (scale === undefined) return undefined;
+    index = -1;
+  }
+  return scale;
+}
+
+function writeDoubles(numbers: readonly number[]): void {
+  for (const [index, number] of numbers.entries()) {
+    double.setFloat64(0, number);
+    first[index] = double.getInt32(0);
+    second[index] = double.getUint32(4);
+  }
+  planSteps(first.subarray(0, numbers.length)).write(body);
+  planColumn(second.subarray(0, numbers.length)).write(body);
+}
+
+function readDoubles(input: ByteReader, count: number, into: Float64Array): void {
+  readSteps(input, count, into);
+  readColumn(input, count, second);
+  for (let index = 0; index < count; index++) {
+    double.setInt32(0, into[index] as number);
+    double.setUint32(4, second[index] as number);
+    into[index] = double.getFloat64(0);
+  }
+}
+
+/** States, and numbers that are no short decimals. Those often repeat too, as after a conversion of units. */
+function writeOthers(values: readonly Stored[]): number {
+  const distinct = [...new Set(values)];
+  const words = distinct.filter((value): value is Word => typeof value !== 'number');
+  if (words.length === 0 && distinct.length > 0.75 * values.length) {
+    writeDoubles(values as number[]);
+    return DOUBLES;
+  }
+  const numbers = distinct.filter((value) => typeof value === 'number').sort((a, b) => a - b);
+  const scale = decimals(numbers, 0, numbers.length) ?? DOUBLES;
+  body.natural(numbers.length);
+  if (numbers.length > 0) {
+    body.natural(scale);
+    if (scale === DOUBLES) writeDoubles(numbers);
+    else planSteps(third.subarray(0, numbers.length)).write(body);
+  }
+  body.natural(words.length);
+  for (const word of words) writeWord(body, word);
+  const places = new Map([...numbers, ...words].map((value, place) => [value, place]));
+  for (const [index, value] of values.entries()) first[index] = places.get(value) as number;
+  planSteps(first.subarray(0, values.length)).write(body);
+  return DICTIONARY;
+}
+
+/** `base` is the time of the block's first reading. */
+export function writeGroup(out: ByteWriter, rows: Rows, start: number, count: number, base: number): void {
+  const { times, values, origins } = rows;
+  body.length = 0;
+  writeTimes(times, start, count);
+  const scale = decimals(values, start, count);
+  if (scale !== undefined) planSteps(third.subarray(0, count)).write(body);
+  const kind = scale ?? writeOthers(values.slice(start, start + count));
+  for (let index = 0; index < count; index++) first[index] = Math.max(FINAL, origins[start + index] as number);
+  planColumn(first.subarray(0, count)).write(body);
+
+  out.natural(count - 1);
+  out.natural((times[start] as number) - base);
+  out.natural((times[start + count - 1] as number) - (times[start] as number));
+  out.natural(kind);
+  if (scale !== undefined) {
+    let [min, max, sum] = [third[0] as number, third[0] as number, 0];
+    for (let index = 0; index < count; index++) {
+      const mantissa = third[index] as number;
+      min = Math.min(min, mantissa);
+      max = Math.max(max, mantissa);
+      sum += mantissa;
+    }
+    out.integer(min);
+    out.natural(max - min);
+    out.natural(sum - min * count);
+  }
+  out.natural(body.length);
+  out.append(body.written);
+}
+
+const unpacked = { times: new Float64Array(MAX_GROUP), numbers: new Float64Array(MAX_GROUP) };
+
+/** Walks the groups of a block. Its fields describe the group that `next` has reached. */
+export class Groups {
+  /** Where the group starts in the block. */
+  offset = 0;
+  count = 0;
+  first = 0;
+  last = 0;
+  /** These three are known only if `summed`. */
+  min = 0;
+  max = 0;
+  sum = 0;
+  readonly #input: ByteReader;
+  readonly #base: number;
+  #kind = 0;
+  #end = 0;
+
+  constructor(block: Buffer, base: number) {
+    this.#input = new ByteReader(block);
+    this.#base = base;
+  }
+
+  get summed(): boolean {
+    return this.#kind <= MAX_SCALE;
+  }
+
+  get allNumbers(): boolean {
+    return this.#kind !== DICTIONARY;
+  }
+
+  next(): boolean {
+    const input = this.#input;
+    input.at = this.#end;
+    if (input.done) return false;
+    this.offset = this.#end;
+    this.count = input.natural() + 1;
+    this.first = this.#base + input.natural();
+    this.last = this.first + input.natural();
+    this.#kind = input.natural();
+    if (this.summed) {
+      const power = POWERS[this.#kind] as number;
+      const min = input.integer();
+      this.min = min / power;
+      this.max = (min + input.natural()) / power;
+      this.sum = (min * this.count + input.natural()) / power;
+    }
+    this.#end = input.natural() + input.at;
+    return true;
+  }
+
+  /** In place of `readInto`, for a group that is `allNumbers`. The arrays are used again by the next call. */
+  readNumbers(): { times: Float64Array; numbers: Float64Array } {
+    this.#readTimes();
+    this.#readNumbers(this.#kind, this.count);
+    return unpacked;
+  }
+
+  readInto(rows: Rows): void {
+    const { count } = this;
+    const { times, numbers } = unpacked;
+    this.#readTimes();
+    const dictionary = this.allNumbers ? undefined : this.#readDictionary();
+    if (dictionary) readSteps(this.#input, count, numbers);
+    else this.#readNumbers(this.#kind, count);
+    const origins = readColumn(this.#input, count, first);
+    for (let index = 0; index < count; index++) {
+      const number = numbers[index] as number;
+      rows.push(times[index] as number, dictionary ? (dictionary[number] as Stored) : number, origins[index] as number);
+    }
+  }
+
+  #readTimes(): void {
+    const { count, first: base } = this;
+    const { times } = unpacked;
+    const interval = this.#input.natural();
+    if (interval === NO_GRID) readSteps(this.#input, count, times);
+    else readColumn(this.#input, count, times);
+    for (let index = 0; index < count; index++) (times[index] as number) += base + index * interval;
+  }
+
+  #readNumbers(kind: number, count: number): void {
+    const { numbers } = unpacked;
+    if (kind === DOUBLES) {
+      readDoubles(this.#input, count, numbers);
+      return;
+    }
+    const power = POWERS[kind] as number;
+    readSteps(this.#input, count, numbers);
+    for (let index = 0; index < count; index++) (numbers[index] as number) /= power;
+  }
+
+  #readDictionary(): Stored[] {
+    const input = this.#input;
+    const count = input.natural();
+    if (count > 0) this.#readNumbers(input.natural(), count);
+    const dictionary: Stored[] = [...unpacked.numbers.subarray(0, count)];
+    for (let words = input.natural(); words > 0; words--) dictionary.push(readWord(input));
+    return dictionary;
+  }
+}
