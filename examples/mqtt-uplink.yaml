@@ -10,7 +10,6 @@ remotes:
   central:
     url: tcp://central.lan:1883
     client_id: edge-${SITE}
-    no_local: true
     will: { topic: "status/${SITE}", payload: offline, qos: 1 }
 
 flows:

@@ -84,6 +84,14 @@ test.each([
   expect(routing.routes[0].bindings[0].targets).toMatchObject([{ transport, through_outbox: true }]);
 });
 
+test('too many subscriptions at one remote are refused once', async () => {
+  const flows = [0, 1, 2, 3].map((flow) => ({
+    from: { remote: 'central', topic: Array.from({ length: 1000 }, (_, n) => `${flow}/${n}`) },
+    to: { stream: '/all' },
+  }));
+  expect(await problems(site(flows))).toEqual([expect.stringContaining('more than 2000 filters')]);
+});
+
 test('a login in a URL is a secret', async () => {
   const { sessions, secrets } = await load(site([], { r: 'mqtts://me:p%40ss@h' }));
   expect(sessions[0].options.session).toMatchObject({ broker_url: 'mqtts://h', username: 'me', password: 'p@ss' });

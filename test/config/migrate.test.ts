@@ -109,6 +109,11 @@ test('where certificates are the logins, no password starts to count', async () 
   expect(logins).toEqual({ text: undefined, acl: 'user pump\ntopic a\n', passwordless: true });
 });
 
+test('with no ACL, users keep the $ topics that a bridge carries', async () => {
+  const { logins } = await convert(`${OPEN}${BRIDGE}topic $aws/things/a/# both 1\n`);
+  expect(logins).toMatchObject({ publish: ['#', '$aws/#'], subscribe: ['#', '$aws/#'] });
+});
+
 test('what a loopback listener allows does not spread to one that takes certificates', async () => {
   const conf = `listener 1883 127.0.0.1\nlistener 8883\n${TLS}require_certificate true\nuse_identity_as_username true\n`;
   expect((await convert(`${conf}allow_anonymous true\n`)).broker).not.toHaveProperty('allow_anonymous');

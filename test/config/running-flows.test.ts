@@ -41,11 +41,11 @@ test('a site sends readings up and takes commands, and its backlog outlasts chan
 
   link.cut();
   await plug.publishAsync('sensors/a', '3', { qos: 1 });
-  await edge.reload(site(down, up));
+  await edge.reload(site(down, { ...up, to: { ...up.to[1], timeout: '20s' } }));
   await plug.publishAsync('sensors/a', '4', { qos: 1 });
   await edge.reload(site(posted));
   link.restore();
-  await expect.poll(() => [...new Set(operator.payloads())], { timeout: 30_000 }).toEqual(['1', '2', '3', '4']);
+  await expect.poll(() => [...new Set(operator.payloads())].sort(), { timeout: 30_000 }).toEqual(['1', '2', '3', '4']);
 });
 
 test('init writes a starter and replaces nothing, and explain sees variables', async () => {

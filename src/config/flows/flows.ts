@@ -156,12 +156,13 @@ export class FlowReader {
         published.set(session, filters);
       }
     }
+    const sentUp = new Map([...published].map(([session, filters]) => [session, [...filters]]));
     for (const { source, destinations } of this.#flows) {
       const transports = destinations.map(({ senderId }) => senders.get(senderId)?.transport);
-      const sentUp = [...(published.get(source.receiverId) ?? [])];
+      const own = sentUp.get(source.receiverId) ?? [];
       source.subscribe?.((filter) => ({
         retain_as_published: transports.includes('broker') || transports.includes('mqtt'),
-        no_local: transports.includes('broker') && sentUp.some((other) => overlaps(filter, other)),
+        no_local: transports.includes('broker') && own.some((other) => overlaps(filter, other)),
       }));
     }
   }

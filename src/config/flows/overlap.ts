@@ -1,23 +1,23 @@
 // A broker may send a message once for each subscription that it matches. So no two subscriptions of a remote overlap.
+import { overlaps as filtersOverlap } from '../../broker/logins/filters.ts';
 import { withoutShare } from '../../connectors/mqtt/topics.ts';
-
-const isWild = (level: string | undefined): boolean => level === '+' || level === '#';
 
 /** `$share/GROUP/`, or nothing. */
 export const shareOf = (filter: string): string => filter.slice(0, filter.length - withoutShare(filter).length);
 
-/** Whether any topic matches both. */
-export function overlaps(one: string, other: string): boolean {
-  const [a, b] = [withoutShare(one).split('/'), withoutShare(other).split('/')];
-  if ((isWild(a[0]) && b[0]?.startsWith('$')) || (isWild(b[0]) && a[0]?.startsWith('$'))) return false;
-  for (let index = 0; index < Math.max(a.length, b.length); index++) {
-    const [left, right] = [a[index], b[index]];
-    if (left === '#' || right === '#') return true;
-    if (left === undefined || right === undefined) return false;
-    if (left !== right && left !== '+' && right !== '+') return false;
-  }
-  return true;
+/** Thousands of filters may be compared with each other, and most differ before any wildcard. */
+function differEarly(one: string, other: string): boolean {
+  if (one.startsWith('$') || other.startsWith('$')) return false;
+  let at = 0;
+  while (at < one.length && one[at] === other[at] && one[at] !== '+') at++;
+  const isPlain = (character: string | undefined): boolean =>
+    character !== undefined && character !== '+' && character !== '#';
+  return isPlain(one[at]) && isPlain(other[at]);
 }
+
+/** Whether any topic matches both. */
+export const overlaps = (one: string, other: string): boolean =>
+  !differEarly(one, other) && filtersOverlap(withoutShare(one), withoutShare(other));
 
 /** The narrowest filter that matches all that two overlapping filters do. */
 export function covering(one: string, other: string): string {
@@ -46,7 +46,7 @@ export function withoutOverlaps<Topic extends { topic: string }>(
   const exact: Topic[] = [];
   for (let topic of [...byFilter.values()].sort((a, b) => Number(isExact(a)) - Number(isExact(b)))) {
     const meets = (other: Topic): boolean =>
-      shareOf(other.topic) === shareOf(topic.topic) && overlaps(other.topic, topic.topic);
+      overlaps(other.topic, topic.topic) && shareOf(other.topic) === shareOf(topic.topic);
     for (let at = wild.findIndex(meets); at >= 0; at = wild.findIndex(meets)) {
       const [other] = wild.splice(at, 1) as [Topic];
       topic = { ...join(other, topic), topic: covering(other.topic, topic.topic) };

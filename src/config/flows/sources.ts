@@ -16,6 +16,8 @@ import { implied, merged, nest, only, type Setting, type Settings, settingsOf } 
 import { keysBesideFrom, topicKeys } from './transports.ts';
 
 const MAX_FILTERS = 1000;
+/** Each is compared with the others, to find overlaps. */
+const MAX_SUBSCRIPTIONS = 2000;
 const FORMS = ['topic', 'remote', 'post', 'queue', 'receiver'];
 
 /** One entry of a receiver's `topics`, parsed. */
@@ -70,6 +72,7 @@ export class Sources {
   readonly #parts: Parts<ReceiverConfig>;
   /** By receiver. A topic with a mistake is undefined. */
   readonly #topics = new Map<string, { topic: Topic | undefined; path: Path }[]>();
+  readonly #subscriptionCounts = new Map<string, number>();
 
   constructor(reader: Reader, remotes: Remotes, declared: readonly PartEntry<ReceiverConfig>[]) {
     this.#reader = reader;
@@ -186,6 +189,15 @@ export class Sources {
   #subscription(remote: Remote, topic: Setting, options: Settings, path: Path): FlowSource | undefined {
     const filters = readFilters(this.#reader, topic);
     if (!filters) return undefined;
+    const count = (this.#subscriptionCounts.get(remote.name) ?? 0) + filters.length;
+    this.#subscriptionCounts.set(remote.name, count);
+    if (count > MAX_SUBSCRIPTIONS) {
+      this.#reader.source.report(
+        remote.path,
+        `flows take more than ${MAX_SUBSCRIPTIONS} filters from this remote; use wildcards`,
+      );
+      return undefined;
+    }
     const ofReceiver = only(options, (key) => partKeys('receiver', 'mqtt').has(key));
     return {
       ...this.#consumer(remote, remote.name, `${remote.name}: ${filters.join(', ')}`, ofReceiver, path),

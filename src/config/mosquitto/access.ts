@@ -2,6 +2,7 @@
 import { parseAclFile } from '../../broker/logins/acl-file.ts';
 import type { ImportRequest, TopicRules } from '../../broker/shapes.ts';
 import { type Line, leave } from './block.ts';
+import { reservedTopics } from './bridge-topics.ts';
 import type { MosquittoConf } from './conf-file.ts';
 import type { Listener } from './listeners.ts';
 
@@ -63,6 +64,11 @@ export function readAccess(conf: MosquittoConf, listeners: readonly Listener[]):
   const passwordless = byCertificate && Boolean(rules?.users.size);
   const hasLogins = passwordless || /^\s*[^#\s]/m.test(text ?? '');
 
+  // With no ACL Mosquitto allows every topic, and here `#` leaves out those that start with `$`.
+  const reserved = conf.bridges.flatMap(({ lines }) => lines.flatMap(reservedTopics));
+  const everything = ['#', ...new Set(reserved)];
+  const grants = acl === undefined && { publish: everything, subscribe: everything };
+
   const notes = rules?.notes ?? [];
   if (byCertificate)
     notes.push("A certificate's common name must be a user here. Add any that is missing with `edgebridge user add`.");
@@ -73,7 +79,9 @@ export function readAccess(conf: MosquittoConf, listeners: readonly Listener[]):
       ...(allow_anonymous !== undefined && { allow_anonymous }),
       ...(rules && allow_anonymous !== false && { anonymous: rules.anonymous }),
     },
-    logins: hasLogins ? { request: { text, acl, passwordless }, lines: [...passwordLines, ...aclLines] } : undefined,
+    logins: hasLogins
+      ? { request: { text, acl, passwordless, ...grants }, lines: [...passwordLines, ...aclLines] }
+      : undefined,
     notes,
   };
 }

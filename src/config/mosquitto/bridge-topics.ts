@@ -27,6 +27,13 @@ function readTopic(line: Line): Topic | undefined {
   return { line, pattern, direction: direction.toLowerCase(), qos: Number(qos), local, remote };
 }
 
+/** For a line that bridges local topics such as `$aws/things/a`: `$aws/#`. */
+export function reservedTopics(line: Line): string[] {
+  const topic = line.key === 'topic' && readTopic({ ...line });
+  const [first = ''] = topic ? (topic.local + topic.pattern).split('/') : [];
+  return /^\$(?!(SYS|share|queue)$)/.test(first) ? [`${first}/#`] : [];
+}
+
 /** The address that swaps one prefix for the other. */
 function swapped(pattern: string, from: string, to: string): string {
   if (from === to) return '{subject}';

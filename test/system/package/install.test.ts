@@ -33,7 +33,7 @@ test.each([
   writeFileSync(join(cwd, 'package.json'), '{}');
   run(cwd, 'npm', 'install', '--prefer-offline', source());
   const shipped = readFileSync(join(cwd, 'node_modules/edgebridge/bridge.yaml'), 'utf8');
-  writeFileSync(join(cwd, 'bridge.yaml'), shipped.replace(/:(8080|1883)/g, ':0'));
+  writeFileSync(join(cwd, 'bridge.yaml'), shipped.replace(/:(8080|8081|1883)/g, ':0'));
 
   const gateway = spawn('node_modules/.bin/edgebridge', { cwd, stdio: ['ignore', 'pipe', 'inherit'] });
   cleanUp(() => gateway.kill('SIGKILL'));
