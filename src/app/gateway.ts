@@ -96,6 +96,7 @@ export class Gateway implements Monitor {
       config: configControl,
       retained: () => this.#broker.current?.retained(),
       systemUpdates: () => this.features.find(({ systemUpdates }) => systemUpdates)?.systemUpdates,
+      history: () => this.features.find(({ history }) => history)?.history,
       backup: async (options) =>
         (await import('./backup/running.ts')).backUpRunning(this.id, store, configControl, {
           ...options,

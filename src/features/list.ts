@@ -17,6 +17,7 @@ function ifSet(variable: string, feature: FeatureEntry): FeatureEntry[] {
 /** In the order in which they start. Each is loaded only when a config turns it on. */
 export const FEATURES: readonly FeatureEntry[] = [
   { name: 'admin', load: () => import('./admin/index.ts') },
+  { name: 'history', spec: () => import('./history/spec.ts'), load: () => import('./history/index.ts') },
   { name: 'console', load: () => import('./console/index.ts') },
   ...ifSet('EDGEBRIDGE_SYSTEM_STATE', { name: 'updates', load: () => import('./updates/index.ts') }),
   ...ifSet('EDGEBRIDGE_REDIRECT_PORT', { name: 'port-redirect', load: () => import('./port-redirect/index.ts') }),

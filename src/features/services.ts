@@ -10,6 +10,7 @@ import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Store } from '../store/store.ts';
 import type { Streams } from '../stream/streams.ts';
 import type { ConfigControl } from './config-control.ts';
+import type { HistoryAccess } from './history-access.ts';
 import type { PipelineControl } from './pipeline-control.ts';
 import type { SystemUpdates } from './system-updates.ts';
 
@@ -43,5 +44,7 @@ export interface Services {
   retained(): Iterable<Message> | undefined;
   /** Undefined anywhere but on the appliance image, and until the first config runs. */
   systemUpdates(): SystemUpdates | undefined;
+  /** Undefined while the config has no `history`. */
+  history(): HistoryAccess | undefined;
   backup(options?: { history: boolean }): Promise<{ fileName: string; body: Readable }>;
 }
