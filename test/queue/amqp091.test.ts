@@ -193,3 +193,14 @@ test('what was published before a clean close survives a kill, even with no conf
   await own.restart();
   expect((await statusOf(own, 'kept')).depth).toBe(2);
 });
+
+test('a message with no properties still carries the time at which it was received', async () => {
+  const { channel } = await connect091(await startQueues());
+  const before = Date.now();
+  await channel.put('timed', 'plain');
+  const after = Date.now();
+  const { headers, deliveryMode } = (await channel.get('timed')).properties;
+  expect([Object.keys(headers), deliveryMode]).toEqual([['x-bridge.ts'], 2]);
+  expect(Number(headers['x-bridge.ts'])).toBeGreaterThanOrEqual(before - 5);
+  expect(Number(headers['x-bridge.ts'])).toBeLessThanOrEqual(after + 5);
+});

@@ -1,3 +1,4 @@
+import { timeText } from '../../core/identity.ts';
 import { NO_HEADERS } from '../../core/message.ts';
 import { type BasicProperties, fromAmqp091, isShortString, toAmqp091Properties } from '../../protocol/amqp/amqp091.ts';
 import type { Lease } from '../lease.ts';
@@ -45,7 +46,7 @@ export function toStored({ properties, encoded }: ContentHeader, body: Buffer, s
 function propertiesOf({ message, note }: Stored): Buffer {
   if (note?.amqp091) return Buffer.from(note.amqp091, 'base64');
   if (message.headers === NO_HEADERS && message.expiresAt === undefined && isShortString(message.id)) {
-    return plainProperties(message.id);
+    return plainProperties(message.id, timeText(message));
   }
   const frame = defs.encodeProperties(defs.BasicProperties, 0, 0, toAmqp091Properties(message));
   return frame.subarray(PAYLOAD_AT + PROPERTIES_AT, -1);

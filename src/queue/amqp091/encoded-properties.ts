@@ -1,6 +1,8 @@
 // Properties with typed values reach consumers as the publisher encoded them: decoding and encoding them again would
 // change integers' widths and round large ones. This file works on those bytes.
 
+import { TIME_HEADER } from '../../core/identity.ts';
+
 /** The properties of the `basic` class, from the highest flag down: a short string, the table, or a fixed size. */
 const LAYOUT = [
   'text',
@@ -37,8 +39,10 @@ const FIXED_SIZES: Readonly<Record<string, number>> = {
   T: 8,
 };
 const MAX_DEPTH = 32;
-/** Flags for the headers, the delivery mode and the id; an empty table; persistent. */
-const PLAIN_START = Buffer.of(0x30, 0x80, 0, 0, 0, 0, 2);
+/** The flags for the headers, the delivery mode and the id. */
+const PLAIN_FLAGS = 0x3080;
+const PERSISTENT = 2;
+const TIME_FIELD = Buffer.from(`${String.fromCharCode(TIME_HEADER.length)}${TIME_HEADER}S`);
 const COUNT_FIELD = Buffer.from('\x10x-delivery-countI');
 
 const flagOf = (index: number): number => 0x8000 >> index;
@@ -80,11 +84,16 @@ export function checkLengths(properties: Buffer): void {
   }
 }
 
-/** The properties of a message that has only an id, as the codec would encode them but in pooled memory. */
-export function plainProperties(id: string): Buffer {
-  const bytes = Buffer.allocUnsafe(PLAIN_START.length + 1 + Buffer.byteLength(id));
-  bytes.set(PLAIN_START);
-  bytes[PLAIN_START.length] = bytes.write(id, PLAIN_START.length + 1);
+/** The properties of a message that has only an id and a time, as the codec would encode them but in pooled memory. */
+export function plainProperties(id: string, time: string): Buffer {
+  const tableBytes = TIME_FIELD.length + 4 + time.length;
+  const bytes = Buffer.allocUnsafe(2 + 4 + tableBytes + 2 + Buffer.byteLength(id));
+  let at = bytes.writeUInt32BE(tableBytes, bytes.writeUInt16BE(PLAIN_FLAGS));
+  bytes.set(TIME_FIELD, at);
+  at = bytes.writeUInt32BE(time.length, at + TIME_FIELD.length);
+  at += bytes.write(time, at, 'latin1');
+  bytes[at] = PERSISTENT;
+  bytes[at + 1] = bytes.write(id, at + 2);
   return bytes;
 }
 

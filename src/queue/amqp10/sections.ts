@@ -1,4 +1,5 @@
 import rhea, { type Message as Amqp10Message } from 'rhea';
+import type { Message } from '../../core/message.ts';
 import { fromAmqp10, toAmqp10 } from '../../protocol/amqp/amqp10.ts';
 import { HEADER, isPriority, timeToLive } from '../../protocol/amqp/headers.ts';
 import type { Stored } from '../stored.ts';
@@ -58,16 +59,21 @@ export function readMessage(bytes: Buffer): Incoming {
   };
 }
 
+/** Most deliveries have this header, and rhea is slow to encode one. */
+const USUAL_HEADER = encodeHeaderSection({ durable: true, delivery_count: 0 });
+
+function headerOf(message: Message, delivery_count: number): Buffer {
+  const text = message.headers[HEADER.priority];
+  const priority = text !== undefined && isPriority(text) ? Number(text) : undefined;
+  const ttl = timeToLive(message);
+  if (priority === undefined && ttl === undefined && delivery_count === 0) return USUAL_HEADER;
+  return encodeHeaderSection({ durable: true, priority, ttl, delivery_count });
+}
+
 export function encodeMessage({ message, note }: Stored, earlierDeliveries: number): Buffer {
   const original = note?.amqp10;
   if (!original) return rhea.message.encode({ ...toAmqp10(message), delivery_count: earlierDeliveries });
-  const priority = message.headers[HEADER.priority];
-  const header = encodeHeaderSection({
-    durable: true,
-    priority: priority !== undefined && isPriority(priority) ? Number(priority) : undefined,
-    ttl: timeToLive(message),
-    delivery_count: earlierDeliveries,
-  });
+  const header = headerOf(message, earlierDeliveries);
   return 'whole' in original
     ? Buffer.concat([header, Buffer.from(original.whole, 'base64')])
     : Buffer.concat([header, Buffer.from(original.before, 'base64'), message.payload]);
