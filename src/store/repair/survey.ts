@@ -19,6 +19,8 @@ export class TreeWalk {
   /** In key order. */
   readonly leaves: number[] = [];
   entries = 0;
+  /** Takes each large value's place from its leaf, and does not read its page header. */
+  treeOnly = false;
   /** Damage to the tree itself. */
   damage: string | undefined;
   /** A record that fails the check, in a sound place. */
@@ -90,7 +92,7 @@ export class TreeWalk {
     if (!this.#file.fits(valueBytes, overflow)) return false;
     const run = this.pages.subarray(page, page + pages);
     const unclaimed = !run.includes(1);
-    const header = this.#file.overflowAt(page);
+    const header = this.treeOnly ? overflow : this.#file.overflowAt(page);
     const sound = header?.pages === pages && Math.max(header.transaction, overflow.transaction) <= this.#transaction;
     if (sound) run.fill(1);
     return unclaimed && sound;
