@@ -20,6 +20,10 @@ import { compilePath } from './url.ts';
 /** Under nginx's default limit on a body, unless the text is mostly outside ASCII. */
 const MAX_BATCH_LENGTH = 900_000;
 const LEAST_WINDOW = 32;
+/** A longer wait could run into a route's `send_timeout`, so it is left to the outbox. */
+const LONGEST_OWN_WAIT_MS = 10_000;
+/** An outbox hands over what it has gathered in several turns. */
+const HAND_OVER_MS = 20;
 
 const compress = promisify(gzip);
 
@@ -41,6 +45,7 @@ const identityOf = ({ id, path, part }: Entry): string => `${id}\n${path}\n${par
 /** Makes one request at a time, so that messages arrive in order. What comes meanwhile fills the next batch. */
 export class WebhookSender implements Sender {
   readonly window: number;
+  readonly gatherFor: number | undefined;
   readonly #options: WebhookOptions;
   readonly #client: Client;
   readonly #link: Link;
@@ -49,6 +54,7 @@ export class WebhookSender implements Sender {
   readonly #headers: Fill<HeaderValues>;
   readonly #secrets: string[];
   readonly #size: number;
+  readonly #wait: number;
   readonly #queue = new Fifo<Entry>();
   #working: Promise<void> | undefined;
   #endWait: (() => void) | undefined;
@@ -67,7 +73,10 @@ export class WebhookSender implements Sender {
     this.#path = compilePath(options.url);
     this.#headers = compileHeaders(options.headers);
     this.#secrets = secretsOf(options);
-    this.#size = options.batch?.size ?? 1;
+    const { size = 1, wait = 0 } = options.batch ?? {};
+    this.#size = size;
+    this.gatherFor = wait > LONGEST_OWN_WAIT_MS ? wait : undefined;
+    this.#wait = this.gatherFor ? HAND_OVER_MS : wait;
     this.window = Math.max(LEAST_WINDOW, 2 * this.#size);
   }
 
@@ -106,7 +115,7 @@ export class WebhookSender implements Sender {
   /** Gives a batch time to fill. */
   #gather(): Pending {
     if (this.#queue.length >= this.#size) return undefined;
-    const wait = this.#stopping || this.#link.state === 'down' ? 0 : this.#options.batch?.wait;
+    const wait = this.#stopping || this.#link.state === 'down' ? 0 : this.#wait;
     return new Promise((resolve) => {
       if (!wait) return void setImmediate(resolve);
       const timer = setTimeout(resolve, wait);

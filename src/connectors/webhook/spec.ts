@@ -13,14 +13,12 @@ import { parseUrl, urlProblem } from './url.ts';
 const MAX_BATCH = 10_000;
 const DEFAULT_BATCH = 1000;
 const DEFAULT_INFLUX_BATCH = 5000;
-/** With `timeout`, it has to stay under a route's `send_timeout`. */
-const LONGEST_WAIT_MS = 10_000;
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const OWN_HEADERS = /^(content-length|content-encoding|transfer-encoding|connection|upgrade|expect)$/i;
 
 const template = checked(templateProblem);
 const size = z.int().min(1).max(MAX_BATCH);
-const wait = duration({ max: Number.POSITIVE_INFINITY }).refine((ms) => ms <= LONGEST_WAIT_MS, 'must be at most 10s');
+const wait = duration({ max: 8.64e7 });
 
 const batchSchema = z.union([
   size.transform((count) => ({ size: count, wait: undefined })),
