@@ -1,6 +1,16 @@
-import { Refusal, readEvents, type ServerEvent } from './events.ts';
+import { RequestRefused, readEvents, type ServerEvent } from './events.ts';
 import { isolated, Panel } from './panel.ts';
-import type { Connection, ConnectOptions, Gap, State, StreamMessage, Subscription, Unsubscribe } from './types.ts';
+import { MessagePoster } from './publish.ts';
+import type {
+  Connection,
+  ConnectOptions,
+  Gap,
+  PublishOptions,
+  State,
+  StreamMessage,
+  Subscription,
+  Unsubscribe,
+} from './types.ts';
 
 const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 10_000;
@@ -19,6 +29,7 @@ function listen<Listener>(listeners: Set<Listener>, listener: Listener): Unsubsc
 export class SharedConnection implements Connection {
   state: State = 'connecting';
   readonly #options: ConnectOptions;
+  readonly #poster: MessagePoster;
   readonly #panels = new Set<Panel>();
   readonly #stateListeners = new Set<(state: State, cause?: string) => void>();
   readonly #gapListeners = new Set<(gap: Gap) => void>();
@@ -31,6 +42,7 @@ export class SharedConnection implements Connection {
 
   constructor(options: ConnectOptions) {
     this.#options = options;
+    this.#poster = new MessagePoster(options);
   }
 
   subscribe<Payload>(what: string | Subscription, listener: (message: StreamMessage<Payload>) => void): Unsubscribe {
@@ -43,6 +55,11 @@ export class SharedConnection implements Connection {
       if (this.#panels.size === 0) this.#lastId = undefined;
       this.#reopenAfter(0);
     };
+  }
+
+  async publish(path: string, payload: unknown, options: PublishOptions = {}): Promise<void> {
+    if (this.state === 'closed') throw new Error('the connection is closed');
+    await this.#poster.post(path, payload, options);
   }
 
   onState(listener: (state: State, cause?: string) => void): Unsubscribe {
@@ -121,7 +138,7 @@ export class SharedConnection implements Connection {
       const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
       // Spread out, so that a building's screens do not all return in the same instant.
       this.#reopenAfter(wait || backoff * (0.5 + Math.random() / 2));
-      this.#setState(error instanceof Refusal ? 'refused' : 'stale', error.message);
+      this.#setState(error instanceof RequestRefused ? 'refused' : 'stale', error.message);
     };
     readEvents(this.#urlFor(panels, this.#lastId), main, take).then(
       () => failed(new Error('the gateway closed the connection')),

@@ -5,7 +5,7 @@ export interface ServerEvent {
 }
 
 /** The gateway answered with a 4xx status. */
-export class Refusal extends Error {}
+export class RequestRefused extends Error {}
 
 const FIRST_BYTE_MS = 10_000;
 /** Silence for this many heartbeat intervals means that the link is dead. */
@@ -22,10 +22,10 @@ function parseEvent(block: string): ServerEvent {
   return event;
 }
 
-async function failureOf(response: Response): Promise<Error> {
+export async function failureOf(response: Response): Promise<Error> {
   const body = (await response.json().catch(() => ({}))) as { error?: string };
   const cause = body.error ?? `the gateway answered ${response.status}`;
-  return response.status < 500 ? new Refusal(cause) : new Error(cause);
+  return response.status < 500 ? new RequestRefused(cause) : new Error(cause);
 }
 
 /**

@@ -1,12 +1,21 @@
 export interface ConnectOptions {
   /** The gateway, such as `http://shed.local:8080`. The default is the origin that this script came from. */
   url?: string | undefined;
-  /** The key of each keyed stream. */
+  /** Where `publish` posts, if that is not this gateway's main port on the host of `url`, as behind a proxy. */
+  publishUrl?: string | undefined;
+  /** The key of each keyed stream or `post` path. */
   token?: string | readonly string[] | undefined;
   /** A JSON pattern that messages of every subscription must match. */
   q?: unknown;
   /** At most the newest message of each subject in each such interval, such as `500ms`. */
   throttle?: string | undefined;
+}
+
+export interface PublishOptions {
+  /** The message's subject. The default is the receiver's id. */
+  subject?: string | undefined;
+  /** The path's key. The default is the connection's `token`. */
+  token?: string | undefined;
 }
 
 export interface Subscription {
@@ -60,6 +69,11 @@ export interface Connection {
     subscription: string | Subscription,
     listener: (message: StreamMessage<Payload>) => void,
   ): Unsubscribe;
+  /**
+   * Posts one message to a `post` path. Text and bytes arrive as they are, and any other value as JSON. It resolves once
+   * the gateway has the message. It is tried once and given up after 5 s, so that no command waits for a link to return.
+   */
+  publish(path: string, payload: unknown, options?: PublishOptions): Promise<void>;
   /** Called at once, and at each change. `cause` comes with `stale` and `refused`. */
   onState(listener: (state: State, cause?: string) => void): Unsubscribe;
   onGap(listener: (gap: Gap) => void): Unsubscribe;
