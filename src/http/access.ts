@@ -2,7 +2,7 @@ import { timingSafeEqual } from 'node:crypto';
 import type { HttpConfig } from './config.ts';
 import { type Access, type Caller, HttpError } from './endpoint.ts';
 import type { RequestHead } from './engine.ts';
-import { isHostAllowed, isOriginAllowed, isSameOrigin, linkingOrigin } from './origins.ts';
+import { isHostAllowed, isSameOrigin, linkingOrigin } from './origins.ts';
 
 const MAX_TOKENS = 64;
 
@@ -34,6 +34,8 @@ export class AccessControl {
   http: HttpConfig | undefined;
   adminKeyFallback: string | undefined;
   authenticators: readonly Authenticator[] = [];
+  /** Where `http.stream_listen` is bound. */
+  streamPort: number | undefined;
   /** Nearly every request names the same host. */
   #lastAllowed: { http: HttpConfig; host: string | undefined } | undefined;
 
@@ -50,10 +52,17 @@ export class AccessControl {
     return { refusal: (access) => this.#refusal(access, credentials, origin, host) };
   }
 
+  /** Whether pages of this other origin may call. Those of the stream port must, since that port takes no body. */
+  trusts(origin: string, host: string | undefined): boolean {
+    if (this.http?.cors_origins.includes(origin)) return true;
+    if (this.streamPort === undefined || host === undefined) return false;
+    return isSameOrigin(origin, host.replace(/(:\d+)?$/, `:${this.streamPort}`));
+  }
+
   #refusal(access: Access, credentials: Credentials, origin?: string, host?: string): HttpError | undefined {
     const { http } = this;
     if (!http) return new HttpError(503, 'the gateway is starting', { 'Retry-After': '1' });
-    if (!isOriginAllowed(http, origin, host)) {
+    if (origin !== undefined && !isSameOrigin(origin, host) && !this.trusts(origin, host)) {
       return new HttpError(403, `pages from ${origin} may not call this gateway; add it to http.cors_origins`);
     }
     if (access === 'own') return undefined;

@@ -1,7 +1,7 @@
 import { unzipSync } from 'node:zlib';
 import { describeError } from '../core/errors.ts';
 import { HttpError } from './endpoint.ts';
-import type { Exchange, ExchangeWatcher, RequestHead } from './engine.ts';
+import type { ExchangeWatcher, HttpExchange, RequestHead } from './engine.ts';
 
 const MAX_BYTES_IN_PROGRESS = 32 * 1024 * 1024;
 export const SILENCE_MS = 10_000;
@@ -114,7 +114,7 @@ export class Bodies {
   #timer: NodeJS.Timeout | undefined;
 
   /** Calls `done` once, unless the peer leaves first. Throws if the head alone shows that the body cannot be taken. */
-  read(head: RequestHead, exchange: Exchange, limit: number, done: Done): void {
+  read(head: RequestHead, exchange: HttpExchange, limit: number, done: Done): void {
     const declared = Number(head.headers['content-length']);
     if (declared > limit) throw tooLarge(limit);
     const arrived: Done = isCompressed(head.headers['content-encoding'])

@@ -6,7 +6,7 @@ import { throttled } from '../platform/log.ts';
 import type { AccessControl } from './access.ts';
 import { Bodies } from './bodies.ts';
 import { type Caller, type Endpoint, HttpError, type Reply, type Request } from './endpoint.ts';
-import type { Exchange, HeaderValues, RequestHead } from './engine.ts';
+import type { HeaderValues, HttpExchange, RequestHead } from './engine.ts';
 import type { OpenResponse } from './open-response.ts';
 import type { Match } from './path-table.ts';
 import { errorReply, type ReplyTarget, sendReply } from './replies.ts';
@@ -44,9 +44,9 @@ class IncomingRequest implements Request {
   readonly header: Request['header'];
   body: Buffer = NO_BYTES;
   streamed: Readable | undefined;
-  readonly #exchange: Exchange;
+  readonly #exchange: HttpExchange;
 
-  constructor(head: RequestHead, exchange: Exchange, match: Match, query: URLSearchParams, caller: Caller) {
+  constructor(head: RequestHead, exchange: HttpExchange, match: Match, query: URLSearchParams, caller: Caller) {
     this.method = match.endpoint.method;
     this.path = head.path;
     this.params = match.params;
@@ -59,6 +59,10 @@ class IncomingRequest implements Request {
 
   get remoteAddress(): string {
     return this.#exchange.remoteAddress;
+  }
+
+  get wantsWebSocket(): boolean {
+    return this.#exchange.upgrade !== undefined;
   }
 
   get upload(): Readable {
@@ -96,7 +100,7 @@ export class Dispatcher {
     this.#denied = metrics.counter('http_denied_total', 'HTTP requests refused for their key, Origin or Host.');
   }
 
-  dispatch(head: RequestHead, exchange: Exchange, site: Site): void {
+  dispatch(head: RequestHead, exchange: HttpExchange, site: Site): void {
     this.#requests.value++;
     const mainPort = site.mainPort();
     const to: ReplyTarget = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head, mainPort) };
@@ -121,12 +125,12 @@ export class Dispatcher {
     }
   }
 
-  #headersFor({ headers: { origin } }: RequestHead, mainPort: number | undefined): HeaderValues {
+  #headersFor({ headers: { origin, host } }: RequestHead, mainPort: number | undefined): HeaderValues {
     const common = mainPort === undefined ? COMMON_HEADERS : { ...COMMON_HEADERS, 'X-Main-Port': String(mainPort) };
-    const origins = this.#access.http?.cors_origins;
-    if (!origins?.length) return common;
-    if (origin === undefined || !origins.includes(origin)) return { ...common, Vary: 'Origin' };
-    return { ...common, ...CORS_HEADERS, 'Access-Control-Allow-Origin': origin };
+    if (origin !== undefined && this.#access.trusts(origin, host)) {
+      return { ...common, ...CORS_HEADERS, 'Access-Control-Allow-Origin': origin };
+    }
+    return this.#access.http?.cors_origins.length ? { ...common, Vary: 'Origin' } : common;
   }
 
   #route(head: RequestHead, matches: readonly Match[], to: ReplyTarget): void {
@@ -203,7 +207,6 @@ export class Dispatcher {
       this.#log.warn('failed', { method, path, err: error }, 'HTTP request failed');
       reply = errorReply(new HttpError(500, 'internal error; the log has the cause'));
     }
-    if (to.exchange.watcher && this.responses.has(to.exchange.watcher as OpenResponse)) to.exchange.abort();
-    else sendReply(reply, to, this.responses);
+    sendReply(reply, to, this.responses);
   }
 }

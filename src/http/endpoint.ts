@@ -25,6 +25,8 @@ export interface Request {
   readonly remoteAddress: string;
   /** Whether it came over TLS. */
   readonly secure: boolean;
+  /** Whether it asks for a WebSocket. */
+  readonly wantsWebSocket: boolean;
   readonly caller: Caller;
   /** Unpacked, if it came with a Content-Encoding. Empty for an endpoint with `streamsBody`. */
   readonly body: Buffer;
@@ -45,6 +47,8 @@ export interface Reply {
   readonly body?: string | Buffer | Readable;
   /** For a body with no planned end: called as soon as the head is written. */
   readonly open?: (response: OpenResponse) => void;
+  /** With `open`: the body goes out as gzip, or as a WebSocket with one message for each line. */
+  readonly transport?: 'gzip' | 'websocket' | undefined;
 }
 
 /** An endpoint's input and output. A string in place of a schema is the media type of something other than JSON. */

@@ -19,16 +19,29 @@ export interface RequestHead {
 }
 
 export interface ExchangeWatcher {
-  /** The socket has room again. What the engine still holds may not leave until the next `write`. */
+  /** The peer has taken some of what the engine held. */
   writable(): void;
   /** The peer has gone, or `abort` was called. */
   closed(): void;
 }
 
-/** One request's body and its response. Every method is harmless once the exchange is over. */
-export interface Exchange {
+/** Where a long response goes. Every method is harmless once it is over. */
+export interface BodyWriter {
   readonly over: boolean;
+  /** Whether the engine still holds too much of what was written. Undefined if only another write can tell. */
+  readonly full: boolean | undefined;
   watcher: ExchangeWatcher | undefined;
+  /**
+   * Takes the whole chunk, and returns false if it is now full. Chunks never change, so whatever is made from one,
+   * such as its compressed form, is made once for all the responses that it is written to.
+   */
+  write(chunk: Buffer): boolean;
+  end(): void;
+  abort(): void;
+}
+
+/** One request's body and its response. */
+export interface HttpExchange extends BodyWriter {
   /** Looked up when first read, and empty if the exchange is over by then. */
   readonly remoteAddress: string;
   /** Call it before the handler returns. A chunk is valid only during the callback. */
@@ -40,12 +53,10 @@ export interface Exchange {
   /** The head of a response whose body follows by `write`. It may not leave before the first of those. */
   begin(status: number, headers: HeaderValues): void;
   /**
-   * Takes the whole chunk, whose memory the caller may then reuse through another Buffer object. False means that the
-   * engine now holds some of it.
+   * Present if the request asks for a WebSocket. It ends the exchange, and gives a writer that sends each line as one
+   * text message, or undefined if the handshake failed.
    */
-  write(chunk: Buffer): boolean;
-  end(): void;
-  abort(): void;
+  readonly upgrade?: (() => BodyWriter | undefined) | undefined;
 }
 
 export interface Certificate {
@@ -53,7 +64,7 @@ export interface Certificate {
   readonly key: string;
 }
 
-export type Handler = (head: RequestHead, exchange: Exchange) => void;
+export type RequestHandler = (head: RequestHead, exchange: HttpExchange) => void;
 
 export interface HttpListener extends Listener {
   /** Drops every connection that it has accepted. Call it after `close`. */
@@ -63,5 +74,5 @@ export interface HttpListener extends Listener {
 /** An engine only moves bytes. All behaviour sits above it. */
 export interface Engine {
   readonly name: 'uws' | 'node';
-  listen(address: Address, handler: Handler, certificate?: Certificate): Promise<HttpListener>;
+  listen(address: Address, handler: RequestHandler, certificate?: Certificate): Promise<HttpListener>;
 }

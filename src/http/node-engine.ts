@@ -1,32 +1,19 @@
 import { once } from 'node:events';
-import {
-  createServer as createHttpServer,
-  type IncomingMessage,
-  type OutgoingHttpHeaders,
-  type ServerResponse,
-} from 'node:http';
-import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
+import { createServer as createHttpServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo, Server, Socket } from 'node:net';
-import type { Writable } from 'node:stream';
 import type { Address } from '../core/address.ts';
 import { ignore } from '../core/waiting.ts';
 import { acceptBareLineFeeds } from './bare-line-feeds.ts';
-import type {
-  Certificate,
-  Engine,
-  Exchange,
-  ExchangeWatcher,
-  Handler,
-  HeaderValues,
-  HttpListener,
-  RequestHead,
+import {
+  type Certificate,
+  type Engine,
+  type HttpListener,
+  MAX_HEAD_BYTES,
+  type RequestHandler,
+  type RequestHead,
 } from './engine.ts';
-import { MAX_HEAD_BYTES } from './engine.ts';
+import { NodeExchange, type NodeRequest, type NodeResponse } from './node-exchange.ts';
 
-type NodeRequest = IncomingMessage | Http2ServerRequest;
-type NodeResponse = ServerResponse | Http2ServerResponse;
-
-const NO_BYTES = Buffer.alloc(0);
 /** Node's own 5 minutes are too few for a system update over a poor link. */
 const LONGEST_REQUEST_MS = 4 * 3_600_000;
 /** Proxies write the scheme and host before the path (RFC 9112, section 3.2.2), and so do some modems. */
@@ -38,128 +25,6 @@ const MAX_HTTP2_STREAMS = 256;
 const MAX_SESSION_MEGABYTES = 64;
 const HANDSHAKE_MS = 10_000;
 const IDLE_SESSION_MS = 120_000;
-
-const CRLF = '\r\n';
-
-/** Node keeps a chunk until it is sent, so it needs a copy. One copy serves every reader of the same chunk. */
-class ChunkCopy {
-  /** With HTTP/1.1's framing, and without. */
-  framed: Buffer = NO_BYTES;
-  bare: Buffer = NO_BYTES;
-  #chunk: Buffer = NO_BYTES;
-  #memory: Buffer = NO_BYTES;
-
-  of(chunk: Buffer): this {
-    if (chunk === this.#chunk) return this;
-    const size = chunk.length.toString(16) + CRLF;
-    const end = size.length + chunk.length;
-    // A small chunk that a slow peer holds must not keep a large buffer alive.
-    if (this.#memory.length < end + CRLF.length || this.#memory.length > 4 * end)
-      this.#memory = Buffer.allocUnsafe(end + CRLF.length);
-    this.#memory.write(size, 'latin1');
-    this.#memory.set(chunk, size.length);
-    this.#memory.write(CRLF, end, 'latin1');
-    this.#chunk = chunk;
-    this.framed = this.#memory.subarray(0, end + CRLF.length);
-    this.bare = this.#memory.subarray(size.length, end);
-    return this;
-  }
-
-  /** Node still holds this copy, so the next needs other memory. */
-  held(): void {
-    this.#memory = NO_BYTES;
-  }
-}
-
-const copy = new ChunkCopy();
-
-class NodeExchange implements Exchange {
-  over = false;
-  watcher: ExchangeWatcher | undefined;
-  readonly #request: NodeRequest;
-  readonly #response: NodeResponse;
-  readonly #awaitsContinue: boolean;
-  readonly #drained = (): void => this.watcher?.writable();
-  /** Set while a chunked HTTP/1.1 body is being written. */
-  #socket: Socket | undefined;
-  #remoteAddress: string | undefined;
-
-  /** A client that sent `Expect: 100-continue` is asked for its body only once the request has been admitted. */
-  constructor(request: NodeRequest, response: NodeResponse, awaitsContinue: boolean) {
-    this.#awaitsContinue = awaitsContinue;
-    this.#request = request;
-    this.#response = response;
-    response.on('error', ignore);
-    response.on('close', () => this.#closed());
-  }
-
-  get remoteAddress(): string {
-    this.#remoteAddress ??= this.over ? '' : this.#request.socket.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, '');
-    return this.#remoteAddress ?? '';
-  }
-
-  readBody(take: (chunk: Buffer, last: boolean) => void): void {
-    if (this.#awaitsContinue) this.#response.writeContinue();
-    this.#request.on('data', (chunk: Buffer) => take(chunk, false));
-    // HTTP/2 also ends the body of a request that was reset half way.
-    this.#request.on('end', () => this.#request.aborted || take(NO_BYTES, true));
-  }
-
-  pauseBody(paused: boolean): void {
-    if (paused && !this.over) this.#request.pause();
-    else this.#request.resume();
-  }
-
-  respond(status: number, headers: HeaderValues, body?: string | Buffer): void {
-    if (this.over) return;
-    this.over = true;
-    const all: OutgoingHttpHeaders = { ...headers };
-    if (body !== undefined) all['Content-Length'] = Buffer.byteLength(body);
-    if (this.#request.httpVersionMajor > 1) delete all.Connection;
-    this.#response.writeHead(status, all);
-    this.#response.end(body ?? NO_BYTES);
-    this.#request.resume();
-  }
-
-  begin(status: number, headers: HeaderValues): void {
-    if (this.over) return;
-    const response = this.#response.writeHead(status, headers);
-    response.on('drain', this.#drained);
-    // The socket is null while this response waits behind another on the same connection.
-    if (!('chunkedEncoding' in response && response.chunkedEncoding && response.socket)) return;
-    response.flushHeaders();
-    this.#socket = response.socket.on('drain', this.#drained);
-  }
-
-  write(chunk: Buffer): boolean {
-    if (this.over) return false;
-    const socket = this.#socket;
-    // The response's own `write` makes four pieces of each chunk and holds them until the next tick.
-    const room = socket ? socket.write(copy.of(chunk).framed) : (this.#response as Writable).write(copy.of(chunk).bare);
-    if (socket?.writableLength === 0) return true;
-    copy.held();
-    return room;
-  }
-
-  end(): void {
-    if (this.over) return;
-    this.over = true;
-    this.#socket?.off('drain', this.#drained);
-    this.#response.end();
-  }
-
-  abort(): void {
-    if (this.over) return;
-    this.#response.destroy(new Error('aborted'));
-    this.#closed();
-  }
-
-  #closed(): void {
-    if (this.over) return;
-    this.over = true;
-    this.watcher?.closed();
-  }
-}
 
 function readHead(request: NodeRequest, secure: boolean): RequestHead {
   const { url = '/' } = request;
@@ -176,11 +41,32 @@ function readHead(request: NodeRequest, secure: boolean): RequestHead {
   };
 }
 
-async function createServer(handler: Handler, certificate: Certificate | undefined): Promise<Server> {
+async function createServer(handler: RequestHandler, certificate: Certificate | undefined): Promise<Server> {
   const serve = (request: NodeRequest, response: NodeResponse, awaitsContinue = false): void =>
     handler(readHead(request, certificate !== undefined), new NodeExchange(request, response, awaitsContinue));
   const server = certificate ? await secureServer(certificate) : acceptBareLineFeeds(createHttpServer(HTTP1_OPTIONS));
-  return server.on('request', serve).on('checkContinue', (request, response) => serve(request, response, true));
+  const upgrade = async (request: IncomingMessage, socket: Socket, rest: Buffer): Promise<void> => {
+    socket.on('error', ignore);
+    if (request.method === 'GET' && request.headers.upgrade?.toLowerCase() === 'websocket') {
+      const { UpgradeExchange } = await import('./node-websocket.ts');
+      handler(readHead(request, certificate !== undefined), new UpgradeExchange(request, socket, rest));
+      return;
+    }
+    // Node has let go of the socket for an offer that we decline, such as Java's of HTTP/2. So it gets both again.
+    socket.unshift(Buffer.concat([headWithoutUpgrade(request), rest]));
+    server.emit(certificate ? 'secureConnection' : 'connection', socket.off('error', ignore));
+  };
+  return server
+    .on('request', serve)
+    .on('checkContinue', (request, response) => serve(request, response, true))
+    .on('upgrade', upgrade);
+}
+
+function headWithoutUpgrade({ method, url, httpVersion, rawHeaders }: IncomingMessage): Buffer {
+  const fields = rawHeaders.flatMap((name, at) =>
+    at % 2 === 1 || name.toLowerCase() === 'upgrade' ? [] : `${name}: ${rawHeaders[at + 1]}`,
+  );
+  return Buffer.from([`${method} ${url} HTTP/${httpVersion}`, ...fields, '', ''].join('\r\n'), 'latin1');
 }
 
 async function secureServer(certificate: Certificate): Promise<Server> {
@@ -201,12 +87,11 @@ async function secureServer(certificate: Certificate): Promise<Server> {
   });
 }
 
-async function listen(address: Address, handler: Handler, certificate?: Certificate): Promise<HttpListener> {
+async function listen(address: Address, handler: RequestHandler, certificate?: Certificate): Promise<HttpListener> {
   const server = await createServer(handler, certificate);
   const sockets = new Set<Socket>();
   server.on('connection', (socket) => {
-    sockets.add(socket);
-    socket.on('close', () => sockets.delete(socket));
+    if (!sockets.has(socket)) sockets.add(socket.on('close', () => sockets.delete(socket)));
   });
   await once(server.listen(address), 'listening');
   // A failed accept, for want of file descriptors, loses that connection alone.

@@ -1,9 +1,9 @@
 import type { Readable } from 'node:stream';
 import type { HttpError, Reply } from './endpoint.ts';
-import type { Exchange, HeaderValues } from './engine.ts';
+import type { BodyWriter, HeaderValues, HttpExchange } from './engine.ts';
+import { GzipWriter } from './gzip.ts';
 import { OpenResponse } from './open-response.ts';
 
-const NO_BYTES = Buffer.alloc(0);
 const JSON_HEADERS = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' };
 
 export function errorReply({ status, headers, message }: HttpError): Reply {
@@ -35,8 +35,8 @@ function headersOf(...layers: (HeaderValues | undefined)[]): HeaderValues {
 function pipe(body: Readable, response: OpenResponse): void {
   let ended = false;
   const drained = (): void => void (ended ? response.end() : body.resume());
-  response.user = { drained, closed: () => body.destroy() };
-  body.on('data', (chunk: Buffer | string) => response.write(NO_BYTES, Buffer.from(chunk)) || body.pause());
+  response.owner = { drained, closed: () => body.destroy() };
+  body.on('data', (chunk: Buffer | string) => response.write([Buffer.from(chunk)]) || body.pause());
   body.on('error', () => response.abort());
   body.on('end', () => {
     ended = true;
@@ -44,8 +44,18 @@ function pipe(body: Readable, response: OpenResponse): void {
   });
 }
 
+function beginBody(
+  exchange: HttpExchange,
+  { status = 200, transport }: Reply,
+  headers: HeaderValues,
+): BodyWriter | undefined {
+  if (transport === 'websocket') return exchange.upgrade?.();
+  exchange.begin(status, transport === 'gzip' ? { ...headers, 'Content-Encoding': 'gzip' } : headers);
+  return transport === 'gzip' ? new GzipWriter(exchange) : exchange;
+}
+
 export interface ReplyTarget {
-  readonly exchange: Exchange;
+  readonly exchange: HttpExchange;
   readonly headOnly: boolean;
   /** Headers that every reply to this request carries. */
   readonly headers: HeaderValues;
@@ -62,10 +72,16 @@ export function sendReply(reply: Reply, to: ReplyTarget, responses: Set<OpenResp
     readable?.destroy();
     exchange.respond(status, headers);
   } else if (open || readable) {
-    exchange.begin(status, headers);
-    const response = new OpenResponse(exchange, responses);
-    if (readable) pipe(readable, response);
-    else open?.(response);
+    const writer = beginBody(exchange, reply, headers);
+    if (!writer) return;
+    const response = new OpenResponse(writer, responses);
+    try {
+      if (readable) pipe(readable, response);
+      else open?.(response);
+    } catch (error) {
+      response.abort();
+      throw error;
+    }
   } else {
     exchange.respond(status, headers, (body as string | Buffer | undefined) ?? '');
   }

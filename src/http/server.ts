@@ -16,7 +16,7 @@ import { isServedBy, type ListenerName, listenerAddresses } from './addresses.ts
 import type { HttpConfig } from './config.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { type Endpoint, HttpError, wantsEventStream } from './endpoint.ts';
-import type { Certificate, Engine, Handler, HttpListener } from './engine.ts';
+import type { Certificate, Engine, HttpListener, RequestHandler } from './engine.ts';
 import { nodeEngine } from './node-engine.ts';
 import { type Match, PathTable } from './path-table.ts';
 import { loadUws } from './uws-binary.ts';
@@ -104,7 +104,7 @@ export class HttpServer implements Lifecycle<HttpSetup> {
 
   /** Ends the open streams of callers who would no longer be let in. Call it after revoking a login or key. */
   recheck(): void {
-    for (const response of this.#dispatcher.responses) response.user?.recheck?.();
+    for (const response of this.#dispatcher.responses) response.owner?.recheck?.();
   }
 
   async prepare(setup: HttpSetup): Promise<Change> {
@@ -126,6 +126,7 @@ export class HttpServer implements Lifecycle<HttpSetup> {
       this.secure = certificate !== undefined;
       this.#paths = paths;
       this.#access.http = http;
+      this.#access.streamPort = this.#listeners.get('http.stream_listen')?.address.port;
       this.#access.authenticators = setup.authenticators ?? [];
       // A listener that has moved or gained TLS must not go on serving those who reached it the old way.
       const retired = [...this.#opened].flatMap(([one, name]) => (one === this.#listeners.get(name) ? [] : one));
@@ -158,7 +159,7 @@ export class HttpServer implements Lifecycle<HttpSetup> {
     for (const listener of listeners) if (this.#opened.delete(listener)) listener.disconnect();
   }
 
-  #handlerFor(listener: ListenerName): Handler {
+  #handlerFor(listener: ListenerName): RequestHandler {
     const find = (path: string): Match[] => {
       if (!this.#paths) throw new HttpError(503, 'the gateway is starting', { 'Retry-After': '1' });
       const hasAdminListener = this.#listeners.get('http.admin_addr') !== undefined;

@@ -2,20 +2,20 @@ import { Readable } from 'node:stream';
 import { ignore } from '../core/waiting.ts';
 import { isPlainEncoding, SILENCE_MS, stoppedArriving, tooLarge } from './bodies.ts';
 import { HttpError } from './endpoint.ts';
-import type { Exchange, RequestHead } from './engine.ts';
+import type { HttpExchange, RequestHead } from './engine.ts';
 
 const BUFFER_BYTES = 256 * 1024;
 
 /** A request body that is read as it arrives. The sender waits while its reader does. */
 export class Upload extends Readable {
-  readonly #exchange: Exchange;
+  readonly #exchange: HttpExchange;
   readonly #limit: number;
   /** Runs only while we wait for the sender. */
   #silence: NodeJS.Timeout | undefined;
   #bytes = 0;
   #whole = false;
 
-  constructor({ headers }: RequestHead, exchange: Exchange, limit: number) {
+  constructor({ headers }: RequestHead, exchange: HttpExchange, limit: number) {
     super({ highWaterMark: BUFFER_BYTES });
     if (Number(headers['content-length']) > limit) throw tooLarge(limit);
     if (!isPlainEncoding(headers['content-encoding'])) {

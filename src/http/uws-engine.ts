@@ -4,8 +4,17 @@ import { STATUS_CODES } from 'node:http';
 import { createServer } from 'node:net';
 import type { HttpRequest, HttpResponse, TemplatedApp, us_listen_socket } from '@trufflesuite/uws-js-unofficial';
 import type { Address } from '../core/address.ts';
-import type { Engine, Exchange, ExchangeWatcher, Handler, HeaderValues, HttpListener, RequestHead } from './engine.ts';
+import type {
+  Engine,
+  ExchangeWatcher,
+  HeaderValues,
+  HttpExchange,
+  HttpListener,
+  RequestHandler,
+  RequestHead,
+} from './engine.ts';
 import type { Uws } from './uws-binary.ts';
+import { UwsWebSocket, WEBSOCKET_BEHAVIOUR } from './uws-websocket.ts';
 
 /** Without it uWS sets SO_REUSEPORT, and a second gateway would silently share the port. */
 const LISTEN_EXCLUSIVE_PORT = 1;
@@ -24,8 +33,10 @@ function writeCorked(): void {
   corkedWriteLeft = corkedResponse.write(corkedChunk as Buffer);
 }
 
-class UwsExchange implements Exchange {
+class UwsExchange implements HttpExchange {
   over = false;
+  readonly full = undefined;
+  upgrade: HttpExchange['upgrade'];
   watcher: ExchangeWatcher | undefined;
   readonly #response: HttpResponse;
   #remoteAddress: string | undefined;
@@ -143,10 +154,22 @@ async function whyNot(address: Address): Promise<unknown> {
   }
 }
 
-async function listen(uws: Uws, { host, port }: Address, handler: Handler): Promise<HttpListener> {
+async function listen(uws: Uws, { host, port }: Address, handler: RequestHandler): Promise<HttpListener> {
   const { address: ip } = await lookup(host);
   const app = uws.App() as App;
   app.any('/*', (response, request) => handler(readHead(request), new UwsExchange(response)));
+  app.ws('/*', {
+    ...WEBSOCKET_BEHAVIOUR,
+    upgrade(response, request, context) {
+      const [head, exchange] = [readHead(request), new UwsExchange(response)];
+      exchange.upgrade = () => {
+        if (exchange.over) return undefined;
+        exchange.over = true;
+        return UwsWebSocket.accept(response, head, context);
+      };
+      handler(head, exchange);
+    },
+  });
   const bind = (wanted: number): Promise<us_listen_socket | false> =>
     new Promise((resolve) => (app.listen as unknown as Listen).call(app, ip, wanted, LISTEN_EXCLUSIVE_PORT, resolve));
   let socket = await bind(port);

@@ -1,47 +1,54 @@
 import type { Message } from '../core/message.ts';
-import { batch } from './batch.ts';
-import type { Slice } from './catch-up.ts';
-import { type Frame, noticeFrame } from './frame.ts';
-import type { Matcher } from './matching-time.ts';
-import { Newest } from './newest.ts';
-import { gap } from './notices.ts';
-import { Pacer } from './pacer.ts';
-import type { Reader } from './reader.ts';
+import { FrameBatch } from './batch.ts';
+import type { TimeSlice } from './catch-up.ts';
+import type { EventLog } from './event-log.ts';
+import type { EventFrame } from './frame.ts';
+import { LatestFrames } from './latest-frames.ts';
+import type { PatternUser } from './matching-time.ts';
+import { gapFrame } from './notices.ts';
+import type { LiveFeed, StreamReader } from './reader.ts';
 import { indexAfter } from './ring.ts';
 import type { Selection } from './selection.ts';
-import type { Stream } from './stream.ts';
+import { Throttler } from './throttler.ts';
 
-/** A batch is copied, and the clock read, once for this many readers. */
-const READERS_PER_TURN = 64;
+/** The clock is read once for this many readers. */
+const READERS_PER_TURN = 32;
 
 /** One pass over the live readers, after which all have had the frames up to `through`. */
-interface Lap {
-  readonly readers: Iterator<Reader, undefined>;
+interface Round {
+  readonly readers: Iterator<StreamReader, undefined>;
   readonly through: number;
-  next: Reader | undefined;
+  /** The batches made so far, all for the frames up to `batchedThrough`. */
+  batches: { readonly first: number; readonly batch: FrameBatch }[];
+  batchedThrough: number;
 }
 
 /** The readers of the same streams with the same filters. A message is matched once for all of them. */
-export class Audience implements Matcher {
-  readonly streams: readonly Stream[];
+export class StreamAudience implements LiveFeed, PatternUser {
+  readonly streams: readonly EventLog[];
   readonly selection: Selection;
   readonly multiplexed: boolean;
   /** The last event that was offered, since an index may name an audience twice. */
   offered = 0;
   lastSteps = 0;
+  /** How many of its connections compress what they send. */
+  compressing = 0;
   /** Those who have had everything but some pending frames. The rest read from the rings until they have. */
-  readonly #live = new Set<Reader>();
-  readonly #throttle: { held: Newest; pacer: Pacer } | undefined;
-  #pending: Frame[] = [];
-  #lap: Lap | undefined;
+  readonly #live = new Set<StreamReader>();
+  readonly #throttle: { held: LatestFrames; throttler: Throttler } | undefined;
+  #pending: EventFrame[] = [];
+  #round: Round | undefined;
 
-  constructor(streams: readonly Stream[], selection: Selection, multiplexed: boolean) {
+  constructor(streams: readonly EventLog[], selection: Selection, multiplexed: boolean) {
     this.streams = streams;
     this.selection = selection;
     this.multiplexed = multiplexed;
     if (selection.throttleMs > 0) {
-      const pacer = new Pacer(selection.throttleMs, () => this.#release());
-      this.#throttle = { held: new Newest(), pacer };
+      const throttler = new Throttler(
+        (now, ranAt) => ranAt + selection.throttleMs - now,
+        () => this.#release(),
+      );
+      this.#throttle = { held: new LatestFrames(), throttler };
     }
   }
 
@@ -54,33 +61,32 @@ export class Audience implements Matcher {
     return this.#pending.length === 0 && (this.#throttle?.held.empty ?? true);
   }
 
-  join(reader: Reader): void {
+  join(reader: StreamReader): void {
     this.#live.add(reader);
   }
 
-  leave(reader: Reader): void {
+  leave(reader: StreamReader): void {
     this.#live.delete(reader);
     if (this.listening) return;
-    this.#throttle?.pacer.cancel();
+    this.#throttle?.throttler.cancel();
     this.#throttle?.held.take();
   }
 
-  /** Takes a frame that is valid until its stream calls `flush`. */
-  take(frame: Frame, message: Message): void {
+  take(frame: EventFrame, message: Message): void {
     const throttle = this.#throttle;
     if (!throttle) {
       this.#pending.push(frame);
       return;
     }
     throttle.held.add(message.subject, frame);
-    if (throttle.held.full) throttle.pacer.runNow();
-    else throttle.pacer.request();
+    if (throttle.held.full) throttle.throttler.runNow();
+    else throttle.throttler.request();
   }
 
   /** Stands in for a message on which the pattern gave up. */
-  tooCostly(stream: Stream, sequence: number): Frame {
+  tooCostly(stream: EventLog, sequence: number): EventFrame {
     stream.reportGap('pattern_too_costly');
-    return noticeFrame(gap('pattern_too_costly', this.multiplexed ? stream.id : undefined), sequence);
+    return gapFrame('pattern_too_costly', this.multiplexed ? stream.id : undefined, sequence);
   }
 
   /** Leaves this event and later ones for each reader to match as it catches up, when there is time. */
@@ -91,49 +97,49 @@ export class Audience implements Matcher {
   }
 
   /** Gives every live reader the pending frames, at least up to `through`. False if the slice ended first. */
-  flush(through: number, slice: Slice | undefined): boolean {
-    while (this.#pending.length > 0 && (this.#pending[0] as Frame).sequence <= through) {
+  flush(through: number, slice: TimeSlice | undefined): boolean {
+    while (this.#pending.length > 0 && (this.#pending[0] as EventFrame).sequence <= through) {
       if (slice?.over) return false;
-      const last = (this.#pending.at(-1) as Frame).sequence;
-      this.#lap ??= { readers: this.#live.values(), through: last, next: undefined };
-      this.#write(nextTurn(this.#lap), last);
+      const newest = (this.#pending.at(-1) as EventFrame).sequence;
+      this.#round ??= { readers: this.#live.values(), through: newest, batches: [], batchedThrough: newest };
+      const round = this.#round;
+      // Later readers also get what has come since the round began, so that an event waits for one round and not for
+      // two. That takes new batches, which would cost more than it saves if they had to be compressed again.
+      if (newest > round.batchedThrough && this.compressing === 0) [round.batches, round.batchedThrough] = [[], newest];
+      const finished = this.#serveTurn(round);
       slice?.readClock();
-      if (this.#lap.next) continue;
-      this.#pending = this.#pending.slice(indexAfter(this.#pending, this.#lap.through));
-      this.#lap = undefined;
+      if (!finished) continue;
+      this.#pending = this.#pending.slice(indexAfter(this.#pending, round.through));
+      this.#round = undefined;
     }
     return true;
   }
 
-  #write(readers: readonly Reader[], last: number): void {
-    const frames = this.#pending;
-    const isDue = (reader: Reader): boolean => reader.position < last && this.#live.has(reader);
-    for (let first = readers.find(isDue); first; first = readers.find(isDue)) {
-      const { position } = first;
-      batch.reset(this.multiplexed);
-      for (let next = indexAfter(frames, position); next < frames.length && batch.add(frames[next] as Frame); ) next++;
-      for (const reader of readers) {
-        if (reader.position === position && this.#live.has(reader)) reader.offer(batch);
-        if (batch.tooLarge) break;
+  /** True if there are no more readers. */
+  #serveTurn(round: Round): boolean {
+    for (let served = 0; served < READERS_PER_TURN; served++) {
+      const reader = round.readers.next().value;
+      if (!reader) return true;
+      while (reader.position < round.batchedThrough && this.#live.has(reader)) {
+        reader.offer(this.#batchAfter(reader.position, round));
       }
     }
+    return false;
+  }
+
+  #batchAfter(position: number, { batches, batchedThrough }: Round): FrameBatch {
+    const frames = this.#pending;
+    const first = indexAfter(frames, position);
+    for (const made of batches) if (made.first === first) return made.batch;
+    const batch = new FrameBatch(this.multiplexed);
+    const end = indexAfter(frames, batchedThrough);
+    for (let next = first; next < end && batch.add(frames[next] as EventFrame); ) next++;
+    batches.push({ first, batch });
+    return batch;
   }
 
   #release(): void {
     const frames = this.#throttle?.held.take() ?? [];
     if (frames.length > 0) for (const reader of this.#live) reader.offerThrottled(frames);
   }
-}
-
-/** The lap's next few readers, who have all got equally far. */
-function nextTurn(lap: Lap): Reader[] {
-  const turn: Reader[] = [];
-  let reader = lap.next ?? lap.readers.next().value;
-  const position = reader?.position;
-  while (reader && reader.position === position && turn.length < READERS_PER_TURN) {
-    turn.push(reader);
-    reader = lap.readers.next().value;
-  }
-  lap.next = reader;
-  return turn;
 }

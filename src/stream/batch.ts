@@ -1,80 +1,41 @@
-import { WRITE_BYTES, writeLimit } from '../http/open-response.ts';
-import { copyBytes, type Frame } from './frame.ts';
+import { writeLimit } from '../http/open-response.ts';
+import type { EventFrame } from './frame.ts';
 
-/** A snapshot event has no id: a reader that loses the connection half way must not resume from there. */
-const SNAPSHOT_HEAD = Buffer.from('event: snapshot\ndata: {');
+export type BatchRenderer = (batch: FrameBatch) => readonly Buffer[];
 
-/** Frames joined for one write. It is filled, sent to any number of readers and filled again, all in one turn. */
-export class Batch {
-  readonly frames: Frame[] = [];
-  multiplexed = false;
-  /** A large last frame, or the rest of it, which is not copied. */
-  large: Buffer | undefined;
-  #scratch = Buffer.allocUnsafeSlow(WRITE_BYTES);
-  #limit = WRITE_BYTES;
-  #size = 0;
-  #bytes: Buffer | undefined;
-  // Neighbours in a ring are copied together.
-  #runBuffer: Buffer | undefined;
-  #runStart = 0;
-  #runLength = 0;
+/** Frames for one write, to any number of readers. */
+export class FrameBatch {
+  readonly frames: EventFrame[] = [];
+  /** Whether each event names its stream. */
+  readonly multiplexed: boolean;
+  /** Whether the frames are sent as `snapshot` events. */
+  readonly snapshot: boolean;
+  /** Of the frames and their labels. */
+  bytes = 0;
+  readonly #limit: number;
+  #rendered: { by: BatchRenderer; chunks: readonly Buffer[] }[] = [];
 
-  reset(multiplexed: boolean, limit = writeLimit()): void {
-    this.#limit = limit;
+  constructor(multiplexed: boolean, limit = writeLimit(), snapshot = false) {
     this.multiplexed = multiplexed;
-    this.frames.length = this.#size = this.#runLength = 0;
-    this.large = this.#bytes = this.#runBuffer = undefined;
+    this.snapshot = snapshot;
+    this.#limit = limit;
   }
 
   /** False if the batch has no room for it. An empty batch takes any frame. */
-  add(frame: Frame, asSnapshot = false): boolean {
-    const label = this.multiplexed ? frame.label : undefined;
-    const size = this.#size + frame.length + (label?.length ?? 0);
-    if (this.frames.length > 0 && (size > this.#limit || this.large)) return false;
+  add(frame: EventFrame): boolean {
+    const bytes = this.bytes + frame.length + ((this.multiplexed && frame.label?.length) || 0);
+    if (bytes > this.#limit && this.frames.length > 0) return false;
     this.frames.push(frame);
-    const { buffer, start, length, bodyOffset } = frame;
-    const asItIs = !asSnapshot && !label;
-    if (asSnapshot) this.#append(SNAPSHOT_HEAD, 0, SNAPSHOT_HEAD.length);
-    else if (label) this.#append(buffer, start, bodyOffset);
-    if (label) this.#append(label, 0, label.length);
-    const skipped = asItIs ? 0 : bodyOffset;
-    if (frame.large) this.large = buffer.subarray(start + skipped, start + length);
-    else this.#append(buffer, start + skipped, length - skipped);
+    this.bytes = bytes;
+    if (this.#rendered.length > 0) this.#rendered = [];
     return true;
   }
 
-  /** Whether readers have frozen since it was filled, so that no more of them should be left holding this much. */
-  get tooLarge(): boolean {
-    return this.frames.length > 1 && this.#size > writeLimit();
-  }
-
-  get bytes(): Buffer {
-    if (!this.#bytes) {
-      this.#copyRun();
-      this.#bytes = this.#scratch.subarray(0, this.#size);
-    }
-    return this.#bytes;
-  }
-
-  #append(buffer: Buffer, start: number, length: number): void {
-    if (buffer !== this.#runBuffer || start !== this.#runStart + this.#runLength) {
-      this.#copyRun();
-      this.#runBuffer = buffer;
-      this.#runStart = start;
-    }
-    this.#runLength += length;
-    this.#size += length;
-  }
-
-  #copyRun(): void {
-    // Only a sender with an id of many kilobytes needs this.
-    if (this.#size > this.#scratch.length) this.#scratch = Buffer.concat([this.#scratch], this.#size);
-    if (this.#runBuffer) {
-      copyBytes(this.#runBuffer, this.#runStart, this.#runLength, this.#scratch, this.#size - this.#runLength);
-    }
-    this.#runLength = 0;
+  /** All readers of one format get the same chunks, so that these are also framed and compressed only once. */
+  chunks(render: BatchRenderer): readonly Buffer[] {
+    for (const { by, chunks } of this.#rendered) if (by === render) return chunks;
+    const chunks = render(this);
+    this.#rendered.push({ by: render, chunks });
+    return chunks;
   }
 }
-
-/** The one batch that flushes and catching up share. Neither can interrupt the other. */
-export const batch = new Batch();

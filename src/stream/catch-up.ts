@@ -4,7 +4,7 @@ const SLICE_MS = 4;
 const HEAVY_TURN_MS = 1;
 
 /** A few milliseconds of the event loop. */
-export class Slice {
+export class TimeSlice {
   now = performance.now();
   over = false;
   readonly #endsAt = this.now + SLICE_MS;
@@ -22,37 +22,37 @@ export class Slice {
   }
 }
 
-export interface Laggard {
+export interface CatchUpTask {
   /** Whether its last turn was a long one. */
   heavy: boolean;
   /** Does some work, ending once the slice is over. True if there is more that it could do at once. */
-  pump(slice: Slice): boolean;
+  pump(slice: TimeSlice): boolean;
 }
 
 // Replays, snapshots and costly patterns run here, a slice for each turn of the event loop, so that they never hold up
 // live readers. Those with little to do have their own queue and do not wait behind the rest.
-const light = new Set<Laggard>();
-const heavy = new Set<Laggard>();
+const light = new Set<CatchUpTask>();
+const heavy = new Set<CatchUpTask>();
 let scheduled = false;
 
-export function scheduleCatchUp(laggard: Laggard): void {
-  (laggard.heavy ? heavy : light).add(laggard);
+export function scheduleCatchUp(task: CatchUpTask): void {
+  (task.heavy ? heavy : light).add(task);
   if (!scheduled) setImmediate(runSlice);
   scheduled = true;
 }
 
-function serve(queue: Set<Laggard>): void {
-  const slice = new Slice();
-  for (const laggard of queue) {
-    queue.delete(laggard);
+function serve(queue: Set<CatchUpTask>): void {
+  const slice = new TimeSlice();
+  for (const task of queue) {
+    queue.delete(task);
     const began = slice.now;
     let more: boolean;
     do {
-      more = laggard.pump(slice);
+      more = task.pump(slice);
       slice.readClock();
     } while (more && !slice.over);
-    laggard.heavy = slice.now - began > HEAVY_TURN_MS;
-    if (more) scheduleCatchUp(laggard);
+    task.heavy = slice.now - began > HEAVY_TURN_MS;
+    if (more) scheduleCatchUp(task);
     if (slice.over) return;
   }
 }

@@ -1,69 +1,64 @@
 import type { Caller } from '../http/endpoint.ts';
 import type { OpenResponse, ResponseOwner } from '../http/open-response.ts';
-import type { Batch } from './batch.ts';
+import type { FrameBatch } from './batch.ts';
 import { lastSequence } from './event-ids.ts';
-import { pin } from './frame.ts';
-import { bookmark, FILLER, heartbeat, opening } from './notices.ts';
-import type { Reader, Target } from './reader.ts';
-import type { Stream } from './stream.ts';
+import type { ReaderTarget, StreamReader } from './reader.ts';
+import type { Stream, StreamClient } from './stream.ts';
+import type { WireFormat } from './wire-formats.ts';
 
 export interface ConnectionOptions {
   readonly streams: readonly Stream[];
   readonly caller: Caller;
+  readonly format: WireFormat;
   /** Whether a heartbeat marks the end of the snapshot or replay. */
   readonly signalsReady: boolean;
   /** Whether the client keeps each write to itself until the next one begins. */
   readonly readsAhead: boolean;
-  onClose(connection: SseConnection): void;
+  onClose(connection: StreamConnection): void;
 }
 
 /** One open response: its place in its streams' counts, its heartbeats and its right to stay. */
-export class SseConnection implements Target, ResponseOwner {
+export class StreamConnection implements ReaderTarget, StreamClient, ResponseOwner {
   /** Its own, or its group's. */
-  reader: Reader | undefined;
+  reader: StreamReader | undefined;
   readonly #response: OpenResponse;
   readonly #options: ConnectionOptions;
   /** The stream with the shortest heartbeat interval. */
-  #pacemaker: Stream;
+  #heartbeatSource: Stream;
 
   constructor(response: OpenResponse, options: ConnectionOptions) {
     this.#response = response;
     this.#options = options;
-    this.#pacemaker = this.#followSettings();
-    response.user = this;
-    response.filler = FILLER;
+    this.#heartbeatSource = this.#followSettings();
+    response.owner = this;
+    response.filler = options.format.filler;
     for (const stream of options.streams) stream.addConnection(this);
-    this.notify(opening());
+    this.#notify(options.format.opening());
   }
 
   get blocked(): boolean {
     return this.#response.blocked;
   }
 
-  send({ bytes, large }: Batch): void {
-    if (this.#response.write(bytes, large)) this.#push();
-    else if (large) pin(large);
-  }
-
-  /** Writes something that a blocked reader can do without. */
-  notify(text: string): void {
-    if (!this.blocked && this.#response.write(Buffer.from(text))) this.#push();
+  send(batch: FrameBatch): void {
+    if (this.#response.write(batch.chunks(this.#options.format.render))) this.#releaseLastWrite();
   }
 
   ready(position: number): void {
-    const interval = this.#pacemaker.settings.heartbeat_interval;
-    this.notify(this.#options.signalsReady ? heartbeat(interval, position) : bookmark(position));
+    const { format, signalsReady } = this.#options;
+    const interval = this.#heartbeatSource.settings.heartbeat_interval;
+    this.#notify(signalsReady ? format.heartbeat(interval, position) : format.bookmark?.(position));
   }
 
   /** The id moves a filtered reader on, so that a long silence does not end in a gap. */
   beat(stream: Stream): void {
-    if (stream !== this.#pacemaker || !this.reader) return;
-    const upToDate = !this.reader.behind && this.reader.audience.settled;
-    this.notify(heartbeat(stream.settings.heartbeat_interval, upToDate ? lastSequence() : undefined));
+    if (stream !== this.#heartbeatSource || !this.reader) return;
+    const position = !this.reader.behind && this.reader.audience.settled ? lastSequence() : undefined;
+    this.#notify(this.#options.format.heartbeat(stream.settings.heartbeat_interval, position));
   }
 
   drained(): void {
-    this.#push();
+    this.#releaseLastWrite();
     this.reader?.resume();
   }
 
@@ -77,7 +72,7 @@ export class SseConnection implements Target, ResponseOwner {
   recheck(): void {
     const { streams, caller } = this.#options;
     if (streams.some(({ settings }) => caller.refusal(settings.access))) this.end();
-    else this.#pacemaker = this.#followSettings();
+    else this.#heartbeatSource = this.#followSettings();
   }
 
   end(): void {
@@ -87,8 +82,14 @@ export class SseConnection implements Target, ResponseOwner {
     this.closed(false);
   }
 
-  #push(): void {
-    if (this.#options.readsAhead) this.#response.write(FILLER);
+  /** Writes something that a blocked reader can do without. */
+  #notify(text: string | undefined): void {
+    if (text && !this.blocked && this.#response.write([Buffer.from(text)])) this.#releaseLastWrite();
+  }
+
+  #releaseLastWrite(): void {
+    const { readsAhead, format } = this.#options;
+    if (readsAhead && format.filler) this.#response.write([format.filler]);
   }
 
   #followSettings(): Stream {

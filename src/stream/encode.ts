@@ -2,12 +2,25 @@ import { isUtf8 } from 'node:buffer';
 import { documentIsJson, seen, textStart } from '../core/json-syntax.ts';
 import { type Message, NO_HEADERS } from '../core/message.ts';
 import { ID_PREFIX } from './event-ids.ts';
-import type { Frame } from './frame.ts';
+import { EventFrame } from './frame.ts';
 
-/** Where a frame goes. */
+/** A buffer that one stream's frames fill from the front. */
+export class FramePage {
+  readonly label: Buffer;
+  readonly buffer: Buffer;
+  readonly view: DataView;
+  used = 0;
+
+  constructor(label: Buffer, buffer: Buffer) {
+    this.label = label;
+    this.buffer = buffer;
+    this.view = viewOf(buffer);
+  }
+}
+
 export interface FrameSpace {
-  /** An empty frame with room for this many bytes. */
-  reserve(bytes: number, sequence: number): Frame;
+  /** A page with room for this many bytes. */
+  reserve(bytes: number): FramePage;
 }
 
 const ID_LINE = Buffer.from(`id: ${ID_PREFIX}`);
@@ -19,6 +32,7 @@ const BYTES_PER_UNIT = 6;
 /** V8 maps fresh pages for each string over 128 KiB. A multiple of 3, so that base64 pieces join. */
 const PIECE_BYTES = 48 * 1024;
 const QUOTE = 0x22;
+const NO_LABEL = Buffer.alloc(0);
 
 // The text is put down byte by byte: for pieces this short, joining strings and converting them costs twice as much.
 function putAscii(target: Buffer, at: number, text: string): number {
@@ -109,7 +123,7 @@ function putJson(target: Buffer, at: number, payload: Buffer): number {
 }
 
 /** Writes a message's frame, with the payload last. No message can end the data line or start another. */
-export function encodeFrame(message: Message, sequence: number, space: FrameSpace): Frame {
+export function encodeFrame(message: Message, sequence: number, space: FrameSpace): EventFrame {
   const { id, subject, headers, payload } = message;
   let extras = message.retained ? ',"retained":true' : '';
   if (message.ageUnknown) extras += ',"age_unknown":true';
@@ -124,17 +138,34 @@ export function encodeFrame(message: Message, sequence: number, space: FrameSpac
 
   const payloadBytes = pieces ? pieces.reduce((sum, piece) => sum + piece.length, 0) : payload.length;
   const room = FIXED_BYTES + BYTES_PER_UNIT * (id.length + subject.length) + 3 * extras.length + payloadBytes;
-  const frame = space.reserve(room, sequence);
-  const { buffer, start } = frame;
+  const page = space.reserve(room);
+  const { buffer, used: start } = page;
   let at = putBytes(buffer, putCount(buffer, putBytes(buffer, start, ID_LINE), sequence), EVENT_LINE);
-  frame.bodyOffset = at - start;
+  const bodyOffset = at - start;
   at = putString(buffer, putAscii(buffer, at, '"id":'), id);
   at = putString(buffer, putAscii(buffer, at, ',"subject":'), subject);
   at = putBytes(buffer, at, timeMember(message.receivedAt));
   if (extras) at += buffer.write(extras, at);
   at = putAscii(buffer, at, ',"payload":');
-  frame.payloadOffset = at - start;
+  const payloadOffset = at - start;
   at = pieces ? putPieces(buffer, at, pieces) : putJson(buffer, at, payload);
-  frame.length = putAscii(buffer, at, '}\n\n') - start;
-  return frame;
+  page.used = putAscii(buffer, at, '}\n\n');
+  return new EventFrame(page.label, buffer, start, sequence, { length: page.used - start, bodyOffset, payloadOffset });
+}
+
+/** A frame outside any ring, with no sequence number. */
+export function encodeAlone(message: Message, label: Buffer): EventFrame {
+  return encodeFrame(message, 0, { reserve: (bytes) => new FramePage(label, Buffer.allocUnsafe(bytes)) });
+}
+
+/** The data of the message's event, as a stream would send it. */
+export function eventJson(message: Message): string {
+  const { buffer, bodyOffset, length } = encodeAlone(message, NO_LABEL);
+  return buffer.toString('utf8', bodyOffset - '{'.length, length - '\n\n'.length);
+}
+
+/** Where the value of a frame's `id:` line lies in its buffer. */
+export function idBounds({ start, bodyOffset }: EventFrame): [start: number, length: number] {
+  const name = 'id: '.length;
+  return [start + name, bodyOffset - EVENT_LINE.length - name];
 }

@@ -13,8 +13,8 @@ interface Filtered {
 }
 
 /** One level for each field, with a branch for each wanted value. */
-class Values<T> {
-  readonly branches = new Map<unknown, Values<T>>();
+class ValueTree<T> {
+  readonly branches = new Map<unknown, ValueTree<T>>();
   readonly members = new Set<T>();
 
   add([first, ...rest]: readonly Equality[], member: T): void {
@@ -22,7 +22,7 @@ class Values<T> {
       this.members.add(member);
       return;
     }
-    const branch = this.branches.get(first.key) ?? new Values<T>();
+    const branch = this.branches.get(first.key) ?? new ValueTree<T>();
     this.branches.set(first.key, branch);
     branch.add(rest, member);
   }
@@ -35,9 +35,9 @@ class Values<T> {
   }
 }
 
-interface Shape<T> {
+interface FieldSet<T> {
   readonly paths: readonly (readonly string[])[];
-  readonly values: Values<T>;
+  readonly values: ValueTree<T>;
 }
 
 function indexedFields({ selection }: Filtered): { name: string; equalities: Equality[] } {
@@ -49,11 +49,11 @@ function indexedFields({ selection }: Filtered): { name: string; equalities: Equ
 
 /** Patterns by the values that they pin. Those that pin the same fields cost one look-up between them. */
 class PatternIndex<T extends Filtered> {
-  readonly shapes = new Map<string, Shape<T>>();
+  readonly shapes = new Map<string, FieldSet<T>>();
 
   add(member: T): void {
     const { name, equalities } = indexedFields(member);
-    const shape = this.shapes.get(name) ?? { paths: equalities.map(({ path }) => path), values: new Values<T>() };
+    const shape = this.shapes.get(name) ?? { paths: equalities.map(({ path }) => path), values: new ValueTree<T>() };
     this.shapes.set(name, shape);
     shape.values.add(equalities, member);
   }
@@ -65,7 +65,7 @@ class PatternIndex<T extends Filtered> {
 
   collect(message: Message, found: T[]): void {
     for (const shape of this.shapes.values()) {
-      let values: Values<T> | undefined = shape.values;
+      let values: ValueTree<T> | undefined = shape.values;
       for (const path of shape.paths) values = values?.branches.get(equalityKey(valueAt(message.json(), path)));
       if (values) for (const member of values.members) found.push(member);
     }

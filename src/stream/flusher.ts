@@ -1,80 +1,80 @@
+import type { TimeBudget } from '../core/time-budget.ts';
 import { WRITE_BYTES } from '../http/open-response.ts';
-import type { Audience } from './audience.ts';
-import { Slice } from './catch-up.ts';
+import type { StreamAudience } from './audience.ts';
+import { TimeSlice } from './catch-up.ts';
 import { lastSequence } from './event-ids.ts';
-import type { Frame } from './frame.ts';
-import { Pacer } from './pacer.ts';
+import type { EventFrame } from './frame.ts';
+import { Throttler } from './throttler.ts';
 
-/** A busy stream writes to each reader about once a display frame, since the cost of fan-out is in the writes. */
-const FLUSH_MS = 16;
+/** However much the writes cost, each reader is written to about once a display frame. */
+const LONGEST_BATCH_MS = 16;
 /** Nearly a whole write, so that waiting longer would save nothing. */
 const FLUSH_BYTES = WRITE_BYTES - 32 * 1024;
 
 /**
- * Decides when a stream's audiences are written to. A sweep over many readers lets messages in between its slices, and
- * each reader gets all that has come by its turn, so an event waits for one sweep and not for two.
+ * Decides when a stream's audiences are written to. The cost of fan-out is in the number of writes, so events leave at
+ * once while writing is within its budget, and in ever longer batches beyond it. A sweep over many readers lets
+ * messages in between its time slices.
  */
 export class Flusher {
-  readonly #pacer = new Pacer(FLUSH_MS, () => this.#beginSweep());
-  /** Those that have taken frames since the sweep began, and the first such frame. */
-  #waiting = new Set<Audience>();
-  #firstWaiting = 0;
+  readonly #budget: TimeBudget;
+  readonly #throttler: Throttler;
+  /** Those that have taken frames since the sweep began. */
+  #waiting = new Set<StreamAudience>();
   #waitingBytes = 0;
-  /** Those that the sweep has yet to finish, and the frames that it is for. */
-  #due = new Set<Audience>();
-  #firstDue = 0;
+  /** Those that the sweep has yet to finish, and the last frame that it is for. */
+  #due = new Set<StreamAudience>();
   #lastDue = 0;
   #nextSlice: NodeJS.Immediate | undefined;
 
-  add(audience: Audience): void {
+  constructor(budget: TimeBudget) {
+    this.#budget = budget;
+    const waitMs = (now: number, ranAt: number): number => Math.min(budget.waitMs(now), ranAt + LONGEST_BATCH_MS - now);
+    this.#throttler = new Throttler(waitMs, () => this.#beginSweep());
+  }
+
+  add(audience: StreamAudience): void {
     this.#waiting.add(audience);
   }
 
-  /** Call it once a frame has been offered. The ring is about to overwrite the frames up to `lostThrough`. */
-  offered(frame: Frame, lostThrough: number): void {
-    if (this.#waiting.size > 0) {
-      this.#firstWaiting ||= frame.sequence;
-      this.#waitingBytes += frame.length;
-    }
-    const oldest = this.#firstDue || this.#firstWaiting;
-    if (oldest === 0) return;
-    if (oldest <= lostThrough) this.flushAll();
-    else if (this.#waitingBytes >= FLUSH_BYTES) this.#pacer.runNow();
-    else if (this.#firstDue === 0) this.#pacer.request();
+  /** Call it once a frame has been offered. A reader that turns out to be blocked must still find it in the ring. */
+  offered(frame: EventFrame, ringBytes: number): void {
+    if (this.#waiting.size === 0) return;
+    this.#waitingBytes += frame.length;
+    if (this.#waitingBytes >= Math.min(FLUSH_BYTES, ringBytes / 4)) this.#throttler.runNow();
+    else if (!this.#nextSlice) this.#throttler.request();
   }
 
   flushAll(): void {
-    this.#pacer.runNow();
+    this.#throttler.runNow();
     this.#sweep(undefined);
   }
 
   #beginSweep(): void {
-    if (this.#firstDue > 0) this.#sweep(undefined);
-    const empty = this.#due;
-    this.#due = this.#waiting;
-    this.#waiting = empty;
-    this.#firstDue = this.#firstWaiting;
+    if (this.#nextSlice) this.#sweep(undefined);
+    [this.#due, this.#waiting] = [this.#waiting, this.#due];
     this.#lastDue = lastSequence();
-    this.#firstWaiting = this.#waitingBytes = 0;
-    this.#sweep(new Slice());
+    this.#waitingBytes = 0;
+    this.#sweep(new TimeSlice());
   }
 
   /** With no slice, it goes on to the end. */
-  #sweep(slice: Slice | undefined): void {
+  #sweep(slice: TimeSlice | undefined): void {
     clearImmediate(this.#nextSlice);
+    this.#nextSlice = undefined;
+    const began = slice?.now ?? performance.now();
     for (const audience of this.#due) {
       if (!audience.flush(this.#lastDue, slice)) {
         this.#nextSlice = setImmediate(this.#continueSweep);
-        return;
+        break;
       }
       this.#due.delete(audience);
     }
-    this.#firstDue = 0;
-    this.#nextSlice = undefined;
+    this.#budget.charge(began);
   }
 
   readonly #continueSweep = (): void => {
-    this.#sweep(new Slice());
-    if (this.#firstDue === 0 && this.#firstWaiting > 0) this.#pacer.request();
+    this.#sweep(new TimeSlice());
+    if (!this.#nextSlice && this.#waiting.size > 0) this.#throttler.request();
   };
 }

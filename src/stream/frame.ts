@@ -5,30 +5,35 @@ import { transient } from './transient.ts';
 const TAIL_BYTES = 3;
 const LARGE_BYTES = 64 * 1024;
 
-/**
- * One event as it goes on the wire, somewhere in a buffer. A frame in a ring is valid only until the ring moves on;
- * `keep` gives one that lasts.
- */
-export class Frame {
-  /** `"stream":"ID",` for a multiplexed reader. Absent from a notice, which every reader gets as it is. */
+/** Where a frame's parts lie, counted from its start. */
+export interface FrameLayout {
+  readonly length: number;
+  /** The first member of the data, just after its `{`. */
+  readonly bodyOffset: number;
+  readonly payloadOffset: number;
+}
+
+/** One event as Server-Sent Events write it, somewhere in a buffer. Its bytes never change. */
+export class EventFrame implements FrameLayout {
+  /** `"stream":"ID",` for a multiplexed reader. Absent from a gap, which names its stream itself. */
   readonly label: Buffer | undefined;
   readonly buffer: Buffer;
   readonly start: number;
-  sequence: number;
-  /** From `start` to the first member of the data, and to the payload. */
-  bodyOffset = 0;
-  payloadOffset = 0;
-  length = 0;
-  /** Whether a reader may hold it, so that it must not be overwritten. */
-  shared = false;
-  #copy: Frame | undefined;
+  readonly sequence: number;
+  readonly length: number;
+  readonly bodyOffset: number;
+  readonly payloadOffset: number;
+  #compact: EventFrame | undefined;
   #message: Message | undefined;
 
-  constructor(label: Buffer | undefined, buffer: Buffer, start: number, sequence: number) {
+  constructor(label: Buffer | undefined, buffer: Buffer, start: number, sequence: number, layout: FrameLayout) {
     this.label = label;
     this.buffer = buffer;
     this.start = start;
     this.sequence = sequence;
+    this.length = layout.length;
+    this.bodyOffset = layout.bodyOffset;
+    this.payloadOffset = layout.payloadOffset;
   }
 
   /** A large frame is written from where it lies, and not copied into a batch. */
@@ -38,53 +43,34 @@ export class Frame {
 
   /** As much of its message as filters look at: the subject and payload. */
   get message(): Message {
-    if (this.shared || this.large) return decodeLasting(this);
+    // Such a frame may be held for long, and its parsed payload would take several times its size.
+    if (this.#alone) return decodeLasting(this);
     this.#message ??= decode(this);
     return this.#message;
   }
 
-  keep(): Frame {
-    const kept = this.shared ? this : (this.#copy ?? this.copyOver(undefined));
-    kept.shared = true;
-    return kept;
+  /** The same frame, in memory that keeps no other frames alive. */
+  get compact(): EventFrame {
+    if (this.#alone) return this;
+    if (!this.#compact) {
+      const memory = Buffer.allocUnsafeSlow(this.length);
+      copyBytes(this.buffer, this.start, this.length, memory, 0);
+      this.#compact = new EventFrame(this.label, memory, 0, this.sequence, this);
+    }
+    return this.#compact;
   }
 
-  /** A copy in memory of its own, which is that of `old` if nobody else holds it. */
-  copyOver(old: Frame | undefined): Frame {
-    const { length } = this;
-    const fits = old && !old.shared && length <= old.buffer.length && old.buffer.length <= 2 * length;
-    // Not from Node's pool, where one small survivor would pin a whole slab. The spare bytes let a value grow a digit.
-    const copy = fits ? old : new Frame(this.label, Buffer.allocUnsafeSlow(length + 16), 0, 0);
-    copyBytes(this.buffer, this.start, length, copy.buffer, 0);
-    copy.sequence = this.sequence;
-    copy.bodyOffset = this.bodyOffset;
-    copy.payloadOffset = this.payloadOffset;
-    copy.length = length;
-    this.#copy = copy;
-    return copy;
+  get #alone(): boolean {
+    return 2 * this.length >= this.buffer.length;
   }
 }
-
-const pinned = new WeakSet<ArrayBufferLike>();
-
-/** Keeps a ring from reusing the memory under these bytes, which a blocked reader has yet to be sent. */
-export const pin = (bytes: Buffer): void => void pinned.add(bytes.buffer);
-export const isPinned = (bytes: Buffer): boolean => pinned.has(bytes.buffer);
 
 /** Buffer's own `copy`, without its checks of the arguments. */
 export function copyBytes(source: Buffer, from: number, length: number, target: Buffer, at: number): void {
   target.set(new Uint8Array(source.buffer, source.byteOffset + from, length), at);
 }
 
-/** A frame that is not a message, such as a gap. */
-export function noticeFrame(text: string, sequence = 0): Frame {
-  const frame = new Frame(undefined, Buffer.from(text), 0, sequence);
-  frame.length = frame.buffer.length;
-  frame.shared = true;
-  return frame;
-}
-
-function decode({ buffer, start, bodyOffset, payloadOffset, length }: Frame): Message {
+function decode({ buffer, start, bodyOffset, payloadOffset, length }: EventFrame): Message {
   const { subject, encoding } = JSON.parse(`{${buffer.toString('utf8', start + bodyOffset, start + payloadOffset)}0}`);
   const written = buffer.subarray(start + payloadOffset, start + length - TAIL_BYTES);
   const payload = encoding

@@ -11,7 +11,7 @@ const MAX_STEP_MS = 0.0005;
 /** Reading the clock costs as much as a cheap match, so it waits for this much work. */
 export const STEPS_BETWEEN_CLOCKS = 1000;
 
-export interface Matcher {
+export interface PatternUser {
   /** What its latest match took. */
   lastSteps: number;
 }
@@ -25,7 +25,7 @@ export class MatchingTime {
   #steps = 0;
 
   /** `later` if there is no time for it now, and undefined if the pattern gave up. */
-  match(pattern: Pattern, message: Message, matcher: Matcher): boolean | undefined | 'later' {
+  match(pattern: Pattern, message: Message, matcher: PatternUser): boolean | undefined | 'later' {
     if (this.#since === undefined) this.#begin(message);
     if (this.#usedMs >= (matcher.lastSteps > CHEAP_STEPS ? COSTLY_ALLOWANCE_MS : ALLOWANCE_MS)) return 'later';
     const before = pattern.stepsTaken;

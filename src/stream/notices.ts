@@ -1,29 +1,20 @@
-import { ID_PREFIX } from './event-ids.ts';
+import { EventFrame } from './frame.ts';
 
 export type GapReason = 'unknown_id' | 'expired' | 'slow_reader' | 'pattern_too_costly' | 'group';
 
-const event = (name: string, data: object): string => `event: ${name}\ndata: ${JSON.stringify(data)}\n\n`;
-const idLine = (sequence: number): string => `id: ${ID_PREFIX}${sequence}\n`;
+const GAP_HEAD = 'event: gap\ndata: {';
 
 /** Spread out, so that readers who lost the gateway together do not all return together. */
-const retryDelay = (least: number): number => least + Math.floor(Math.random() * 1000);
+export const retryDelay = (least: number): number => least + Math.floor(Math.random() * 1000);
 
-/** A comment, which every client skips. */
-export const FILLER: Buffer = Buffer.from(':\n\n');
-
-export const opening = (): string => `retry: ${retryDelay(1000)}\n\n`;
-
-/** Raises no event, and lets a reader resume even if it loses the connection before its first message. */
-export const bookmark = (sequence: number): string => `${idLine(sequence)}\n`;
-
-export const gap = (reason: GapReason, stream?: string): string => event('gap', { reason, stream });
-
-export function heartbeat(intervalMs: number, sequence: number | undefined): string {
-  const id = sequence === undefined ? '' : idLine(sequence);
-  return `: heartbeat\n\n${id}${event('heartbeat', { ts: Date.now(), interval_ms: intervalMs })}`;
+/** `sequence` is that of the message which it stands in for, if any. */
+export function gapFrame(reason: GapReason, stream?: string, sequence = 0): EventFrame {
+  const buffer = Buffer.from(`${GAP_HEAD}${JSON.stringify({ reason, stream }).slice(1)}\n\n`);
+  const layout = { length: buffer.length, bodyOffset: GAP_HEAD.length, payloadOffset: 0 };
+  return new EventFrame(undefined, buffer, 0, sequence, layout);
 }
 
 export function busy(reason: string): string {
   const delay = retryDelay(2000);
-  return `retry: ${delay}\n${event('busy', { reason, retry_ms: delay })}`;
+  return `retry: ${delay}\nevent: busy\ndata: ${JSON.stringify({ reason, retry_ms: delay })}\n\n`;
 }

@@ -1,15 +1,14 @@
 import { writeLimit } from '../http/open-response.ts';
-import type { Audience } from './audience.ts';
-import { type Batch, batch } from './batch.ts';
-import { type Laggard, type Slice, scheduleCatchUp } from './catch-up.ts';
+import { FrameBatch } from './batch.ts';
+import { type CatchUpTask, scheduleCatchUp, type TimeSlice } from './catch-up.ts';
 import { lastSequence, parseEventId } from './event-ids.ts';
-import { type Frame, noticeFrame } from './frame.ts';
-import { Newest } from './newest.ts';
-import { type GapReason, gap } from './notices.ts';
+import type { EventLog } from './event-log.ts';
+import type { EventFrame } from './frame.ts';
+import { LatestFrames } from './latest-frames.ts';
+import { type GapReason, gapFrame } from './notices.ts';
 import { type Cursor, ReplayPosition } from './replay-position.ts';
-import { indexAfter } from './ring.ts';
-import { selects } from './selection.ts';
-import type { Stream } from './stream.ts';
+import { indexAfter, type Ring } from './ring.ts';
+import { type Selection, selects } from './selection.ts';
 
 /** Decoding this much of a frame counts as one step of work. */
 const BYTES_PER_STEP = 16;
@@ -17,46 +16,67 @@ const BYTES_PER_STEP = 16;
 const CATCH_UP_BYTES = 128 * 1024;
 
 /** Where a reader's events go: one connection, or the members of a group. */
-export interface Target {
+export interface ReaderTarget {
   readonly blocked: boolean;
-  send(batch: Batch): void;
+  send(batch: FrameBatch): void;
   /** The reader has had its snapshot or replay, and is live for the first time. */
   ready(position: number): void;
 }
 
-/** Lasting frames that are still to be written. */
+/** What a reader reads, and where it gets new events from once it has caught up. */
+export interface LiveFeed {
+  readonly streams: readonly EventLog[];
+  readonly selection: Selection;
+  readonly multiplexed: boolean;
+  /** Whether live readers have been given every match so far. */
+  readonly settled: boolean;
+  join(reader: StreamReader): void;
+  leave(reader: StreamReader): void;
+  /** The gap that stands in for a message on which the pattern gave up. */
+  tooCostly(stream: EventLog, sequence: number): EventFrame;
+}
+
+/** Frames that are still to be written. */
 interface Run {
-  readonly frames: readonly Frame[];
+  readonly frames: readonly EventFrame[];
   next: number;
   /** Set for a snapshot, whose frames are not filtered yet. */
-  readonly snapshotOf?: Stream;
+  readonly snapshotOf?: EventLog;
 }
 
 /**
  * One subscription's progress. While live it is written to by its audience. While behind it is a cursor into the rings,
  * and catches up as its target takes more. Either way each event comes once, in order, or a gap says that it will not.
  */
-export class Reader implements Laggard {
+export class StreamReader implements CatchUpTask {
   heavy = false;
   /** While it is live, it has had all that it wants up to this sequence number. */
   position = 0;
-  readonly audience: Audience;
-  readonly #target: Target;
+  /** When it fell behind, or last took something since. */
+  servedAt = 0;
+  readonly audience: LiveFeed;
+  readonly #target: ReaderTarget;
   #runs: Run[] | undefined;
-  #position: ReplayPosition | undefined;
-  /** What a throttled reader has gathered from its backlog. */
-  #gathered: Newest | undefined;
+  #replay: ReplayPosition | undefined;
+  /** What a throttled reader has gathered while catching up. */
+  #gathered: LatestFrames | undefined;
   #wantsSnapshot = false;
   #snapshotsDue: readonly Cursor[] | undefined;
   #ready = false;
 
-  constructor(audience: Audience, target: Target) {
+  constructor(audience: LiveFeed, target: ReaderTarget) {
     this.audience = audience;
     this.#target = target;
   }
 
   get behind(): boolean {
-    return this.#position !== undefined || this.#runs !== undefined;
+    return this.#replay !== undefined || this.#runs !== undefined;
+  }
+
+  /** How far behind it is in a ring. 0 if it is live, or the ring has already dropped what it missed. */
+  unreadBytes(ring: Ring): number {
+    const cursor = this.#replay?.cursors.find(({ stream }) => stream.ring === ring);
+    return cursor && cursor.after >= ring.lostThrough ? ring.bytesAfter(cursor.after) : 0;
   }
 
   start(lastEventId: string | undefined, snapshot: boolean): void {
@@ -67,10 +87,10 @@ export class Reader implements Laggard {
       return;
     }
     const id = lastEventId === undefined ? undefined : parseEventId(lastEventId);
-    const backlog = new ReplayPosition(this.audience.streams, typeof id === 'number' ? id : lastSequence());
-    this.#position = backlog;
+    const replay = new ReplayPosition(this.audience.streams, typeof id === 'number' ? id : lastSequence());
+    this.#replay = replay;
     if (typeof id === 'string') this.#announceGap('unknown_id', undefined);
-    const unplaced = typeof id === 'number' ? backlog.overtaken() : backlog.cursors;
+    const unplaced = typeof id === 'number' ? replay.overtaken() : replay.cursors;
     for (const cursor of unplaced) {
       if (typeof id === 'number') this.#announceGap('expired', cursor.stream);
       // Whatever is held is news to a reader from before it. An id that means nothing may have seen any of it.
@@ -82,23 +102,23 @@ export class Reader implements Laggard {
 
   stop(): void {
     this.audience.leave(this);
-    this.#runs = this.#position = this.#gathered = this.#snapshotsDue = undefined;
+    this.#runs = this.#replay = this.#gathered = this.#snapshotsDue = undefined;
   }
 
   /** From the audience, while live. */
-  offer(frames: Batch): void {
+  offer(frames: FrameBatch): void {
     if (this.#target.blocked) {
-      this.fallBehind((frames.frames[0] as Frame).sequence - 1);
+      this.fallBehind((frames.frames[0] as EventFrame).sequence - 1);
       return;
     }
-    this.position = (frames.frames.at(-1) as Frame).sequence;
+    this.position = (frames.frames.at(-1) as EventFrame).sequence;
     this.#target.send(frames);
   }
 
   /** From a throttled audience, while live. */
-  offerThrottled(frames: readonly Frame[]): void {
+  offerThrottled(frames: readonly EventFrame[]): void {
     if (this.#runs || this.#target.blocked) {
-      this.fallBehind((frames[0] as Frame).sequence - 1);
+      this.fallBehind((frames[0] as EventFrame).sequence - 1);
       return;
     }
     this.#queue({ frames, next: indexAfter(frames, this.position) });
@@ -107,7 +127,8 @@ export class Reader implements Laggard {
 
   fallBehind(after: number): void {
     this.audience.leave(this);
-    this.#position = new ReplayPosition(this.audience.streams, Math.max(after, this.position));
+    this.servedAt = performance.now();
+    this.#replay = new ReplayPosition(this.audience.streams, Math.max(after, this.position));
     this.resume();
   }
 
@@ -118,13 +139,18 @@ export class Reader implements Laggard {
     else this.#announceReady();
   }
 
-  pump(slice: Slice): boolean {
+  pump(slice: TimeSlice): boolean {
     if (!this.behind || this.#target.blocked) return false;
-    batch.reset(this.audience.multiplexed, Math.min(writeLimit(), CATCH_UP_BYTES));
-    if (this.#runs) this.#fillFromRun(this.#runs, slice);
+    const snapshot = this.#runs?.[0]?.snapshotOf !== undefined;
+    const batch = new FrameBatch(this.audience.multiplexed, Math.min(writeLimit(), CATCH_UP_BYTES), snapshot);
+    if (this.#runs) this.#fillFromRun(batch, this.#runs, slice);
     else if (this.#snapshotsDue) this.#queueSnapshots(this.#snapshotsDue);
-    else if (this.#position) this.#fillFromBacklog(this.#position, slice);
-    if (batch.frames.length > 0) this.#target.send(batch);
+    else if (this.#replay) this.#fillFromReplay(batch, this.#replay, slice);
+    if (batch.frames.length > 0) {
+      this.servedAt = slice.now;
+      this.#target.send(batch);
+      for (const stream of this.audience.streams) stream.caughtUpBy(this, batch.bytes);
+    }
     if (this.#target.blocked) return false;
     if (!this.behind) this.#announceReady();
     return this.behind;
@@ -143,9 +169,9 @@ export class Reader implements Laggard {
     }
   }
 
-  #announceGap(reason: GapReason, stream: Stream | undefined): void {
+  #announceGap(reason: GapReason, stream: EventLog | undefined): void {
     for (const affected of stream ? [stream] : this.audience.streams) affected.reportGap(reason);
-    this.#queue({ frames: [noticeFrame(gap(reason, this.audience.multiplexed ? stream?.id : undefined))], next: 0 });
+    this.#queue({ frames: [gapFrame(reason, this.audience.multiplexed ? stream?.id : undefined)], next: 0 });
   }
 
   get #filtered(): boolean {
@@ -154,7 +180,7 @@ export class Reader implements Laggard {
   }
 
   /** The frame if the reader wants it, or a gap in its place if the pattern gave up. */
-  #select(frame: Frame, stream: Stream, slice: Slice): Frame | undefined {
+  #select(frame: EventFrame, stream: EventLog, slice: TimeSlice): EventFrame | undefined {
     const { selection } = this.audience;
     const before = selection.pattern?.stepsTaken ?? 0;
     const wanted = selects(selection, frame.message);
@@ -163,14 +189,14 @@ export class Reader implements Laggard {
     return wanted ? frame : undefined;
   }
 
-  #fillFromRun(runs: Run[], slice: Slice): void {
+  #fillFromRun(batch: FrameBatch, runs: Run[], slice: TimeSlice): void {
     const run = runs[0] as Run;
     const { frames, snapshotOf } = run;
     const filteredFrom = this.#filtered ? snapshotOf : undefined;
     while (run.next < frames.length) {
-      const frame = frames[run.next] as Frame;
+      const frame = frames[run.next] as EventFrame;
       const chosen = filteredFrom ? this.#select(frame, filteredFrom, slice) : frame;
-      if (chosen && !batch.add(chosen, snapshotOf !== undefined && chosen === frame)) return;
+      if (chosen && !batch.add(chosen)) return;
       run.next++;
       if (slice.over) return;
     }
@@ -178,16 +204,16 @@ export class Reader implements Laggard {
     if (runs.length === 0) this.#runs = undefined;
   }
 
-  #fillFromBacklog(backlog: ReplayPosition, slice: Slice): void {
-    const overtaken = backlog.overtaken();
+  #fillFromReplay(batch: FrameBatch, replay: ReplayPosition, slice: TimeSlice): void {
+    const overtaken = replay.overtaken();
     if (overtaken.length > 0) {
       this.#skipToNow(overtaken);
       return;
     }
-    if (this.audience.selection.throttleMs > 0) this.#gathered ??= new Newest();
+    if (this.audience.selection.throttleMs > 0) this.#gathered ??= new LatestFrames();
     const gathered = this.#gathered;
     const filtered = this.#filtered || gathered !== undefined;
-    const finished = backlog.read((frame, stream) => {
+    const finished = replay.read((frame, stream) => {
       if (slice.over || gathered?.full) return false;
       const chosen = filtered ? this.#select(frame, stream, slice) : frame;
       if (chosen) gathered?.add(frame.message.subject, chosen);
@@ -213,7 +239,7 @@ export class Reader implements Laggard {
   }
 
   #goLive(): void {
-    this.#position = undefined;
+    this.#replay = undefined;
     this.position = lastSequence();
     this.audience.join(this);
   }

@@ -1,16 +1,16 @@
-import type { Frame } from './frame.ts';
+import type { EventLog } from './event-log.ts';
+import type { EventFrame } from './frame.ts';
 import { indexAfter } from './ring.ts';
-import type { Stream } from './stream.ts';
 
 export interface Cursor {
-  readonly stream: Stream;
+  readonly stream: EventLog;
   /** The stream's events up to this sequence number are dealt with. */
   after: number;
 }
 
 interface Page {
   readonly cursor: Cursor;
-  frames: readonly Frame[];
+  frames: readonly EventFrame[];
   index: number;
 }
 
@@ -24,7 +24,7 @@ function turn(page: Page): Page {
 export class ReplayPosition {
   readonly cursors: readonly Cursor[];
 
-  constructor(streams: readonly Stream[], after: number) {
+  constructor(streams: readonly EventLog[], after: number) {
     this.cursors = streams.map((stream) => ({ stream, after }));
   }
 
@@ -34,11 +34,11 @@ export class ReplayPosition {
   }
 
   /** Offers the held frames in the order of their ids until `take` refuses one. True if it took them all. */
-  read(take: (frame: Frame, stream: Stream) => boolean): boolean {
+  read(take: (frame: EventFrame, stream: EventLog) => boolean): boolean {
     const pages = this.cursors.map((cursor) => turn({ cursor, frames: [], index: 0 }));
     for (;;) {
       let page: Page | undefined;
-      let frame: Frame | undefined;
+      let frame: EventFrame | undefined;
       for (const other of pages) {
         const next = other.frames[other.index];
         if (!next || (frame && frame.sequence < next.sequence)) continue;

@@ -1,80 +1,114 @@
 import { Fifo } from '../core/fifo.ts';
 import type { Message } from '../core/message.ts';
 import { firstAbove } from '../core/search.ts';
-import { encodeFrame, type FrameSpace } from './encode.ts';
-import { Frame, isPinned } from './frame.ts';
+import { countGarbage } from '../platform/buffer-garbage.ts';
+import { encodeFrame, FramePage, type FrameSpace } from './encode.ts';
+import { EventFrame } from './frame.ts';
 import { transient } from './transient.ts';
 
 /** For each frame: its sequence number (8 bytes), length, payload offset (4 each) and body offset (1). */
 const SLOT_BYTES = 17;
 const SEGMENT_BYTES = 64 * 1024;
 const MIN_SEGMENTS = 8;
+/** A lone reader reads a segment once or twice, and its copies should die young. A crowd shares one. */
+const UNSHARED_READS = 2;
+
+const slotAt = (buffer: Buffer, index: number): number => buffer.length - (index + 1) * SLOT_BYTES;
 
 /** Frames from the front of a buffer and their slots from the back, so that a held event costs no object. */
-class Segment {
-  readonly buffer: Buffer;
-  readonly label: Buffer;
-  readonly #slots: DataView;
-  used = 0;
+class OpenSegment extends FramePage {
   count = 0;
   lastSequence = 0;
 
-  constructor(buffer: Buffer, label: Buffer) {
-    this.buffer = buffer;
-    this.label = label;
-    this.#slots = new DataView(buffer.buffer);
-  }
-
   get room(): number {
-    return this.#slotAt(this.count) - this.used;
+    return slotAt(this.buffer, this.count) - this.used;
   }
 
-  add(frame: Frame): void {
-    const slot = this.#slotAt(this.count++);
-    this.#slots.setFloat64(slot, frame.sequence, true);
-    this.#slots.setUint32(slot + 8, frame.length, true);
-    this.#slots.setUint32(slot + 12, frame.payloadOffset, true);
-    this.#slots.setUint8(slot + 16, frame.bodyOffset);
-    this.used += frame.length;
-    this.lastSequence = frame.sequence;
-  }
-
-  /** Adds the frames that the list does not have yet. */
-  complete(frames: Frame[]): Frame[] {
-    while (frames.length < this.count) {
-      const slot = this.#slotAt(frames.length);
-      const previous = frames.at(-1);
-      const start = previous ? previous.start + previous.length : 0;
-      const frame = new Frame(this.label, this.buffer, start, this.#slots.getFloat64(slot, true));
-      frame.length = this.#slots.getUint32(slot + 8, true);
-      frame.payloadOffset = this.#slots.getUint32(slot + 12, true);
-      frame.bodyOffset = this.#slots.getUint8(slot + 16);
-      frames.push(frame);
-    }
-    return frames;
-  }
-
-  #slotAt(index: number): number {
-    return this.buffer.length - (index + 1) * SLOT_BYTES;
+  addSlot({ sequence, length, payloadOffset, bodyOffset }: EventFrame): void {
+    const slot = slotAt(this.buffer, this.count++);
+    this.view.setFloat64(slot, sequence, true);
+    this.view.setUint32(slot + 8, length, true);
+    this.view.setUint32(slot + 12, payloadOffset, true);
+    this.view.setUint8(slot + 16, bodyOffset);
+    this.lastSequence = sequence;
   }
 }
 
-const framesOf = transient((_: Segment): Frame[] => []);
+/** Adds the frames that the list does not have yet. */
+function readSlots(buffer: Buffer, label: Buffer, count: number, frames: EventFrame[]): EventFrame[] {
+  while (frames.length < count) {
+    const slot = slotAt(buffer, frames.length);
+    const previous = frames.at(-1);
+    const layout = {
+      length: buffer.readUInt32LE(slot + 8),
+      payloadOffset: buffer.readUInt32LE(slot + 12),
+      bodyOffset: buffer.readUInt8(slot + 16),
+    };
+    const start = previous ? previous.start + previous.length : 0;
+    frames.push(new EventFrame(label, buffer, start, buffer.readDoubleLE(slot), layout));
+  }
+  return frames;
+}
 
-export const indexAfter = (frames: readonly Frame[], after: number): number =>
-  firstAbove(after, frames.length, (index) => (frames[index] as Frame).sequence);
+/** The copy of a full segment. Its memory is used again once it is dropped, so only copies of it are handed out. */
+class ClosedSegment {
+  readonly size: number;
+  readonly lastSequence: number;
+  /** How many bytes of segments the ring had made when this one closed. */
+  readonly end: number;
+  readonly #memory: Buffer;
+  readonly #label: Buffer;
+  readonly #count: number;
+  #reads = 0;
 
-/** A stream's latest frames, within a number of bytes. It always holds the newest, however large. */
+  constructor({ buffer, label, count, lastSequence }: OpenSegment, memory: Buffer, end: number) {
+    memory.set(buffer);
+    this.size = buffer.length;
+    this.lastSequence = lastSequence;
+    this.end = end;
+    this.#memory = memory;
+    this.#label = label;
+    this.#count = count;
+  }
+
+  frames(): readonly EventFrame[] {
+    return this.#reads++ < UNSHARED_READS ? this.#copyFrames() : ClosedSegment.#sharedFrames(this);
+  }
+
+  /** Returns its memory. */
+  drop(): Buffer {
+    return this.#memory;
+  }
+
+  #copyFrames(): EventFrame[] {
+    countGarbage(this.size);
+    return readSlots(Buffer.from(this.#memory.subarray(0, this.size)), this.#label, this.#count, []);
+  }
+
+  static readonly #sharedFrames = transient((segment: ClosedSegment) => segment.#copyFrames());
+}
+
+const framesReadFrom = transient((_: OpenSegment): EventFrame[] => []);
+
+export const indexAfter = (frames: readonly EventFrame[], after: number): number =>
+  firstAbove(after, frames.length, (index) => (frames[index] as EventFrame).sequence);
+
+/**
+ * A stream's latest frames, within a number of bytes. It always holds the newest, however large.
+ *
+ * Frames are written into a fresh buffer, which is never written over. Holding those for replay would cost a full
+ * garbage collection for each 64 MB, so a full one is copied into memory that the ring reuses and shows to nobody.
+ */
 export class Ring implements FrameSpace {
   /** Events up to this sequence number are not held. */
   lostThrough: number;
   bytes = 0;
   capacity: number;
   readonly #label: Buffer;
-  readonly #segments = new Fifo<Segment>();
-  #newest: Segment | undefined;
-  /** A busy stream writes into the buffers that it dropped last: each 64 MB of new ones costs a full collection. */
+  readonly #closed = new Fifo<ClosedSegment>();
   readonly #spares: Buffer[] = [];
+  #open: OpenSegment | undefined;
+  #closedBytes = 0;
 
   constructor(label: Buffer, capacity: number, createdAt: number) {
     this.#label = label;
@@ -82,48 +116,58 @@ export class Ring implements FrameSpace {
     this.lostThrough = createdAt;
   }
 
-  /** Frames that this drops stay readable until the next call. */
-  append(message: Message, sequence: number): Frame {
+  append(message: Message, sequence: number): EventFrame {
     const frame = encodeFrame(message, sequence, this);
-    this.#newest?.add(frame);
-    while (this.bytes > this.capacity && this.#segments.length > 1) {
-      const { buffer, lastSequence } = this.#segments.shift() as Segment;
-      this.bytes -= buffer.length;
-      this.lostThrough = lastSequence;
-      if (!isPinned(buffer)) this.#keepSpare(buffer);
-    }
+    this.#open?.addSlot(frame);
+    while (this.bytes > this.capacity && this.#closed.length > 0) this.#dropOldest();
     return frame;
   }
 
-  reserve(bytes: number, sequence: number): Frame {
-    if (!this.#newest || this.#newest.room < bytes) {
-      const buffer = this.#bufferOf(Math.max(this.#segmentBytes, bytes + SLOT_BYTES));
-      this.#newest = new Segment(buffer, this.#label);
-      this.#segments.push(this.#newest);
-      this.bytes += buffer.length;
-    }
-    return new Frame(this.#label, this.#newest.buffer, this.#newest.used, sequence);
+  reserve(bytes: number): FramePage {
+    if (this.#open && this.#open.room >= bytes) return this.#open;
+    if (this.#open) this.#close(this.#open);
+    const size = Math.max(Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS)), bytes + SLOT_BYTES);
+    this.#open = new OpenSegment(this.#label, Buffer.allocUnsafeSlow(size));
+    this.bytes += size;
+    return this.#open;
   }
 
   /** Some of the held frames, among them the first that comes after a sequence number. Empty if none does. */
-  pageAfter(after: number): readonly Frame[] {
-    const segments = this.#segments;
-    const segment = segments.at(firstAbove(after, segments.length, (at) => (segments.at(at) as Segment).lastSequence));
-    return segment ? segment.complete(framesOf(segment)) : [];
+  pageAfter(after: number): readonly EventFrame[] {
+    const [closed, open] = [this.#closedAfter(after), this.#open];
+    if (closed) return closed.frames();
+    return open && open.lastSequence > after
+      ? readSlots(open.buffer, open.label, open.count, framesReadFrom(open))
+      : [];
   }
 
-  #keepSpare(buffer: Buffer): void {
-    const spares = this.#spares;
-    spares.push(buffer);
-    while (spares.reduce((bytes, { length }) => bytes + length, 0) > this.capacity / MIN_SEGMENTS) spares.shift();
+  /** About how much of the ring has been written since this sequence number. */
+  bytesAfter(after: number): number {
+    const segment = this.#closedAfter(after);
+    return (this.#open?.used ?? 0) + (segment ? this.#closedBytes - segment.end + segment.size : 0);
   }
 
-  #bufferOf(size: number): Buffer {
+  #closedAfter(after: number): ClosedSegment | undefined {
+    const closed = this.#closed;
+    return closed.at(firstAbove(after, closed.length, (at) => (closed.at(at) as ClosedSegment).lastSequence));
+  }
+
+  #close(segment: OpenSegment): void {
+    const size = segment.buffer.length;
     const index = this.#spares.findLastIndex(({ length }) => length >= size && length < 2 * size);
-    return index < 0 ? Buffer.allocUnsafeSlow(size) : (this.#spares.splice(index, 1)[0] as Buffer);
+    const memory = index < 0 ? Buffer.allocUnsafeSlow(size) : (this.#spares.splice(index, 1)[0] as Buffer);
+    this.#closedBytes += size;
+    this.#closed.push(new ClosedSegment(segment, memory, this.#closedBytes));
+    this.bytes += memory.length - size;
+    countGarbage(size);
   }
 
-  get #segmentBytes(): number {
-    return Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS));
+  #dropOldest(): void {
+    const segment = this.#closed.shift() as ClosedSegment;
+    const [memory, spares] = [segment.drop(), this.#spares];
+    this.bytes -= memory.length;
+    this.lostThrough = segment.lastSequence;
+    spares.push(memory);
+    while (spares.reduce((bytes, { length }) => bytes + length, 0) > this.capacity / MIN_SEGMENTS) spares.shift();
   }
 }

@@ -9,6 +9,7 @@ export interface StreamSettings {
   readonly heartbeat_interval: number;
   readonly write_timeout: number;
   readonly max_clients: number;
+  readonly compress: boolean;
   /** Absent: a share of what all streams may use. */
   readonly replay_buffer_size?: number | undefined;
   readonly snapshot_max_subjects: number;
@@ -19,6 +20,7 @@ export const DEFAULT_STREAM_SETTINGS = {
   heartbeat_interval: 30_000,
   write_timeout: 15_000,
   max_clients: 10_000,
+  compress: true,
   snapshot_max_subjects: 10_000,
   snapshot_max_size: 8 * MIB,
 } as const;

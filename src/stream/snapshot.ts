@@ -1,22 +1,57 @@
 import { steadyNow } from '../core/clock.ts';
 import type { Message } from '../core/message.ts';
-import type { Frame } from './frame.ts';
+import { copyBytes, EventFrame, type FrameLayout } from './frame.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
 
+/** A copy of a subject's latest frame. The next is written over it, unless a reader has been given this one. */
+class LatestValue implements FrameLayout {
+  length = 0;
+  bodyOffset = 0;
+  payloadOffset = 0;
+  readonly #label: Buffer | undefined;
+  readonly #memory: Buffer;
+  #handedOut: EventFrame | undefined;
+
+  /** Not from Node's pool, where one small survivor would keep a whole slab. The spare bytes let a value grow a digit. */
+  private constructor({ label, length }: EventFrame) {
+    this.#label = label;
+    this.#memory = Buffer.allocUnsafeSlow(length + 16);
+  }
+
+  static of(frame: EventFrame, old: LatestValue | undefined): LatestValue {
+    const { buffer, start, length } = frame;
+    const value = old?.canTake(length) ? old : new LatestValue(frame);
+    copyBytes(buffer, start, length, value.#memory, 0);
+    value.length = length;
+    value.bodyOffset = frame.bodyOffset;
+    value.payloadOffset = frame.payloadOffset;
+    return value;
+  }
+
+  get frame(): EventFrame {
+    this.#handedOut ??= new EventFrame(this.#label, this.#memory, 0, 0, this);
+    return this.#handedOut;
+  }
+
+  canTake(length: number): boolean {
+    return !this.#handedOut && length <= this.#memory.length && this.#memory.length <= 2 * length;
+  }
+}
+
 /** One subject, in a circular list that runs from the first to be dropped to the last. */
-class Entry {
+class SubjectEntry {
   subject = '';
   /** Absent once deleted. The entry stays, so that an older message that arrives late cannot bring the value back. */
-  frame: Frame | undefined;
+  value: LatestValue | undefined;
   sequence = 0;
   receivedAt = 0;
   expiresAt: number | undefined;
-  previous: Entry = this;
-  next: Entry = this;
+  previous: SubjectEntry = this;
+  next: SubjectEntry = this;
 
   get bytes(): number {
-    return this.subject.length + (this.frame?.length ?? 0);
+    return this.subject.length + (this.value?.length ?? 0);
   }
 
   unlink(): void {
@@ -24,7 +59,7 @@ class Entry {
     this.next.previous = this.previous;
   }
 
-  linkAfter(previous: Entry): void {
+  linkAfter(previous: SubjectEntry): void {
     this.previous = previous;
     this.next = previous.next;
     previous.next.previous = this;
@@ -34,16 +69,16 @@ class Entry {
 
 /** The latest frame of each subject. When full, it drops the subjects that have been silent longest. */
 export class Snapshot {
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, SubjectEntry>();
   /** Where the list begins and ends. */
-  readonly #anchor = new Entry();
+  readonly #anchor = new SubjectEntry();
   readonly #onDrop: () => void;
   /** The entry dropped last. With ever new subjects, each reuses the memory of the one that it pushed out. */
-  #spare: Entry | undefined;
+  #spare: SubjectEntry | undefined;
   #bytes = 0;
   #maxSubjects = 0;
   #maxBytes = 0;
-  #list: readonly Frame[] | undefined;
+  #list: readonly EventFrame[] | undefined;
   #listExpiresAt = NEVER;
 
   constructor(onDrop: () => void) {
@@ -60,12 +95,12 @@ export class Snapshot {
     this.#shrink();
   }
 
-  update(message: Message, frame: Frame): void {
+  update(message: Message, frame: EventFrame): void {
     if (this.#maxSubjects === 0) return;
     const { subject } = message;
     let entry = this.#entries.get(subject);
     if (!entry) {
-      entry = this.#spare ?? new Entry();
+      entry = this.#spare ?? new SubjectEntry();
       entry.subject = subject;
       this.#spare = undefined;
       this.#entries.set(subject, entry);
@@ -77,26 +112,25 @@ export class Snapshot {
     }
     const fits = subject.length + frame.length <= this.#maxBytes;
     if (!fits) this.#onDrop();
-    entry.frame = message.deletes || !fits ? undefined : frame.copyOver(entry.frame);
+    entry.value = message.deletes || !fits ? undefined : LatestValue.of(frame, entry.value);
     entry.sequence = message.sequence;
     entry.receivedAt = message.receivedAt;
     entry.expiresAt = message.expiresAt;
-    entry.linkAfter(entry.frame ? this.#anchor.previous : this.#anchor);
+    entry.linkAfter(entry.value ? this.#anchor.previous : this.#anchor);
     this.#bytes += entry.bytes;
     this.#list = undefined;
     this.#shrink();
   }
 
   /** The frames as of now. Later updates change neither the list nor its frames. */
-  list(): readonly Frame[] {
+  list(): readonly EventFrame[] {
     const now = steadyNow();
     if (this.#list && now < this.#listExpiresAt) return this.#list;
-    const list: Frame[] = [];
+    const list: EventFrame[] = [];
     this.#listExpiresAt = NEVER;
-    for (const { frame, expiresAt = NEVER } of this.#entries.values()) {
-      if (!frame || expiresAt <= now) continue;
-      frame.shared = true;
-      list.push(frame);
+    for (const { value, expiresAt = NEVER } of this.#entries.values()) {
+      if (!value || expiresAt <= now) continue;
+      list.push(value.frame);
       if (expiresAt < this.#listExpiresAt) this.#listExpiresAt = expiresAt;
     }
     this.#list = list;
@@ -111,7 +145,7 @@ export class Snapshot {
       this.#bytes -= entry.bytes;
       this.#spare = entry;
       this.#list = undefined;
-      if (entry.frame) this.#onDrop();
+      if (entry.value) this.#onDrop();
     }
   }
 }

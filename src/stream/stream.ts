@@ -1,16 +1,20 @@
 import type { Logger } from 'pino';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
+import type { TimeBudget } from '../core/time-budget.ts';
+import type { MessageBus } from '../pipeline/bus.ts';
 import { type ThrottledLog, throttled } from '../platform/log.ts';
-import type { Audience } from './audience.ts';
-import type { SseConnection } from './connection.ts';
-import { encodeFrame } from './encode.ts';
+import type { StreamAudience } from './audience.ts';
+import { encodeAlone } from './encode.ts';
 import { nextSequence } from './event-ids.ts';
+import type { EventLog } from './event-log.ts';
 import { FilterIndex } from './filter-index.ts';
 import { Flusher } from './flusher.ts';
-import { Frame } from './frame.ts';
+import type { EventFrame } from './frame.ts';
 import { MatchingTime } from './matching-time.ts';
 import type { GapReason } from './notices.ts';
+import { PublisherBrake } from './publisher-brake.ts';
+import type { StreamReader } from './reader.ts';
 import { Ring } from './ring.ts';
 import type { StreamSettings } from './settings.ts';
 import { Snapshot } from './snapshot.ts';
@@ -22,28 +26,51 @@ const GAP_WARNINGS: Partial<Record<GapReason, string>> = {
 
 const matchingTime = new MatchingTime();
 
+/** A connection, as its streams see it. */
+export interface StreamClient {
+  readonly reader: StreamReader | undefined;
+  readonly blocked: boolean;
+  beat(stream: Stream): void;
+  /** Ends it if its caller may no longer read. */
+  recheck(): void;
+  end(): void;
+}
+
+/** What all streams share. */
+export interface StreamContext {
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  readonly bus: Pick<MessageBus, 'requestBrake'>;
+  /** The time that may go on writing each event as it comes. */
+  readonly writeBudget: TimeBudget;
+}
+
 /** The events of one SSE sender: its ring, its snapshot and whoever reads it. */
-export class Stream {
+export class Stream implements EventLog {
   readonly id: string;
   readonly ring: Ring;
   readonly snapshot: Snapshot;
-  readonly audiences = new FilterIndex<Audience>();
-  readonly connections = new Set<SseConnection>();
+  readonly audiences = new FilterIndex<StreamAudience>();
+  readonly connections = new Set<StreamClient>();
   readonly counters: Readonly<Record<'events' | 'gaps' | 'stalled' | 'refused' | 'forgotten', Counter>>;
   settings: StreamSettings;
-  onReadersChange: (() => void) | undefined;
   readonly #label: Buffer;
   readonly #log: ThrottledLog;
   readonly #metrics: Metrics;
-  readonly #flusher = new Flusher();
+  readonly #bus: StreamContext['bus'];
+  readonly #flusher: Flusher;
+  readonly #brake: PublisherBrake;
   #heartbeat: NodeJS.Timeout | undefined;
 
-  constructor(id: string, settings: StreamSettings, log: Logger, parentMetrics: Metrics) {
+  constructor(id: string, settings: StreamSettings, { log, metrics: parentMetrics, bus, writeBudget }: StreamContext) {
     this.id = id;
     this.settings = settings;
     this.#label = Buffer.from(`"stream":${JSON.stringify(id)},`);
     this.#log = throttled(log.child({ stream: id }));
     this.ring = new Ring(this.#label, 0, nextSequence());
+    this.#bus = bus;
+    this.#flusher = new Flusher(writeBudget);
+    this.#brake = new PublisherBrake(this.ring, () => [...this.connections].map(({ reader }) => reader));
     this.snapshot = new Snapshot(() => {
       const first = this.counters.forgotten.value++ === 0;
       if (first)
@@ -56,7 +83,7 @@ export class Stream {
       gaps: metrics.counter('stream_gaps_total', 'Gap events sent to readers that missed something.'),
       stalled: metrics.counter('stream_stalled_total', 'Readers dropped for taking nothing within write_timeout.'),
       refused: metrics.counter('stream_refused_total', 'Readers turned away by max_clients.'),
-      forgotten: metrics.counter('stream_snapshot_dropped_total', 'Values dropped from a full snapshot.'),
+      forgotten: metrics.counter('stream_snapshot_dropped_total', 'ValueTree dropped from a full snapshot.'),
     };
     metrics.gauge('stream_readers', 'Connected readers.', () => this.readerCount);
     metrics.gauge('stream_replay_bytes', 'Memory that holds events for replay.', () => this.ring.bytes);
@@ -87,30 +114,31 @@ export class Stream {
     const frame = this.ring.append(message, nextSequence());
     this.counters.events.value++;
     this.snapshot.update(message, frame);
-    if (this.connections.size > 0) this.#offer(message, frame);
-    this.#flusher.offered(frame, this.ring.lostThrough);
+    if (this.connections.size === 0) return;
+    this.#offer(message, frame);
+    this.#flusher.offered(frame, this.ring.capacity);
+    // The console's own streams have no path. Their readers fetch the latest values after a gap, and slow nobody.
+    const hold = this.settings.path === undefined ? undefined : this.#brake.published(frame.length);
+    if (hold) this.#bus.requestBrake(hold);
   }
 
   /** Keeps a message for snapshots, with no live event. */
   remember(message: Message): void {
-    const reserve = (bytes: number): Frame => new Frame(this.#label, Buffer.allocUnsafe(bytes), 0, 0);
-    this.snapshot.update(message, encodeFrame(message, 0, { reserve }));
+    this.snapshot.update(message, encodeAlone(message, this.#label));
   }
 
   flush(): void {
     this.#flusher.flushAll();
   }
 
-  addConnection(connection: SseConnection): void {
+  addConnection(connection: StreamClient): void {
     this.connections.add(connection);
     if (this.connections.size === 1) this.#timeHeartbeats();
-    this.onReadersChange?.();
   }
 
-  removeConnection(connection: SseConnection, stalled: boolean): void {
+  removeConnection(connection: StreamClient, stalled: boolean): void {
     this.connections.delete(connection);
     if (this.connections.size === 0) this.#timeHeartbeats();
-    this.onReadersChange?.();
     if (!stalled) return;
     this.counters.stalled.value++;
     this.#log.warn('stalled', {}, 'dropped a slow reader that took nothing within write_timeout');
@@ -120,6 +148,10 @@ export class Stream {
     this.counters.gaps.value++;
     const warning = GAP_WARNINGS[reason];
     if (warning) this.#log.warn(reason, {}, warning);
+  }
+
+  caughtUpBy(reader: object, bytes: number): void {
+    this.#brake.caughtUpBy(reader, bytes);
   }
 
   reportRefusal(): void {
@@ -133,7 +165,7 @@ export class Stream {
     this.#metrics.dispose();
   }
 
-  #offer(message: Message, frame: Frame): void {
+  #offer(message: Message, frame: EventFrame): void {
     for (const audience of this.audiences.candidates(message)) {
       if (audience.offered === frame.sequence || !audience.listening) continue;
       const { pattern } = audience.selection;

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Logger } from 'pino';
-import type { Metrics } from '../core/metrics.ts';
+import { TimeBudget } from '../core/time-budget.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../http/endpoint.ts';
 import { defaultReplayBytes, type StreamSettings } from './settings.ts';
-import { Stream } from './stream.ts';
-import { busyReply, STREAM_QUERY, Subscriptions } from './subscriptions.ts';
+import { Stream, type StreamContext } from './stream.ts';
+import { busyReply, STREAM_QUERY, StreamSubscriptions } from './subscriptions.ts';
 
 const MULTIPLEX_PATH = '/events';
 const MAX_MULTIPLEXED = 64;
@@ -13,6 +12,9 @@ const DRAIN_MS = 1000;
 const DRAIN_POLL_MS = 20;
 /** Streams close before the listener does, and a browser that got a 404 in between would never try again. */
 const CLOSING_MS = 10_000;
+/** Events are batched once writing them as they come would take more than this share of the core. */
+const WRITING_SHARE = 0.1;
+const WRITING_WINDOW_MS = 50;
 
 export interface StreamStatus {
   readonly id: string;
@@ -50,27 +52,25 @@ export class Streams {
       access: 'own',
       yields: true,
       dashboard: true,
-      summary: 'Several streams on one connection, as Server-Sent Events.',
+      summary: 'Several streams on one connection, as Server-Sent Events or a WebSocket.',
       query: { stream: 'The id of an SSE sender. Repeat it for several.', ...STREAM_QUERY },
       handle: (request) => this.#subscribe(request, request.query.getAll('stream'), true),
     },
   ];
-  readonly #log: Logger;
-  readonly #metrics: Metrics;
+  readonly #context: StreamContext;
   readonly #streams = new Map<string, Stream>();
-  readonly #subscriptions = new Subscriptions();
+  readonly #subscriptions = new StreamSubscriptions();
   /** Those with no `replay_buffer_size`. */
   readonly #sharing = new Set<Stream>();
   readonly #closedAt = new Map<string, number>();
 
-  constructor({ log, metrics }: { log: Logger; metrics: Metrics }) {
-    this.#log = log;
-    this.#metrics = metrics;
+  constructor({ log, metrics, bus }: Omit<StreamContext, 'writeBudget'>) {
+    this.#context = { log, metrics, bus, writeBudget: new TimeBudget(WRITING_SHARE, WRITING_WINDOW_MS) };
   }
 
   /** Makes a stream, or gives the one that has this id new settings. */
   open(id: string, settings: StreamSettings): Stream {
-    const stream = this.#streams.get(id) ?? new Stream(id, settings, this.#log, this.#metrics);
+    const stream = this.#streams.get(id) ?? new Stream(id, settings, this.#context);
     this.#streams.set(id, stream);
     stream.configure(settings);
     this.#shareMemory(stream, settings.replay_buffer_size);
@@ -99,7 +99,7 @@ export class Streams {
       method: 'GET',
       path,
       access: alsoMultiplexes ? 'own' : access,
-      summary: `The stream ${id}, as Server-Sent Events.`,
+      summary: `The stream ${id}, as Server-Sent Events or a WebSocket.`,
       query: STREAM_QUERY,
       dashboard: true,
       handle: (request) => {

@@ -1,14 +1,21 @@
 import { HttpError, type Reply, type Request, wantsEventStream } from '../http/endpoint.ts';
+import { acceptsGzip } from '../http/gzip.ts';
 import type { OpenResponse } from '../http/open-response.ts';
-import { Audience } from './audience.ts';
-import { SseConnection } from './connection.ts';
-import { Group } from './group.ts';
+import { StreamAudience } from './audience.ts';
+import { StreamConnection } from './connection.ts';
 import { busy } from './notices.ts';
-import { Reader } from './reader.ts';
+import { StreamReader } from './reader.ts';
+import { ReaderGroup } from './reader-group.ts';
 import { parseFlag, parseSelection, type Selection } from './selection.ts';
 import type { Stream } from './stream.ts';
+import { JSON_LINES, SSE, SSE_WITH_BOOKMARK, type WireFormat } from './wire-formats.ts';
 
-const SSE_HEADERS = { 'Content-Type': 'text/event-stream', 'Cache-Control': 'no-cache', 'X-Accel-Buffering': 'no' };
+const SSE_HEADERS = {
+  'Content-Type': 'text/event-stream',
+  'Cache-Control': 'no-cache',
+  'X-Accel-Buffering': 'no',
+  Vary: 'Origin, Accept-Encoding',
+};
 
 /** urllib3 hands over a chunk only with its closing CRLF, which uWS sends at the start of the next chunk. */
 const READS_AHEAD = /^python-(requests|urllib3)\//;
@@ -26,48 +33,66 @@ export const STREAM_QUERY: Readonly<Record<string, string>> = {
 
 /** A browser gives up for good on an error status, so it is told to come back in the stream's own language. */
 export function busyReply(request: Request, reason: string): Reply {
-  if (wantsEventStream(request.header('accept'))) {
+  if (!request.wantsWebSocket && wantsEventStream(request.header('accept'))) {
     return { headers: SSE_HEADERS, body: busy(reason) };
   }
   throw new HttpError(503, reason, { 'Retry-After': '3' });
 }
 
+/**
+ * The standard's EventSource asks with `no-cache`, and takes an id that comes with no data without raising an event.
+ * Python's clients, whatever they ask with, would raise an empty one.
+ */
+function formatFor({ wantsWebSocket, header }: Request): WireFormat {
+  if (wantsWebSocket) return JSON_LINES;
+  const standard = header('cache-control') === 'no-cache' && !/python/i.test(header('user-agent') ?? '');
+  return standard ? SSE_WITH_BOOKMARK : SSE;
+}
+
+function transportFor({ wantsWebSocket, header }: Request, streams: readonly Stream[]): Reply['transport'] {
+  if (wantsWebSocket) return 'websocket';
+  const allowed = streams.every(({ settings }) => settings.compress);
+  return allowed && acceptsGzip(header('accept-encoding')) ? 'gzip' : undefined;
+}
+
 /** An audience and the connections that keep it. */
 class Membership {
-  readonly audience: Audience;
-  readonly #group: Group | undefined;
+  readonly audience: StreamAudience;
+  readonly streams: readonly Stream[];
+  readonly #group: ReaderGroup | undefined;
   readonly #onEmpty: () => void;
   #connections = 0;
 
-  constructor(audience: Audience, onEmpty: () => void) {
+  constructor(streams: readonly Stream[], audience: StreamAudience, onEmpty: () => void) {
+    this.streams = streams;
     this.audience = audience;
-    this.#group = audience.selection.group === undefined ? undefined : new Group(audience);
+    this.#group = audience.selection.group === undefined ? undefined : new ReaderGroup(audience);
     this.#onEmpty = onEmpty;
-    for (const stream of audience.streams) stream.audiences.add(audience);
+    for (const stream of streams) stream.audiences.add(audience);
   }
 
-  add(connection: SseConnection, lastEventId: string | undefined, snapshot: boolean): void {
+  add(connection: StreamConnection, lastEventId: string | undefined, snapshot: boolean): void {
     this.#connections++;
     if (this.#group) {
       this.#group.add(connection, lastEventId !== undefined);
       return;
     }
-    connection.reader = new Reader(this.audience, connection);
+    connection.reader = new StreamReader(this.audience, connection);
     connection.reader.start(lastEventId, snapshot);
   }
 
-  readonly remove = (connection: SseConnection): void => {
+  remove(connection: StreamConnection): void {
     this.#connections--;
     this.#group?.remove(connection);
     if (!this.#group || this.#connections === 0) connection.reader?.stop();
     if (this.#connections > 0) return;
-    for (const stream of this.audience.streams) stream.audiences.remove(this.audience);
+    for (const stream of this.streams) stream.audiences.remove(this.audience);
     this.#onEmpty();
-  };
+  }
 }
 
 /** Turns requests into readers, putting equal ones into one audience. */
-export class Subscriptions {
+export class StreamSubscriptions {
   readonly #memberships = new Map<string, Membership>();
 
   /** `streams` are in a fixed order, and the caller is known to be allowed to read them. */
@@ -87,25 +112,29 @@ export class Subscriptions {
     // A browser that reconnects repeats its URL, so the header is the later word.
     const lastEventId = request.header('last-event-id') || query.get('last_event_id') || undefined;
     const readsAhead = READS_AHEAD.test(request.header('user-agent') ?? '');
+    const format = formatFor(request);
+    const transport = transportFor(request, streams);
     const open = (response: OpenResponse): void => {
       const membership = this.#membership(streams, selection, multiplexed);
-      const options = {
-        streams: membership.audience.streams,
-        caller,
-        signalsReady,
-        readsAhead,
-        onClose: membership.remove,
+      const compressing = transport === 'gzip' ? 1 : 0;
+      const onClose = (connection: StreamConnection): void => {
+        membership.audience.compressing -= compressing;
+        membership.remove(connection);
       };
-      membership.add(new SseConnection(response, options), lastEventId, snapshot);
+      membership.audience.compressing += compressing;
+      const options = { streams: membership.streams, caller, format, signalsReady, readsAhead, onClose };
+      membership.add(new StreamConnection(response, options), lastEventId, snapshot);
     };
-    return { headers: SSE_HEADERS, open };
+    return { headers: SSE_HEADERS, transport, open };
   }
 
   #membership(streams: readonly Stream[], selection: Selection, multiplexed: boolean): Membership {
     const key = JSON.stringify([multiplexed, streams.map(({ id }) => id)]) + selection.key;
     let membership = this.#memberships.get(key);
     if (!membership) {
-      membership = new Membership(new Audience(streams, selection, multiplexed), () => this.#memberships.delete(key));
+      membership = new Membership(streams, new StreamAudience(streams, selection, multiplexed), () =>
+        this.#memberships.delete(key),
+      );
       this.#memberships.set(key, membership);
     }
     return membership;

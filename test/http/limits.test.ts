@@ -29,7 +29,7 @@ describe.each(ENGINES)('the %s engine', (engine) => {
     let response: OpenResponse | undefined;
     const open = (opened: OpenResponse) => {
       response = opened;
-      opened.write(Buffer.alloc(0), Buffer.alloc(16 * MIB));
+      opened.write([Buffer.alloc(16 * MIB)]);
     };
     const { port, logs } = await serve(engine, [{ ...metrics, handle: () => ({ open }) }]);
     send(port, 'GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n').socket.pause();

@@ -171,7 +171,7 @@ test('a stream may have the path /events, which still multiplexes', async () => 
 
 test('tail prints streams by id, path or URL, and names what is wrong', async () => {
   const gateway = await startGateway(hubConfig({ copy: { api_key: KEY } }));
-  await fetch(`${gateway.url}/hub?subject=a/%1B[2J`, { method: 'POST', body: '{"n": 21.50}' });
+  await fetch(`${gateway.url}/hub?subject=a/%E2%80%AE`, { method: 'POST', body: '{"n": 21.50}' });
   await post(gateway, 2, 'b');
   const tail = (...args: string[]) => gateway.cli(['tail', '--snapshot', ...args]);
   const [all, byPath, byUrl, keyless, wrong] = await Promise.all([
@@ -182,7 +182,7 @@ test('tail prints streams by id, path or URL, and names what is wrong', async ()
     tail('copy', '--throttle', '5'),
   ]);
   expect(all.stdout.replace(/^\d\d:\d\d:\d\d {2}/gm, '')).toBe(
-    'copy  a/\\u001b[2J  {"n": 21.50}  (snapshot)\nsubscribers  a/\\u001b[2J  {"n": 21.50}  (snapshot)\n',
+    'copy  a/\\u202e  {"n": 21.50}  (snapshot)\nsubscribers  a/\\u202e  {"n": 21.50}  (snapshot)\n',
   );
   expect(JSON.parse(byPath.stdout)).toMatchObject({ subject: 'b', payload: 2 });
   expect(byUrl.code).toBe(0);

@@ -30,6 +30,7 @@ const subscription = fc.record({
   topic: fc.constantFrom(...TOPICS),
   pattern: fc.constantFrom(...PATTERNS),
   snapshot: fc.boolean(),
+  wire: fc.constantFrom('sse' as const, 'gzip' as const, 'websocket' as const),
   throttle: fc.constantFrom('0', '0', '50ms'),
 });
 type Subscription = typeof subscription extends fc.Arbitrary<infer T> ? T : never;
@@ -65,16 +66,21 @@ class Client {
   }
 
   connect(world: ReturnType<typeof rig>, sent: number, room?: number) {
-    const { streams, topic, pattern, snapshot, throttle } = this.wants;
+    const { streams, topic, pattern, snapshot, throttle, wire } = this.wants;
     this.peers.at(-1)?.leave();
     const lastId = this.peers.findLast((peer) => peer.lastId)?.lastId;
     if (!lastId) [this.peers, this.since] = [[], sent];
     const query = [
       ...streams.map((id) => ['stream', id]),
       ...topic[0].map((filter) => ['topic', filter]),
-      ...Object.entries({ q: JSON.stringify(pattern[0]), snapshot: String(snapshot), throttle }),
+      ...Object.entries({
+        q: JSON.stringify(pattern[0]),
+        snapshot: String(snapshot),
+        throttle,
+        ready: String(wire === 'websocket'),
+      }),
     ];
-    this.peers.push(world.connect(query, lastId, room));
+    this.peers.push(world.connect(query, lastId, room, wire));
   }
 
   check(log: Sent[], lossless: boolean) {

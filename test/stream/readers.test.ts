@@ -3,7 +3,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
 import { Message } from '../../src/core/message.ts';
 import { FilterIndex } from '../../src/stream/filter-index.ts';
-import type { Frame } from '../../src/stream/frame.ts';
+import type { EventFrame } from '../../src/stream/frame.ts';
 import { parseSelection } from '../../src/stream/selection.ts';
 import { type Peer, rig, settle, useFakeTime } from './rig.ts';
 
@@ -13,19 +13,25 @@ const count = (length: number, from = 0) => Array.from({ length }, (_, index) =>
 const padded = (n: number, bytes = 500) => ({ n, pad: 'x'.repeat(bytes) });
 
 describe('fan-out', () => {
-  test('a lone event leaves at once, and a busy stream makes one write for many', () => {
+  test.each([
+    ['at once while writes are cheap', 0.05, [100, 100]],
+    ['in short batches once they take a tenth of the core', 0.5, [20, 40]],
+    ['at least every 16 ms whatever they cost', 3, [6, 12]],
+  ])('an event each millisecond leaves %s', (_, writeMs, [least, most]) => {
     const { connect, publish } = rig();
     const peer = connect();
-    publish('s', 0);
-    settle(0);
-    expect(peer.story).toEqual(['0']);
     const before = peer.writes;
-    for (const n of count(10, 1)) {
+    const now = performance.now.bind(performance);
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() + (peer.writes - before) * writeMs);
+    for (const n of count(100)) {
       publish('s', n);
       settle(1);
     }
-    settle(10);
-    expect([peer.story.length, peer.writes - before]).toEqual([11, 1]);
+    settle(16);
+    clock.mockRestore();
+    expect(peer.story).toHaveLength(100);
+    expect(peer.writes - before).toBeGreaterThanOrEqual(least as number);
+    expect(peer.writes - before).toBeLessThanOrEqual(most as number);
   });
 
   test('a frozen reader holds one write at most, however large the events', () => {
@@ -141,6 +147,37 @@ describe('fan-out', () => {
   });
 });
 
+describe('a burst', () => {
+  const burst = async (bytesPerHold: number, quietMs = 0) => {
+    const { connect, publish, bus } = rig({ path: '/a', replay_buffer_size: 1 << 20 });
+    const peer = connect();
+    peer.allow(0);
+    let holds = 0;
+    for (const n of count(300)) {
+      publish('s', padded(n, 16_000));
+      if (n === 24) settle(quietMs);
+      const hold = bus.takeBrake();
+      if (!hold) continue;
+      holds++;
+      peer.allow(bytesPerHold);
+      settle(61);
+      await hold;
+    }
+    peer.allow();
+    settle();
+    return { holds, story: peer.story };
+  };
+
+  test('waits for a prompt reader, which then misses nothing', async () => {
+    expect((await burst(300_000)).story).toEqual(count(300).map(String));
+  });
+
+  test('waits once for a reader that has just frozen, and not at all for one that froze earlier', async () => {
+    expect(await burst(0)).toMatchObject({ holds: 1, story: expect.arrayContaining(['gap slow_reader']) });
+    expect(await burst(0, 1000)).toMatchObject({ holds: 0 });
+  });
+});
+
 describe('resume', () => {
   test('a reader that saw no message yet still gets what it missed', () => {
     const { connect, publish } = rig();
@@ -203,10 +240,9 @@ describe('snapshot', () => {
     a.remember(new Message({ subject: 'kept', payload: Buffer.from('3'), sequence: 0, retained: true }));
     const peer = connect('snapshot=1&ready=1');
     settle();
-    expect(peer.blocks.slice(1)).toMatchObject([
+    expect(peer.blocks).toMatchObject([
       { id: undefined, event: 'snapshot', data: { subject: 's', payload: 2, ts: 1234 } },
       { id: undefined, event: 'snapshot', data: { subject: 'kept', payload: 3, retained: true } },
-      {},
       { id: expect.any(String), event: 'heartbeat', data: { interval_ms: 30_000 } },
     ]);
   });
@@ -237,7 +273,7 @@ describe('snapshot', () => {
       fc.property(fc.array(update, { maxLength: 40, size: 'max' }), fc.nat(40), (updates, readAt) => {
         const world = rig({ snapshot_max_subjects: 4 });
         let model: [string, number][] = [];
-        let early: { frames: readonly Frame[]; model: typeof model } | undefined;
+        let early: { frames: readonly EventFrame[]; model: typeof model } | undefined;
         for (const [n, { subject, bytes }] of updates.entries()) {
           if (n === readAt) early = { frames: world.a.snapshot.list(), model };
           world.publish(subject, padded(n, bytes));

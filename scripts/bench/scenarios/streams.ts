@@ -51,7 +51,7 @@ async function reportExactness(bench: Bench, work: string, readers: Readers, due
 }
 
 async function currentEventId(gateway: GatewayProcess): Promise<string> {
-  const { body } = await fetch(gateway.url + STREAM_PATH);
+  const { body } = await fetch(`${gateway.url}${STREAM_PATH}?ready=1`);
   let opening = '';
   for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) {
     opening += text;

@@ -52,6 +52,7 @@ const senderOptions = z.strictObject({
     .prefault(`${DEFAULTS.write_timeout / 1000}s`)
     .describe('A reader that takes nothing for this long, with data waiting, is disconnected.'),
   max_clients: z.int().min(1).prefault(DEFAULTS.max_clients).describe('The most readers at once.'),
+  compress: z.boolean().prefault(DEFAULTS.compress).describe('Sends gzip to readers that accept it, as browsers do.'),
   replay_buffer_size: byteSize({ min: 4096, max: 1024 * MIB })
     .optional()
     .describe('Memory for readers that resume or lag. The default is 8MiB, or a share of 32MiB among more streams.'),

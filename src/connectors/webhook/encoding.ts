@@ -1,8 +1,6 @@
 // What a message adds to a request, and how several make one body.
 import { isUtf8 } from 'node:buffer';
-import type { Message } from '../../core/message.ts';
-import { encodeFrame, type FrameSpace } from '../../stream/encode.ts';
-import { Frame } from '../../stream/frame.ts';
+import { eventJson } from '../../stream/encode.ts';
 import { compileBody } from './body.ts';
 import { contentTypeIn } from './headers.ts';
 import { compileLine } from './influx.ts';
@@ -23,14 +21,6 @@ export interface Encoding {
 const JSON_TYPE = 'application/json';
 const TEXT_TYPE = 'text/plain; charset=utf-8';
 
-const ownSpace: FrameSpace = { reserve: (bytes) => new Frame(undefined, Buffer.allocUnsafe(bytes), 0, 0) };
-
-/** The data of the message's event on a stream: from its opening brace to the blank line that ends the frame. */
-function eventOf(message: Message): string {
-  const { buffer, bodyOffset, length } = encodeFrame(message, 0, ownSpace);
-  return buffer.toString('utf8', bodyOffset - 1, length - 2);
-}
-
 const alone = ([part = '']: readonly Part[]): Part => part;
 const asLines = (parts: readonly Part[]): string => `${parts.join('\n')}\n`;
 
@@ -44,7 +34,7 @@ export function compileEncoding(options: WebhookOptions): Encoding {
   const { hostname: host, searchParams } = parseUrl(options.url);
   const setting = { host, type: contentTypeIn(options.headers), escape: options.escape };
   const body = options.body === undefined ? undefined : compileBody(options.body, setting);
-  const part = body?.fill ?? eventOf;
+  const part = body?.fill ?? eventJson;
   switch (format) {
     case 'raw':
       return { part: ({ payload }) => payload, type: rawType, join: alone };

@@ -1,19 +1,22 @@
-/** Runs some work at once if it has not run lately, and otherwise once an interval. No timer runs while it is idle. */
-export class Pacer {
-  readonly #intervalMs: number;
+/** How long to wait before the next run. Not above 0 for at once. */
+export type WaitRule = (now: number, ranAt: number) => number;
+
+/** Runs some work when asked, but no sooner than a rule allows. No timer runs while it is idle. */
+export class Throttler {
+  readonly #waitMs: WaitRule;
   readonly #work: () => void;
   #ranAt = Number.NEGATIVE_INFINITY;
   #immediate: NodeJS.Immediate | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(intervalMs: number, work: () => void) {
-    this.#intervalMs = intervalMs;
+  constructor(waitMs: WaitRule, work: () => void) {
+    this.#waitMs = waitMs;
     this.#work = work;
   }
 
   request(): void {
     if (this.#immediate || this.#timer) return;
-    const wait = this.#ranAt + this.#intervalMs - performance.now();
+    const wait = this.#waitMs(performance.now(), this.#ranAt);
     // "At once" is after the rest of what has just been read, so that a burst leaves in one write.
     if (wait <= 0) this.#immediate = setImmediate(this.runNow);
     else this.#timer = setTimeout(this.runNow, Math.ceil(wait));

@@ -1,0 +1,54 @@
+import { countGarbage } from '../platform/buffer-garbage.ts';
+import { copyBytes } from './frame.ts';
+
+/** Below this, a loop copies faster than a view can be made. */
+const SHORT_BYTES = 32;
+
+interface Span {
+  readonly buffer: Buffer;
+  readonly start: number;
+  length: number;
+}
+
+/** Joins pieces of buffers into as few chunks as it can. Neighbours in one buffer need no copy. */
+export class ChunkBuilder {
+  readonly #chunks: Buffer[] = [];
+  #spans: Span[] = [];
+  #last: Span | undefined;
+
+  append(buffer: Buffer, start = 0, length = buffer.length): void {
+    const last = this.#last;
+    if (last?.buffer === buffer && last.start + last.length === start) {
+      last.length += length;
+      return;
+    }
+    this.#last = { buffer, start, length };
+    this.#spans.push(this.#last);
+  }
+
+  /** Adds a chunk of its own, which is not copied. */
+  appendWhole(chunk: Buffer): void {
+    this.finish().push(chunk);
+  }
+
+  finish(): Buffer[] {
+    if (this.#last) this.#chunks.push(join(this.#spans));
+    this.#spans = [];
+    this.#last = undefined;
+    return this.#chunks;
+  }
+}
+
+function join(spans: readonly Span[]): Buffer {
+  const [first] = spans as [Span];
+  if (spans.length === 1) return first.buffer.subarray(first.start, first.start + first.length);
+  const chunk = Buffer.allocUnsafe(spans.reduce((bytes, { length }) => bytes + length, 0));
+  let at = 0;
+  for (const { buffer, start, length } of spans) {
+    if (length >= SHORT_BYTES) copyBytes(buffer, start, length, chunk, at);
+    else for (let index = 0; index < length; index++) chunk[at + index] = buffer[start + index] as number;
+    at += length;
+  }
+  countGarbage(chunk.length);
+  return chunk;
+}
