@@ -62,6 +62,26 @@ async function opened(...more: Buffer[]) {
   return client;
 }
 
+test('what rhea would print about a client reaches neither the console nor the journal', async () => {
+  const unknown = rhea.types.wrap_described([], 0x99);
+  const session = { next_incoming_id: 0, incoming_window: 100, next_outgoing_id: 0, outgoing_window: 100 };
+  const text = (body: string) => rhea.message.encode({ body });
+  const client = await opened(publisher('quiet'), ...consumer('quiet'));
+  await client.until('quiet');
+  client.socket.write(transfer(0, text('first of two')));
+  expect(await client.until('first of two')).toBe(true);
+  client.socket.write(
+    Buffer.concat([
+      frame('disposition', { role: true, first: 0, state: unknown }),
+      frame('flow', { ...session, handle: 0, delivery_count: 1, link_credit: 5, drain: true }),
+      frame('attach', { name: 'odd', handle: 2, role: true, source: unknown, target: unknown }),
+      transfer(1, text('second of two')),
+    ]),
+  );
+  expect(await client.until('second of two')).toBe(true);
+  expect(gateway.stderr).toBe('');
+});
+
 test('another protocol is answered with the header of this one', async () => {
   const client = await connectRaw(gateway.port('amqp10'));
   client.socket.write('AMQP\0\0\x09\x01');

@@ -2,7 +2,6 @@
 // round a fault, is in this file. The version is pinned, and the tests in test/queue/amqp10*.test.ts cover each point.
 import rhea, { type Connection, type Delivery, type Sender, type Session } from 'rhea';
 import { Refusal } from '../../core/refusal.ts';
-import { ignore } from '../../core/waiting.ts';
 import { MAX_INTERLEAVED } from '../amqp/client.ts';
 
 /** Both are for one connection. */
@@ -10,6 +9,11 @@ export const MAX_SESSIONS = 64;
 const MAX_LINKS = 512;
 /** How many deliveries a session keeps track of, from the oldest that is unsettled. */
 export const SESSION_WINDOW = 8192;
+const OUTCOMES = ['received', 'accepted', 'rejected', 'released', 'modified'].flatMap((name, index) => [
+  0x23 + index,
+  `amqp:${name}:list`,
+]);
+const SOURCE = [0x28, 'amqp:source:list'];
 const TARGET: readonly unknown[] = [0x29, 'amqp:target:list'];
 const UNDECODED = 0xffff_ffff;
 
@@ -46,6 +50,7 @@ interface InnerLink {
   remote: { attach: object };
   _incomplete?: Tracked & { frames: Buffer[] };
   partBytes?: number;
+  is_receiver(): boolean;
 }
 
 interface InnerSession {
@@ -55,7 +60,7 @@ interface InnerSession {
   outgoing: Window & { next_pending_delivery: number; available(): number };
 }
 
-type Handler = 'on_begin' | 'on_attach' | 'on_transfer' | 'on_disposition';
+type Handler = 'on_begin' | 'on_attach' | 'on_flow' | 'on_transfer' | 'on_disposition';
 
 interface InnerConnection extends Record<Handler, (frame: RheaFrame) => void> {
   local_channel_map: Record<number, InnerSession>;
@@ -83,15 +88,9 @@ const inner = {
 
 const foreignTargets = new WeakSet<object>();
 
-/** rhea reports some of a peer's mistakes on the console, where a client could flood the journal. */
-function quietly(work: () => void): void {
-  const { warn, error } = console;
-  console.warn = console.error = ignore;
-  try {
-    work();
-  } finally {
-    Object.assign(console, { warn, error });
-  }
+/** rhea prints a value of any other type on the console, with which a client could flood the journal. */
+function ifOfType(descriptors: readonly unknown[], value: unknown): unknown {
+  return descriptors.includes((value as TypedValue | undefined)?.descriptor?.value) ? value : undefined;
 }
 
 /** The descriptor of the value that the bytes start with, if it has one. The value must have been checked. */
@@ -155,12 +154,19 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
     // rhea drops a target that it does not know, so a transaction coordinator would pass for a link with no target.
     const { descriptor } = (performative.target ?? {}) as TypedValue;
     if (descriptor && !TARGET.includes(descriptor.value)) foreignTargets.add(performative);
+    performative.source = ifOfType(SOURCE, performative.source);
+    performative.target = ifOfType(TARGET, performative.target);
     for (const [old, link] of Object.entries(session.remote.handles)) {
       if (!open.has(link as InnerLink)) delete session.remote.handles[Number(old)];
     }
     proceed();
     (session.remote.handles[handle] as InnerLink).local.attach.name = name;
     performative.name = name;
+  });
+  around('on_flow', ({ performative }, session, proceed) => {
+    // We never ask a publisher to drain. rhea would take its word for the credit, and complain on the console.
+    if (session.remote.handles[performative.handle]?.is_receiver()) performative.drain = false;
+    proceed();
   });
   around('on_transfer', (frame, session, proceed) => {
     const link = session.remote.handles[frame.performative.handle];
@@ -195,6 +201,8 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
     const first = Math.max(performative.first, deliveries.get_head()?.id ?? 0);
     if (first > last) return;
     Object.assign(performative, { first, last });
+    // rhea's setter would turn undefined into an AMQP null, which it also prints.
+    if (!ifOfType(OUTCOMES, performative.state)) Object.defineProperty(performative, 'state', { value: undefined });
     proceed();
   });
 
@@ -211,7 +219,7 @@ export function acceptGuarded(connection: Connection, guards: Guards): GuardedIn
 
   target.accept({ on: () => {}, write: guards.write, end: guards.end });
   const feed = (frames: Buffer): void => {
-    quietly(() => target.input(frames));
+    target.input(frames);
     if (!assembling) return;
     assembling = incomplete().length > 0;
     guards.assembling(assembling);
