@@ -22,3 +22,6 @@ flows:
   - from: sensors/#
     except: [sensors/temperature/#, sensors/humidity/#]
     to: { stream: /events/other }
+
+# Keeps every reading on disk, for charts and export.
+history: {}

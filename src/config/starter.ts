@@ -12,6 +12,9 @@ http:
 broker:
   listen: ${host}:1883
 
+# Keeps every reading on disk, for charts and export.
+history: {}
+
 # Other brokers and services. Messages for them wait on disk while they are away.
 remotes:
 #  central:
