@@ -7,6 +7,7 @@ import { Refusal } from '../core/refusal.ts';
 import { both, ignore } from '../core/waiting.ts';
 import type { MessageBus } from '../pipeline/bus.ts';
 import { throttled } from '../platform/log.ts';
+import { LARGEST_COPIED_PAYLOAD } from '../protocol/mqtt/encoded-packet.ts';
 import { fromMqtt } from '../protocol/mqtt/message.ts';
 import { NO_PROPERTIES, PublishProperties } from '../protocol/mqtt/properties.ts';
 import type { Store } from '../store/store.ts';
@@ -28,6 +29,9 @@ import type { Target } from './state/subscription.ts';
 import { type Will, Wills } from './state/wills.ts';
 import { WriteBehind } from './state/write-behind.ts';
 import { type BrokerStatistics, SystemTopics } from './system-topics.ts';
+
+/** For fewer subscribers, a message is as quickly copied to each. */
+const FEWEST_SHARING = 4;
 
 export interface BrokerContext {
   readonly store: Store;
@@ -69,10 +73,10 @@ export class Exchange {
 
   constructor({ store, bus, log, metrics }: BrokerContext, access: AccessRules, config: () => BrokerConfig) {
     const warnings = throttled(log);
-    const dropped = (session: Session, cause: DropCause, count: number): void => {
+    const dropped = (clientId: string, cause: DropCause, count: number): void => {
       metrics.counter('broker_dropped_total', 'Messages that a subscriber will not get.', { cause }).value += count;
       this.#dropped += count;
-      const fields = { client_id: shorten(session.id), cause, count };
+      const fields = { client_id: shorten(clientId), cause, count };
       warnings.warn(`${cause} ${fields.client_id}`, fields, 'dropped messages for a subscriber');
     };
     const publish = (will: Will): Pending =>
@@ -226,18 +230,30 @@ export class Exchange {
   }
 
   #fanOut(publication: Publication, { targets, groups }: Audience, origin: Session | undefined): Pending {
-    const { retained } = publication.message;
+    const { retained, qos = 0, payload, expiresAt } = publication.message;
+    const sharable =
+      targets.length >= FEWEST_SHARING && payload.length <= LARGEST_COPIED_PAYLOAD && expiresAt === undefined;
+    let shared = 0;
     let pending: Pending;
     let last: Pending;
     for (const subscribed of targets) {
       const target = subscribed.session === origin ? subscribed.own : subscribed;
-      const safe = target?.session.backlog.add(deliveryFor(publication, target, retained && target.keepsRetainFlag));
+      if (!target) continue;
+      const retain = retained && target.keepsRetainFlag;
+      const plain = sharable && (qos === 0 || target.qos === 0) && !retain && !target.identifiers;
+      if (plain && target.session.backlog.sendShared(publication)) {
+        shared++;
+        continue;
+      }
+      const safe = target.session.backlog.add(deliveryFor(publication, target, retain));
       this.#brake ??= subscribed.session.backlog.brake;
       // Absent subscribers all wait on one commit.
       if (!safe || safe === last) continue;
       pending = both(pending, safe);
       last = safe;
     }
+    if (shared > 0) this.budget.spend(publication.weight);
+    this.sent.value += shared;
     for (const group of groups) pending = both(pending, this.#share(publication, group));
     return pending;
   }

@@ -171,6 +171,38 @@ test('max_keepalive is told to MQTT 5 clients and held against them, and an olde
   await old.sync();
 });
 
+test('each of many subscribers gets its own form of every message, in order', async () => {
+  const { connect } = await startBroker();
+  const kinds = [
+    [{ version: 4 }, { qos: 0 }],
+    [{ version: 4 }, { qos: 1 }],
+    [{}, { qos: 0 }],
+    [{}, { qos: 0, rap: true }],
+    [{}, { qos: 0 }, { subscriptionIdentifier: 5 }],
+    [{ properties: { maximumPacketSize: 200 } }, { qos: 0 }],
+  ];
+  const clients = await Promise.all(kinds.map(([options]) => connect(options)));
+  for (const [n, [, ...subscription]] of kinds.entries()) await clients[n].subscribe('t', ...subscription);
+  const sent = Array.from({ length: 300 }, (_, n) => ({
+    qos: n % 2,
+    retain: n % 7 === 0,
+    payload: `${n}`.padEnd([1, 500, 3000][n % 3]),
+  }));
+  const publisher = await connect();
+  publisher.send(...sent.map((message) => publisher.publishPacket('t', message.payload, message)));
+  await publisher.sync();
+  for (const [n, [options, { qos, rap = false }, properties]] of kinds.entries()) {
+    const wanted = sent.filter(({ payload }) => payload.length < (options.properties?.maximumPacketSize ?? 1e6));
+    const seen = (await clients[n].received(wanted.length)).map((one) => [
+      `${one.payload}`,
+      one.qos,
+      one.retain,
+      one.properties,
+    ]);
+    expect(seen).toEqual(wanted.map((one) => [one.payload, Math.min(qos, one.qos), rap && one.retain, properties]));
+  }
+});
+
 test('overlapping subscriptions give one copy with every identifier', async () => {
   const client = await (await startBroker()).connect();
   await client.subscribe('a/+', { qos: 0 }, { subscriptionIdentifier: 7 });

@@ -6,9 +6,11 @@ import { generate } from 'mqtt-packet';
 import { expect, onTestFinished, test } from 'vitest';
 import { Message } from '../../src/core/message.ts';
 import { idleDescriptor, readInto, writeNow } from '../../src/platform/socket-internals.ts';
-import { publishFrame } from '../../src/protocol/mqtt/encoded-packet.ts';
+import { publishFrame, rawFrame } from '../../src/protocol/mqtt/encoded-packet.ts';
+import { FrameTape } from '../../src/protocol/mqtt/frame-tape.ts';
 import { Output } from '../../src/protocol/mqtt/output.ts';
 import { ownBytes, PacketReader } from '../../src/protocol/mqtt/packet-reader.ts';
+import { readPublish } from '../../src/protocol/mqtt/publish-packet.ts';
 import { until } from './support.ts';
 
 async function socketPair() {
@@ -51,6 +53,43 @@ test('frames of every size arrive whole and in order through a socket that backs
   reader.listen(accepted, { afterRead: () => true, failed: (error) => read.push(error) });
   await until(() => expect(read).toHaveLength(payloads.length));
   expect(read.findIndex((payload, n) => !payload.equals(payloads[n]))).toBe(-1);
+});
+
+test('connections that share a tape each get exactly their own packets, whoever backs up', async () => {
+  const tape = new FrameTape();
+  const peers = await Promise.all(
+    [1, 2, 200].map(async (skipEvery) => {
+      const { accepted, dialled } = await socketPair();
+      return { skipEvery, accepted, output: new Output(dialled, () => {}), sent: [], read: [] };
+    }),
+  );
+  for (const [n, size] of fc.sample(fc.nat(2000), { seed: 4, numRuns: 8000 }).entries()) {
+    const frame = rawFrame(Buffer.alloc(size + 1, `${n},`));
+    tape.append(frame);
+    for (const { skipEvery, output, sent } of peers) {
+      if (skipEvery > 1 && n % skipEvery === 0) output.acknowledgement(4, n);
+      else if (!output.fromTape(tape)) output.frame(frame, 0);
+      sent.push(skipEvery > 1 && n % skipEvery === 0 ? Buffer.of(0x40, 2, n >> 8, n) : frame.head);
+    }
+  }
+  for (const { accepted, sent, read } of peers) {
+    const wanted = Buffer.concat(sent);
+    accepted.on('data', (chunk) => read.push(chunk));
+    await until(() => expect(accepted.bytesRead).toBe(wanted.length));
+    expect(Buffer.concat(read).equals(wanted)).toBe(true);
+  }
+});
+
+test('topics are read rightly however often they recur, and whichever share a hash', () => {
+  const topics = fc.sample(fc.string({ unit: fc.constantFrom('a', 'B', 'é', 'Ã', '©'), maxLength: 6 }), {
+    seed: 4,
+    numRuns: 5000,
+  });
+  const read = topics.map((topic) => {
+    const bytes = Buffer.of(0x30, 0, 0, Buffer.byteLength(topic), ...Buffer.from(topic));
+    return readPublish(bytes, 0, 2, bytes.length, false).topic;
+  });
+  expect(read).toEqual(topics);
 });
 
 test('only so many answers leave before the event loop has had its turn', async () => {

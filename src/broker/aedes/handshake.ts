@@ -1,7 +1,8 @@
 // The only file that uses aedes, and only through its documented hooks. Aedes reads and checks each CONNECT, and answers
 // a bad one. It goes no further: it acknowledges messages before they are stored, and its CONNACK would deny shared
 // subscriptions and any session without subscriptions.
-import { Duplex } from 'node:stream';
+import { EventEmitter } from 'node:events';
+import type { Duplex } from 'node:stream';
 import { Aedes, type Client, type ConnectPacket } from 'aedes';
 import { writeToStream } from 'mqtt-packet';
 import { describeError } from '../../core/errors.ts';
@@ -13,11 +14,12 @@ import { checkRequest, checkVersion, tidyVersion31 } from './connect-checks.ts';
 const NEVER_EXPIRES = 0xffff_ffff;
 
 /** What aedes takes for the client's socket. It carries the CONNECT in, and a refusing CONNACK out. */
-class HandshakeStream extends Duplex {
+class HandshakeStream extends EventEmitter {
   readonly bytes: Buffer;
   readonly finish: (outcome: ConnectRequest | BadConnect) => void;
   packet: ConnectPacket | undefined;
-  #written: Buffer | undefined;
+  #unread = true;
+  readonly #written: Buffer[] = [];
 
   constructor(bytes: Buffer, finish: HandshakeStream['finish']) {
     super();
@@ -25,17 +27,22 @@ class HandshakeStream extends Duplex {
     this.finish = finish;
   }
 
-  fail(error: unknown): void {
-    const refusal = new Refusal(this.packet ? 'protocol_error' : 'malformed_packet', describeError(error));
-    this.finish({ refusal, connack: this.#written });
+  read(): Buffer | null {
+    const bytes = this.#unread ? this.bytes : null;
+    this.#unread = false;
+    return bytes;
   }
 
-  override _read(): void {}
+  write(piece: Buffer): boolean {
+    this.#written.push(piece);
+    return true;
+  }
 
-  // mqtt-packet corks the stream while it writes the pieces of a packet.
-  override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
-    this.#written = Buffer.concat(chunks.map(({ chunk }) => chunk));
-    done();
+  destroy(): void {}
+
+  fail(error: unknown): void {
+    const refusal = new Refusal(this.packet ? 'protocol_error' : 'malformed_packet', describeError(error));
+    this.finish({ refusal, connack: this.#written.length > 0 ? Buffer.concat(this.#written) : undefined });
   }
 }
 
@@ -56,7 +63,7 @@ function requestOf(packet: ConnectPacket & { bridgeMode?: boolean }, clientId: s
   };
 }
 
-const streamOf = (client: Client): HandshakeStream => client.conn as HandshakeStream;
+const streamOf = (client: Client): HandshakeStream => client.conn as unknown as HandshakeStream;
 
 export function aedesHandshake(): Handshake {
   // The cache is 65,536 buffers, made at the first write.
@@ -82,8 +89,8 @@ export function aedesHandshake(): Handshake {
         if (unsupported) return resolve(unsupported);
         tidyVersion31(packet, body);
         const stream = new HandshakeStream(packet, resolve);
-        aedes.handle(stream);
-        stream.push(packet);
+        aedes.handle(stream as unknown as Duplex);
+        stream.emit('readable');
       }),
     accept: acceptance,
     refuse: ({ version }, refusal) => refusalOf(version, refusal),

@@ -34,6 +34,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
   readonly aliases: TopicAliases;
   readonly publishes: PublishHandler;
   readonly #maxPacketSize: number;
+  readonly #sendsAliases: boolean;
   #usesQueues = false;
 
   constructor(broker: BrokerParts, wire: Wire, login: Login, session: Session, request: ConnectRequest) {
@@ -47,6 +48,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
     this.bridge = request.bridge;
     this.window = Math.min(receiveMaximum ?? LARGEST_WINDOW, LARGEST_WINDOW);
     this.#maxPacketSize = maximumPacketSize ?? Number.POSITIVE_INFINITY;
+    this.#sendsAliases = topicAliasMaximum > 0;
     this.aliases = new TopicAliases(topicAliasMaximum);
     this.publishes = new PublishHandler(this);
     broker.exchange.budget.holders.add(this);
@@ -107,6 +109,13 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
     return true;
   }
 
+  transmitShared(publication: Publication): boolean {
+    const { wire } = this;
+    if (!wire.writable || this.#sendsAliases) return false;
+    const tape = publication.onTape(this.version === 5);
+    return tape.end - tape.start <= this.#maxPacketSize && wire.output.fromTape(tape);
+  }
+
   send(message: Message, filter: string, settled: (accepted: boolean) => void): void {
     let properties = NO_PROPERTIES;
     try {
@@ -139,7 +148,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
   #frameOf(delivery: Delivery, publication: Publication): EncodedPacket {
     const plain = publication.frame(this.version === 5, delivery);
     // Retained messages come once, and would use up the aliases. An alias may also lengthen two length fields.
-    if (!this.aliases.sendsAny || delivery.retain || plain.size + ALIAS_BYTES + 2 > this.#maxPacketSize) return plain;
+    if (!this.#sendsAliases || delivery.retain || plain.size + ALIAS_BYTES + 2 > this.#maxPacketSize) return plain;
     const alias = this.aliases.assign(publication.message.subject);
     return alias ? publication.aliasedFrame(delivery, alias) : plain;
   }

@@ -211,10 +211,12 @@ export class ClientConnection implements InputOwner, Wire {
       const expirySeconds = goodbye?.sessionExpirySeconds ?? client?.session.expirySeconds ?? 0;
       client?.leave(grantedExpiry(expirySeconds, this.#broker.config()), goodbye?.sendsWill === false);
       this.pass.release();
+      this.#gone.resolve();
+      // A client that has said its last leaves no unread bytes, which would turn the close into a reset.
+      if ((goodbye || stream.readableEnded) && this.output.finish()) return void stream.destroy();
       this.output.end();
       const linger = setTimeout(() => stream.destroy(), lingerMs).unref();
       stream.once('close', () => clearTimeout(linger));
-      this.#gone.resolve();
     });
   }
 

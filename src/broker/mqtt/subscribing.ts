@@ -29,7 +29,8 @@ export function joinQueue(client: ConnectedClient, { options, filter, group }: S
 function optionsOf(client: ConnectedClient, asked: RequestedFilter, request: SubscribeRequest): SubscriptionOptions {
   const { topic, qos } = asked;
   const { subscriptionIdentifier, userProperties = {} } = request;
-  const options = { ...asked, ...(client.bridge && BRIDGE_OPTIONS), subscriptionIdentifier };
+  const { nl, rap, rh } = client.bridge ? BRIDGE_OPTIONS : asked;
+  const options = { topic, qos, nl, rap, rh, subscriptionIdentifier };
   if (!topic.includes(QUEUE_PREFIX) || !parseFilter(topic).filter.startsWith(QUEUE_PREFIX)) return options;
   if (qos === 0) throw new Refusal('invalid_request', `${topic}: a queue needs a QoS 1 subscription`);
   return { ...options, qos: 1, userProperties };

@@ -19,10 +19,6 @@ export class TopicAliases {
     this.#outboundLimit = Math.min(clientMaximum, MOST_OUTBOUND_ALIASES);
   }
 
-  get sendsAny(): boolean {
-    return this.#outboundLimit > 0;
-  }
-
   /** The topic of a PUBLISH from the client. Throws a Refusal for a bad alias. */
   resolve(alias: number, topic: string): string {
     this.#inbound ??= new Map();

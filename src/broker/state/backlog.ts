@@ -32,6 +32,8 @@ export interface Subscriber {
   readonly login: Login;
   /** False if the packet is larger than the client accepts. */
   transmit(delivery: Delivery, publication: Publication | undefined): boolean;
+  /** Sends at QoS 0 from the bytes that all subscribers share, if it can do so now. */
+  transmitShared(publication: Publication): boolean;
   /** Nothing is waiting, and there is room to send. */
   caughtUp(): void;
   /** It has fallen too far behind, and must go. */
@@ -43,7 +45,7 @@ export interface BacklogContext {
   readonly pace: SavePace;
   limits(): { max_client_buffer: number; max_backlog_size: number };
   hurry(): void;
-  dropped(cause: DropCause, count: number): void;
+  dropped(clientId: string, cause: DropCause, count: number): void;
   /** Offers a shared subscription's message to the members that are left. */
   reassign(share: string, publication: Publication): void;
 }
@@ -56,6 +58,7 @@ export class Backlog {
   /** Whether the QoS 1 and 2 messages added from now on must outlive the connection. */
   durable = false;
   readonly inFlight = new InFlight();
+  readonly #clientId: string;
   readonly #context: BacklogContext;
   readonly #waiting = new Fifo<Delivery>();
   #waitingBytes = 0;
@@ -67,7 +70,8 @@ export class Backlog {
   #stored: StoredBacklog | undefined;
   #subscriber: Subscriber | undefined;
 
-  constructor(context: BacklogContext) {
+  constructor(clientId: string, context: BacklogContext) {
+    this.#clientId = clientId;
     this.#context = context;
     this.#grace = new Grace((delivery) => (this.#stored as StoredBacklog).save(delivery), context.hurry, context.pace);
   }
@@ -169,6 +173,11 @@ export class Backlog {
       if (this.#waitingBytes > this.#context.limits().max_client_buffer) this.#subscriber?.overflow();
     }
     return safe;
+  }
+
+  /** A short cut for a small message at QoS 0 that many receive. After a no, `add` it. */
+  sendShared(publication: Publication): boolean {
+    return this.#empty && this.#subscriber?.transmitShared(publication) === true;
   }
 
   /** The replay takes its place in the order. If the subscriber leaves before it is through, the rest is dropped. */
@@ -311,7 +320,7 @@ export class Backlog {
 
   #drop(delivery: Delivery, cause: DropCause): void {
     this.#discard(delivery);
-    this.#context.dropped(cause, 1);
+    this.#context.dropped(this.#clientId, cause, 1);
     const { settled, replay } = delivery;
     replay?.settled();
     // The queue is still inside its call to send.
@@ -338,7 +347,7 @@ export class Backlog {
     this.#evict();
     if (this.stalled && stored.bytes > Math.min(max_backlog_size, max_client_buffer)) this.#subscriber?.overflow();
     const dropped = stored.shrinkTo(max_backlog_size);
-    if (dropped > 0) this.#context.dropped('backlog_full', dropped);
+    if (dropped > 0) this.#context.dropped(this.#clientId, 'backlog_full', dropped);
   }
 
   /** What an absent client left unacknowledged is read from the log again, as after a restart. */

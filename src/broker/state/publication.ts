@@ -5,6 +5,7 @@ import {
   publishFrame,
   type TopicAlias,
 } from '../../protocol/mqtt/encoded-packet.ts';
+import { FrameTape } from '../../protocol/mqtt/frame-tape.ts';
 import { areReadable, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
@@ -14,6 +15,10 @@ const OVERHEAD_BYTES = 600;
 /** The encodings of the message that is being fanned out. One that waits keeps none, which halves its memory. */
 let framed: Publication | undefined;
 const frames: (EncodedPacket | undefined)[] = new Array(6);
+
+const PLAIN: PublishFlags = { qos: 0, retain: false, dup: false, identifiers: undefined };
+/** For MQTT 3 and for MQTT 5, and the message that each ends with. */
+const tapes = [false, true].map(() => ({ tape: new FrameTape(), last: undefined as Publication | undefined }));
 
 /** A slice that lives long would hold on to the whole of its buffer, such as Node's pool. */
 function unsliced(bytes: Buffer): Buffer {
@@ -66,6 +71,16 @@ export class Publication {
     const variant = flags.qos * 2 + (version5 ? 1 : 0);
     frames[variant] ??= publishFrame(this.message, properties, flags);
     return frames[variant];
+  }
+
+  /** A tape that ends with this message at QoS 0. The payload must be no larger than `LARGEST_COPIED_PAYLOAD`. */
+  onTape(version5: boolean): FrameTape {
+    const reel = tapes[version5 ? 1 : 0] as (typeof tapes)[number];
+    if (reel.last !== this) {
+      reel.tape.append(this.frame(version5, PLAIN));
+      reel.last = this;
+    }
+    return reel.tape;
   }
 
   aliasedFrame(flags: PublishFlags, alias: TopicAlias): EncodedPacket {

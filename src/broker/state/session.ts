@@ -6,7 +6,7 @@ import { Refusal } from '../../core/refusal.ts';
 import type { AccessRules } from '../logins/access.ts';
 import type { Login } from '../logins/login.ts';
 import type { Audiences } from './audiences.ts';
-import { Backlog, type BacklogContext, type DropCause, type Subscriber } from './backlog.ts';
+import { Backlog, type BacklogContext, type Subscriber } from './backlog.ts';
 import { Delivery } from './delivery.ts';
 import type { RetainedMessages } from './retained.ts';
 import { RetainedReplay } from './retained-replay.ts';
@@ -19,7 +19,7 @@ export interface SessionClient extends Subscriber {
   yieldSession(refusal?: Refusal): Promise<void>;
 }
 
-export interface SessionContext extends Omit<BacklogContext, 'dropped'> {
+export interface SessionContext extends BacklogContext {
   readonly audiences: Audiences;
   readonly access: AccessRules;
   readonly retained: RetainedMessages;
@@ -27,7 +27,6 @@ export interface SessionContext extends Omit<BacklogContext, 'dropped'> {
   readonly records: SessionRecords;
   /** What all sessions and their subscriptions take. */
   readonly memory: { bytes: number };
-  dropped(session: Session, cause: DropCause, count: number): void;
 }
 
 /** A QoS 2 message that the client has published and not yet released. */
@@ -71,8 +70,7 @@ export class Session implements Recipient {
     this.user = user;
     this.login = context.access.loginOf(user, id);
     this.#context = context;
-    const dropped = (cause: DropCause, count: number): void => context.dropped(this, cause, count);
-    this.backlog = new Backlog({ ...context, dropped });
+    this.backlog = new Backlog(id, context);
     context.memory.bytes += sessionBytes(id);
   }
 
@@ -251,11 +249,14 @@ export class Session implements Recipient {
   /** Removes every trace of it. */
   destroy(): void {
     const { records } = this.#context;
-    const shared = [...this.subscriptions.values()].some(({ group }) => group !== undefined);
+    let shared = false;
     clearTimeout(this.expiryTimer);
     this.withheld?.discard();
     this.#context.memory.bytes -= sessionBytes(this.id);
-    for (const filter of this.subscriptions.keys()) void this.unsubscribe(filter);
+    for (const { group, options } of this.subscriptions.values()) {
+      shared ||= group !== undefined;
+      void this.unsubscribe(options.topic);
+    }
     for (const packetId of this.receipts.keys()) void this.forgetReceipt(packetId);
     for (const { released, packetId } of this.backlog.inFlight.values()) {
       if (released && this.stored) void records.removeHandshake(this.id, 'released', packetId);

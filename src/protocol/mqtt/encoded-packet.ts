@@ -5,7 +5,7 @@ import { MESSAGE_EXPIRY, SUBSCRIPTION_IDENTIFIER, TOPIC_ALIAS } from './properti
 import { varintSize, writeVarint } from './varint.ts';
 
 /** A larger payload is written from where it lies, so that its subscribers share one copy. */
-const LARGEST_COPIED_PAYLOAD = 2048;
+export const LARGEST_COPIED_PAYLOAD = 2048;
 const EXPIRY_BYTES = 5;
 export const ALIAS_BYTES = 3;
 

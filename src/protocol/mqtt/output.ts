@@ -1,11 +1,15 @@
 import type { Duplex } from 'node:stream';
 import { idleDescriptor, writeNow } from '../../platform/socket-internals.ts';
-import type { EncodedPacket } from './encoded-packet.ts';
+import { type EncodedPacket, rawFrame } from './encoded-packet.ts';
+import type { FrameTape } from './frame-tape.ts';
 import { PUBREL } from './packet-types.ts';
 
 const WRITE_AT_BYTES = 48 * 1024;
 const SLAB_BYTES = 64 * 1024;
 const ACK_BYTES = 4;
+/** A shorter run of a tape is copied, rather than written apart and left to keep its whole chunk alive. */
+const SHORTEST_SHARED_RUN = 8192;
+const NOTHING = Buffer.alloc(0);
 /**
  * Node polls again, ahead of every timer, as long as 1,024 sockets are ready. Clients that are answered at once would
  * keep that up, so after this many answers the rest wait for the end of the turn.
@@ -47,6 +51,10 @@ export class Output {
   /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
   #pieces: (EncodedPacket | number)[] = [];
   #copiedBytes = 0;
+  /** Consecutive packets of a tape, which follow the pieces. */
+  #runChunk: Buffer | undefined;
+  #runStart = 0;
+  #runEnd = 0;
   #corked = false;
   #due = false;
   /** What the stream has been given and has not yet sent. */
@@ -79,12 +87,27 @@ export class Output {
   }
 
   frame(frame: EncodedPacket, packetId: number): void {
+    if (this.#runChunk) this.#endRun();
     this.#pieces.push(frame, packetId);
     this.#added(frame.size, frame.head.length);
   }
 
+  /** Sends the tape's latest packet. False if the socket is backed up, since it would keep the tape alive. */
+  fromTape({ chunk, start, end }: FrameTape): boolean {
+    if (this.#queued) return false;
+    if (this.#runEnd !== start || this.#runChunk !== chunk) {
+      if (this.#runChunk) this.#endRun();
+      this.#runChunk = chunk;
+      this.#runStart = start;
+    }
+    this.#runEnd = end;
+    this.#added(end - start, 0);
+    return true;
+  }
+
   /** A successful PUBACK, PUBREC, PUBREL or PUBCOMP, which is the same four bytes in every version. */
   acknowledgement(type: number, packetId: number): void {
+    if (this.#runChunk) this.#endRun();
     this.#pieces.push((type << 20) | (type === PUBREL ? 2 << 16 : 0) | packetId);
     this.#added(ACK_BYTES, ACK_BYTES);
   }
@@ -118,9 +141,23 @@ export class Output {
     if (!this.#queued) this.#write();
   }
 
+  /** Returns whether the system already has every byte, so that the socket may be closed at once. */
+  finish(): boolean {
+    this.#write();
+    return idleDescriptor(this.#stream) >= 0;
+  }
+
   end(): void {
     this.#write();
     this.#stream.end();
+  }
+
+  #endRun(): void {
+    const run = (this.#runChunk as Buffer).subarray(this.#runStart, this.#runEnd);
+    const apart = run.length >= SHORTEST_SHARED_RUN;
+    this.#runChunk = undefined;
+    this.#pieces.push(apart ? { head: NOTHING, idOffset: 0, payload: run, size: run.length } : rawFrame(run), 0);
+    if (!apart) this.#copiedBytes += run.length;
   }
 
   #added(bytes: number, copiedBytes: number): void {
@@ -134,6 +171,7 @@ export class Output {
   #write(): void {
     const { bytes } = this;
     if (bytes === 0) return;
+    if (this.#runChunk) this.#endRun();
     this.#totals.bytes += bytes;
     const stream = this.#stream;
     const descriptor = idleDescriptor(stream);
@@ -146,8 +184,10 @@ export class Output {
     const queued: Buffer[] = [];
     this.#queued = [];
     for (const part of parts ?? [target.subarray(0, bytes)]) {
-      const owned = skip < part.length && part.buffer === slab.buffer ? Buffer.from(part) : part;
       if (skip < part.length) {
+        // The slab is about to be reused, and a small part of a tape would keep its whole chunk alive.
+        const copied = part.buffer === slab.buffer || part.buffer.byteLength > 2 * part.length;
+        const owned = copied ? Buffer.from(part) : part;
         this.#queued.push(owned);
         queued.push(owned.subarray(skip));
       }
@@ -186,7 +226,8 @@ export class Output {
       at += piece.head.length;
       if (!piece.payload) continue;
       parts ??= [];
-      parts.push(target.subarray(start, at), piece.payload);
+      if (at > start) parts.push(target.subarray(start, at));
+      parts.push(piece.payload);
       start = at;
     }
     if (at > start) parts?.push(target.subarray(start, at));

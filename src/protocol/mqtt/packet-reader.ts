@@ -14,6 +14,12 @@ const OWN_READ_BYTES = 32 * 1024;
 const SHARED = Buffer.allocUnsafeSlow(LARGE_READ_BYTES);
 const SHARED_START = SHARED.subarray(0, SMALL_READ_BYTES);
 
+/** As large as Node's own pool, so a payload that is kept holds on to no more than it otherwise would. */
+const BLOCK_BYTES = 8192;
+const LARGEST_IN_BLOCK = 1024;
+/** A read that brought many small packets is copied a block at a time, and their payloads are views of the blocks. */
+const block = { bytes: new ArrayBuffer(0), start: 0, end: 0, readEnd: 0 };
+
 export interface PacketSink {
   /** The largest packet of this type that may come next. It may throw a Refusal. */
   limit(type: number): number;
@@ -36,6 +42,12 @@ export interface ReadListener {
 /** Part of what a sink was given, which stays valid after the call. */
 export function ownBytes(buffer: Buffer, start: number, end: number): Buffer {
   if (buffer !== SHARED) return buffer.subarray(start, end);
+  if (end > block.end && end - start <= LARGEST_IN_BLOCK && block.readEnd - start >= 2 * LARGEST_IN_BLOCK) {
+    block.start = start;
+    block.end = Math.min(start + BLOCK_BYTES, block.readEnd);
+    block.bytes = SHARED.buffer.slice(start, block.end);
+  }
+  if (start >= block.start && end <= block.end) return Buffer.from(block.bytes, start - block.start, end - start);
   const copy = Buffer.allocUnsafe(end - start);
   SHARED.copy(copy, 0, start, end);
   return copy;
@@ -65,6 +77,8 @@ export class PacketReader {
     let large = false;
     const take = (bytes: number, buffer: Buffer): void => {
       const shared = buffer === SHARED || buffer === SHARED_START;
+      block.end = 0;
+      block.readEnd = bytes;
       try {
         if (shared) this.read(SHARED, bytes);
         else this.#grow(bytes);

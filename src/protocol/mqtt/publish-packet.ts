@@ -18,6 +18,25 @@ export function readUint16(buffer: Buffer, at: number): number {
   return ((buffer[at] as number) << 8) | (buffer[at + 1] as number);
 }
 
+const LONGEST_REMEMBERED_TOPIC = 128;
+/** By a hash of their bytes. Comparing is quicker than decoding, and a string that is met again is quicker to look up. */
+const recentTopics: string[] = new Array(1024).fill('');
+
+function readTopic(buffer: Buffer, start: number, end: number): string {
+  if (end - start > LONGEST_REMEMBERED_TOPIC) return readText(buffer, start, end);
+  let hash = 0;
+  for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + (buffer[at] as number)) | 0;
+  const slot = hash & (recentTopics.length - 1);
+  const recent = recentTopics[slot] as string;
+  let same = recent.length === end - start;
+  for (let at = start; same && at < end; at++) same = recent.charCodeAt(at - start) === buffer[at];
+  if (same) return recent;
+  const topic = readText(buffer, start, end);
+  // Only in ASCII is each character its byte.
+  if (topic.length === end - start) recentTopics[slot] = topic;
+  return topic;
+}
+
 /** Takes apart what a PacketReader has cut out. Throws a Refusal if it is malformed. */
 export function readPublish(buffer: Buffer, start: number, body: number, end: number, v5: boolean): PublishPacket {
   const flags = buffer[start] as number;
@@ -33,7 +52,7 @@ export function readPublish(buffer: Buffer, start: number, body: number, end: nu
     if (length > 0) propertyBlock = ownBytes(buffer, at - length, at);
   }
   return {
-    topic: readText(buffer, body + 2, topicEnd),
+    topic: readTopic(buffer, body + 2, topicEnd),
     qos: qos as QoS,
     retain: (flags & 1) !== 0,
     dup: (flags & 8) !== 0,
