@@ -5,8 +5,11 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { freePort, spawnServer } from './server-process.ts';
 
-/** Debian's own wrappers in /usr/sbin insist on the system-wide node and its user. */
-const BIN = '/usr/lib/rabbitmq/bin';
+/**
+ * `RABBITMQ_BIN` names the programs of another installation, such as a conda environment's `bin` with RabbitMQ 4 and its
+ * Erlang. Debian's own wrappers in /usr/sbin insist on the system-wide node and its user.
+ */
+const BIN = process.env.RABBITMQ_BIN ?? '/usr/lib/rabbitmq/bin';
 
 export interface RabbitMqOptions {
   /** A command to run the broker under, such as `['taskset', '-c', '0']`. */
@@ -27,12 +30,13 @@ export interface RabbitMq {
   stop(): Promise<void>;
 }
 
-/** Debian's rabbitmq-server as a child process with its own data and its own epmd, all on loopback. */
+/** rabbitmq-server as a child process with its own data and its own epmd, all on loopback. */
 export async function startRabbitMq(options: RabbitMqOptions = {}): Promise<RabbitMq> {
   const home = await mkdtemp(join(tmpdir(), 'edgebridge-rabbitmq-'));
   const [port, epmdPort, distributionPort] = await Promise.all([freePort(), freePort(), freePort()]);
   const env = {
     HOME: home,
+    PATH: `${BIN}:${process.env.PATH}`,
     LANG: 'C.UTF-8',
     ERL_EPMD_ADDRESS: '127.0.0.1',
     ERL_EPMD_PORT: String(epmdPort),

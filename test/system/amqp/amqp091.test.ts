@@ -243,7 +243,7 @@ test('the example forwards readings and takes commands', async () => {
     `amqp://127.0.0.1:${rabbit.server.port}`,
     GUEST,
   );
-  await waitUntilDrained(gateway, 'central');
+  await waitUntilDrained(gateway, 'central:readings~exchange_type=fanout');
   const { channel, name, take } = await rabbit.queue();
   await channel.bindQueue(name, 'readings', '');
   await publishReading();
