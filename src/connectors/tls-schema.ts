@@ -2,6 +2,8 @@ import * as z from 'zod';
 
 const text = (description: string): z.ZodOptional<z.ZodString> => z.string().min(1).optional().describe(description);
 
+const protocolName = z.string().regex(/^[!-~]{1,255}$/, 'expected a protocol name, with no spaces');
+
 const fields = z.strictObject({
   enable: z.boolean().default(false).describe('Insist on TLS. A URL scheme that means TLS turns it on by itself.'),
   ca_cert_file: text("A PEM file of the authorities to trust, in place of Node's own list."),
@@ -10,6 +12,12 @@ const fields = z.strictObject({
   ca_cert_pem: text('As `ca_cert_file`, written inline.'),
   cert_pem: text('As `cert_file`, written inline.'),
   key_pem: text('As `key_file`, written inline.'),
+  alpn: z
+    .union([protocolName, z.array(protocolName).min(1)])
+    .optional()
+    .describe(
+      "The protocol, or list of them, to ask for by ALPN, such as `x-amzn-mqtt-ca` on AWS IoT Core's port 443.",
+    ),
   insecure_skip_verify: z.boolean().default(false).describe('Accept any server certificate. For trials only.'),
 });
 

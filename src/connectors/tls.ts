@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import { resolve } from 'node:path';
+import type { PeerCertificate } from 'node:tls';
 import { OperatorError } from '../core/errors.ts';
 import { checkCertificates } from '../platform/certificates.ts';
 import { readConfiguredFile } from '../platform/configured-file.ts';
@@ -15,6 +16,17 @@ export interface TlsOptions {
   cert: string | undefined;
   key: string | undefined;
   rejectUnauthorized: boolean;
+  ALPNProtocols?: string[];
+  checkServerIdentity?(host: string, certificate: PeerCertificate): Error | undefined;
+}
+
+/** As OpenSSL-based clients do, it takes the common name of a certificate that lists no names, even for an address. */
+async function lenientIdentityCheck(): Promise<NonNullable<TlsOptions['checkServerIdentity']>> {
+  const { checkServerIdentity } = await import('node:tls');
+  return (host, certificate) =>
+    isIP(host) && !certificate.subjectaltname && certificate.subject?.CN === host
+      ? undefined
+      : checkServerIdentity(host, certificate);
 }
 
 /** Reads and checks the material of a `tls` block. What the block leaves out comes from the credentials file. */
@@ -41,6 +53,8 @@ export async function loadTls(tls: TlsConfig, configDir: string, stored: Credent
     cert: nameOf('cert', 'CertPEM'),
     key: nameOf('key', 'KeyPEM'),
   });
+  if (tls.alpn) options.ALPNProtocols = [tls.alpn].flat();
+  if (options.ca) options.checkServerIdentity = await lenientIdentityCheck();
   return options;
 }
 

@@ -42,7 +42,9 @@ test.each(['v5', 'v3.1.1'])(
     const { broker, sink, gateway } = await holding({ protocol_version }, { max_in_flight: 5 });
     expect(broker.peer.connect).toMatchObject({ clean: false, clientId: 'upstream', keepalive: 30 });
     expect(broker.peer.connect.properties).toEqual(
-      protocol_version === 'v5' ? { receiveMaximum: 5, sessionExpiryInterval: 86_400 } : undefined,
+      protocol_version === 'v5'
+        ? { receiveMaximum: 5, sessionExpiryInterval: 86_400, userProperties: { edgebridge: '1' } }
+        : undefined,
     );
 
     // Three more than the window, as Mosquitto 2.0.11 sends.
@@ -51,9 +53,10 @@ test.each(['v5', 'v3.1.1'])(
     expect((await part(gateway, 'in')).counters.receiver_messages_total).toBe(5);
     const held = sink.peer.got('publish');
     for (const packet of held.slice(1)) sink.peer.acknowledge(packet);
-    await waitFor(() => sink.payloads.length === 8);
+    expect((await part(gateway, 'in')).counters.receiver_in_flight).toBe(5);
     expect(acknowledged(broker.peer)).toEqual([]);
-    for (const packet of [held[0], ...sink.peer.got('publish').slice(5)]) sink.peer.acknowledge(packet);
+    sink.script = {};
+    sink.peer.acknowledge(held[0]);
     await waitFor(() => acknowledged(broker.peer).length === 8);
     expect(acknowledged(broker.peer)).toEqual(numbers(8).map(Number));
   },

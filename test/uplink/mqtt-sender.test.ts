@@ -100,6 +100,7 @@ test('fills in the address, carries properties over, and dead-letters a topic th
     site: 'north',
     'gobridge.subject': 'sensors/a',
     'mqtt.message-id': expect.any(String),
+    'x-bridge.ts': expect.stringMatching(/^\d{13}$/),
     'x-bridge.via': expect.stringMatching(/^[\w-]{8}$/),
   });
   expect(await deadLetters(gateway)).toMatchObject([{ error_code: 'INVALID_TOPIC', address: 'site/a/#/sensors/a' }]);
@@ -121,7 +122,9 @@ test('a refusal is a dead letter, an unexplained error is retried a few times, a
     sender: { throttle_retry_after: '10ms' },
     route: { policy: { max_replay_attempts: 2, backoff: { initial_interval: '10ms' } } },
   });
-  await publishAll(device, ['forbidden', 'unheard', 'odd', 'patient']);
+  await publishAll(device, ['forbidden', 'unheard', 'odd']);
+  await waitForDeadLetters(gateway, 2);
+  await publishAll(device, ['patient']);
   await waitUntilDrained(gateway);
   expect(taken).toEqual(['unheard', 'patient']);
   expect(await deadLetters(gateway)).toMatchObject([

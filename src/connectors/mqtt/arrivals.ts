@@ -1,15 +1,27 @@
 import { describeError } from '../../core/errors.ts';
-import { fromMqtt, MESSAGE_ID, type MqttProperties } from '../../protocol/mqtt/message.ts';
+import { fromMqtt, type MqttProperties, stampOf } from '../../protocol/mqtt/message.ts';
 import { PublishProperties } from '../../protocol/mqtt/properties.ts';
+import type { CatchUp } from './catch-up.ts';
 import type { SessionOptions } from './config.ts';
 import type { Incoming } from './connection.ts';
-import { contentHash } from './echoes.ts';
+import { contentHash, type Echoes } from './echoes.ts';
 import type { Arrival } from './intake.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
-import type { MqttSession } from './session.ts';
+import type { Replays } from './replays.ts';
+import type { Subscriptions } from './subscriptions.ts';
+import type { Trail } from './trail.ts';
 
 const TOPIC_AND_PROPERTIES_BYTES = 256 * 1024;
 const CLIPPED_SAMPLE_BYTES = 4096;
+
+interface SessionState {
+  readonly echoes: Echoes;
+  readonly trail: Trail;
+  readonly replays: Replays;
+  readonly catchUp: CatchUp;
+  readonly subscriptions: Subscriptions;
+  readonly sends: boolean;
+}
 
 /** The longest packet that is read whole. */
 export function maxPacketBytes(options: SessionOptions): number {
@@ -17,7 +29,7 @@ export function maxPacketBytes(options: SessionOptions): number {
 }
 
 /** Makes a message of each PUBLISH, and says which ones belong in the dead letters. */
-export function arrivalReader(options: SessionOptions, session: MqttSession): (packet: Incoming) => Arrival {
+export function arrivalReader(options: SessionOptions, session: SessionState): (packet: Incoming) => Arrival {
   const maxPacket = maxPacketBytes(options);
   const limit = `max_payload_bytes is ${options.max_payload_bytes}`;
   return (packet) => {
@@ -31,8 +43,10 @@ export function arrivalReader(options: SessionOptions, session: MqttSession): (p
       return { message: fromMqtt({ topic, payload, qos, retain }), refusal: { code: 'INVALID_HEADERS', reason } };
     }
     let message = session.echoes.recognise(fromMqtt({ topic, payload, qos, retain, properties }));
+    const kept = session.catchUp.wasKept(packet, session.subscriptions.liveFlags);
+    if (kept && !stampOf(properties)) message = message.with({ ageUnknown: true });
     if (session.sends) message = session.trail.withOrigin(message);
-    if (options.message_id === 'content_hash' && message.id !== message.headers[MESSAGE_ID]) {
+    if (options.message_id === 'content_hash' && message.namedHere) {
       message = message.with({ id: `mqtt-sha256:${contentHash(topic, payload)}` });
     }
     const replay = session.replays.recognise(packet);

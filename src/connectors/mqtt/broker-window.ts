@@ -3,6 +3,7 @@ import type { Link } from '../../core/link.ts';
 import { isQueuing } from '../pace.ts';
 
 const HELD_UP_MS = 2000;
+const MOSQUITTO_DEFAULT = 20;
 
 /** Tells the operator when a broker's Receive Maximum, and not the link, holds a backlog up. Only they can raise it. */
 export class BrokerWindow {
@@ -28,9 +29,11 @@ export class BrokerWindow {
   holdsUp(size: number, now: number): void {
     this.#heldSince ??= now;
     if (this.#link.advice || now - this.#heldSince < HELD_UP_MS || isQueuing(this.#flightMs, this.#quickestMs)) return;
-    const advice =
-      `the broker takes only ${size} messages at a time (its Receive Maximum), which holds a backlog up: ` +
-      'in mosquitto.conf on that broker, set max_inflight_messages 5000';
+    const cure =
+      size === MOSQUITTO_DEFAULT
+        ? 'if it is Mosquitto, set max_inflight_messages 5000 in its mosquitto.conf'
+        : 'raise that limit if the broker allows it';
+    const advice = `the broker takes only ${size} messages at a time (its Receive Maximum), which holds a backlog up: ${cure}`;
     this.#link.advice = advice;
     if (!this.#logged) this.#log.warn(advice);
     this.#logged = true;

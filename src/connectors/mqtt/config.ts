@@ -11,9 +11,9 @@ import { publishProblem, subscribeProblem } from './topics.ts';
 
 const mqttString = z.string().refine((text) => Buffer.byteLength(text) <= 65_535, 'must be at most 65535 bytes');
 
-const will = z.strictObject({
-  topic: checked(publishProblem).describe('Where the broker publishes it.'),
-  payload: mqttString.default('').describe('The text that it publishes.'),
+const announcement = z.strictObject({
+  topic: checked(publishProblem).describe('Where it is published.'),
+  payload: mqttString.default('').describe('Its text.'),
   qos: qos.default(0).describe('Its QoS.'),
   retain: z.boolean().default(false).describe('Whether the broker retains it.'),
 });
@@ -32,9 +32,11 @@ const session = z.strictObject({
   client_id: mqttString
     .min(1)
     .describe('The name by which the broker knows this session. No two clients may share one.'),
-  client_id_suffix: choice('hostname', 'nonce')
+  client_id_suffix: choice('gateway', 'hostname', 'nonce')
     .optional()
-    .describe("Appends the box's host name, or random letters chosen at each start, so that boxes can share a file."),
+    .describe(
+      "So that boxes can share a file, appends random letters kept in the state folder (`gateway`), the box's host name, or random letters chosen at each start.",
+    ),
   protocol_version: choice('v5', 'v3.1.1')
     .optional()
     .describe('Unset: MQTT 5, or 3.1.1 with a broker that answers that it does not speak 5.'),
@@ -78,7 +80,17 @@ const session = z.strictObject({
     .boolean()
     .default(false)
     .describe('Allow a login without TLS to a broker on another machine.'),
-  will: will.optional().describe('What the broker publishes if the gateway vanishes without disconnecting.'),
+  max_rate: z
+    .number()
+    .min(1)
+    .optional()
+    .describe(
+      "The most publishes a second. Unset: 100 for AWS IoT Core, and otherwise found from the broker's refusals.",
+    ),
+  birth: announcement.optional().describe('What the gateway publishes first on each connection.'),
+  will: announcement
+    .optional()
+    .describe('What the broker publishes if the gateway vanishes. With a `birth`, a clean stop publishes it too.'),
   tls: tlsSchema,
 });
 
@@ -112,6 +124,14 @@ const sender = z.strictObject({
     .optional()
     .describe('The topic for a binding with no address. Unset: the subject.'),
   ...publishFlagFields,
+  metadata: choice('full', 'lean', 'none')
+    .default('full')
+    .describe(
+      "How MQTT 5 carries a message's id and time: in readable user properties, in one short one, or not at all.",
+    ),
+  batch: duration({ max: 86_400_000 })
+    .optional()
+    .describe('Gather messages in the outbox for this long, and send them compressed. The broker must be a gateway.'),
   max_in_flight: z
     .int()
     .min(1)
@@ -129,6 +149,7 @@ const sender = z.strictObject({
 export const senderOptions = z.strictObject({ sender: sender.prefault({}).describe('How messages are published.') });
 
 export type SessionOptions = z.output<typeof session>;
+export type Announcement = z.output<typeof announcement>;
 export type Topic = z.output<typeof topic>;
 export type PublishOptions = z.output<typeof sender>;
 export type MqttSessionConfig = SessionConfig<z.output<typeof sessionOptions>>;

@@ -12,6 +12,8 @@ import { controlClient } from './control-client.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
 
 const DISCONNECT = rawFrame(Buffer.from([0xe0, 0]));
+const PING = rawFrame(Buffer.from([0xc0, 0]));
+const PINGRESP = 13;
 const GOODBYE_MS = 2000;
 const CLOSED = 'the broker closed the connection';
 const CHECK_URL = "check the URL's scheme and port, and protocol_version";
@@ -55,6 +57,7 @@ export class MqttConnection {
   #cause: Error | undefined;
   #answered = false;
   #heard = false;
+  #onPong: (() => void) | undefined;
 
   constructor(socket: Duplex, options: IClientOptions, maxPacketBytes: number) {
     this.#socket = socket;
@@ -117,6 +120,15 @@ export class MqttConnection {
 
   get backedUp(): boolean {
     return this.#output.full;
+  }
+
+  get pinging(): boolean {
+    return this.#onPong !== undefined;
+  }
+
+  ping(answered: () => void): void {
+    this.#onPong = answered;
+    this.#output.frame(PING, 0);
   }
 
   /** `type` is PUBACK or PUBREC. */
@@ -183,6 +195,10 @@ export class MqttConnection {
       else if (type === PUBREC && code < FAILURE) this.#output.acknowledgement(PUBREL, packetId);
       else this.outbound?.answered(packetId, code);
     } else {
+      if (type === PINGRESP) {
+        this.#onPong?.();
+        this.#onPong = undefined;
+      }
       // The library reads it later, and messages may follow in this same read.
       if (!this.#answered && buffer[body + 1] === 0) this.#inbound?.accepted(buffer[body] === 1);
       this.#answered = true;

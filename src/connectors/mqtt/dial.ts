@@ -1,3 +1,4 @@
+import type { ClientRequestArgs } from 'node:http';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { OperatorError } from '../../core/errors.ts';
@@ -28,7 +29,8 @@ export async function loadSecrets({ options }: MqttSessionConfig, url: BrokerUrl
 export async function dialer({ host, port, websocket }: BrokerUrl, tls: TlsOptions | undefined): Promise<() => Duplex> {
   if (websocket) {
     const { WebSocket, createWebSocketStream } = await import('ws');
-    return () => createWebSocketStream(new WebSocket(websocket, 'mqtt', { ...tls, perMessageDeflate: false }));
+    const options = { ...(tls as ClientRequestArgs | undefined), perMessageDeflate: false };
+    return () => createWebSocketStream(new WebSocket(websocket, 'mqtt', options));
   }
   if (!tls) return () => connect({ host, port, noDelay: true });
   const secure = await import('node:tls');

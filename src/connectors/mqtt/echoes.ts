@@ -38,7 +38,15 @@ export class Echoes {
     this.#subscriber = subscriber;
   }
 
+  /** Whether a publish would come back to any session of this gateway. */
+  static wouldHear(broker: string | undefined, topic: string): boolean {
+    for (const echoes of Echoes.#listening)
+      if (echoes.#subscriber.broker === broker && echoes.#subscriber.wants(topic)) return true;
+    return false;
+  }
+
   static published(broker: string | undefined, withProperties: boolean, { message, topic, marks }: Publication): void {
+    if (marks === undefined) return;
     for (const echoes of Echoes.#listening) {
       const subscriber = echoes.#subscriber;
       if (subscriber.broker !== broker || (withProperties && subscriber.speaksV5)) continue;

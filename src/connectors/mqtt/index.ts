@@ -3,13 +3,14 @@ import type { Connector, PartContext } from '../connector.ts';
 import { brokerUrls } from './broker-url.ts';
 import type { MqttReceiverConfig, MqttSenderConfig, MqttSessionConfig } from './config.ts';
 import { loadSecrets } from './dial.ts';
+import { loadIdentity } from './identity.ts';
 import { MqttSender } from './sender.ts';
 import { MqttSession } from './session.ts';
 
 async function createSession(config: MqttSessionConfig, context: PartContext): Promise<MqttSession> {
   // A missing or bad file fails the config now, and not each attempt to connect.
   for (const url of brokerUrls(config.options.session)) await loadSecrets(config, url, context.configDir);
-  return new MqttSession(config, context);
+  return new MqttSession(config, await loadIdentity(config, context), context);
 }
 
 function createReceiver({ topics }: MqttReceiverConfig, { session, link }: PartContext<MqttSession>): Receiver {
@@ -18,7 +19,7 @@ function createReceiver({ topics }: MqttReceiverConfig, { session, link }: PartC
       session.subscriptions.want(topics, link);
       session.intake.open(inlet);
     },
-    stop: (deadline) => session.intake.close(session.persistent, deadline),
+    stop: (deadline) => session.intake.close(session.keptByBroker, deadline),
   };
 }
 

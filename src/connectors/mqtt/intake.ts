@@ -1,12 +1,12 @@
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Inlet, Pending } from '../../core/contracts.ts';
-import { Fifo } from '../../core/fifo.ts';
 import type { Message } from '../../core/message.ts';
 import type { Counter } from '../../core/metrics.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import { type ThrottledLog, throttled } from '../../platform/log.ts';
 import { PUBACK, PUBREC } from '../../protocol/mqtt/packet-types.ts';
 import type { PartContext } from '../connector.ts';
+import { WindowPump } from '../window-pump.ts';
 import type { Inbound, Incoming, MqttConnection } from './connection.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
 import type { Replay } from './replays.ts';
@@ -28,7 +28,8 @@ interface Share {
   broken: boolean;
 }
 
-interface Waiting extends Arrival {
+interface Waiting {
+  readonly arrival: Arrival;
   readonly share: Share;
   readonly bytes: number;
   /** Set if the broker is owed one: its packet type, then the 16-bit packet id. */
@@ -36,18 +37,21 @@ interface Waiting extends Arrival {
 }
 
 /** Hands a session's messages to the routes as the window allows, and acknowledges them in order once delivered. */
-export class Intake {
+export class MqttIntake {
   readonly #read: (packet: Incoming) => Arrival;
   readonly #hurry: () => void;
   readonly #warnings: ThrottledLog;
   readonly #dropped: Counter;
-  readonly #waiting = new Fifo<Waiting>();
-  #waitingBytes = 0;
-  #inlet: Inlet | undefined;
-  #room: Pending;
+  readonly #pump = new WindowPump<Waiting>(
+    (inlet, waiting) => this.#hand(inlet, waiting),
+    () => this.#afterPump(),
+  );
   #share: Share | undefined;
 
-  constructor(read: (packet: Incoming) => Arrival, { log, metrics, hurry }: PartContext) {
+  constructor(
+    read: (packet: Incoming) => Arrival,
+    { log, metrics, hurry }: Pick<PartContext, 'log' | 'metrics' | 'hurry'>,
+  ) {
     this.#read = read;
     this.#hurry = hurry;
     this.#warnings = throttled(log);
@@ -55,22 +59,20 @@ export class Intake {
   }
 
   get window(): number | undefined {
-    return this.#inlet?.window;
+    return this.#pump.inlet?.window;
   }
 
   open(inlet: Inlet): void {
-    this.#inlet = inlet;
-    this.#room = undefined;
-    this.#pump();
+    this.#pump.inlet = inlet;
   }
 
   /** `resent`: the broker keeps what it was not told is done. Whatever else has been read is delivered now. */
   async close(resent: boolean, deadline: AbortSignal): Promise<void> {
-    const inlet = this.#inlet;
-    this.#inlet = undefined;
-    this.#keep((waiting) => {
+    const { inlet } = this.#pump;
+    this.#pump.inlet = undefined;
+    this.#pump.keepOnly((waiting) => {
       if (!inlet || (resent && waiting.answer !== undefined)) return true;
-      this.#hand(inlet, waiting, waiting.share, waiting.answer);
+      this.#hand(inlet, waiting);
       return false;
     });
     await settledOrAborted(this.#share?.acknowledger.idle(), deadline);
@@ -87,7 +89,7 @@ export class Intake {
     return {
       accepted: (resumed) => {
         this.#share = share;
-        this.#keep((waiting) => {
+        this.#pump.keepOnly((waiting) => {
           if (resumed && waiting.answer !== undefined) return false;
           waiting.answer = undefined;
           return true;
@@ -101,14 +103,10 @@ export class Intake {
     // QoS 2 comes only under a subscription that another program left in the session.
     const answer = packet.qos === 0 ? undefined : ((packet.qos === 1 ? PUBACK : PUBREC) << 16) | packet.packetId;
     if (answer !== undefined && share.broken) return true;
-    if (this.#inlet && this.#waiting.length === 0 && this.#hasRoom(this.#inlet)) {
-      this.#hand(this.#inlet, this.#read(packet), share, answer);
-      return true;
-    }
-    if (this.#waitingBytes < READ_AHEAD_BYTES) {
-      const bytes = packet.topic.length + (packet.propertyBlock?.length ?? 0) + packet.payload.length + OVERHEAD_BYTES;
-      this.#waiting.push({ ...this.#read(packet), share, bytes, answer });
-      this.#waitingBytes += bytes;
+    const bytes = packet.topic.length + (packet.propertyBlock?.length ?? 0) + packet.payload.length + OVERHEAD_BYTES;
+    if (this.#pump.bytes < READ_AHEAD_BYTES) {
+      const waiting = { arrival: this.#read(packet), share, bytes, answer };
+      if (!this.#pump.offer(waiting)) this.#pump.hold(waiting);
     } else if (answer === undefined) {
       this.#dropped.value++;
       this.#warnings.warn('dropped', { topic: packet.topic }, 'the routes are behind: dropping QoS 0 messages');
@@ -116,10 +114,10 @@ export class Intake {
       this.#warnings.warn('passed', { topic: packet.topic }, 'the routes are behind: leaving messages unacknowledged');
       this.#break(share);
     }
-    return this.#waitingBytes < READ_AHEAD_BYTES;
+    return this.#pump.bytes < READ_AHEAD_BYTES;
   }
 
-  #hand(inlet: Inlet, { message, refusal, replay }: Arrival, share: Share, answer: number | undefined): void {
+  #hand(inlet: Inlet, { arrival: { message, refusal, replay }, share, answer }: Waiting): void {
     let delivery: Pending;
     if (refusal) delivery = inlet.reject(message, refusal.code, refusal.reason);
     else if (!replay) delivery = inlet.deliver(message);
@@ -130,23 +128,8 @@ export class Intake {
     else delivery?.catch(() => this.#dropped.value++);
   }
 
-  #hasRoom(inlet: Inlet): boolean {
-    if (this.#room) return false;
-    this.#room = inlet.room();
-    this.#room?.then(() => {
-      this.#room = undefined;
-      this.#pump();
-    });
-    return !this.#room;
-  }
-
-  #pump(): void {
-    while (this.#inlet && this.#waiting.length > 0 && this.#hasRoom(this.#inlet)) {
-      const waiting = this.#waiting.shift() as Waiting;
-      this.#waitingBytes -= waiting.bytes;
-      this.#hand(this.#inlet, waiting, waiting.share, waiting.answer);
-    }
-    if (this.#waitingBytes < READ_AHEAD_BYTES) this.#share?.connection.resume();
+  #afterPump(): void {
+    if (this.#pump.bytes < READ_AHEAD_BYTES) this.#share?.connection.resume();
     if (this.#share?.broken) this.#reconnectWhenDone(this.#share);
   }
 
@@ -157,16 +140,9 @@ export class Intake {
   }
 
   #reconnectWhenDone(share: Share): void {
-    if (this.#waiting.length > 0 || !this.#inlet) return;
+    if (this.#pump.length > 0 || !this.#pump.inlet) return;
     const reconnect = (): Promise<void> =>
       share.connection.close(new Error('reconnecting, to have messages sent again'));
     void Promise.resolve(share.acknowledger.idle()).then(reconnect);
-  }
-
-  #keep(wanted: (waiting: Waiting) => boolean): void {
-    for (const waiting of this.#waiting.drain()) {
-      if (wanted(waiting)) this.#waiting.push(waiting);
-      else this.#waitingBytes -= waiting.bytes;
-    }
   }
 }

@@ -1,11 +1,8 @@
 import { OperatorError } from '../../core/errors.ts';
-import type { PartContext } from '../connector.ts';
 import type { SessionConfig } from '../spec.ts';
 import type { MqttSessionConfig } from './config.ts';
-import { type Identity, identityOf } from './identity.ts';
+import { type Identity, type IdentityStore, loadIdentity } from './identity.ts';
 import { subscribeProblem } from './topics.ts';
-
-type Storage = Pick<PartContext, 'table' | 'hurry'>;
 
 interface Entry extends Identity {
   filters: string[];
@@ -17,7 +14,7 @@ export interface Ledger {
   write(filters: Iterable<string>): Promise<void>;
 }
 
-export function openLedger(store: Storage, identity: Identity): Ledger {
+export function openLedger(store: IdentityStore, identity: Identity): Ledger {
   const table = store.table<Entry>('mqtt-subscriptions');
   const key = JSON.stringify([identity.broker, identity.clientId]);
   return {
@@ -32,7 +29,7 @@ export function openLedger(store: Storage, identity: Identity): Ledger {
 
 /** Records filters that another program subscribed under this session's client id, so that unwanted ones get removed. */
 export async function seedManagedSubscriptions(
-  store: Storage,
+  store: IdentityStore,
   session: SessionConfig,
   filters: readonly string[],
 ): Promise<void> {
@@ -45,6 +42,6 @@ export async function seedManagedSubscriptions(
     const problem = subscribeProblem(filter);
     if (problem) fail(`${JSON.stringify(filter)} is ${problem}`);
   }
-  const ledger = openLedger(store, identityOf(session as MqttSessionConfig));
+  const ledger = openLedger(store, await loadIdentity(session as MqttSessionConfig, store));
   await ledger.write(new Set([...ledger.read(), ...filters]));
 }

@@ -1,34 +1,57 @@
 import type { IConnackPacket } from 'mqtt';
 import { describeError, RejectedError } from '../../core/errors.ts';
-import { SUBJECT_HEADER } from '../../core/identity.ts';
-import type { Message, QoS } from '../../core/message.ts';
+import { SUBJECT_HEADER, TIME_HEADER, timeText } from '../../core/identity.ts';
+import { Message, type QoS } from '../../core/message.ts';
+import { STAMP_PROPERTY, stampFor, writeStamp } from '../../protocol/gateway/stamp.ts';
 import { type EncodedPacket, publishFrame } from '../../protocol/mqtt/encoded-packet.ts';
 import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { encodeProperties } from '../../protocol/mqtt/properties.ts';
 import { qosFor, retainFor } from '../publish-flags.ts';
 import type { PublishOptions } from './config.ts';
+import type { UplinkAliases } from './topic-aliases.ts';
 import { TRAIL_HEADER } from './trail.ts';
+
+/** Of a PUBLISH: its fixed header, lengths, packet id, expiry and alias. */
+const MOST_FRAMING_BYTES = 21;
 
 /** A message on its way to a topic. */
 export interface Publication {
   readonly message: Message;
   readonly topic: string;
-  /** Its trail, with this route's mark. */
-  readonly marks: string;
-  readonly options: PublishOptions;
+  /** Its trail, with this route's mark. Undefined where no mark is needed. */
+  readonly marks: string | undefined;
+  readonly options: Pick<PublishOptions, 'qos' | 'retain' | 'metadata' | 'timeout' | 'throttle_retry_after'>;
+}
+
+/** For what a session publishes of its own accord. */
+export function ownPublication(
+  topic: string,
+  payload: Buffer,
+  options: Omit<Publication['options'], 'metadata'>,
+): Publication {
+  const message = new Message({ subject: topic, payload });
+  return { message, topic, marks: undefined, options: { ...options, metadata: 'none' } };
 }
 
 /** What an MQTT 5 broker has said that it takes. */
 export type BrokerLimits = NonNullable<IConnackPacket['properties']>;
 
-/** The message's own properties, and its id, its trail and, if the topic hides it, its subject. */
-function propertiesOf({ message, topic, marks }: Publication): Buffer {
+/** The message's own properties, and what the gateway adds. A batch has a place of its own for the id and the time. */
+export function propertiesOf(
+  { message, topic, marks }: Publication,
+  form: PublishOptions['metadata'] | 'batch',
+): Buffer {
   const properties = toMqttProperties(message) ?? {};
   properties.userProperties ??= {};
   const user = properties.userProperties;
-  if (fitsMqtt(message.id)) user[MESSAGE_ID] = message.id;
-  if (topic !== message.subject && fitsMqtt(message.subject)) user[SUBJECT_HEADER] ??= message.subject;
-  user[TRAIL_HEADER] = marks;
+  if (form === 'full') {
+    if (fitsMqtt(message.id)) user[MESSAGE_ID] = message.id;
+    if (topic !== message.subject && fitsMqtt(message.subject)) user[SUBJECT_HEADER] ??= message.subject;
+    user[TIME_HEADER] = timeText(message);
+  } else if (form === 'lean') {
+    user[STAMP_PROPERTY] = writeStamp(stampFor(message));
+  }
+  if (marks !== undefined && form !== 'none') user[TRAIL_HEADER] = marks;
   try {
     return encodeProperties(properties);
   } catch (error) {
@@ -37,7 +60,11 @@ function propertiesOf({ message, topic, marks }: Publication): Buffer {
 }
 
 /** Throws RejectedError for what the broker would disconnect over. `limits` is undefined on MQTT 3.1.1. */
-export function encodePublication(publication: Publication, limits: BrokerLimits | undefined): EncodedPacket {
+export function encodePublication(
+  publication: Publication,
+  limits: BrokerLimits | undefined,
+  aliases: UplinkAliases,
+): EncodedPacket {
   const { message, topic, options } = publication;
   const qos = Math.min(qosFor(message, options), limits?.maximumQoS ?? 2) as QoS;
   // A flag that is only passed on is not worth the message.
@@ -46,9 +73,13 @@ export function encodePublication(publication: Publication, limits: BrokerLimits
     throw new RejectedError('BROKER_LIMIT', 'the broker retains no messages');
   const { payload, expiresAt } = message;
   const flags = { qos, retain, dup: false, identifiers: undefined };
-  const frame = publishFrame({ subject: topic, payload, expiresAt }, limits && propertiesOf(publication), flags);
-  const largest = limits?.maximumPacketSize;
-  if (largest && frame.size > largest) {
+  const content = { subject: topic, payload, expiresAt };
+  const properties = limits && propertiesOf(publication, options.metadata);
+  const largest = limits?.maximumPacketSize || Number.POSITIVE_INFINITY;
+  const farBelowLimit = payload.length + (properties?.length ?? 0) + 3 * topic.length + MOST_FRAMING_BYTES <= largest;
+  const alias = properties && options.metadata !== 'full' && farBelowLimit ? aliases.assign(topic) : undefined;
+  const frame = publishFrame(content, properties, flags, alias);
+  if (frame.size > largest) {
     throw new RejectedError(
       'BROKER_LIMIT',
       `the packet is ${frame.size} bytes, and the broker's Maximum Packet Size is ${largest}`,

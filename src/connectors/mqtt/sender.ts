@@ -5,8 +5,17 @@ import type { Message } from '../../core/message.ts';
 import type { Counter } from '../../core/metrics.ts';
 import type { PartContext } from '../connector.ts';
 import type { MqttSenderConfig, PublishOptions } from './config.ts';
+import { Echoes } from './echoes.ts';
 import type { MqttSession } from './session.ts';
 import { publishProblem } from './topics.ts';
+import { TRAIL_HEADER } from './trail.ts';
+
+const NOT_A_GATEWAY = '`batch` has no effect, since the broker is not an edgebridge gateway that speaks MQTT 5';
+
+/** Such a message can do without a mark: if it ever comes back, it gets one then, and the loop ends a turn later. */
+function isFirstHop(message: Message): boolean {
+  return (message.sequence === 0 || message.namedHere) && message.headers[TRAIL_HEADER] === undefined;
+}
 
 export class MqttSender implements Sender {
   readonly #options: PublishOptions;
@@ -23,7 +32,12 @@ export class MqttSender implements Sender {
   }
 
   get window(): number {
-    return Math.min(this.#options.max_in_flight, this.#session.publisher.pace.window);
+    const { max_in_flight } = this.#options;
+    return this.gatherFor ? max_in_flight : Math.min(max_in_flight, this.#session.publisher.window);
+  }
+
+  get gatherFor(): number | undefined {
+    return this.#session.publisher.toGateway ? this.#options.batch : undefined;
   }
 
   start(): void {
@@ -34,14 +48,20 @@ export class MqttSender implements Sender {
   }
 
   send(message: Message, address: string, routeId: string): Pending {
-    const { publisher, trail } = this.#session;
+    const { publisher, batcher, trail, broker } = this.#session;
     const topic = address || this.#options.default_topic || message.subject;
     const problem = publishProblem(topic);
     if (problem) throw new RejectedError('INVALID_TOPIC', problem);
     const marks = trail.wouldReturn(message, topic) ? undefined : trail.extend(message, routeId);
-    if (marks !== undefined) return publisher.publish({ message, topic, marks, options: this.#options });
-    this.#looped.value++;
-    return undefined;
+    if (marks === undefined) {
+      this.#looped.value++;
+      return undefined;
+    }
+    const options = this.#options;
+    const sparing = options.metadata !== 'full' || this.gatherFor !== undefined;
+    const unmarked = sparing && isFirstHop(message) && !Echoes.wouldHear(broker, topic);
+    const publication = { message, topic, marks: unmarked ? undefined : marks, options };
+    return this.gatherFor ? batcher.publish(publication) : publisher.publish(publication);
   }
 
   async stop(): Promise<void> {
@@ -50,6 +70,7 @@ export class MqttSender implements Sender {
 
   #followSession(): void {
     const { state, cause } = this.#session.link;
+    this.#link.advice = state === 'up' && this.#options.batch && !this.gatherFor ? NOT_A_GATEWAY : undefined;
     if (state === 'up') this.#link.up();
     else if (state === 'down') this.#link.down(cause);
   }

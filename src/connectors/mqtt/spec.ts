@@ -34,7 +34,7 @@ function checkSession(session: MqttSessionConfig, report: Report, config: Surrou
   refuse(
     'client_id_suffix',
     persistent && options.client_id_suffix === 'nonce',
-    `a persistent session needs the same client id at each start: use hostname, or ${ephemeral}`,
+    `a persistent session needs the same client id at each start: use gateway or hostname, or ${ephemeral}`,
   );
   refuse(
     'tls',

@@ -4,6 +4,8 @@ import type { Logger } from 'pino';
 import { type Backoff, backoffDelay } from '../../core/backoff.ts';
 import { describeError } from '../../core/errors.ts';
 import type { Link } from '../../core/link.ts';
+import { SerialQueue } from '../../core/serial-queue.ts';
+import { ignore } from '../../core/waiting.ts';
 import { TopicTree } from '../../match/topic.ts';
 import { FAILURE } from '../../protocol/mqtt/packet-types.ts';
 import type { SessionOptions, Topic } from './config.ts';
@@ -33,6 +35,9 @@ function treeOf(filters: Iterable<string>): TopicTree<string> {
 
 /** Keeps the broker's subscriptions equal to the receiver's topics. */
 export class Subscriptions {
+  /** Live messages keep their retain flag. */
+  liveFlags = false;
+  onSubscribed: () => void = ignore;
   readonly #options: SessionOptions;
   readonly #backoff: Backoff;
   readonly #ledger: Ledger | undefined;
@@ -46,13 +51,13 @@ export class Subscriptions {
   /** Every filter held since the start: what the broker queued under one still arrives after it is unsubscribed. */
   readonly #everHeld = new TopicTree<string>();
   #anyRemoved = false;
-  #liveFlags = false;
   /** Filters whose retained messages this run has had. */
   readonly #primed = new Set<string>();
   /** The QoS granted on this connection. */
   readonly #granted = new Map<string, number>();
   #connection: MqttConnection | undefined;
-  #work: Promise<void> = Promise.resolve();
+  readonly #turns = new SerialQueue();
+  #advice: string | undefined;
   #again: NodeJS.Timeout | undefined;
   #failures = 0;
 
@@ -74,7 +79,7 @@ export class Subscriptions {
     for (const topic of topics)
       if (before.get(topic.topic) !== JSON.stringify(topic)) this.#granted.delete(topic.topic);
     this.#wanted = topics;
-    this.#liveFlags = topics.some(({ options }) => options.subscription.retain_as_published);
+    this.liveFlags = topics.some(({ options }) => options.subscription.retain_as_published);
     this.#wantedTree = treeOf(topics.map(({ topic }) => topic));
     this.#link = link;
     this.#schedule();
@@ -97,7 +102,8 @@ export class Subscriptions {
     return treeOf(again.map(({ topic }) => topic).filter((filter) => !isShared(filter)));
   }
 
-  attach(connection: MqttConnection): void {
+  attach(connection: MqttConnection, advice: string | undefined): void {
+    this.#advice = advice;
     this.#connection = connection;
     this.#granted.clear();
     this.#schedule();
@@ -111,7 +117,7 @@ export class Subscriptions {
 
   /** Once a run, for the snapshots; but not if live messages may carry the flag too, and could not be told apart. */
   #asksForRetained({ topic }: Topic): boolean {
-    return !this.#primed.has(topic) && !this.#liveFlags;
+    return !this.#primed.has(topic) && !this.liveFlags;
   }
 
   #hold(filter: string): void {
@@ -128,7 +134,7 @@ export class Subscriptions {
     this.#anyRemoved ||= this.#stale().length > 0;
     const connection = this.#connection;
     if (!connection) return;
-    this.#work = this.#work.then(() => this.#reconcile(connection)).catch((error: Error) => connection.drop(error));
+    this.#turns.run(() => this.#reconcile(connection)).catch((error: Error) => connection.drop(error));
   }
 
   async #reconcile(connection: MqttConnection): Promise<void> {
@@ -149,6 +155,7 @@ export class Subscriptions {
     await this.#store();
     if (connection !== this.#connection || wanted !== this.#wanted) return;
 
+    if (this.#link) this.#link.advice = this.#advice;
     if (refusals.length > 0) this.#link?.down(`the broker refused ${refusals.join(', ')}`);
     else this.#link?.up();
     this.#failures = refusals.length > 0 || !this.#heldIsStored ? this.#failures + 1 : 0;
@@ -192,6 +199,7 @@ export class Subscriptions {
     const codes = await this.#ask(connection, (reply) =>
       connection.client.subscribe(filters, options, (error, _, packet) => reply(error, packet)),
     );
+    this.onSubscribed();
     return filters.flatMap((filter, index) => {
       const code = codes[index] ?? FAILURE;
       if (code >= FAILURE) return `the subscription to ${filter} (${reasonText(code)})`;

@@ -43,7 +43,7 @@ export class Suspects {
     }
     if (this.#strikes.size > MAX_IN_FLIGHT) this.#strikes.clear();
     this.#strikes.set(oldestId, strikes);
-    // The culprit may be any of them, since a close can overtake acknowledgements. Two more are it and its witness.
+    // A close can overtake acknowledgements, so any of them may be at fault. Allow for one more try of it, after another message.
     if (strikes > 1) this.#toSendSingly = Math.max(this.#toSendSingly, count + 2);
     return false;
   }

@@ -1,6 +1,7 @@
 // A message's time and id in one short MQTT user property, for links that are paid by the byte.
 import { usableId } from '../../core/identity.ts';
 import { joinId, type Message, splitId } from '../../core/message.ts';
+import { mqttTextProblem } from '../../match/topic.ts';
 
 export const STAMP_PROPERTY = '~';
 
@@ -29,7 +30,11 @@ function fromDigits(text: string): number {
   return number;
 }
 
-export function writeStamp({ receivedAt, ageUnknown, id = '' }: Stamp | Message): string {
+export function stampFor({ receivedAt, ageUnknown, id }: Message): Stamp {
+  return { receivedAt, ageUnknown, id: mqttTextProblem(id) ? undefined : id };
+}
+
+export function writeStamp({ receivedAt, ageUnknown, id = '' }: Stamp): string {
   const time = toDigits(Math.min(Math.round(receivedAt), LATEST_TIME)).padStart(TIME_DIGITS, 'A');
   const parts = splitId(id);
   return `${time}${ageUnknown ? '?' : ''}${parts ? parts[0] + toDigits(parts[1]) : `:${id}`}`;
