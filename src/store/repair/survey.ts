@@ -105,11 +105,22 @@ export function readMetas(file: PageFile): { metas: Meta[]; damage: string | und
   const metas: Meta[] = [];
   let damage: string | undefined;
   for (const [number, meta] of read.entries()) {
-    const transaction = meta && actualTransaction(file, meta, read[1 - number]);
+    const other = read[1 - number];
+    const transaction = meta && actualTransaction(file, meta, other);
+    if (meta && other && isAbandoned(meta, transaction as number, other)) continue;
     if (!meta || transaction !== meta.transaction) damage ??= `meta page ${number} is damaged`;
     if (meta) metas.push({ ...meta, transaction: transaction as number });
   }
   return { metas: metas.sort((a, b) => b.transaction - a.transaction), damage };
+}
+
+/**
+ * When the write of a meta page fails, LMDB writes it again with the new roots but the old commit number and last page.
+ * That commit was refused, and the other meta page stands.
+ */
+function isAbandoned({ transaction, lastPage, records, freeList }: Meta, actual: number, other: Meta): boolean {
+  if (transaction >= other.transaction || actual !== other.transaction + 1) return false;
+  return lastPage < Math.max(other.lastPage, records.root ?? 0, freeList.root ?? 0);
 }
 
 /** A file's first commit, or a compact copy's, is written to meta page 1, so its number is odd. */
