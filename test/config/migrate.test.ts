@@ -109,6 +109,13 @@ test('where certificates are the logins, no password starts to count', async () 
   expect(logins).toEqual({ text: undefined, acl: 'user pump\ntopic a\n', passwordless: true });
 });
 
+test("a bridge's TLS settings are carried over, but not one that would check less", async () => {
+  const { remotes, notes } = await convert(`${BRIDGE}bridge_cafile /ca.pem\nbridge_alpn mqtt\nbridge_insecure true\n`);
+  expect(remotes.up).toMatchObject({ url: 'mqtts://central.test:1883', birth: { payload: '1', retain: true } });
+  expect(remotes.up.tls).toEqual({ ca_cert_file: '/ca.pem', alpn: 'mqtt' });
+  expect(notes[0]).toContain('bridge_insecure: left behind');
+});
+
 test('with no ACL, users keep the $ topics that a bridge carries', async () => {
   const { logins } = await convert(`${OPEN}${BRIDGE}topic $aws/things/a/# both 1\n`);
   expect(logins).toMatchObject({ publish: ['#', '$aws/#'], subscribe: ['#', '$aws/#'] });

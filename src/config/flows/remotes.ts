@@ -75,7 +75,7 @@ function readRemote(reader: Reader, name: string, value: unknown, gatewayId: str
   const own = guessed ? new Map() : knownSettings(reader, written, known, (key) => adviceOn(key, transport));
   const defaults: Record<string, unknown> = { ...kind.defaults };
   if (transport === 'mqtt' && !own.has('client_id'))
-    Object.assign(defaults, { client_id: escapePlaceholders(`${gatewayId}-${name}`), client_id_suffix: 'hostname' });
+    Object.assign(defaults, { client_id: escapePlaceholders(`${gatewayId}-${name}`), client_id_suffix: 'gateway' });
   if (urls.length > 1) defaults.session_mode = 'ephemeral';
   const settings = merged(
     implied(defaults, path),

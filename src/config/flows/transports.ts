@@ -27,7 +27,7 @@ export const REMOTE_TRANSPORTS: Readonly<Record<string, RemoteTransport>> = {
     splitsLogin: true,
     topic: 'optional',
     placeKeys: [],
-    defaults: { ...KEEP_FLAGS, session_mode: 'persistent' },
+    defaults: { ...KEEP_FLAGS, session_mode: 'persistent', metadata: 'lean' },
   },
   amqp091: {
     schemes: ['amqp', 'amqps'],

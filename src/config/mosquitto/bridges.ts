@@ -45,7 +45,7 @@ function notifications(bridge: Block, clientId: string): object | undefined {
   if (line) line.note = 'it is published at the other broker only; here, health tells whether the link is up';
   const topic = line?.value ?? `$SYS/broker/connection/${clientId}/state`;
   const state = (payload: string): object => ({ topic, payload, qos: 1, retain: true });
-  return { will: state('0') };
+  return { will: state('0'), birth: state('1') };
 }
 
 function protocolOf(bridge: Block): string | undefined {

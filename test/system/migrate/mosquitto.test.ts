@@ -131,6 +131,7 @@ test('after a migration, devices and the centre see what they saw with Mosquitto
   gateway.writeConfig(`${stdout}http: { listen: "127.0.0.1:0", admin_api_key: ${gateway.adminKey} }\n`);
   await gateway.start();
   await gateway.waitUntilSubscribed();
+  await waitForStatus('1');
   expect(await observe(site, centre.port)).toEqual(before);
   const reader = await connectMqtt(site.ports.plain, ADMIN);
   await reader.subscribeAsync('kept/#');
