@@ -107,7 +107,7 @@ export class Pipeline implements PipelineControl {
         id,
         transport,
         state: link.state === 'up' && trouble !== undefined ? 'down' : link.state,
-        cause: link.cause ?? trouble ?? link.advice,
+        cause: (blocked ? trouble : link.cause) ?? trouble ?? link.advice,
         backlog: destination?.waiting,
         outbox: destination?.outboxInUse ? destination.outbox.fill() : undefined,
         overflow: destination?.overflow.record,
