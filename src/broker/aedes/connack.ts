@@ -1,5 +1,6 @@
 import { generate } from 'mqtt-packet';
 import type { Refusal } from '../../core/refusal.ts';
+import { GREETING, hasGreeting } from '../../protocol/gateway/greeting.ts';
 import { CONNACK } from '../../protocol/mqtt/packet-types.ts';
 import { reasonCodeOf, returnCodeOf } from '../../protocol/mqtt/reason-codes.ts';
 import type { ConnectRequest, ConnectTerms } from '../mqtt/handshake.ts';
@@ -21,6 +22,7 @@ export function acceptance(request: ConnectRequest, terms: ConnectTerms): Buffer
   const properties = {
     sharedSubscriptionAvailable: true,
     ...limits,
+    ...(hasGreeting(request.properties) && { userProperties: GREETING }),
     ...(request.idAssigned && { assignedClientIdentifier: request.clientId }),
     ...(keepaliveSeconds !== request.keepaliveSeconds && { serverKeepAlive: keepaliveSeconds }),
     ...(sessionExpirySeconds !== request.sessionExpirySeconds && { sessionExpiryInterval: sessionExpirySeconds }),

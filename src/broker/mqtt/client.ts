@@ -1,5 +1,6 @@
 import type { Message } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
+import { hasGreeting } from '../../protocol/gateway/greeting.ts';
 import { ALIAS_BYTES, type EncodedPacket } from '../../protocol/mqtt/encoded-packet.ts';
 import { toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { PUBREL } from '../../protocol/mqtt/packet-types.ts';
@@ -31,6 +32,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
   readonly version: number;
   readonly window: number;
   readonly bridge: boolean;
+  readonly isGateway: boolean;
   readonly aliases: TopicAliases;
   readonly publishes: PublishHandler;
   readonly #maxPacketSize: number;
@@ -46,6 +48,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
     this.session = session;
     this.version = request.version;
     this.bridge = request.bridge;
+    this.isGateway = hasGreeting(request.properties);
     this.window = Math.min(receiveMaximum ?? LARGEST_WINDOW, LARGEST_WINDOW);
     this.#maxPacketSize = maximumPacketSize ?? Number.POSITIVE_INFINITY;
     this.#sendsAliases = topicAliasMaximum > 0;
@@ -99,7 +102,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
   }
 
   transmit(delivery: Delivery, publication: Publication | undefined): boolean {
-    const frame = publication && this.#frameOf(delivery, publication);
+    const frame = publication && this.#frameOf(delivery, this.isGateway ? publication.stamped() : publication);
     if (!frame) this.wire.output.acknowledgement(PUBREL, delivery.packetId);
     else if (frame.size > this.#maxPacketSize) return false;
     else {

@@ -4,6 +4,8 @@ import { NoRoomError, StoreFullError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { both, ignore } from '../../core/waiting.ts';
+import { BatchUnpacker } from '../../protocol/gateway/batch.ts';
+import { BATCH_TOPIC } from '../../protocol/gateway/greeting.ts';
 import { malformed } from '../../protocol/mqtt/field-reader.ts';
 import { fromMqtt } from '../../protocol/mqtt/message.ts';
 import { PUBACK, PUBREC } from '../../protocol/mqtt/packet-types.ts';
@@ -33,6 +35,7 @@ export interface PublishingClient extends QueueClient {
   readonly pass: Pass;
   readonly session: Session;
   readonly aliases: TopicAliases;
+  readonly isGateway: boolean;
   queues(): QueueFrontEnd;
 }
 
@@ -59,6 +62,7 @@ export class PublishHandler {
   blocked: Pending;
   readonly #client: PublishingClient;
   readonly #acknowledger: Acknowledger<HeldPublish>;
+  #unpacker: BatchUnpacker | undefined;
   #allowance = { until: 0, bytes: 0 };
 
   constructor(client: PublishingClient) {
@@ -89,6 +93,10 @@ export class PublishHandler {
     const alias = properties?.values.topicAlias;
     const audience = exchange.audiences.of(alias === undefined ? topic : aliases.resolve(alias, topic));
     const message = fromMqtt({ topic: audience.topic, payload, qos, retain, properties: properties?.values });
+    if (this.#client.isGateway && qos === 1 && audience.topic === BATCH_TOPIC) {
+      this.#takeBatch(message, packetId, audience);
+      return;
+    }
     if (qos > 0 && session.withheld?.takeResend(packetId, message, dup, this.#whenStored(message, packetId))) return;
 
     const forwarded = properties?.forwarded ?? NO_PROPERTIES;
@@ -101,6 +109,35 @@ export class PublishHandler {
     else if (qos > 0) this.#acknowledge(message, packetId);
     const brake = exchange.takeBrake();
     if (brake && this.#isHeavy(end - start)) this.#block(brake);
+  }
+
+  /** If any of its messages would be refused, none is delivered. The other gateway then sends them singly. */
+  #takeBatch(batch: Message, packetId: number, own: Audience): void {
+    const { broker, login } = this.#client;
+    let pending: Pending;
+    let bytes = 0;
+    try {
+      this.#unpacker ??= new BatchUnpacker();
+      const unpacked = this.#unpacker.unpack(batch.payload).map(({ propertyBlock, ...publish }) => {
+        const { values, forwarded } = new PublishProperties(propertyBlock);
+        const size = publish.payload.length + propertyBlock.length;
+        const audience = broker.exchange.audiences.of(publish.topic);
+        checkMayPublish(login, publish.topic);
+        if (size > broker.config().max_packet_size)
+          throw new Refusal('invalid_request', 'a batched message is too large');
+        bytes += HELD_OVERHEAD_BYTES + size;
+        return { message: fromMqtt({ ...publish, properties: values }), forwarded, audience };
+      });
+      const deliveries = unpacked.map(({ message, forwarded, audience }) =>
+        this.#deliver(message, forwarded, audience),
+      );
+      for (const delivery of new Set(deliveries)) pending = both(pending, delivery);
+    } catch (error) {
+      pending = Promise.reject(error);
+    }
+    this.#hold(batch, packetId, pending, own, bytes);
+    broker.hurry();
+    this.#block(broker.exchange.takeBrake() ?? this.#acknowledger.idle());
   }
 
   #deliverOnce(packetId: number, message: Message, properties: Buffer, audience: Audience): Pending {

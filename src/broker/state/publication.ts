@@ -1,4 +1,5 @@
 import type { Message } from '../../core/message.ts';
+import { STAMP_PROPERTY, stampFor, writeStamp } from '../../protocol/gateway/stamp.ts';
 import {
   type EncodedPacket,
   type PublishFlags,
@@ -6,7 +7,7 @@ import {
   type TopicAlias,
 } from '../../protocol/mqtt/encoded-packet.ts';
 import { FrameTape } from '../../protocol/mqtt/frame-tape.ts';
-import { areReadable, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
+import { areReadable, encodeProperties, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
 /** Roughly what the objects around a message take. */
@@ -81,6 +82,14 @@ export class Publication {
       reel.last = this;
     }
     return reel.tape;
+  }
+
+  /** For another gateway, which keeps the message's time and id. */
+  stamped(): Publication {
+    const stamp = encodeProperties({ userProperties: { [STAMP_PROPERTY]: writeStamp(stampFor(this.message)) } });
+    return this.properties.includes(stamp)
+      ? this
+      : new Publication(this.message, Buffer.concat([this.properties, stamp]));
   }
 
   aliasedFrame(flags: PublishFlags, alias: TopicAlias): EncodedPacket {
