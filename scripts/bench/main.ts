@@ -1,14 +1,15 @@
 // npm run bench [-- NAME...] [--seconds N] [--list]. A name picks every scenario whose own name starts with it.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { Bench, type Figure, type Scenario } from './harness/bench.ts';
+import { runOnLimitedLink } from './harness/limited-link.ts';
 import { LOAD_CORE } from './harness/processes.ts';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { seconds: { type: 'string', default: '3' }, list: { type: 'boolean' } },
+  options: { seconds: { type: 'string', default: '3' }, list: { type: 'boolean' }, inside: { type: 'boolean' } },
 });
 
 const folder = new URL('scenarios/', import.meta.url);
@@ -18,7 +19,7 @@ const modules: { scenarios?: Scenario[] }[] = await Promise.all(
     .map((file) => import(new URL(file, folder).href)),
 );
 const all = modules.flatMap(({ scenarios = [] }) => scenarios);
-const wanted = positionals.length > 0 ? positionals : ['core/'];
+const wanted = positionals.length > 0 ? positionals : ['rivals/'];
 const chosen = all.filter(({ name }) => wanted.some((prefix) => prefix === 'all' || name.startsWith(prefix)));
 
 if (values.list || chosen.length === 0) {
@@ -26,28 +27,40 @@ if (values.list || chosen.length === 0) {
   process.exit(values.list ? 0 : 2);
 }
 
-const packages = chosen.flatMap((scenario) => scenario.packages ?? []);
-execFileSync('scripts/install-system-packages.sh', ['-'], {
-  input: packages.join('\n'),
-  stdio: ['pipe', 'inherit', 'inherit'],
-});
-execFileSync('npm', ['run', '--silent', 'build'], { stdio: 'inherit' });
-execFileSync('taskset', ['--all-tasks', '--cpu-list', '--pid', LOAD_CORE, String(process.pid)]);
-console.log(`${cpus()[0]?.model}, Node ${process.versions.node}; servers on one core, load on another\n`);
+const RESULTS = 'build/bench.json';
 
-const figures: Record<string, Figure[]> = {};
-for (const scenario of chosen) {
-  console.log(`${scenario.name}: ${scenario.about}`);
+async function measure(scenario: Scenario): Promise<Figure[]> {
   const bench = new Bench(Number(values.seconds));
   try {
+    if (scenario.link && !values.inside) {
+      runOnLimitedLink(scenario.link, [scenario.name, '--inside', '--seconds', values.seconds]);
+      return JSON.parse(readFileSync(RESULTS, 'utf8'))[scenario.name];
+    }
     await scenario.run(bench);
   } catch (error) {
     console.error('  failed:', error);
     process.exitCode = 1;
   }
   await bench.cleanUp();
-  figures[scenario.name] = bench.figures;
+  return bench.figures;
+}
+
+// With --inside this is the copy of itself that it has started on a limited link.
+if (!values.inside) {
+  execFileSync('scripts/install-system-packages.sh', ['-'], {
+    input: chosen.flatMap((scenario) => scenario.packages ?? []).join('\n'),
+    stdio: ['pipe', 'inherit', 'inherit'],
+  });
+  execFileSync('npm', ['run', '--silent', 'build'], { stdio: 'inherit' });
+  execFileSync('taskset', ['--all-tasks', '--cpu-list', '--pid', LOAD_CORE, String(process.pid)]);
+  console.log(`${cpus()[0]?.model}, Node ${process.versions.node}; servers on one core, load on another\n`);
+}
+
+const figures: Record<string, Figure[]> = {};
+for (const scenario of chosen) {
+  if (!values.inside) console.log(`${scenario.name}: ${scenario.about}`);
+  figures[scenario.name] = await measure(scenario);
 }
 mkdirSync('build', { recursive: true });
-writeFileSync('build/bench.json', JSON.stringify(figures, undefined, 2));
+writeFileSync(RESULTS, JSON.stringify(figures, undefined, 2));
 process.exit();

@@ -9,6 +9,8 @@ export interface Scenario {
   about: string;
   /** The Debian packages that it needs. */
   packages?: string[];
+  /** Runs it on a loopback of its own, which carries this much, as `tc` writes it: `100mbit`. */
+  link?: string;
   run(bench: Bench): Promise<void>;
 }
 

@@ -1,4 +1,5 @@
-import { MARK } from './stamp.ts';
+import type { Sample } from './publisher.ts';
+import { MARK, stampedPayload } from './stamp.ts';
 
 /** The same numbers on every run, with no pattern for a branch predictor to learn. */
 function numbers(): () => number {
@@ -41,3 +42,20 @@ export const SHAPES = {
   text: (bytes) => sized(bytes, line, (lines) => lines.join('\n')),
   binary: noise,
 } satisfies Record<string, (bytes: number) => Buffer>;
+
+/** Readings as Zigbee2MQTT writes them, from 777 devices in no order. They vary, so that gzip has real work to do. */
+export function variedReadings(): Sample[] {
+  const next = numbers();
+  const between = (least: number, most: number): number => least + (next() % (most - least + 1));
+  const topics = Array.from({ length: 777 }, (_, n) => `sensors/temperature/${WORDS[next() % 8]}-${n}`);
+  return Array.from({ length: 20_000 }, () => ({
+    topic: topics[next() % topics.length] as string,
+    payload: stampedPayload(0, {
+      battery: between(20, 100),
+      humidity: between(3000, 8000) / 100,
+      linkquality: between(10, 255),
+      temperature: between(1500, 2800) / 100,
+      voltage: between(2800, 3100),
+    }),
+  }));
+}

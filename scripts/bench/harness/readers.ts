@@ -3,6 +3,7 @@ import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
+import { createGunzip, type Gunzip } from 'node:zlib';
 import { generate } from 'mqtt-packet';
 import { Latencies } from './latencies.ts';
 import { connectPacket, type MqttLogin, packetSplitter } from './mqtt-wire.ts';
@@ -10,6 +11,8 @@ import { MARK, readStamp, STAMP_DIGITS } from './stamp.ts';
 
 const CONNECTS_AT_ONCE = 100;
 const DEFAULT_INSPECTED = 20;
+/** Unpacking costs the load more than the server spends on a reader. */
+const GZIP_INSPECTED = 2;
 const HTTP2_WINDOW = 6 << 20;
 const NEWLINE = 10;
 const readBuffer = Buffer.allocUnsafe(1 << 20);
@@ -26,6 +29,7 @@ export class Reader {
   bytes = 0;
   closed = false;
   socket!: Duplex;
+  #gunzip: Gunzip | undefined;
   readonly inspected: boolean;
   readonly #readers: Readers;
   #tail: Buffer | undefined;
@@ -37,8 +41,17 @@ export class Reader {
 
   take(chunk: Buffer, start: number, end: number): void {
     this.bytes += end - start;
-    if (!this.inspected) return;
-    const bytes = this.#tail ? Buffer.concat([this.#tail, chunk.subarray(start, end)]) : chunk.subarray(start, end);
+    if (this.#gunzip) this.#gunzip.write(Buffer.from(chunk.subarray(start, end)));
+    else if (this.inspected) this.#findStamps(chunk.subarray(start, end));
+  }
+
+  expectGzip(): void {
+    if (this.inspected)
+      this.#gunzip = createGunzip({ chunkSize: 1 << 20 }).on('data', (text) => this.#findStamps(text));
+  }
+
+  #findStamps(chunk: Buffer): void {
+    const bytes = this.#tail ? Buffer.concat([this.#tail, chunk]) : chunk;
     const now = performance.now();
     this.#tail = undefined;
     for (let at = bytes.indexOf(MARK); at >= 0; at = bytes.indexOf(MARK, at + 1)) {
@@ -81,6 +94,17 @@ export class Readers {
       greeting: `GET ${typeof path === 'string' ? path : path(index)} HTTP/1.1\r\nHost: 127.0.0.1\r\nAccept: text/event-stream\r\n${headers}\r\n`,
       onData: responseReader(reader, ready),
     }));
+  }
+
+  static gzip(port: number, count: number, path: string): Promise<Readers> {
+    return Readers.sse(port, count, path, { headers: 'Accept-Encoding: gzip\r\n', inspected: GZIP_INSPECTED });
+  }
+
+  /** The bytes of WebSocket frames count as the stream's. */
+  static webSocket(port: number, count: number, path: string): Promise<Readers> {
+    const key = Buffer.alloc(16).toString('base64');
+    const headers = `Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ${key}\r\n`;
+    return Readers.sse(port, count, path, { headers });
   }
 
   /** Each on a connection of its own, with a browser's window. */
@@ -191,7 +215,8 @@ function responseReader(reader: Reader, ready: (error?: Error) => void): (chunk:
       head = end < 0 ? text : undefined;
       if (end < 0) return;
       if (!/^transfer-encoding: chunked/im.test(text.slice(0, end))) remaining = Number.POSITIVE_INFINITY;
-      ready(text.startsWith('HTTP/1.1 200') ? undefined : new Error(text));
+      if (/^content-encoding: gzip/im.test(text.slice(0, end))) reader.expectGzip();
+      ready(/^HTTP\/1.1 (200|101)/.test(text) ? undefined : new Error(text));
     }
     while (at < chunk.length) {
       if (remaining > 0) {

@@ -12,23 +12,47 @@ export interface Publishing {
   window?: number;
 }
 
+export const STREAM_LISTEN = { stream_listen: '127.0.0.1:0' };
 export const STREAM_PATH = '/events/temperature';
 
-/** The shipped bridge.yaml, with its embedded broker. */
-export async function edgebridge(
+export type GatewaySubject = Subject & { gateway: GatewayProcess };
+
+/** A gateway with its embedded broker. Its readers use the stream port if it has one. */
+export async function startSubject(
   bench: Bench,
-  changes: Loose = {},
+  config: Loose,
   samples: Sample[] = roomSamples(),
   { protocolVersion = 4, ...publishing }: Publishing = {},
-): Promise<Subject & { gateway: GatewayProcess }> {
-  const gateway = await bench.startGateway({ ...shippedConfig(), ...changes });
+): Promise<GatewaySubject> {
+  const gateway = await bench.startGateway(config);
   return {
     name: 'edgebridge',
     gateway,
     pid: gateway.pid,
     publisher: () => Publisher.mqtt({ port: gateway.mqttPort, protocolVersion }, samples, publishing),
-    readers: (count) => Readers.sse(gateway.port('http'), count, STREAM_PATH),
+    readers: (count) => Readers.sse(gateway.port(config.http?.stream_listen ? 'streams' : 'http'), count, STREAM_PATH),
   };
+}
+
+/** Rules sort `sensors/#` into three streams. */
+export function edgebridge(
+  bench: Bench,
+  changes: Loose = {},
+  samples?: Sample[],
+  publishing?: Publishing,
+): Promise<GatewaySubject> {
+  return startSubject(bench, { ...shippedConfig(), ...changes }, samples, publishing);
+}
+
+/** The same with a stream port, as dashboards use it. */
+export const withStreamPort: typeof edgebridge = (bench, changes = {}, ...rest) =>
+  edgebridge(bench, { ...changes, http: { ...STREAM_LISTEN, ...changes.http } }, ...rest);
+
+/** The same gateway, with readers that accept gzip as browsers do. */
+export function withGzip(subject: GatewaySubject): GatewaySubject {
+  const readers = (count: number): Promise<Readers> =>
+    Readers.gzip(subject.gateway.port('streams'), count, STREAM_PATH);
+  return { ...subject, name: `${subject.name}, gzip`, readers };
 }
 
 /** The same routes fed by an external Mosquitto, which shares the load's core. */

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { cpuSeconds } from './processes.ts';
+import { waitFor } from '../../../test/support/wait.ts';
+import type { Bench, Target } from './bench.ts';
+import { cpuSeconds, megabytes } from './processes.ts';
 import type { Publisher } from './publisher.ts';
 import type { Readers } from './readers.ts';
 
@@ -23,6 +25,8 @@ export interface Trial {
   cpu: number;
   /** The load's, on the other core. */
   loadCpu: number;
+  /** The server's resident memory at the end. */
+  megabytes: number;
 }
 
 /** One run on fresh connections: at a fixed rate, or as fast as the server acknowledges. */
@@ -53,6 +57,7 @@ export async function trial(
     p99: readers.latencies.percentile(99),
     cpu: (cpuSeconds(subject.pid) - cpuBefore) / elapsed,
     loadCpu: (cpuSeconds(process.pid) - loadBefore) / elapsed,
+    megabytes: megabytes(subject.pid),
   };
   publisher.close();
   readers.close();
@@ -78,4 +83,49 @@ export async function highestRate(from: number, holds: (rate: number) => Promise
     rate = Math.round(Number.isFinite(bad) ? (good ? (good + bad) / 2 : bad / 1.25) : good * 1.25);
   }
   return good;
+}
+
+/** A gateway runs for months, so each server gets a second of traffic before it is timed. */
+export async function warm<S extends Subject>(starting: S | Promise<S>): Promise<S> {
+  const subject = await starting;
+  await trial(subject, 5, 10_000, 1);
+  return subject;
+}
+
+/** Reports the highest rate at which each reader gets every message with a p99 of 50 ms. `from` is a guess at it. */
+export async function fanOutLimit(
+  bench: Bench,
+  subject: Subject,
+  from: number,
+  { readers = 500, memory = undefined as Target | undefined } = {},
+): Promise<number> {
+  await trial(subject, readers, from, 1, 100);
+  let best: Trial | undefined;
+  const rate = await highestRate(from, async (tried) => {
+    const result = await trial(subject, readers, tried, (bench.seconds * 2) / 3, 100);
+    const holds = result.complete && result.p99 <= 50;
+    if (holds) best = result;
+    return holds;
+  });
+  bench.report(`${subject.name}, ${readers} readers, no loss and p99 ≤ 50 ms`, rate, 'msg/s');
+  if (!best) return rate;
+  bench.report(`  share of a core; the load takes ${best.loadCpu.toFixed(2)} of its own`, best.cpu, '');
+  bench.report('  resident memory', best.megabytes, 'MB', memory);
+  return rate;
+}
+
+/** Messages a second that reach one reader, counted by the bytes that the first one took. */
+export async function largeFlood(subject: Subject, bytes: number, seconds: number): Promise<number> {
+  const readers = await subject.readers(1);
+  const publisher = await subject.publisher();
+  const received = (): number => readers.all[0]?.bytes ?? 0;
+  await publisher.flood(1, 1);
+  await waitFor(() => received() > bytes / 2);
+  await sleep(20);
+  const [each, start] = [received(), performance.now()];
+  await publisher.flood(seconds);
+  const perSecond = ((received() / each - 1) * 1000) / (performance.now() - start);
+  publisher.close();
+  readers.close();
+  return perSecond;
 }

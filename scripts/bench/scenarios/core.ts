@@ -2,32 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { NCHAN_PACKAGES } from '../harness/peers.ts';
 import { megabytes } from '../harness/processes.ts';
-import { edgebridge, edgebridgeBehindMosquitto, mosquitto, nchan } from '../harness/subjects.ts';
-import { highestRate, type Subject, type Trial, trial } from '../harness/trials.ts';
+import { edgebridgeBehindMosquitto, mosquitto, nchan, withStreamPort } from '../harness/subjects.ts';
+import { fanOutLimit, type Subject, type Trial, trial, warm } from '../harness/trials.ts';
 
 const packages = ['mosquitto', ...NCHAN_PACKAGES];
 const FAN_OUT_READERS = 500;
-
-/** A gateway runs for months, so each server gets a second of traffic before it is timed. */
-async function warm<S extends Subject>(starting: Promise<S>): Promise<S> {
-  const subject = await starting;
-  await trial(subject, 5, 10_000, 1);
-  return subject;
-}
-
-async function fanOutLimit(bench: Bench, subject: Subject, from: number): Promise<number> {
-  await trial(subject, FAN_OUT_READERS, from, 1, 100);
-  let best: Trial | undefined;
-  const rate = await highestRate(from, async (tried) => {
-    const result = await trial(subject, FAN_OUT_READERS, tried, (bench.seconds * 2) / 3, 100);
-    const holds = result.complete && result.p99 <= 50;
-    if (holds) best = result;
-    return holds;
-  });
-  bench.report(`${subject.name}, 500 readers, no loss and p99 ≤ 50 ms`, rate, 'msg/s');
-  if (best) bench.report(`  share of a core; the load takes ${best.loadCpu.toFixed(2)} of its own`, best.cpu, '');
-  return rate;
-}
 
 async function mostPerSecond(bench: Bench, subject: Subject): Promise<number> {
   const { perSecond, complete, cpu } = await trial(subject, 1, 'flood', bench.seconds / 2);
@@ -57,7 +36,7 @@ export const scenarios: Scenario[] = [
     about: 'the highest rate at which 500 readers each get every message',
     packages,
     async run(bench) {
-      const ours = await fanOutLimit(bench, await edgebridge(bench), 50_000);
+      const ours = await fanOutLimit(bench, await withStreamPort(bench), 50_000);
       const peers = [
         await fanOutLimit(bench, await nchan(bench), 500),
         await fanOutLimit(bench, await mosquitto(bench), 350),
@@ -70,7 +49,7 @@ export const scenarios: Scenario[] = [
     about: '500 readers at 200 messages/s, which Nchan still holds',
     packages,
     async run(bench) {
-      const ours = await steady(bench, await warm(edgebridge(bench)), FAN_OUT_READERS, 200, 25);
+      const ours = await steady(bench, await warm(withStreamPort(bench)), FAN_OUT_READERS, 200, 25);
       const peer = await steady(bench, await warm(nchan(bench)), FAN_OUT_READERS, 200);
       bench.report("edgebridge's CPU over Nchan's", ours.cpu / peer.cpu, 'x', { atMost: 0.5 });
     },
@@ -80,7 +59,7 @@ export const scenarios: Scenario[] = [
     about: 'the most messages a second from one publisher to one reader',
     packages,
     async run(bench) {
-      const ours = await mostPerSecond(bench, await warm(edgebridge(bench)));
+      const ours = await mostPerSecond(bench, await warm(withStreamPort(bench)));
       await mostPerSecond(bench, await warm(nchan(bench)));
       bench.report(
         'edgebridge over Mosquitto',
@@ -95,7 +74,7 @@ export const scenarios: Scenario[] = [
     about: '20 readers at 20 messages/s, so each event finds the stream idle',
     packages,
     async run(bench) {
-      await steady(bench, await warm(edgebridge(bench)), 20, 20, 2);
+      await steady(bench, await warm(withStreamPort(bench)), 20, 20, 2);
       await steady(bench, await warm(nchan(bench)), 20, 20);
     },
   },
@@ -104,7 +83,7 @@ export const scenarios: Scenario[] = [
     about: '20 readers at 200 messages/s, the usual home or greenhouse',
     packages,
     async run(bench) {
-      const ours = await steady(bench, await warm(edgebridge(bench)), 20, 200);
+      const ours = await steady(bench, await warm(withStreamPort(bench)), 20, 200);
       const peer = await steady(bench, await warm(nchan(bench)), 20, 200);
       await steady(bench, await warm(mosquitto(bench)), 20, 200);
       bench.report("edgebridge's CPU over Nchan's", ours.cpu / peer.cpu, 'x', { atMost: 1 });
@@ -115,9 +94,9 @@ export const scenarios: Scenario[] = [
     about: 'resident memory, 2 s after the start and with 5,000 readers at 20 messages/s',
     packages,
     async run(bench) {
-      for (const start of [edgebridge, nchan, mosquitto]) {
+      for (const start of [withStreamPort, nchan, mosquitto]) {
         const subject = await start(bench);
-        const ours = start === edgebridge;
+        const ours = start === withStreamPort;
         if (ours) await sleep(2000);
         bench.report(`${subject.name}, idle`, megabytes(subject.pid), 'MB', ours ? { atMost: 90 } : undefined);
         const readers = await subject.readers(5000);
@@ -138,7 +117,7 @@ export const scenarios: Scenario[] = [
     name: 'core/start',
     about: 'from starting the process to ready, on an existing store; the median of 5',
     async run(bench) {
-      const { gateway } = await edgebridge(bench);
+      const { gateway } = await withStreamPort(bench);
       const times: number[] = [];
       while (times.length < 5) {
         await gateway.stop();
@@ -153,7 +132,7 @@ export const scenarios: Scenario[] = [
     name: 'core/node-engine',
     about: "the same work on Node's HTTP engine, which Node 22 and 24 use",
     async run(bench) {
-      const subject = await edgebridge(bench, { http: { engine: 'node' } });
+      const subject = await withStreamPort(bench, { http: { engine: 'node' } });
       await fanOutLimit(bench, subject, 50_000);
       await mostPerSecond(bench, subject);
     },

@@ -3,13 +3,13 @@ import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { longestLiveDelay } from '../harness/live-delay.ts';
-import { SHAPES } from '../harness/payloads.ts';
+import { SHAPES, variedReadings } from '../harness/payloads.ts';
 import { cpuSeconds, megabytes } from '../harness/processes.ts';
 import { Publisher, roomSamples, type Sample } from '../harness/publisher.ts';
 import { Readers } from '../harness/readers.ts';
 import { stampedPayload } from '../harness/stamp.ts';
-import { edgebridge, mosquitto, STREAM_PATH } from '../harness/subjects.ts';
-import { type Subject, trial } from '../harness/trials.ts';
+import { mosquitto, STREAM_PATH, withStreamPort } from '../harness/subjects.ts';
+import { largeFlood, trial, warm } from '../harness/trials.ts';
 
 const FILTERS = 1000;
 const ROOMS = 100;
@@ -41,7 +41,7 @@ const topicFilter: Filter = (room, variant) => [
 
 function filteredReaders(gateway: GatewayProcess, filter: Filter, headers = ''): Promise<Readers> {
   const pathOf = (index: number): string => withQuery(filter(index % ROOMS, Math.floor(index / ROOMS)));
-  return Readers.sse(gateway.port('http'), FILTERS, pathOf, { inspected: FILTERS, headers });
+  return Readers.sse(gateway.port('streams'), FILTERS, pathOf, { inspected: FILTERS, headers });
 }
 
 async function reportExactness(bench: Bench, work: string, readers: Readers, due: number): Promise<void> {
@@ -62,7 +62,7 @@ async function currentEventId(gateway: GatewayProcess): Promise<string> {
 }
 
 async function filtered(bench: Bench, work: string, filter: Filter): Promise<void> {
-  const subject = await edgebridge(bench, {}, roomMessages());
+  const subject = await withStreamPort(bench, {}, roomMessages());
   const readers = await filteredReaders(subject.gateway, filter);
   const publisher = await subject.publisher();
   await publisher.paced(FILTERED_RATE, 0.5);
@@ -77,22 +77,6 @@ async function filtered(bench: Bench, work: string, filter: Filter): Promise<voi
   bench.report(`${work}, share of a core`, cpu, '');
   publisher.close();
   readers.close();
-}
-
-/** Messages a second that reach one reader, counted by the bytes that the first one took. */
-async function largeFlood(subject: Subject, bytes: number, seconds: number): Promise<number> {
-  const readers = await subject.readers(1);
-  const publisher = await subject.publisher();
-  const received = (): number => readers.all[0]?.bytes ?? 0;
-  await publisher.flood(1, 1);
-  await waitFor(() => received() > bytes / 2);
-  await sleep(20);
-  const [each, start] = [received(), performance.now()];
-  await publisher.flood(seconds);
-  const perSecond = ((received() / each - 1) * 1000) / (performance.now() - start);
-  publisher.close();
-  readers.close();
-  return perSecond;
 }
 
 const matcher = (name: string, value: unknown): object => ({ __match__: name, value });
@@ -116,7 +100,7 @@ export const scenarios: Scenario[] = [
     about: 'large payloads of each shape, from one publisher to one reader',
     packages: ['mosquitto'],
     async run(bench) {
-      const ours = await edgebridge(bench, {}, roomSamples(1, 16 * 1024), { window: 60 });
+      const ours = await withStreamPort(bench, {}, roomSamples(1, 16 * 1024), { window: 60 });
       // Or the first shape's figure would be mostly the compiler's.
       await trial(ours, 1, 'flood', bench.seconds / 3);
       for (const bytes of [16 * 1024, 256 * 1024]) {
@@ -136,12 +120,30 @@ export const scenarios: Scenario[] = [
     },
   },
   {
+    name: 'streams/transports',
+    about: 'plain Server-Sent Events, gzip and WebSockets, on each port',
+    async run(bench) {
+      const subject = await warm(withStreamPort(bench, {}, variedReadings()));
+      for (const listener of ['streams', 'http']) {
+        for (const transport of ['sse', 'gzip', 'webSocket'] as const) {
+          const readers = (count: number): Promise<Readers> =>
+            Readers[transport](subject.gateway.port(listener), count, STREAM_PATH);
+          const one = await trial({ ...subject, readers }, 1, 'flood', bench.seconds / 3);
+          const crowd = await trial({ ...subject, readers }, CROWD, 5000, bench.seconds / 3);
+          const label = `${transport} on the ${listener} port`;
+          bench.report(`${label}, 1 reader${one.complete ? '' : ' (some were lost)'}`, one.perSecond, 'msg/s');
+          bench.report(`  500 at 5,000/s, share of a core; p99 ${crowd.p99} ms`, crowd.cpu, '');
+        }
+      }
+    },
+  },
+  {
     name: 'streams/readers',
     about: 'throttled, multiplexed and unindexed readers, at 2,000 messages/s on 100 subjects',
     async run(bench) {
-      const subject = await edgebridge(bench, {}, roomMessages());
+      const subject = await withStreamPort(bench, {}, roomMessages());
       for (const [kind, [count, path]] of Object.entries(READER_KINDS)) {
-        const readers = (): Promise<Readers> => Readers.sse(subject.gateway.port('http'), count, path);
+        const readers = (): Promise<Readers> => Readers.sse(subject.gateway.port('streams'), count, path);
         const { cpu, p99 } = await trial({ ...subject, readers }, count, 2000, bench.seconds / 3, 100);
         bench.report(`${kind}, share of a core`, cpu, '');
         bench.report(`${kind}, p99`, p99, 'ms');
@@ -161,7 +163,7 @@ export const scenarios: Scenario[] = [
     about: '1,000 readers with different patterns resume at once from 10,000 messages back, at 2,000 messages/s',
     async run(bench) {
       const [missed, rate] = [10_000, 2000];
-      const subject = await edgebridge(bench, {}, roomMessages());
+      const subject = await withStreamPort(bench, {}, roomMessages());
       const id = await currentEventId(subject.gateway);
       const publisher = await subject.publisher();
       await publisher.paced(missed, 1);
@@ -179,8 +181,8 @@ export const scenarios: Scenario[] = [
     name: 'streams/snapshots',
     about: '500 readers connect at once for snapshots of 5,000 subjects, beside 20 live readers',
     async run(bench) {
-      const subject = await edgebridge(bench, {}, roomSamples(SUBJECTS));
-      const port = subject.gateway.port('http');
+      const subject = await withStreamPort(bench, {}, roomSamples(SUBJECTS));
+      const port = subject.gateway.port('streams');
       const publisher = await subject.publisher();
       await publisher.flood(10, SUBJECTS);
       await waitFor(() => publisher.acknowledged === SUBJECTS);
@@ -207,7 +209,7 @@ export const scenarios: Scenario[] = [
     name: 'streams/frozen',
     about: '500 readers stop reading while 20 others take 10,000 messages/s',
     async run(bench) {
-      const subject = await edgebridge(bench);
+      const subject = await withStreamPort(bench);
       const frozen = await subject.readers(CROWD);
       for (const { socket } of frozen.all) socket.pause();
       const { complete, p99 } = await trial(subject, 20, 10_000, bench.seconds);
@@ -221,12 +223,12 @@ export const scenarios: Scenario[] = [
     about: '200 readers run regexes over 20 kB payloads, more than a core can do, beside 20 plain readers',
     async run(bench) {
       const payload = stampedPayload(120, { text: 'ab'.repeat(2000), more: 'x'.repeat(16_000) });
-      const subject = await edgebridge(bench, {}, [{ topic: 'sensors/humidity/log', payload }]);
+      const subject = await withStreamPort(bench, {}, [{ topic: 'sensors/humidity/log', payload }]);
       const pathOf = (index: number): string => {
         const q = JSON.stringify({ text: { __match__: 'regex', value: `(a|b)*a(a|b){4}[c-d]${index}$` } });
         return `/events/humidity?${new URLSearchParams({ q })}`;
       };
-      const costly = await Readers.sse(subject.gateway.port('http'), 200, pathOf);
+      const costly = await Readers.sse(subject.gateway.port('streams'), 200, pathOf);
       const publisher = await subject.publisher();
       const delay = await longestLiveDelay(
         bench,

@@ -3,7 +3,7 @@ import type { Bench, Scenario } from '../harness/bench.ts';
 import { megabytes } from '../harness/processes.ts';
 import { type Publisher, roomSamples } from '../harness/publisher.ts';
 import { stampedPayload } from '../harness/stamp.ts';
-import { edgebridge, mosquitto } from '../harness/subjects.ts';
+import { mosquitto, withStreamPort } from '../harness/subjects.ts';
 import { type Subject, trial } from '../harness/trials.ts';
 
 const packages = ['mosquitto'];
@@ -20,7 +20,7 @@ async function compare(
   work: string,
   start: (server: typeof mosquitto) => Promise<Subject>,
 ): Promise<void> {
-  const ours = await flood(bench, await start((_, samples, options) => edgebridge(bench, {}, samples, options)));
+  const ours = await flood(bench, await start((_, samples, options) => withStreamPort(bench, {}, samples, options)));
   const peer = await flood(bench, await start(mosquitto));
   bench.report(`${work}${ours.note}`, ours.perSecond, 'msg/s');
   bench.report(`  over Mosquitto${peer.note}`, ours.perSecond / peer.perSecond, 'x');
@@ -77,7 +77,7 @@ export const scenarios: Scenario[] = [
       for (const [kind, condition, dispatch_mode] of cases) {
         const [route] = shippedConfig().routes;
         const rules = samples.map((_, n) => ({ binding_id: 'to-temperature', match: [condition(n)] }));
-        const subject = await edgebridge(
+        const subject = await withStreamPort(
           bench,
           { routes: [{ ...route, dispatch_mode, resolver: { ...route.resolver, rules } }] },
           samples,
@@ -92,7 +92,7 @@ export const scenarios: Scenario[] = [
     name: 'wide/readers',
     about: '10,000 readers at 100 messages/s',
     async run(bench) {
-      const subject = await edgebridge(bench);
+      const subject = await withStreamPort(bench);
       const { complete, p99, cpu } = await trial(subject, 10_000, 100, bench.seconds / 2);
       bench.report(`p99${complete ? '' : ' (some were lost)'}`, p99, 'ms');
       bench.report('share of a core', cpu, '');
@@ -106,7 +106,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       const rates: number[] = [];
       for (const subject of [
-        await edgebridge(bench, {}, roomSamples(), { window: 1 }),
+        await withStreamPort(bench, {}, roomSamples(), { window: 1 }),
         await mosquitto(bench, roomSamples(), { window: 1 }),
       ]) {
         const readers = await subject.readers(1);
