@@ -1,9 +1,10 @@
 import type { Inlet, Pending } from '../core/contracts.ts';
-import { Fifo } from '../core/fifo.ts';
 import { FlushPacer } from '../core/flush-pacer.ts';
 import type { Message } from '../core/message.ts';
 import { type Deferred, deferred } from '../core/waiting.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
+import { sampleOf, type Unroutable } from './oversized.ts';
+import { WindowPump } from './window-pump.ts';
 
 /** A broker sends a refused message again at once, so without a pause the two would spin. */
 const REFUSAL_PAUSE_MS = 1000;
@@ -14,8 +15,17 @@ export interface Settler<Token> {
   accept(token: Token): void;
   /** Gives the message back, to be sent again. */
   refuse(token: Token): void;
+  /** In place of `accept`, for a message that was too large to keep whole. The broker may have its own place for it. */
+  discard?(token: Token): void;
   /** Told of each message, and how much is now waiting for room in the routes. */
   arrived?(message: Message, waiting: number, waitingBytes: number): void;
+}
+
+interface Unsettled<Token> {
+  readonly token: Token;
+  readonly message: Message;
+  readonly bytes: number;
+  readonly refusal?: Unroutable;
 }
 
 /**
@@ -23,40 +33,43 @@ export interface Settler<Token> {
  * The source itself must bound how many are unsettled.
  */
 export class Feed<Token> {
-  readonly #inlet: Inlet;
   readonly #settler: Settler<Token>;
   readonly #pacer: FlushPacer;
-  readonly #waiting = new Fifo<{ token: Token; message: Message }>();
-  #waitingBytes = 0;
+  readonly #pump = new WindowPump<Unsettled<Token>>((inlet, delivery) => this.#deliver(inlet, delivery));
   #delivering = 0;
-  #blocked = false;
   #closed = false;
   #idle: Deferred | undefined;
 
   constructor(inlet: Inlet, hurry: () => void, settler: Settler<Token>) {
-    this.#inlet = inlet;
+    this.#pump.inlet = inlet;
     this.#settler = settler;
     this.#pacer = new FlushPacer(hurry);
   }
 
   /** The routes have no room. */
   get blocked(): boolean {
-    return this.#blocked;
+    return this.#pump.length > 0;
   }
 
   push(token: Token, message: Message): void {
-    countGarbage(message.payload.length * COPIES);
-    if (this.#closed) return;
-    this.#waiting.push({ token, message });
-    this.#waitingBytes += message.payload.length;
-    this.#pump();
-    this.#settler.arrived?.(message, this.#waiting.length, this.#waitingBytes);
+    this.#take({ token, message, bytes: message.payload.length });
+  }
+
+  /** For a message over `max_payload_bytes`. */
+  pushOversized(token: Token, message: Message, limit: number): void {
+    const sample = sampleOf(message, `the message is too large: max_payload_bytes is ${limit}`);
+    this.#take({ token, ...sample, bytes: sample.message.payload.length });
   }
 
   /** Takes no more, and returns what the routes never saw. */
   close(): Token[] {
     this.#closed = true;
-    return this.#waiting.drain().map(({ token }) => token);
+    const unseen: Token[] = [];
+    this.#pump.keepOnly(({ token }) => {
+      unseen.push(token);
+      return false;
+    });
+    return unseen;
   }
 
   /** Done once everything that the routes have is settled. */
@@ -66,42 +79,31 @@ export class Feed<Token> {
     return this.#idle.promise;
   }
 
-  #pump(): void {
-    while (!this.#blocked) {
-      const next = this.#waiting.at(0);
-      if (!next) return;
-      const room = this.#inlet.room();
-      if (room) {
-        this.#blocked = true;
-        void room.then(() => {
-          this.#blocked = false;
-          this.#pump();
-        });
-      } else {
-        this.#waiting.shift();
-        this.#waitingBytes -= next.message.payload.length;
-        this.#deliver(next.token, next.message);
-      }
-    }
+  #take(delivery: Unsettled<Token>): void {
+    countGarbage(delivery.bytes * COPIES);
+    if (this.#closed) return;
+    if (!this.#pump.offer(delivery)) this.#pump.hold(delivery);
+    this.#settler.arrived?.(delivery.message, this.#pump.length, this.#pump.bytes);
   }
 
-  #deliver(token: Token, message: Message): void {
-    const delivery = this.#inlet.deliver(message);
-    if (!delivery) {
-      this.#settler.accept(token);
+  #deliver(inlet: Inlet, { token, message, refusal }: Unsettled<Token>): void {
+    const pending = refusal ? inlet.reject(message, refusal.code, refusal.reason) : inlet.deliver(message);
+    const outcome = refusal && this.#settler.discard ? 'discard' : 'accept';
+    if (!pending) {
+      this.#settler[outcome]?.(token);
       return;
     }
     this.#delivering++;
     this.#pacer.arrived();
-    delivery.then(
-      () => this.#settle(token, 'accept'),
+    pending.then(
+      () => this.#settle(token, outcome),
       () => setTimeout(() => this.#settle(token, 'refuse'), this.#closed ? 0 : REFUSAL_PAUSE_MS),
     );
   }
 
-  #settle(token: Token, outcome: 'accept' | 'refuse'): void {
+  #settle(token: Token, outcome: 'accept' | 'refuse' | 'discard'): void {
     this.#pacer.acknowledged();
-    this.#settler[outcome](token);
+    this.#settler[outcome]?.(token);
     if (--this.#delivering > 0) return;
     this.#idle?.resolve();
     this.#idle = undefined;

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Backoff } from '../core/backoff.ts';
+import type { Pending } from '../core/contracts.ts';
 import { describeError, OutageError } from '../core/errors.ts';
 import type { Link } from '../core/link.ts';
 import { deferred, settledOrAborted } from '../core/waiting.ts';
@@ -57,6 +58,8 @@ export class Attempt {
 export interface Timing {
   backoff: Backoff;
   connectTimeout: number;
+  /** Each attempt waits for this first. */
+  ready?: (() => Pending) | undefined;
 }
 
 /** Keeps one thing open, and its link true. `open` resolves with it once it is ready, and fails the attempt when it breaks. */
@@ -84,7 +87,12 @@ export class Redialer<Opened> {
   start(): void {
     if (this.#running) return;
     this.#running = new AbortController();
-    void keepConnected(this.#link, this.#timing.backoff, this.#running.signal, () => this.#dial());
+    const { signal } = this.#running;
+    void keepConnected(this.#link, this.#timing.backoff, signal, async () => {
+      const ready = this.#timing.ready?.();
+      if (ready) await settledOrAborted(ready, signal);
+      return signal.aborted || this.#dial();
+    });
   }
 
   /** Takes the link down until the next `start`. */

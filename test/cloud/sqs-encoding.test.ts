@@ -20,7 +20,7 @@ test("any message is within the service's rules, and comes back as it went", () 
   const payloads = fc.oneof(text, fc.uint8Array()).map((value) => Buffer.from(value));
   const headers = fc.dictionary(text, text, { maxKeys: 30, size: 'max' });
   const property = fc.property(payloads, text, text.filter(Boolean), headers, (payload, subject, id, headers) => {
-    const { entry, bytes } = encode(message(payload, { subject, id, headers }), options());
+    const { entry, bytes } = encode(message(payload, { subject, id, headers, receivedAt: 1234 }), options());
     const attributes = Object.entries(entry.MessageAttributes);
     expect(attributes.length).toBeLessThanOrEqual(10);
     for (const [name] of attributes) expect(name).not.toMatch(/^(aws\.|amazon\.|\.|$)|\.\.|\.$|[^\w.-]/i);
@@ -28,7 +28,7 @@ test("any message is within the service's rules, and comes back as it went", () 
     expect(values.every((value) => value !== '' && isXml(value))).toBe(true);
     expect(bytes).toBe(Buffer.byteLength([...values, ...attributes.map(([name]) => `${name}String`)].join('')));
     const back = decode({ Body: entry.MessageBody, MessageAttributes: entry.MessageAttributes }, 'q', false);
-    expect([back.payload, back.subject, back.id]).toEqual([payload, subject, id]);
+    expect([back.payload, back.subject, back.id, back.receivedAt]).toEqual([payload, subject, id, 1234]);
     expect(new Map(Object.entries(back.headers))).toEqual(new Map(Object.entries(headers)));
   });
   fc.assert(property, { seed: 1, numRuns: 400 });

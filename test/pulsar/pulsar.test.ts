@@ -159,6 +159,7 @@ describe('sender', () => {
       eventTime: '1969-01-01T00:00:00Z',
       'gobridge.subject': 'sensors/room-1',
       'x-bridge.message-id': 'm-1',
+      'x-bridge.ts': expect.stringMatching(/^\d{13}$/),
     });
     expect([frames[1].key, Date.parse(frames[1].eventTime)]).toEqual(['k', Date.parse('2024-05-06T07:08:09Z')]);
   });
@@ -275,6 +276,7 @@ test('the example forwards readings, takes commands, and answers those that ask 
     'device',
     'gobridge.subject',
     'x-bridge.message-id',
+    'x-bridge.ts',
   ]);
   expect(properties.correlationId).toBe('12345');
   expect(await deadLetters(gateway)).toEqual([]);

@@ -17,6 +17,7 @@ export function message(payload: string | Buffer, init: Partial<MessageInit> = {
 export class TestInlet {
   readonly messages: Message[] = [];
   readonly held: Deferred[] = [];
+  readonly rejected: { code: string; bytes: number }[] = [];
   holding = false;
   window = 100;
   /** While this is set, the routes have no room. */
@@ -28,6 +29,12 @@ export class TestInlet {
     this.held.push(deferred());
     return this.held.at(-1)?.promise;
   }
+
+  reject(rejected: Message, code: string) {
+    this.rejected.push({ code, bytes: rejected.payload.length });
+  }
+
+  unblocked() {}
 
   room() {
     return this.full?.promise;

@@ -1,6 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
 
-export interface BrokerUrl {
+export interface AmqpUrl {
   secure: boolean;
   host: string;
   port: number;
@@ -15,7 +15,7 @@ const SECURE_SCHEMES = ['amqps:', 'amqp+ssl:'];
 export const BROKER_URL_HINT = 'expected amqp://HOST:PORT or amqps://HOST:PORT, with no ?query';
 
 /** Undefined if the text is no AMQP URL. With no scheme it is a plain `amqp://` one. */
-export function parseBrokerUrl(text: string): BrokerUrl | undefined {
+export function parseBrokerUrl(text: string): AmqpUrl | undefined {
   const url = URL.parse(text.includes('://') ? text : `amqp://${text}`);
   if (!url?.hostname || url.search || url.hash) return undefined;
   const secure = SECURE_SCHEMES.includes(url.protocol);

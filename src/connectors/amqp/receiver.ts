@@ -21,7 +21,11 @@ export function amqpReceiver<Opened extends Closable>(
   return {
     start(inlet: Inlet): void {
       const prefetch = new Prefetch(inlet, hurry, configuredPrefetch, MAX_PREFETCH);
-      dialer = session.attach(link, (connection, attempt) => subscribe(connection, attempt, prefetch));
+      dialer = session.attach(
+        link,
+        (connection, attempt) => subscribe(connection, attempt, prefetch),
+        () => prefetch.ready(),
+      );
       dialer.start();
     },
     async stop(deadline: AbortSignal): Promise<void> {

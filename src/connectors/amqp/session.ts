@@ -6,10 +6,10 @@ import { readCredentials } from '../credentials.ts';
 import { backoffOf } from '../reconnect.ts';
 import { type Attempt, type Dialer, Redialer, type Timing } from '../redialer.ts';
 import { expectsTls, loadTls, type TlsOptions } from '../tls.ts';
-import { type BrokerUrl, parseBrokerUrl } from './broker-url.ts';
+import { type AmqpUrl, parseBrokerUrl } from './broker-url.ts';
 import type { SessionFields } from './session-schema.ts';
 
-export interface Target extends Omit<BrokerUrl, 'secure'> {
+export interface AmqpTarget extends Omit<AmqpUrl, 'secure'> {
   /** Undefined for plain TCP. */
   tls: TlsOptions | undefined;
 }
@@ -19,8 +19,8 @@ export async function loadTarget(
   address: string,
   { session, credentials_uri }: { session: SessionFields; credentials_uri?: string | undefined },
   configDir: string,
-): Promise<Target> {
-  const { secure, ...url } = parseBrokerUrl(address) as BrokerUrl;
+): Promise<AmqpTarget> {
+  const { secure, ...url } = parseBrokerUrl(address) as AmqpUrl;
   const stored = await readCredentials(credentials_uri, configDir);
   const wantsTls = secure || expectsTls(session.tls, stored);
   return {
@@ -69,8 +69,14 @@ export class AmqpSession<Opened extends Closable> implements Session {
   }
 
   /** Once started, `open` runs on every connection, and again whenever what it opened fails. */
-  attach<Part>(link: Link, open: (connection: Opened, attempt: Attempt) => Promise<Part>): Dialer<Part> {
-    const part = new Redialer(link, this.#timing, async (attempt) => open(this.#redialer.demand(), attempt));
+  attach<Part>(
+    link: Link,
+    open: (connection: Opened, attempt: Attempt) => Promise<Part>,
+    ready?: Timing['ready'],
+  ): Dialer<Part> {
+    const part = new Redialer(link, { ...this.#timing, ready }, async (attempt) =>
+      open(this.#redialer.demand(), attempt),
+    );
     return {
       get current() {
         return part.current;

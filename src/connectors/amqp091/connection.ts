@@ -1,6 +1,6 @@
 import { type Channel, type ChannelModel, connect, type SocketOptions } from 'amqplib';
 import { ignore } from '../../core/waiting.ts';
-import type { Closable, Target } from '../amqp/session.ts';
+import type { AmqpTarget, Closable } from '../amqp/session.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { socketOf } from './internals.ts';
@@ -24,7 +24,11 @@ export class Amqp091Connection implements Closable {
     });
   }
 
-  static async open(target: Target, options: SessionOptions['session'], attempt: Attempt): Promise<Amqp091Connection> {
+  static async open(
+    target: AmqpTarget,
+    options: SessionOptions['session'],
+    attempt: Attempt,
+  ): Promise<Amqp091Connection> {
     const { host, port, username, password, tls, path } = target;
     const vhost = options.vhost || path || '/';
     const model = await connect(

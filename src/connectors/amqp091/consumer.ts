@@ -7,6 +7,7 @@ import type { Prefetch } from '../prefetch.ts';
 import type { Attempt } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import { type Amqp091Connection, bindChannel } from './connection.ts';
+import { clipLargeBodies } from './internals.ts';
 import type { ReceiverOptions, Topic } from './spec.ts';
 
 export type Config = ReceiverConfig<ReceiverOptions, Topic>;
@@ -46,8 +47,10 @@ export async function consume(
 ): Promise<Feed<ConsumeMessage>> {
   const channel = await connection.model.createChannel();
   bindChannel(channel, attempt);
+  const isClipped = clipLargeBodies(channel, receiver.max_payload_bytes);
   const { count, feed } = prefetch.open<ConsumeMessage>(attempt, {
     accept: (delivery) => channel.ack(delivery),
+    discard: (delivery) => channel.reject(delivery, false),
     refuse: (delivery) => channel.nack(delivery),
   });
   for (const topic of topics) await declare(connection, channel, topic);
@@ -55,8 +58,10 @@ export async function consume(
   const queues = new Set(receiver.queue_name ? [receiver.queue_name] : topics.map(({ topic }) => topic));
   for (const [index, queue] of [...queues].entries()) {
     const onDelivery = (delivery: ConsumeMessage | null): void => {
-      if (delivery) feed.push(delivery, read(delivery, queue));
-      else attempt.fail(`the broker cancelled the consumer of ${queue}, as it does when a queue is deleted`);
+      if (!delivery) attempt.fail(`the broker cancelled the consumer of ${queue}, as it does when a queue is deleted`);
+      else if (isClipped(delivery.properties))
+        feed.pushOversized(delivery, read(delivery, queue), receiver.max_payload_bytes);
+      else feed.push(delivery, read(delivery, queue));
     };
     // Two consumers of one channel cannot share a tag.
     const consumerTag = index === 0 ? receiver.consumer_tag : undefined;

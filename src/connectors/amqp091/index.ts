@@ -1,18 +1,18 @@
 import type { Receiver, Sender } from '../../core/contracts.ts';
 import { amqpReceiver } from '../amqp/receiver.ts';
-import { AmqpSession, loadTarget, type Target } from '../amqp/session.ts';
+import { AmqpSession, type AmqpTarget, loadTarget } from '../amqp/session.ts';
 import type { Connector, PartContext } from '../connector.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { SenderConfig, SessionConfig } from '../spec.ts';
 import { Amqp091Connection } from './connection.ts';
 import { type Config, consume } from './consumer.ts';
-import { Publisher } from './publisher.ts';
+import { Amqp091Publisher } from './publisher.ts';
 import type { SenderOptions, SessionOptions } from './spec.ts';
 
 type Session = AmqpSession<Amqp091Connection>;
 
 async function createSession({ options }: SessionConfig<SessionOptions>, context: PartContext): Promise<Session> {
-  const load = (): Promise<Target> => loadTarget(options.session.broker_url, options, context.configDir);
+  const load = (): Promise<AmqpTarget> => loadTarget(options.session.broker_url, options, context.configDir);
   await load();
   return new AmqpSession(options.session, context, async (attempt) =>
     Amqp091Connection.open(await load(), options.session, attempt),
@@ -26,7 +26,7 @@ function createReceiver(config: Config, context: PartContext<Session>): Receiver
 }
 
 function createSender({ options }: SenderConfig<SenderOptions>, { session, link }: PartContext<Session>): Sender {
-  const dialer = session.attach(link, (connection, attempt) => Publisher.open(options, connection, attempt));
+  const dialer = session.attach(link, (connection, attempt) => Amqp091Publisher.open(options, connection, attempt));
   return remoteSender(dialer);
 }
 

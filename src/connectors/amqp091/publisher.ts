@@ -11,18 +11,18 @@ import { Unconfirmed } from '../unconfirmed.ts';
 import { type Amqp091Connection, bindChannel } from './connection.ts';
 import type { SenderOptions } from './spec.ts';
 
-interface Publication {
+interface UnconfirmedPublish {
   readonly messageId: string | undefined;
   readonly routingKey: string;
   readonly bytes: number;
 }
 
 /** A channel in confirm mode. */
-export class Publisher implements SendingSide {
+export class Amqp091Publisher implements SendingSide {
   readonly window = 2000;
   readonly #options: SenderOptions['sender'];
   readonly #channel: ConfirmChannel;
-  readonly #unconfirmed: Unconfirmed<Publication>;
+  readonly #unconfirmed: Unconfirmed<UnconfirmedPublish>;
 
   private constructor(options: SenderOptions['sender'], channel: ConfirmChannel, attempt: Attempt) {
     this.#options = options;
@@ -37,7 +37,7 @@ export class Publisher implements SendingSide {
     { sender, publisher }: SenderOptions,
     connection: Amqp091Connection,
     attempt: Attempt,
-  ): Promise<Publisher> {
+  ): Promise<Amqp091Publisher> {
     if (connection.blocked) throw new Error(connection.blocked);
     if (sender.exchange) {
       const { exchange_type, durable, auto_delete, exchange_arguments } = publisher;
@@ -47,7 +47,7 @@ export class Publisher implements SendingSide {
         (channel) => channel.assertExchange(sender.exchange, exchange_type, settings),
       );
     }
-    const opened = new Publisher(sender, await connection.model.createConfirmChannel(), attempt);
+    const opened = new Amqp091Publisher(sender, await connection.model.createConfirmChannel(), attempt);
     const onBlocked = (): void => attempt.fail(connection.blocked);
     connection.model.on('blocked', onBlocked);
     attempt.onEnd(() => connection.model.off('blocked', onBlocked));

@@ -4,6 +4,7 @@ import { isShortString, MAX_SHORT_STRING_BYTES } from '../../protocol/amqp/amqp0
 import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { maxPayloadBytes } from '../oversized-schema.ts';
 import type { ReceiverConfig, SessionConfig, TransportSpec } from '../spec.ts';
 import { checkTls } from '../tls.ts';
 
@@ -44,6 +45,7 @@ const receiverOptions = z.strictObject({
       queue_name: name().min(1).optional().describe('The queue to consume. Default: the queues that `topics` names.'),
       consumer_tag: name().min(1).optional().describe('The name of the consumer. Default: chosen by the broker.'),
       exclusive: z.boolean().default(false).describe("Be the queue's only consumer."),
+      max_payload_bytes: maxPayloadBytes('16MiB'),
       prefetch_count: z
         .int()
         .min(0)

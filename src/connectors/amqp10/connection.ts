@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connect as connectTls } from 'node:tls';
 import rhea, { type AmqpError, type ConnectionOptions, type Connection as Rhea, type Session } from 'rhea';
 import { RUN_ID } from '../../core/message.ts';
-import type { Closable, Target } from '../amqp/session.ts';
+import type { AmqpTarget, Closable } from '../amqp/session.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { serverName } from '../tls.ts';
@@ -18,7 +18,7 @@ export function describeCondition(error: AmqpError | Error | undefined, otherwis
   return [condition, description].filter(Boolean).join(': ') || otherwise;
 }
 
-function mechanisms(settings: Settings, { username, password }: Target): unknown {
+function mechanisms(settings: Settings, { username, password }: AmqpTarget): unknown {
   const enabled = rhea.sasl.client_mechanisms();
   const mechanism = saslMechanism(settings, username);
   if (mechanism === 'plain') enabled.enable_plain(username ?? '', password ?? '');
@@ -27,7 +27,7 @@ function mechanisms(settings: Settings, { username, password }: Target): unknown
   return enabled;
 }
 
-function dial({ host, port, tls }: Target, attempt: Attempt, onConnect: () => void): Socket {
+function dial({ host, port, tls }: AmqpTarget, attempt: Attempt, onConnect: () => void): Socket {
   const options = { host, port, signal: attempt.signal };
   const socket = tls
     ? connectTls({ ...options, ...tls, servername: serverName(host) }, onConnect)
@@ -49,7 +49,7 @@ export class Amqp10Connection implements Closable {
     this.#lost = lost;
   }
 
-  static async open(id: string, target: Target, settings: Settings, attempt: Attempt): Promise<Amqp10Connection> {
+  static async open(id: string, target: AmqpTarget, settings: Settings, attempt: Attempt): Promise<Amqp10Connection> {
     attempt.signal.throwIfAborted();
     const container = rhea.create_container({ id: settings.container_id ?? `edgebridge-${id}-${RUN_ID}` });
     container.on('error', attempt.fail);

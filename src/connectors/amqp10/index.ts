@@ -1,19 +1,19 @@
 import type { Receiver, Sender } from '../../core/contracts.ts';
 import { OperatorError } from '../../core/errors.ts';
 import { amqpReceiver } from '../amqp/receiver.ts';
-import { AmqpSession, loadTarget, type Target } from '../amqp/session.ts';
+import { AmqpSession, type AmqpTarget, loadTarget } from '../amqp/session.ts';
 import type { Connector, PartContext } from '../connector.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from '../spec.ts';
 import { Amqp10Connection } from './connection.ts';
 import { consume } from './consumer.ts';
 import { loginProblem } from './login.ts';
-import { Publisher } from './publisher.ts';
+import { Amqp10Publisher } from './publisher.ts';
 import type { ReceiverOptions, SenderOptions, SessionOptions } from './spec.ts';
 
 type Session = AmqpSession<Amqp10Connection>;
 
-async function loadSafeTarget(options: SessionOptions, configDir: string): Promise<Target> {
+async function loadSafeTarget(options: SessionOptions, configDir: string): Promise<AmqpTarget> {
   const target = await loadTarget(options.session.address, options, configDir);
   const { tls } = target;
   const problem = loginProblem(options.session, {
@@ -39,7 +39,9 @@ function createReceiver(config: ReceiverConfig<ReceiverOptions>, context: PartCo
 }
 
 function createSender({ options }: SenderConfig<SenderOptions>, { session, link }: PartContext<Session>): Sender {
-  const dialer = session.attach(link, (connection, attempt) => Publisher.open(options.sender, connection, attempt));
+  const dialer = session.attach(link, (connection, attempt) =>
+    Amqp10Publisher.open(options.sender, connection, attempt),
+  );
   return remoteSender(dialer);
 }
 

@@ -37,7 +37,7 @@ interface Transfer {
 }
 
 /** A sending link. */
-export class Publisher implements SendingSide {
+export class Amqp10Publisher implements SendingSide {
   readonly window: number = SEND_WINDOW;
   readonly #link: Sender;
   readonly #durable: boolean;
@@ -67,11 +67,11 @@ export class Publisher implements SendingSide {
     options: SenderOptions['sender'],
     connection: Amqp10Connection,
     attempt: Attempt,
-  ): Promise<Publisher> {
+  ): Promise<Amqp10Publisher> {
     const session = connection.beginSession(attempt, SEND_WINDOW);
     const link = session.open_sender({ target: terminus(options), snd_settle_mode: 0 });
     await attached(link, attempt);
-    return new Publisher(link, options, attempt);
+    return new Amqp10Publisher(link, options, attempt);
   }
 
   send(message: Message): Promise<void> {

@@ -3,6 +3,7 @@ import { byteSize, choice, duration } from '../../core/fields.ts';
 import { BROKER_URL_HINT, parseBrokerUrl } from '../amqp/broker-url.ts';
 import { sessionFields } from '../amqp/session-schema.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { maxPayloadBytes } from '../oversized-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, SessionConfig, TransportSpec } from '../spec.ts';
 import { checkTls, expectsTls } from '../tls.ts';
 import { loginProblem } from './login.ts';
@@ -53,6 +54,7 @@ const receiverOptions = z.strictObject({
   receiver: z
     .strictObject({
       address: z.string().min(1).describe('The queue or topic to read, as the broker spells it.'),
+      max_payload_bytes: maxPayloadBytes('16MiB'),
       link_credit: z
         .int()
         .min(0)

@@ -1,6 +1,7 @@
 import { describeError } from '../../core/errors.ts';
 import { fromMqtt, type MqttProperties, stampOf } from '../../protocol/mqtt/message.ts';
 import { PublishProperties } from '../../protocol/mqtt/properties.ts';
+import { sampleOf } from '../oversized.ts';
 import type { CatchUp } from './catch-up.ts';
 import type { SessionOptions } from './config.ts';
 import type { Incoming } from './connection.ts';
@@ -8,18 +9,17 @@ import { contentHash, type Echoes } from './echoes.ts';
 import type { Arrival } from './intake.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
 import type { Replays } from './replays.ts';
-import type { Subscriptions } from './subscriptions.ts';
+import type { UplinkSubscriptions } from './subscriptions.ts';
 import type { Trail } from './trail.ts';
 
 const TOPIC_AND_PROPERTIES_BYTES = 256 * 1024;
-const CLIPPED_SAMPLE_BYTES = 4096;
 
 interface SessionState {
   readonly echoes: Echoes;
   readonly trail: Trail;
   readonly replays: Replays;
   readonly catchUp: CatchUp;
-  readonly subscriptions: Subscriptions;
+  readonly subscriptions: UplinkSubscriptions;
   readonly sends: boolean;
 }
 
@@ -52,11 +52,7 @@ export function arrivalReader(options: SessionOptions, session: SessionState): (
     const replay = session.replays.recognise(packet);
     // One that is too large became a dead letter when it was new.
     if (replay) return { message, replay: payload.length > options.max_payload_bytes ? 'skip' : replay };
-    if (packet.clipped) {
-      const reason = `the packet is over ${maxPacket} bytes and ${limit}; only the first ${CLIPPED_SAMPLE_BYTES} bytes are kept`;
-      const sample = message.with({ payload: payload.subarray(0, CLIPPED_SAMPLE_BYTES) });
-      return { message: sample, refusal: { code: 'PAYLOAD_TRUNCATED', reason } };
-    }
+    if (packet.clipped) return sampleOf(message, `the packet is over ${maxPacket} bytes and ${limit}`);
     if (payload.length > options.max_payload_bytes) {
       return {
         message,

@@ -7,7 +7,7 @@ import { BATCH_TOPIC } from '../../protocol/gateway/greeting.ts';
 import { type Stamp, stampFor } from '../../protocol/gateway/stamp.ts';
 import { MESSAGE_EXPIRY } from '../../protocol/mqtt/properties.ts';
 import { qosFor, retainFor } from '../publish-flags.ts';
-import { ownPublication, type Publication, propertiesOf } from './publication.ts';
+import { ownPublication, propertiesOf, type UplinkPublish } from './publication.ts';
 import type { MqttPublisher } from './publisher.ts';
 
 /** An outbox hands its messages over in several turns of the event loop. */
@@ -16,13 +16,13 @@ const GATHER_MS = 20;
 const BATCH_BYTES = 128 << 10;
 
 interface Entry {
-  readonly publication: Publication;
+  readonly publication: UplinkPublish;
   readonly publish: BatchedPublish & { stamp: Stamp };
   readonly bytes: number;
   readonly done: Deferred;
 }
 
-function propertyBlockOf(publication: Publication): Buffer {
+function propertyBlockOf(publication: UplinkPublish): Buffer {
   const block = propertiesOf(publication, 'batch');
   const { expiresAt } = publication.message;
   if (expiresAt === undefined) return block;
@@ -47,7 +47,7 @@ export class MqttBatcher {
     this.#packer = new BatchPacker();
   }
 
-  publish(publication: Publication): Promise<void> {
+  publish(publication: UplinkPublish): Promise<void> {
     const { message, topic, options } = publication;
     const { payload, id } = message;
     const propertyBlock = propertyBlockOf(publication);

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { steadyNow } from '../../core/clock.ts';
 import type { Message } from '../../core/message.ts';
-import type { Publication } from './publication.ts';
+import type { UplinkPublish } from './publication.ts';
 import { TRAIL_HEADER } from './trail.ts';
 
 const MAX_EXPECTED = 20_000;
@@ -45,7 +45,11 @@ export class Echoes {
     return false;
   }
 
-  static published(broker: string | undefined, withProperties: boolean, { message, topic, marks }: Publication): void {
+  static published(
+    broker: string | undefined,
+    withProperties: boolean,
+    { message, topic, marks }: UplinkPublish,
+  ): void {
     if (marks === undefined) return;
     for (const echoes of Echoes.#listening) {
       const subscriber = echoes.#subscriber;

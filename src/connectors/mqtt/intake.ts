@@ -6,6 +6,7 @@ import { settledOrAborted } from '../../core/waiting.ts';
 import { type ThrottledLog, throttled } from '../../platform/log.ts';
 import { PUBACK, PUBREC } from '../../protocol/mqtt/packet-types.ts';
 import type { PartContext } from '../connector.ts';
+import type { Unroutable } from '../oversized.ts';
 import { WindowPump } from '../window-pump.ts';
 import type { Inbound, Incoming, MqttConnection } from './connection.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
@@ -16,7 +17,7 @@ const OVERHEAD_BYTES = 400;
 /** A message as it arrived, with the reason why it cannot be routed, if there is one. */
 export interface Arrival {
   message: Message;
-  refusal?: { code: string; reason: string } | undefined;
+  refusal?: Unroutable | undefined;
   replay?: Replay | undefined;
 }
 

@@ -15,7 +15,7 @@ import { TRAIL_HEADER } from './trail.ts';
 const MOST_FRAMING_BYTES = 21;
 
 /** A message on its way to a topic. */
-export interface Publication {
+export interface UplinkPublish {
   readonly message: Message;
   readonly topic: string;
   /** Its trail, with this route's mark. Undefined where no mark is needed. */
@@ -27,8 +27,8 @@ export interface Publication {
 export function ownPublication(
   topic: string,
   payload: Buffer,
-  options: Omit<Publication['options'], 'metadata'>,
-): Publication {
+  options: Omit<UplinkPublish['options'], 'metadata'>,
+): UplinkPublish {
   const message = new Message({ subject: topic, payload });
   return { message, topic, marks: undefined, options: { ...options, metadata: 'none' } };
 }
@@ -38,7 +38,7 @@ export type BrokerLimits = NonNullable<IConnackPacket['properties']>;
 
 /** The message's own properties, and what the gateway adds. A batch has a place of its own for the id and the time. */
 export function propertiesOf(
-  { message, topic, marks }: Publication,
+  { message, topic, marks }: UplinkPublish,
   form: PublishOptions['metadata'] | 'batch',
 ): Buffer {
   const properties = toMqttProperties(message) ?? {};
@@ -61,7 +61,7 @@ export function propertiesOf(
 
 /** Throws RejectedError for what the broker would disconnect over. `limits` is undefined on MQTT 3.1.1. */
 export function encodePublication(
-  publication: Publication,
+  publication: UplinkPublish,
   limits: BrokerLimits | undefined,
   aliases: UplinkAliases,
 ): EncodedPacket {

@@ -12,7 +12,7 @@ import { reasonText } from './control-client.ts';
 import { Echoes } from './echoes.ts';
 import { IgnoredWatch } from './ignored-watch.ts';
 import { MAX_IN_FLIGHT } from './limits.ts';
-import { type BrokerLimits, encodePublication, type Publication } from './publication.ts';
+import { type BrokerLimits, encodePublication, type UplinkPublish } from './publication.ts';
 import { RateLimit } from './rate-limit.ts';
 import { Suspects } from './suspects.ts';
 import { UplinkAliases } from './topic-aliases.ts';
@@ -33,7 +33,7 @@ const QUOTA_TRIES = 4;
 const refusalText = (code: number): string => `the broker refused the message: ${reasonText(code)}`;
 
 interface QueuedPublish {
-  readonly publication: Publication;
+  readonly publication: UplinkPublish;
   readonly since: number;
   writtenAt: number;
   /** The broker's answer. */
@@ -128,7 +128,7 @@ export class MqttPublisher {
     this.#silence = this.#heldBack = undefined;
   }
 
-  publish(publication: Publication): Promise<void> {
+  publish(publication: UplinkPublish): Promise<void> {
     if (!this.#connection) throw this.#outage;
     return new Promise((resolve, reject) => {
       this.#pumpSoon();

@@ -21,7 +21,7 @@ import { openLedger } from './managed-subscriptions.ts';
 import { ownPublication } from './publication.ts';
 import { MqttPublisher } from './publisher.ts';
 import { Replays } from './replays.ts';
-import { Subscriptions } from './subscriptions.ts';
+import { UplinkSubscriptions } from './subscriptions.ts';
 import { Trail } from './trail.ts';
 
 const DAY_SECONDS = 86_400;
@@ -36,7 +36,7 @@ const STOPPED = new Error('the session has stopped');
 /** Keeps one connection to a broker, for one receiver and any number of senders. */
 export class MqttSession implements Session {
   readonly intake: MqttIntake;
-  readonly subscriptions: Subscriptions;
+  readonly subscriptions: UplinkSubscriptions;
   readonly publisher: MqttPublisher;
   readonly batcher: MqttBatcher;
   readonly trail: Trail;
@@ -74,7 +74,7 @@ export class MqttSession implements Session {
     this.keptByBroker = this.#persistent;
     this.#identity = identity;
     const ledger = this.#persistent ? openLedger(context, identity) : undefined;
-    this.subscriptions = new Subscriptions(options, this.#backoff, ledger, context.log);
+    this.subscriptions = new UplinkSubscriptions(options, this.#backoff, ledger, context.log);
     this.subscriptions.onSubscribed = () => this.catchUp.subscribed();
     this.intake = new MqttIntake(arrivalReader(options, this), context);
     this.trail = new Trail(identity);

@@ -34,7 +34,7 @@ function treeOf(filters: Iterable<string>): TopicTree<string> {
 }
 
 /** Keeps the broker's subscriptions equal to the receiver's topics. */
-export class Subscriptions {
+export class UplinkSubscriptions {
   /** Live messages keep their retain flag. */
   liveFlags = false;
   onSubscribed: () => void = ignore;

@@ -1,6 +1,15 @@
-import { ID_HEADER, PARTITION_KEY, SUBJECT_HEADER, usableId } from '../../core/identity.ts';
+import {
+  carriedTime,
+  ID_HEADER,
+  PARTITION_KEY,
+  SUBJECT_HEADER,
+  TIME_HEADER,
+  timeText,
+  usableId,
+} from '../../core/identity.ts';
 import { Message } from '../../core/message.ts';
-import { parseTopic, type Topic } from './topic.ts';
+import { SAMPLE_BYTES } from '../oversized.ts';
+import { type PulsarTopic, parseTopic } from './topic.ts';
 
 /** What a consumer is sent. */
 export interface ConsumerFrame {
@@ -15,9 +24,16 @@ export interface ConsumerFrame {
 const METADATA = ['topic', 'messageId', 'publishTime', 'eventTime', 'key'];
 const RFC_3339 = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/;
 
-export function fromFrame(frame: ConsumerFrame, topic: Topic): Message {
+/** What the start of a frame says. Pulsar writes the id and the payload first. */
+export function clippedFrame(start: Buffer): ConsumerFrame | undefined {
+  const text = start.toString('latin1', 0, 2 * SAMPLE_BYTES);
+  const [, messageId, payload = ''] = /^\{"messageId":"([\w+/=]+)","payload":"([\w+/]*)/.exec(text) ?? [];
+  return messageId === undefined ? undefined : { messageId, payload, publishTime: '' };
+}
+
+export function fromFrame(frame: ConsumerFrame, topic: PulsarTopic): Message {
   const { messageId, publishTime, eventTime, key } = frame;
-  const { [SUBJECT_HEADER]: subject, [ID_HEADER]: id, ...properties } = frame.properties ?? {};
+  const { [SUBJECT_HEADER]: subject, [ID_HEADER]: id, [TIME_HEADER]: time, ...properties } = frame.properties ?? {};
   const headers: Record<string, string> = properties;
   // A property must not pass for what the broker says, and must not be lost to it either.
   for (const name of METADATA) {
@@ -32,6 +48,7 @@ export function fromFrame(frame: ConsumerFrame, topic: Topic): Message {
     id: usableId(id) ?? messageId,
     payload: Buffer.from(frame.payload, 'base64'),
     headers,
+    ...carriedTime(time),
   });
 }
 
@@ -42,7 +59,7 @@ function asEventTime(text: string | undefined): string | undefined {
 }
 
 /** A producer's frame. The broker's answer repeats `context`. */
-export function toFrame(message: Message, topic: Topic, context: string): string {
+export function toFrame(message: Message, topic: PulsarTopic, context: string): string {
   const { key, ...properties }: Record<string, string> = message.headers;
   const eventTime = asEventTime(properties.eventTime);
   if (eventTime) delete properties.eventTime;
@@ -55,6 +72,7 @@ export function toFrame(message: Message, topic: Topic, context: string): string
     delete properties.responseTopic;
   properties[SUBJECT_HEADER] = message.subject;
   properties[ID_HEADER] = message.id;
+  properties[TIME_HEADER] = timeText(message);
   const rest = JSON.stringify({
     context,
     key: key || properties[PARTITION_KEY] || message.subject,

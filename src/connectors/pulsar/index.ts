@@ -6,7 +6,7 @@ import { remoteSender } from '../remote-sender.ts';
 import type { ReceiverConfig, SenderConfig } from '../spec.ts';
 import { Producers } from './producers.ts';
 import { PulsarReceiver } from './receiver.ts';
-import { Refusal } from './refusal.ts';
+import { UpgradeRefusal } from './refusal.ts';
 import { loadServer, PulsarSocket, type Server, timing } from './socket.ts';
 import type { ReceiverOptions, SenderOptions, TopicOptions } from './spec.ts';
 
@@ -20,7 +20,7 @@ const BAD_GATEWAY = 502;
 function probe(server: Server, attempt: Attempt): Promise<void> {
   return new Promise((resolve, reject) => {
     const lost = (error: Error): void =>
-      error instanceof Refusal && error.status !== UNAUTHORIZED && error.status < BAD_GATEWAY
+      error instanceof UpgradeRefusal && error.status !== UNAUTHORIZED && error.status < BAD_GATEWAY
         ? resolve()
         : reject(error);
     const socket = new PulsarSocket(server, '/admin/v2/brokers/version', { frame: ignore, lost });

@@ -5,10 +5,10 @@ import type { Attempt } from '../redialer.ts';
 import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { toFrame } from './frames.ts';
-import { Refusal } from './refusal.ts';
+import { UpgradeRefusal } from './refusal.ts';
 import { PulsarSocket, type Server } from './socket.ts';
 import type { SenderOptions } from './spec.ts';
-import { parseTopic, TOPIC_HINT, type Topic } from './topic.ts';
+import { type PulsarTopic, parseTopic, TOPIC_HINT } from './topic.ts';
 
 /** Past this many, the producer that has been idle longest is closed. */
 const KEPT_PRODUCERS = 64;
@@ -79,7 +79,7 @@ export class Producers implements SendingSide {
     return this.#unconfirmed.drained();
   }
 
-  #open(topic: Topic): Producer {
+  #open(topic: PulsarTopic): Producer {
     this.#closeIdle();
     const socket = new PulsarSocket(this.#server, `/ws/v2/producer/${topic.path}`, {
       frame: (frame) => {
@@ -106,10 +106,10 @@ export class Producers implements SendingSide {
     }
   }
 
-  #lost(topic: Topic, { sizes }: Producer, error: Error, code: number | undefined): void {
+  #lost(topic: PulsarTopic, { sizes }: Producer, error: Error, code: number | undefined): void {
     this.#producers.delete(topic.name);
     const reason = `${topic.name}: ${error.message}`;
-    if (error instanceof Refusal && error.concernsTopic) {
+    if (error instanceof UpgradeRefusal && error.concernsTopic) {
       // As an outage, one bad topic would hold up the messages for every other.
       for (const context of sizes.keys()) this.#unconfirmed.settle(context, new Error(reason));
       return;

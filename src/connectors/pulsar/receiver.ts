@@ -6,10 +6,10 @@ import type { Feed } from '../feed.ts';
 import { Prefetch } from '../prefetch.ts';
 import { type Attempt, Redialer } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';
-import { type ConsumerFrame, fromFrame } from './frames.ts';
-import { loadServer, openSocket, PulsarSocket, timing } from './socket.ts';
+import { type ConsumerFrame, clippedFrame, fromFrame } from './frames.ts';
+import { loadServer, openSocket, PulsarSocket, type SocketEvents, timing } from './socket.ts';
 import type { ReceiverOptions, TopicOptions } from './spec.ts';
-import { parseTopic, type Topic } from './topic.ts';
+import { type PulsarTopic, parseTopic } from './topic.ts';
 
 const MAX_RECEIVER_QUEUE_SIZE = 1000;
 
@@ -32,7 +32,7 @@ export class PulsarReceiver implements Receiver {
       const topicLink = new Link(log.child({}, { level: 'silent' }));
       topicLink.watch(() => this.#subscriptions.every(({ current }) => current) && link.up());
       const prefetch = new Prefetch(inlet, hurry, options.receiver_queue_size, MAX_RECEIVER_QUEUE_SIZE, topics.length);
-      return new Redialer(topicLink, timing(options), (attempt) => {
+      return new Redialer(topicLink, { ...timing(options), ready: () => prefetch.ready() }, (attempt) => {
         attempt.onEnd((cause) => this.#stopped || link.down(`${entry.topic}: ${cause.message}`));
         return this.#subscribe(entry, prefetch, attempt);
       });
@@ -55,7 +55,7 @@ export class PulsarReceiver implements Receiver {
   async #subscribe(entry: TopicOptions, prefetch: Prefetch, attempt: Attempt): Promise<Feed<string>> {
     const { options } = this.#config;
     const server = await loadServer(options, this.#context.configDir);
-    const topic = parseTopic(entry.topic) as Topic;
+    const topic = parseTopic(entry.topic) as PulsarTopic;
     const type = entry.subscription_type ?? options.subscription_type;
     const name = encodeURIComponent(entry.subscription_name ?? options.subscription_name);
     const { count, feed } = prefetch.open<string>(attempt, {
@@ -67,10 +67,22 @@ export class PulsarReceiver implements Receiver {
       receiverQueueSize: String(count),
       negativeAckRedeliveryDelay: String(Math.ceil(options.nack_redelivery_delay)),
     });
-    const socket: PulsarSocket = new PulsarSocket(server, `/ws/v2/consumer/${topic.path}/${name}?${query}`, {
-      frame: (frame) => feed.push((frame as ConsumerFrame).messageId, fromFrame(frame as ConsumerFrame, topic)),
+    const limit = options.max_payload_bytes;
+    const take = (frame: ConsumerFrame, clipped = false): void => {
+      const message = fromFrame(frame, topic);
+      if (clipped || message.payload.length > limit) feed.pushOversized(frame.messageId, message, limit);
+      else feed.push(frame.messageId, message);
+    };
+    const events: SocketEvents = {
+      frame: (frame) => take(frame as ConsumerFrame),
+      clipped(start) {
+        const frame = clippedFrame(start);
+        if (frame) take(frame, true);
+        return frame !== undefined;
+      },
       lost: attempt.fail,
-    });
+    };
+    const socket = new PulsarSocket(server, `/ws/v2/consumer/${topic.path}/${name}?${query}`, events, limit);
     await openSocket(socket, attempt);
     return feed;
   }

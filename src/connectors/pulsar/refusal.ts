@@ -8,7 +8,7 @@ const TOPIC_STATUSES = new Set([400, 403, 404, 412, 422]);
 const TOPIC_REASONS = /^Server error$|Invalid topic name/;
 
 /** The server answered, but not by opening a WebSocket. */
-export class Refusal extends Error {
+export class UpgradeRefusal extends Error {
   readonly status: number;
   /** The fault is with one topic, and others may work. */
   readonly concernsTopic: boolean;
@@ -21,7 +21,7 @@ export class Refusal extends Error {
 }
 
 /** The reason is in an error page, often wrapped in the details of the request, which differ each time. */
-export async function readRefusal(response: IncomingMessage): Promise<Refusal> {
+export async function readRefusal(response: IncomingMessage): Promise<UpgradeRefusal> {
   let body = '';
   try {
     for await (const chunk of response) {
@@ -33,5 +33,5 @@ export async function readRefusal(response: IncomingMessage): Promise<Refusal> {
   }
   const message = /"message":"(.*)"/.exec(body)?.[1]?.replaceAll('&quot;', '"').replaceAll('&apos;', "'");
   const reason = /"errorMsg":"(.*?)"/.exec(message ?? '')?.[1] ?? message ?? response.statusMessage;
-  return new Refusal(response.statusCode ?? 0, reason ?? '');
+  return new UpgradeRefusal(response.statusCode ?? 0, reason ?? '');
 }

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import type { ClientRequestArgs, IncomingMessage } from 'node:http';
 import WebSocket from 'ws';
 import { deferred } from '../../core/waiting.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
@@ -6,11 +6,12 @@ import { readCredentials } from '../credentials.ts';
 import { backoffOf } from '../reconnect.ts';
 import type { Attempt, Timing } from '../redialer.ts';
 import { loadTls, type TlsOptions } from '../tls.ts';
+import { clipLargeMessages } from './frame-clipper.ts';
 import { readRefusal } from './refusal.ts';
 import type { ServerOptions } from './spec.ts';
 
-/** Pulsar's default limit on a message is 5 MiB, and base64 adds a third. Brokers can be set to take more. */
-const MAX_INCOMING_FRAME_BYTES = 64 * 2 ** 20;
+/** All of a frame but its payload. */
+const METADATA_BYTES = 2 ** 20;
 const CLOSE_TIMEOUT_MS = 2000;
 
 export interface Server {
@@ -41,6 +42,8 @@ export function timing(options: ServerOptions): Timing {
 
 export interface SocketEvents {
   frame(json: unknown): void;
+  /** Offered what is not JSON. Returns whether it is the start of a message that was too large. */
+  clipped?(start: Buffer): boolean;
   /** Called once, unless the attempt has ended first. `code` is the WebSocket close code, if there was one. */
   lost(error: Error, code?: number): void;
 }
@@ -56,16 +59,20 @@ export class PulsarSocket {
   /** Stays pending if the socket is lost first. */
   readonly opened: Promise<void> = this.#opening.promise;
 
-  constructor(server: Server, path: string, events: SocketEvents) {
+  constructor(server: Server, path: string, events: SocketEvents, maxPayloadBytes = 0) {
+    const maxFrameBytes = Math.ceil((maxPayloadBytes * 4) / 3) + METADATA_BYTES;
     this.#events = events;
     this.#socket = new WebSocket(server.url + path, {
-      ...server.tls,
+      ...(server.tls as ClientRequestArgs),
       headers: { accept: 'application/json', ...(server.token && { authorization: `Bearer ${server.token}` }) },
       perMessageDeflate: false,
-      maxPayload: MAX_INCOMING_FRAME_BYTES,
+      maxPayload: maxFrameBytes,
     });
     this.#socket.on('upgrade', ({ socket }) => {
-      this.#socket.once('open', () => this.#watch(socket, server.keepAlive));
+      this.#socket.once('open', () => {
+        clipLargeMessages(socket, maxFrameBytes);
+        this.#watch(socket, server.keepAlive);
+      });
     });
     this.#socket.on('unexpected-response', (_request, response) =>
       readRefusal(response).then((refusal) => this.#lose(refusal)),
@@ -109,6 +116,7 @@ export class PulsarSocket {
     try {
       this.#events?.frame(JSON.parse(data.toString()));
     } catch {
+      if (this.#events?.clipped?.(data)) return;
       this.#lose(new Error("the server sent something that is not Pulsar's WebSocket API"));
     }
   }

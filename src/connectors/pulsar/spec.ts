@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { byteSize, checked, choice, duration } from '../../core/fields.ts';
 import { credentialsUri } from '../credentials-schema.ts';
+import { maxPayloadBytes } from '../oversized-schema.ts';
 import { reconnectFields } from '../reconnect-schema.ts';
 import type { ReceiverConfig, Report, SenderConfig, TransportSpec } from '../spec.ts';
 import { checkTls, expectsTls } from '../tls.ts';
@@ -59,6 +60,7 @@ const receiverOptions = z.strictObject({
     .describe(
       "How many messages of each topic may be unacknowledged. Default: the route's `max_in_flight`, up to 1,000.",
     ),
+  max_payload_bytes: maxPayloadBytes('8MiB'),
   nack_redelivery_delay: duration().prefault('5s').describe('How long Pulsar holds back a message that was refused.'),
 });
 

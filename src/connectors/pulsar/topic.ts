@@ -1,4 +1,4 @@
-export interface Topic {
+export interface PulsarTopic {
   /** In full, such as `persistent://public/default/readings`. */
   readonly name: string;
   /** As the WebSocket API wants it in a URL. */
@@ -16,7 +16,7 @@ function isPathSegment(text: string): boolean {
 }
 
 /** Undefined if the text is no topic name. Short names are completed as Pulsar's own clients do it. */
-export function parseTopic(text: string): Topic | undefined {
+export function parseTopic(text: string): PulsarTopic | undefined {
   const match = text.length <= MAX_TOPIC_LENGTH && TOPIC.exec(text);
   if (!match) return undefined;
   const [, domain = 'persistent', tenant = 'public', namespace = 'default', local = ''] = match;

@@ -9,14 +9,14 @@ import type { RedisOptions } from './config.ts';
 
 const PROBE_IDLE_AFTER_MS = 30_000;
 
-export interface Target extends Address {
+export interface RedisTarget extends Address {
   username: string | undefined;
   password: string | undefined;
   tls: (TlsOptions & { servername: string | undefined }) | undefined;
 }
 
 /** Read again for each attempt, so that a renewed certificate or password needs no reload. */
-export async function loadTarget(options: RedisOptions, configDir: string): Promise<Target> {
+export async function loadTarget(options: RedisOptions, configDir: string): Promise<RedisTarget> {
   const { host, port, secure } = parseRedisAddress(options.address) as Address & { secure: boolean };
   const stored = await readCredentials(options.credentials_uri, configDir);
   const useTls = secure || expectsTls(options.tls, stored);
@@ -40,7 +40,7 @@ export interface RedisConnection {
  * reconnects nor queues: the redialer and the outbox do that.
  */
 export async function openConnection(
-  target: Target,
+  target: RedisTarget,
   options: RedisOptions,
   attempt: Attempt,
 ): Promise<RedisConnection> {

@@ -7,7 +7,7 @@ import { remoteSender } from '../remote-sender.ts';
 import type { RedisSenderConfig } from './config.ts';
 import { loadTarget, openConnection } from './connection.ts';
 import { historyEndpoint } from './history.ts';
-import { Writer } from './writer.ts';
+import { RedisWriter } from './writer.ts';
 
 async function createSender(
   config: RedisSenderConfig,
@@ -22,7 +22,7 @@ async function createSender(
     { backoff: backoffOf(options), connectTimeout: options.timeout },
     async (attempt) => {
       const connection = await openConnection(await loadTarget(options, configDir), options, attempt);
-      return new Writer(connection, options, attempt, warnings);
+      return new RedisWriter(connection, options, attempt, warnings);
     },
   );
   return Object.assign(remoteSender(redialer), { endpoints: [historyEndpoint(config, () => redialer.demand().redis)] });

@@ -20,7 +20,7 @@ interface Addition {
 }
 
 /** Writes what one turn of the event loop brings as one batch. ioredis's own pipelines cost twice as much a command. */
-export class Writer implements SendingSide {
+export class RedisWriter implements SendingSide {
   readonly redis: Redis;
   readonly #connection: RedisConnection;
   readonly #options: RedisOptions;
@@ -74,7 +74,7 @@ export class Writer implements SendingSide {
     for (const addition of this.#batch.values()) {
       last = this.redis.call('zadd', addition.args).then(
         () => this.#added(addition),
-        (error) => addition.done.reject(this.#classify(error)),
+        (error) => this.#failed(addition, error),
       );
     }
     void last?.then(() => this.#pace.acknowledged(performance.now() - began, count));
@@ -82,18 +82,27 @@ export class Writer implements SendingSide {
     this.#batched = 0;
   }
 
-  /** Only what was added to is trimmed: a key of another type must not be given an expiry. */
-  #added({ args: [key], newest, done }: Addition): void {
+  #added(addition: Addition): void {
+    const { max_age } = this.#options;
+    this.#trim(addition);
+    // A subject that falls silent is never trimmed by a write. Only now is the key known to be a sorted set.
+    if (max_age !== undefined) this.redis.pexpire(addition.args[0], Math.ceil(max_age)).catch(this.#trimFailed);
+    addition.done.resolve();
+  }
+
+  #failed(addition: Addition, error: Error): void {
+    // A server that is out of memory still removes members, and so a lower limit can cure it.
+    if (error.message.startsWith('OOM')) this.#trim(addition);
+    addition.done.reject(this.#classify(error));
+  }
+
+  #trim({ args: [key], newest }: Addition): void {
     const { max_count, max_age } = this.#options;
     if (max_count !== undefined) this.redis.zremrangebyrank(key, 0, -max_count - 1).catch(this.#trimFailed);
-    if (max_age !== undefined) {
-      // The earlier of two clocks, so that one of them leaping ahead removes nothing.
-      const now = Math.min(newest, this.#connection.serverNow());
-      this.redis.zremrangebyscore(key, '-inf', `(${Math.floor(now - max_age)}`).catch(this.#trimFailed);
-      // A subject that falls silent is never trimmed by a write.
-      this.redis.pexpire(key, Math.ceil(max_age)).catch(this.#trimFailed);
-    }
-    done.resolve();
+    if (max_age === undefined) return;
+    // The earlier of two clocks, so that one of them leaping ahead removes nothing.
+    const now = Math.min(newest, this.#connection.serverNow());
+    this.redis.zremrangebyscore(key, '-inf', `(${Math.floor(now - max_age)}`).catch(this.#trimFailed);
   }
 
   readonly #trimFailed = ({ name, message }: Error): void => {

@@ -18,7 +18,7 @@ function orderedGroup({ entry }: Encoded): string | undefined {
 }
 
 /** Packs messages into SendMessageBatch requests. No two requests under way hold the same FIFO group. */
-export class Batcher implements SendingSide {
+export class SqsBatcher implements SendingSide {
   readonly #queue: Queue;
   readonly #options: SenderOptions;
   readonly #attempt: Attempt;

@@ -1,5 +1,5 @@
 import type { MessageAttributeValue, Message as SqsMessage } from '@aws-sdk/client-sqs';
-import { PARTITION_KEY, usableId } from '../../core/identity.ts';
+import { carriedTime, PARTITION_KEY, usableId } from '../../core/identity.ts';
 import { Message } from '../../core/message.ts';
 import { ATTRIBUTE } from './attributes.ts';
 
@@ -71,6 +71,7 @@ export function decode(received: SqsMessage, queueName: string, unwrapSns: boole
   const overflow = parseObject(take(ATTRIBUTE.overflow)) ?? {};
   const subject = take(ATTRIBUTE.subject) ?? text(overflow.subject) ?? carried.subject ?? queueName;
   const id = usableId(take(ATTRIBUTE.id) ?? text(overflow.id)) ?? usableId(carried.id);
+  const time = carriedTime(take(ATTRIBUTE.time) ?? text(overflow.time));
   const payload = decodeBody(body, take(ATTRIBUTE.encoding)) ?? Buffer.from(body);
   for (const [name, value] of textEntries(overflow.headers, (header) => header)) attributes.set(name, value);
   const group = received.Attributes?.MessageGroupId;
@@ -79,6 +80,7 @@ export function decode(received: SqsMessage, queueName: string, unwrapSns: boole
     subject,
     id,
     payload,
+    ...time,
     headers: attributes.size > 0 ? Object.fromEntries(attributes) : undefined,
   });
 }

@@ -2,9 +2,9 @@ import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import type { MessageAttributeValue, SendMessageBatchRequestEntry } from '@aws-sdk/client-sqs';
 import { RejectedError } from '../../core/errors.ts';
-import { PARTITION_KEY } from '../../core/identity.ts';
+import { PARTITION_KEY, timeText } from '../../core/identity.ts';
 import type { Message } from '../../core/message.ts';
-import { ATTRIBUTE, type Overflow } from './attributes.ts';
+import { ATTRIBUTE, type OverflowAttribute } from './attributes.ts';
 import { GROUP_ID, MAX_ATTRIBUTES } from './limits.ts';
 import { isFifo } from './queue-name.ts';
 import type { SenderOptions } from './spec.ts';
@@ -38,7 +38,7 @@ function encodeBody(payload: Buffer): { body: string; encoding?: 'base64' | 'emp
 /** What cannot be an attribute, by its name, its value or its number, travels in one attribute as JSON. */
 function encodeAttributes(message: Message, encoding: string | undefined): [string, string][] {
   const attributes: [string, string][] = encoding ? [[ATTRIBUTE.encoding, encoding]] : [];
-  const overflow: Overflow = {};
+  const overflow: OverflowAttribute = {};
   for (const field of ['subject', 'id'] as const) {
     if (isCarried(message[field])) attributes.push([ATTRIBUTE[field], message[field]]);
     else overflow[field] = message[field];
@@ -50,7 +50,10 @@ function encodeAttributes(message: Message, encoding: string | undefined): [stri
     (fits && named ? attributes : others).push([name, value]);
   }
   if (others.length > 0) overflow.headers = Object.fromEntries(others);
-  if (Object.keys(overflow).length === 0) return attributes;
+  // The time takes no header's place.
+  const time = timeText(message);
+  if (Object.keys(overflow).length === 0) return [...attributes, [ATTRIBUTE.time, time]];
+  overflow.time = time;
   // JSON escapes every forbidden character but these two.
   const json = JSON.stringify(overflow).replaceAll('\uFFFE', '\\ufffe').replaceAll('\uFFFF', '\\uffff');
   return [...attributes, [ATTRIBUTE.overflow, json]];

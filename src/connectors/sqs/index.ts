@@ -4,12 +4,12 @@ import { backoffOf } from '../reconnect.ts';
 import { type Attempt, Redialer } from '../redialer.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { ReceiverConfig, SenderConfig } from '../spec.ts';
-import { Batcher } from './batcher.ts';
+import { SqsBatcher } from './batcher.ts';
 import { createClient, errorCode, openQueue } from './queue.ts';
 import { SqsReceiver } from './receiver.ts';
 import type { ReceiverOptions, SenderOptions } from './spec.ts';
 
-async function openBatcher(options: SenderOptions, context: PartContext, attempt: Attempt): Promise<Batcher> {
+async function openBatcher(options: SenderOptions, context: PartContext, attempt: Attempt): Promise<SqsBatcher> {
   const queue = await openQueue(options, context, attempt);
   await queue
     .call(options.init_timeout, (sqs, ending) =>
@@ -19,7 +19,7 @@ async function openBatcher(options: SenderOptions, context: PartContext, attempt
       // This only asks whether the queue can be reached, and a login that may do nothing but send is a good one.
       if (!errorCode(error).startsWith('AccessDenied')) throw error;
     });
-  return new Batcher(queue, options, attempt);
+  return new SqsBatcher(queue, options, attempt);
 }
 
 async function createSender({ options }: SenderConfig<SenderOptions>, context: PartContext): Promise<Sender> {

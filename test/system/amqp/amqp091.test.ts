@@ -12,7 +12,17 @@ import { message, type PartOptions, startParts } from '../../support/connector-p
 import { startGateway } from '../../support/gateway.ts';
 import { scratchDir } from '../../support/scratch.ts';
 import { openStream } from '../../support/sse.ts';
-import { numbers, pipeline, proxyTo, toStream, waitUntilDrained } from '../../support/uplink.ts';
+import {
+  distinct,
+  numbers,
+  pipeline,
+  proxyTo,
+  scriptedBroker,
+  toMqtt,
+  toStream,
+  waitForPart,
+  waitUntilDrained,
+} from '../../support/uplink.ts';
 import { waitFor } from '../../support/wait.ts';
 import { GUEST, MAX_MESSAGE_BYTES, QUICK_RECONNECT, useRabbitMq } from './broker.ts';
 import { testPrefetch } from './prefetch.ts';
@@ -33,7 +43,11 @@ describe('sender', () => {
     await send(message('21.5', { id: 'm-1', headers, expiresAt: steadyNow() + 600_000 }), queue.name);
     const taken = await queue.take();
     expect(taken).toMatchObject({ properties: { messageId: 'm-1', contentType: 'text/plain', deliveryMode: 2 } });
-    expect(taken.properties.headers).toEqual({ unit: '°C', 'gobridge.subject': 'sensors/room-1' });
+    expect(taken.properties.headers).toEqual({
+      unit: '°C',
+      'gobridge.subject': 'sensors/room-1',
+      'x-bridge.ts': expect.stringMatching(/^\d{13}$/),
+    });
     expect(Number(taken.properties.expiration)).toBeGreaterThan(500_000);
   });
 
@@ -133,8 +147,8 @@ describe('receiver', () => {
     await waitFor(() => channel.publish(exchange, 'orders.again', Buffer.from('2')) && inlet.messages.length > 1);
   });
 
-  testPrefetch(rabbit, (queue_name, prefetch_count) =>
-    running({ receiver: { receiver: { queue_name, prefetch_count } }, holding: prefetch_count > 0 }),
+  testPrefetch(rabbit, (queue_name, prefetch_count, more) =>
+    running({ receiver: { receiver: { queue_name, prefetch_count, ...more } }, holding: prefetch_count > 0 }),
   );
 
   test('gets a message again after its delivery failed', async () => {
@@ -235,6 +249,34 @@ test('a reload replaces an exclusive consumer on the same connection, and loses 
   const payloads = (await stream.waitForMessages(1000)).map(({ payload }) => String(payload));
   expect(payloads).toEqual(numbers(1000));
   expect(link.connections).toBe(1);
+});
+
+test('with a full outbox it takes nothing again, so a quorum queue deletes nothing', async () => {
+  const queue = await rabbit.queue({ arguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': 2 } });
+  await queue.publish(numbers(300));
+  const central = await scriptedBroker();
+  const [link, uplink] = [await proxyTo(rabbit.server.port), await proxyTo(central.port)];
+  uplink.cut();
+  const source = {
+    sessions: [{ id: 'rabbit', transport: 'amqp091', options: session({}, link.port) }],
+    receivers: [
+      { id: 'in', session_id: 'rabbit', options: { receiver: { queue_name: queue.name, prefetch_count: 200 } } },
+    ],
+    stores: { outbox: { options: { max_bytes: 4096 } } },
+  };
+  const gateway = await startGateway(pipeline([source, toMqtt(uplink.port)], { policy: { max_in_flight: 50 } }));
+  await waitForPart(gateway, 'in', ({ cause }) => /a store is full/.test(cause));
+  // As a consumer timeout does, each cut gives back all that was taken.
+  for (let cuts = 1; cuts <= 4; cuts++) {
+    link.cut();
+    link.restore();
+    await waitFor(async () => link.connections > cuts && (await queue.count()) > 250);
+    await waitForPart(gateway, 'rabbit', ({ state }) => state === 'up');
+  }
+  expect((await queue.channel.checkQueue(queue.name)).consumerCount).toBe(0);
+  uplink.restore();
+  await gateway.reload(pipeline([{ ...source, stores: {} }, toMqtt(uplink.port)], { policy: { max_in_flight: 50 } }));
+  await waitFor(() => distinct(central.payloads).length === 300);
 });
 
 test('the example forwards readings and takes commands', async () => {

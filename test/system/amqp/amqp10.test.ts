@@ -74,8 +74,8 @@ describe('messages', () => {
 });
 
 describe('receiver', () => {
-  testPrefetch(rabbit, (name, link_credit) =>
-    running({ receiver: receiver(name, { link_credit }), holding: link_credit > 0 }),
+  testPrefetch(rabbit, (name, link_credit, more) =>
+    running({ receiver: receiver(name, { link_credit, ...more }), holding: link_credit > 0 }),
   );
 
   test('waits for a missing queue, while a sender on the same connection works', async () => {

@@ -56,6 +56,7 @@ describe('sender', () => {
     expect(Object.fromEntries(attributes)).toEqual({
       Subject: 'sensors/room-1',
       'x-bridge.message-id': 'm-1',
+      'x-bridge.ts': expect.stringMatching(/^\d{13}$/),
       unit: '°C',
     });
   });

@@ -246,3 +246,19 @@ test('the history query pages through a range of time, for a key holder only', a
   link.cut();
   expect((await ask('subject=a')).status).toBe(503);
 });
+
+test('a lower max_count cures a server that is out of memory', async () => {
+  const { address, redis } = await server();
+  const { gateway, device } = await gatewayTo({ address });
+  await publishAll(
+    device,
+    numbers(400).map((n) => n.padEnd(10_000)),
+  );
+  await waitUntilDrained(gateway);
+  await redis.config('SET', 'maxmemory', Number(/used_memory:(\d+)/.exec(await redis.info('memory'))[1]) - 1_000_000);
+  await publishAll(device, ['last']);
+  await waitForPart(gateway, 'out', ({ cause }) => /OOM/.test(cause));
+  await gateway.reload(pipeline([fromBroker(), toRedis({ address, max_count: 10 })]));
+  await waitUntilDrained(gateway);
+  expect((await waitForMembers(redis, 10)).at(-1).payload).toBe('last');
+});
