@@ -131,8 +131,11 @@ export class Pipeline implements PipelineControl {
     return this.#routing?.routes ?? [];
   }
 
-  explain(message: Message): RouteExplanation[] {
-    return this.#routing ? explain(this.#routing, message) : [];
+  explain(message: Message, from?: string): RouteExplanation[] {
+    const [receivers, senders] = [this.#parts.receivers, this.#parts.senders].map((parts) =>
+      [...parts.values()].map(({ config }) => config),
+    );
+    return this.#routing ? explain(this.#routing, message, { receivers, senders, from }) : [];
   }
 
   inject(routeId: string, message: Message): Pending {

@@ -25,7 +25,8 @@ export interface PartStatus {
 export interface PipelineControl {
   parts(): PartStatus[];
   routes(): readonly RouteConfig[];
-  explain(message: Message): RouteExplanation[];
+  /** `from` is the receiver that it comes to, if not by MQTT. Throws OperatorError if it could not arrive. */
+  explain(message: Message, from?: string): RouteExplanation[];
   /** Hands a message to a route as its receiver would. Throws OperatorError if there is no such route. */
   inject(routeId: string, message: Message): Pending;
   /** Sends dead letters again, and deletes each only once it has been delivered. */

@@ -1,4 +1,4 @@
-import { describeError } from '../../core/errors.ts';
+import { describeError, OperatorError } from '../../core/errors.ts';
 import { Message } from '../../core/message.ts';
 import { ADMIN, download } from '../../http/api-paths.ts';
 import { type Endpoint, HttpError } from '../../http/endpoint.ts';
@@ -71,10 +71,17 @@ export function adminEndpoints(services: AdminServices): Endpoint[] {
       method: 'POST',
       path: `${ADMIN}/explain`,
       access: 'admin',
-      summary: 'Which rules and senders would take this as an MQTT message. Sends nothing.',
+      summary: 'Where this message would go, and what each step makes of it. Sends nothing.',
       schemas: schemas('explain'),
       maxBodyBytes: MAX_MESSAGE_BYTES,
-      handle: ({ body }) => ({ json: { routes: pipeline.explain(new Message({ ...body, qos: 1 })) } }),
+      handle({ body: { encoding, from, ...init } }) {
+        const payload = encoding ? Buffer.from(String(init.payload), encoding) : init.payload;
+        try {
+          return { json: { routes: pipeline.explain(new Message({ ...init, payload, qos: 1 }), from) } };
+        } catch (error) {
+          throw error instanceof OperatorError ? new HttpError(400, error.message) : error;
+        }
+      },
     }),
     {
       method: 'POST',

@@ -80,13 +80,29 @@ const redriveProgress: z.ZodType<shapes.RedriveProgress> = object({
 const explanation: z.ZodType<RouteExplanation> = object({
   route_id: text,
   receiver_id: text,
+  flow: object({ number: count, from: text }).optional(),
+  after: object({ route_id: text, subject: text }).optional().describe('The route that handed the message on.'),
   received: flag,
   reason: text,
+  steps: z
+    .array(
+      object({
+        step: count,
+        type: text,
+        summary: text,
+        count: count.describe('How many messages came out. `messages` has the first few.'),
+        messages: z.array(object({ subject: text, payload: text, encoding: z.literal('base64').optional() })),
+        remark: text.optional(),
+        problem: text.optional(),
+      }),
+    )
+    .optional(),
   rules: z.array(object({ rule: count, binding_id: text, chosen: flag, reason: text })),
   deliveries: z.array(
     object({
       binding_id: text,
       sender_id: text,
+      label: text.optional(),
       transport: text,
       address: text,
       through_outbox: flag,
@@ -107,7 +123,13 @@ export const system = { reply: shapes.systemFacts };
 export const backup = { reply: 'application/octet-stream' };
 export const dismiss = { reply: shapes.health };
 export const inject = { body: message, reply: object({ id: text }) };
-export const explain = { body: message, reply: object({ routes: z.array(explanation) }) };
+export const explain = {
+  body: message.extend({
+    encoding: z.literal('base64').optional().describe('Set if the payload is given as base64.'),
+    from: text.optional().describe('The receiver that it comes to. Default: it comes by MQTT.'),
+  }),
+  reply: object({ routes: z.array(explanation) }),
+};
 
 export const getConfig = { reply: shapes.configReply };
 export const putConfig = { body: YAML, reply: shapes.configState };
