@@ -80,7 +80,12 @@ test('properties and large bodies cross between pika and Proton', async () => {
     'pika to pika': [true, 7, expect.stringMatching(/^{'n': 4611686018427387905L?, 'ok': True}$/)],
     'pika to proton': [true, 'text/plain', 'c1', 'm1'],
     'proton to proton': [{ t: 21.5 }, true, "{'n': int32(5), 's': symbol('x')}"],
-    'proton to pika': ['{"t":21.5}', '00000000-0000-0000-0000-000000000005', 'back', { n: '5', s: 'x' }],
+    'proton to pika': [
+      '{"t":21.5}',
+      '00000000-0000-0000-0000-000000000005',
+      'back',
+      { n: '5', s: 'x', 'x-bridge.ts': expect.stringMatching(/^\d{13}$/) },
+    ],
     'pika, one at a time': [0, 1, 2, 3, 4, 5, 6, 7],
     'proton, large and released': [true, 0, 1],
   });
