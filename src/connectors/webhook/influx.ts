@@ -88,6 +88,7 @@ export function compileLine({ measurement, tags, precision }: LineOptions): Fill
       const tag = fill(message, levels);
       if (tag) line += start + asName(tag);
     }
-    return `${line} ${fields.slice(1)} ${timeOf(message)}`;
+    // Joined, it is one string while it waits for its batch, and not a tree of dozens.
+    return [line, fields.slice(1), timeOf(message)].join(' ');
   };
 }

@@ -17,9 +17,11 @@ export type Observer = (node: Node, result: unknown) => void;
 
 let observer: Observer | undefined;
 
-/** Its own hooks are looked up through every scope twice for each node, which is most of a small expression's time. */
 const EDITS: readonly [RegExp, string][] = [
   [/\basync (?=function|\()|\bawait /g, ''],
+  // V8 puts a function that is assigned straight to a property into the old generation, with all that it refers to.
+  [/(\.\w+ = )(?=function ?\()/g, '$1onResult && '],
+  // Its own hooks are looked up through every scope, twice for each node.
   [/environment\.lookup\(Symbol\.for\('jsonata\.__evaluate_entry'\)\)/, 'undefined'],
   [/environment\.lookup\(Symbol\.for\('jsonata\.__evaluate_exit'\)\)/, 'onResult'],
   [/enclosingEnvironment\.lookup\(Symbol\.for\('jsonata\.__createFrame_push'\)\)/, 'undefined'],
