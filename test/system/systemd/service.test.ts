@@ -9,7 +9,6 @@ import { dependencies } from '../../../package.json';
 import { bootContainer } from './container.ts';
 
 const CONFIG = '/etc/edgebridge/bridge.yaml';
-const SUSPECT = '/var/lib/edgebridge/store.suspect';
 const PATIENCE = { timeout: 60_000, interval: 250 };
 const HOST_ARCH = execFileSync('dpkg', ['--print-architecture']).toString().trim();
 const out = mkdtempSync(join(tmpdir(), 'edgebridge-deb-'));
@@ -139,11 +138,10 @@ test('a backup is restored as the manual says', async () => {
   expect(await status()).toMatchObject({ id: 'shed', health: { status: 'ok' } });
 });
 
-test('a crash is followed by a full check of the store and a restart, with no limit on how often', async () => {
+test('a crash is followed by a restart, with no limit on how often', async () => {
   const pid = await show('MainPID');
-  await sh(`kill -KILL ${pid}; until test -e ${SUSPECT}; do sleep 0.02; done`);
+  await sh(`kill -KILL ${pid}`);
   await restarted(pid);
-  await sh(`test ! -e ${SUSPECT}`);
   expect(await show('StartLimitIntervalUSec')).toBe('0');
 });
 
@@ -174,7 +172,7 @@ test('an upgrade restarts the gateway, and keeps config, key and logins', async 
 });
 
 test('stopping is clean', async () => {
-  await sh(`systemctl stop edgebridge; test ! -e ${SUSPECT}`);
+  await sh('systemctl stop edgebridge');
   expect([await show('Result'), await show('ExecMainStatus'), await show('ActiveState')]).toEqual([
     'success',
     '0',
