@@ -1,7 +1,8 @@
 #!/bin/bash
-# assemble.sh DEB SETUP_PROGRAM OUTPUT_PREFIX: the part of the build that needs root and arm64.
+# assemble.sh DEB SETUP_PROGRAM KEYS VERSION OUTPUT_PREFIX: the part of the build that needs root and arm64.
 set -euo pipefail
-deb=$1 setup_program=$2 output=$3
+deb=$1 setup_program=$2 keys=$3 version=$4 output=$5
+built=$(date -u +%FT%TZ)
 # shellcheck source=scripts/package/cache.sh
 . scripts/package/cache.sh
 umask 022
@@ -10,7 +11,11 @@ step() { echo "image: $1 (at ${SECONDS} s)" >&2; }
 
 step 'base system'
 base=$(cached base "$(fingerprint image/base)" image/base/build.sh)
-trimmed=$(cached trimmed "$(fingerprint image/trim "$base/var/lib/dpkg/status")" image/trim/build.sh "$base")
+kernel=$(ls "$base/usr/lib/modules")
+toolchain=$(cached toolchain "$kernel-$(fingerprint image/tryboot/toolchain.sh)" image/tryboot/toolchain.sh "$kernel")
+module=$(cached tryboot "$kernel-$(fingerprint image/tryboot)" image/tryboot/build.sh "$toolchain" "$kernel")/tryboot.ko
+trimmed=$(cached trimmed "$(fingerprint image/trim "$base/var/lib/dpkg/status" "$module")" \
+  image/trim/build.sh "$base" "$module")
 
 work=$(mktemp -d "$cache/work.XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT
@@ -20,6 +25,8 @@ step 'installing edgebridge'
 cp -a "$trimmed/root" "$root"
 tar -C image/rootfs --owner=0 --group=0 --mode=u=rwX,go=rX -c . | tar -C "$root" -x
 install -m644 "$setup_program" "$root/usr/lib/edgebridge-image/setup.mjs"
+printf '{ "version": "%s", "built": "%s" }\n' "$version" "$built" >"$root/usr/lib/edgebridge-image/release.json"
+cat "$keys"/*.crt >"$root/etc/rauc/keyring.pem"
 cp "$deb" "$root/tmp/edgebridge.deb"
 cp image/configure.sh "$root/tmp"
 image/in-root.sh "$root" /tmp/configure.sh
@@ -27,16 +34,31 @@ rm -rf "$root"/tmp/*
 
 step 'file systems'
 mkfs.erofs --quiet -zlz4 "$work/root.erofs" "$root"
+boot=$work/boot
+cp -r "$trimmed/firmware" "$boot"
+cp -r "$trimmed/kernel" "$boot/system-a"
+image/boards/build.sh "$trimmed/trees" "$boot/system-a"
+cp image/boot/{cmdline,trial-config}.txt "$boot/system-a"
+paste -d' ' image/boot/{cmdline,trial-cmdline}.txt >"$boot/system-a/trial-cmdline.txt"
+# For a bootloader that looks for overlays here whatever the system's folder is.
+cp -r "$boot/system-a/overlays" "$boot"
+cp image/boot/config.txt "$boot"
+# A board that is told to read this file hangs if it is missing.
+cp image/boot/config.txt "$boot/tryboot.txt"
+for file in edgebridge-{setup,report}.txt; do
+  # With this mark and these line ends, every Notepad shows the file properly and saves it as UTF-8.
+  sed '1s/^/\xef\xbb\xbf/; s/$/\r/' "image/boot/$file" >"$boot/$file"
+done
 mkfs.vfat -C -F32 -n EDGEBRIDGE "$work/boot.vfat" $((256 * 1024)) >/dev/null
-mcopy -i "$work/boot.vfat" "$trimmed"/boot/* image/boot/{config,cmdline}.txt ::
-# With this mark and these line ends, every Notepad shows the file properly and saves it as UTF-8.
-sed '1s/^/\xef\xbb\xbf/; s/$/\r/' image/boot/edgebridge-setup.txt >"$work/edgebridge-setup.txt"
-mcopy -i "$work/boot.vfat" "$work/edgebridge-setup.txt" ::
+mcopy -s -i "$work/boot.vfat" "$boot"/* ::
 # Block and journal sizes suit the card that it will grow to fill.
 mke2fs -q -t ext4 -L data -b 4096 -i 65536 -J size=16 -m 1 -e remount-ro "$work/data.ext4" 64M >/dev/null
 mkdir "$work/empty"
 genimage --loglevel 0 --config image/genimage.cfg --inputpath "$work" --outputpath "$work" \
   --rootpath "$work/empty" --tmppath "$work/tmp" >/dev/null
+
+step 'update bundle'
+image/bundle/build.sh "$work/root.erofs" "$boot/system-a" "$version" "$built" "$keys" "$output.raucb"
 
 step 'compressing'
 sha256sum <"$work/card.img" >"$work/card.sha256" &
@@ -61,4 +83,4 @@ cp src/web/console/icon.svg "$(dirname "$output")/edgebridge.svg"
     xargs -0 "$NODE" -e 'for (const p of process.argv.slice(1).map(require)) console.log("npm", p.name, p.version)' |
     sort -u
 } >"$output.packages.txt"
-step "wrote $output.img.xz, $(du -m "$output.img.xz" | cut -f1) MiB"
+for file in "$output".{img.xz,raucb}; do step "wrote $file, $(du -m "$file" | cut -f1) MiB"; done

@@ -1,7 +1,8 @@
 import { isLoopback, parseAddress } from '../../src/core/address.ts';
 import type { Status } from '../../src/features/admin/shapes.ts';
-import { LOGIN_CODE, OUTCOME, type Outcome } from './apply.ts';
 import { BOOT, type Box } from './box.ts';
+import { networkAddresses } from './network.ts';
+import { DATA_PARTITION, LOGIN_CODE, OUTCOME, type Outcome } from './outcome.ts';
 import {
   asLoginScreen,
   asTextFile,
@@ -10,9 +11,10 @@ import {
   renderMdnsRecords,
   renderReport,
   type Service,
-  type WifiState,
 } from './report.ts';
-import type { Mistake } from './setup-file.ts';
+import { type Mistake, SETUP_FILE } from './setup-file.ts';
+import { SYSTEM_STATE } from './update/record.ts';
+import { wifiFault } from './wifi-fault.ts';
 
 const MDNS_RECORDS = '/etc/avahi/services/edgebridge.service';
 
@@ -38,25 +40,31 @@ export function announce(box: Box): boolean {
   return facts.isRunning;
 }
 
+function readOutcome(box: Box): Outcome {
+  if (box.exists(OUTCOME)) return JSON.parse(box.readText(OUTCOME));
+  const mistakes = [{ file: 'The box', message: `did not finish applying ${SETUP_FILE}` }];
+  return { hostname: box.run('hostname', []).output, dataPartition: box.readText(DATA_PARTITION), mistakes };
+}
+
 function gatherFacts(box: Box): Facts {
-  const outcome: Outcome = JSON.parse(box.readText(OUTCOME));
-  const addresses = [...box.run('ip', ['-4', '-oneline', 'address']).output.matchAll(/^\d+: (\S+)\s+inet ([\d.]+)/gm)]
-    .map(([, device = '', address = '']) => ({ device, address }))
-    .filter(({ address }) => !isLoopback(address));
-  const reply = box.run('edgebridge', ['status', '--json']);
-  const status: Status | undefined = reply.output.startsWith('{') ? JSON.parse(reply.output) : undefined;
+  const outcome = readOutcome(box);
+  const addresses = networkAddresses(box);
+  const status = box.gatewayStatus();
+  const hasWifi = addresses.some(({ device, isRouted }) => device === 'wlan0' && isRouted);
 
   return {
     ...outcome,
     localName: mdnsName(box) ?? `${outcome.hostname}.local`,
     addresses,
-    wifi: outcome.wifiName ? wifiState(box, addresses) : undefined,
+    hasEthernet: box.exists('/sys/class/net/eth0'),
+    wifiFault: outcome.wifi && !hasWifi ? wifiFault(box, outcome.wifi) : undefined,
     isRunning: status !== undefined,
-    web: service(status?.https ? 'https' : 'http', status?.listeners.http),
+    web: service(status?.https ? 'https' : 'http', status?.listeners.admin ?? status?.listeners.http),
     mqtt: service('mqtt', status?.listeners.mqtt),
     // The gateway's user owns this file, so nothing but a code is taken from it.
     loginCode: /^\w{4}(-\w{4}){2}$/.exec(box.readText(LOGIN_CODE))?.[0],
-    mistakes: [...outcome.mistakes, ...(status ? configMistakes(status) : startMistakes(box))],
+    system: box.exists(SYSTEM_STATE) ? JSON.parse(box.readText(SYSTEM_STATE)) : undefined,
+    mistakes: [...outcome.mistakes, ...failedUnits(box), ...(status ? configMistakes(status) : startMistakes(box))],
   };
 }
 
@@ -70,13 +78,10 @@ function service(scheme: string, listener: string | undefined): Service | undefi
   return address && !isLoopback(address.host) ? { scheme, port: address.port } : undefined;
 }
 
-function wifiState(box: Box, addresses: Facts['addresses']): WifiState {
-  if (!box.exists('/sys/class/net/wlan0')) return 'no_radio';
-  if (addresses.some(({ device, address }) => device === 'wlan0' && !address.startsWith('169.254.'))) return 'joined';
-  const log = box.run('journalctl', ['--boot', '--unit=edgebridge-wifi', '--output=cat', '--lines=200']).output;
-  const lastEvent = log.match(/CTRL-EVENT-CONNECTED|reason=WRONG_KEY|reason=AUTH_FAILED/g)?.at(-1);
-  if (!lastEvent) return 'not_found';
-  return lastEvent === 'CTRL-EVENT-CONNECTED' ? 'no_address' : 'wrong_password';
+function failedUnits(box: Box): Mistake[] {
+  const { output } = box.run('systemctl', ['list-units', '--failed', '--plain', '--no-legend']);
+  const units = output.match(/^\S+/gm);
+  return units ? [{ file: 'The system', message: `could not start ${units.join(', ')}` }] : [];
 }
 
 /** The gateway logs in JSON, and says in plain text why it gives up. */

@@ -1,30 +1,23 @@
 import { createHash, randomBytes, randomInt } from 'node:crypto';
 import { ADMIN_KEY_FILE, isUsableKey } from '../../src/app/keys.ts';
 import { describeError } from '../../src/core/errors.ts';
-import { BOOT, type Box, RUN, STATE } from './box.ts';
+import { BOOT, type Box, STATE } from './box.ts';
 import { takeDroppedConfig } from './dropped-config.ts';
 import { readImagerFiles } from './imager.ts';
+import { DATA_PARTITION, LOGIN_CODE, OUTCOME, type Outcome } from './outcome.ts';
 import { type Decision, decide, type Settings } from './settings.ts';
 import { fillBlanks, type Mistake, parseSetupFile, replaceValues, SETUP_FILE } from './setup-file.ts';
 import { systemFiles } from './system-files.ts';
+import { setTimeZone } from './time-zone.ts';
+import { reviewLastBoot } from './update/last-boot.ts';
+import { isRawWifiKey } from './values.ts';
+import type { WifiWish } from './wifi-fault.ts';
 
 const SETTINGS = '/data/settings.json';
 const HOST_KEY = '/data/ssh_host_ed25519_key';
 const ADMIN_KEY = `${STATE}/${ADMIN_KEY_FILE}`;
-export const LOGIN_CODE = `${STATE}/login-code`;
-export const OUTCOME = `${RUN}/outcome.json`;
 /** No letters or digits that look alike on a screen. */
 const CODE_ALPHABET = '23456789ABCDEFGHJKMNPQRSTVWXYZ';
-
-/** What this boot's set-up leaves for the report. It holds no secret. */
-export interface Outcome {
-  hostname: string;
-  wifiName?: string;
-  /** The host key's fingerprint, when SSH is on. */
-  ssh?: string;
-  dataPartition: string;
-  mistakes: Mistake[];
-}
 
 /** Runs at every boot, before the network. A step that fails is reported, and the others still run. */
 export function applySetup(box: Box): void {
@@ -46,9 +39,10 @@ export function applySetup(box: Box): void {
   const file = imager?.values.length ? fillBlanks(typed, imager.values) : typed;
   const { settings, admin, mistakes, replacements } = decide(file, saved);
   const hostname = settings.hostname ?? defaultHostname(box.readText('/etc/machine-id'));
-  const dataPartition = box.readText(`${RUN}/data-partition`);
+  const dataPartition = box.readText(DATA_PARTITION);
 
   attempt('set its name', () => box.mustRun('hostname', [hostname]));
+  attempt('set its time zone', () => setTimeZone(box, settings.time_zone ?? 'UTC'));
   for (const { path, text, mode } of systemFiles(settings)) box.save(path, text, mode);
   const ssh = settings.ssh_key && attempt('make its SSH key', () => hostKeyFingerprint(box));
 
@@ -62,16 +56,23 @@ export function applySetup(box: Box): void {
     for (const name of imager?.files ?? []) box.overwriteOnBoot(name, undefined);
   });
   const aboutConfig = attempt('take bridge.yaml', () => takeDroppedConfig(box, isLasting)) ?? [];
+  attempt('record how its last start ended', () => reviewLastBoot(box));
   const strays = attempt('list the boot partition', () => strayFiles(box)) ?? [];
 
   const outcome: Outcome = {
     hostname,
-    wifiName: settings.wifi_name,
+    wifi: wifiWish(settings),
     ssh,
     dataPartition,
     mistakes: [...strays, ...(imager?.mistakes ?? []), ...mistakes, ...aboutConfig, ...failures],
   };
   box.save(OUTCOME, JSON.stringify(outcome), 0o600);
+}
+
+function wifiWish({ wifi_name: name, wifi_password: password }: Settings): WifiWish | undefined {
+  if (!name) return undefined;
+  if (!password) return { name, secret: 'none' };
+  return { name, secret: isRawWifiKey(password) ? 'hash' : 'password' };
 }
 
 function readSavedSettings(box: Box): Settings {

@@ -1,27 +1,56 @@
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
+import type { Status } from '../../src/features/admin/shapes.ts';
 
 export const BOOT = '/boot/firmware';
 export const RUN = '/run/edgebridge-image';
 export const STATE = '/var/lib/edgebridge';
 export const CONFIG = '/etc/edgebridge/bridge.yaml';
 
-export type Run = (command: string, args: string[]) => { ok: boolean; output: string; errors: string };
+export interface Result {
+  ok: boolean;
+  output: string;
+  errors: string;
+}
 
-export const runProgram: Run = (command, args) => {
-  const { status, stdout, stderr, error } = spawnSync(command, args, { encoding: 'utf8' });
+export interface Programs {
+  run(command: string, args: string[]): Result;
+  /** Like `run`, and reports each line of output as it is printed. */
+  follow(command: string, args: string[], onLine: (line: string) => void): Promise<Result>;
+}
+
+export const runProgram: Programs['run'] = (command, args) => {
+  const { status, stdout, stderr, error } = spawnSync(command, args, { encoding: 'utf8', maxBuffer: 64 << 20 });
   return { ok: status === 0, output: stdout?.trim() ?? '', errors: error?.message ?? stderr.trim() };
+};
+
+export const followProgram: Programs['follow'] = async (command, args, onLine) => {
+  const child = spawn(command, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+  const lines: string[] = [];
+  const readLines = async (): Promise<void> => {
+    for await (const line of createInterface(child.stdout)) {
+      lines.push(line);
+      onLine(line);
+    }
+  };
+  const [[status], errors] = await Promise.all([once(child, 'close'), text(child.stderr), readLines()]);
+  return { ok: status === 0, output: lines.join('\n'), errors: errors.trim() };
 };
 
 /** The appliance's files and programs. Paths are the appliance's own; tests give another root. */
 export class Box {
-  readonly run: Run;
+  readonly run: Programs['run'];
+  readonly follow: Programs['follow'];
   readonly #root: string;
 
-  constructor(root: string, run: Run) {
+  constructor(root: string, { run, follow }: Programs) {
     this.#root = root;
     this.run = run;
+    this.follow = follow;
   }
 
   path(path: string): string {
@@ -52,6 +81,18 @@ export class Box {
   mustRun(command: string, args: string[]): void {
     const { ok, errors } = this.run(command, args);
     if (!ok) throw new Error(`${command} failed: ${errors}`);
+  }
+
+  /** Lines of this boot's journal, picked by journalctl's options. */
+  journal(...options: string[]): string[] {
+    const { output } = this.run('journalctl', ['--boot', '--quiet', '--no-hostname', '--output=short-iso', ...options]);
+    return output.split('\n').filter(Boolean);
+  }
+
+  /** Undefined if the gateway does not answer. */
+  gatewayStatus(): Status | undefined {
+    const { output } = this.run('timeout', ['60', 'edgebridge', 'status', '--json']);
+    return output.startsWith('{') ? JSON.parse(output) : undefined;
   }
 
   /** Replaces a file whole, even across a power cut, and gives it to its folder's owner. False if it was so already. */

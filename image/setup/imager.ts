@@ -23,7 +23,11 @@ type Found = [Name, unknown][];
 function fromUserData(data: unknown): Found {
   const users = [member(data, 'user'), member(data, 'users')].flat();
   const keys = [data, ...users].flatMap((owner) => member(owner, 'ssh_authorized_keys'));
-  return [['hostname', member(data, 'hostname')], ...keys.map((key): Found[number] => ['ssh_key', key])];
+  return [
+    ['hostname', member(data, 'hostname')],
+    ['time_zone', member(data, 'timezone')],
+    ...keys.map((key): Found[number] => ['ssh_key', key]),
+  ];
 }
 
 function fromNetworkConfig(data: unknown, text: string): Found {

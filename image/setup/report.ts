@@ -1,9 +1,10 @@
-import type { Outcome } from './apply.ts';
+import { describeRelease, describeUpdate } from '../../src/features/updates/progress.ts';
+import type { SystemState } from '../../src/features/updates/shapes.ts';
+import type { NetworkAddress } from './network.ts';
+import type { Outcome } from './outcome.ts';
 import { type Mistake, SETUP_FILE } from './setup-file.ts';
 
 export const REPORT_FILE = 'edgebridge-report.txt';
-
-export type WifiState = 'joined' | 'no_radio' | 'wrong_password' | 'no_address' | 'not_found';
 
 export interface Service {
   scheme: string;
@@ -14,8 +15,10 @@ export interface Service {
 export interface Facts extends Outcome {
   /** As mDNS gives it out, which is with a number added if another device has the name. */
   localName: string;
-  addresses: { device: string; address: string }[];
-  wifi?: WifiState;
+  addresses: NetworkAddress[];
+  hasEthernet: boolean;
+  wifiFault?: string;
+  system?: SystemState;
   isRunning: boolean;
   /** Absent unless other machines can reach it. */
   web?: Service;
@@ -23,39 +26,32 @@ export interface Facts extends Outcome {
   loginCode?: string;
 }
 
-const WIFI: Record<WifiState, string> = {
-  joined: 'joined',
-  no_radio: 'NOT JOINED: this board has no Wi-Fi radio that works',
-  wrong_password: 'NOT JOINED: the password was refused',
-  no_address: 'NOT JOINED: the password was accepted, but the router gave no address',
-  not_found:
-    'NOT JOINED: no such network answered. Check its spelling and wifi_country. A Pi 3 B or Zero 2 W needs 2.4 GHz',
-};
-
 const DATA_PARTITION: Record<string, string> = {
   'read-only': 'can no longer be written, so nothing new is stored. Replace the card',
   unusable: 'cannot be read. The box runs from memory with new keys, and stores nothing. Replace the card',
 };
 
 export function renderReport(facts: Facts): string {
-  const { localName, addresses, web, mqtt, ssh, wifi, loginCode } = facts;
+  const { localName, addresses, web, mqtt, ssh, wifi, wifiFault, loginCode, system } = facts;
   const hosts = [localName, ...addresses.map(({ address }) => address)];
   const urls = ({ scheme, port }: Service): string[] => hosts.map((host) => `${scheme}://${host}:${port}`);
   const absent = facts.isRunning ? 'not open to the network: see bridge.yaml' : 'THE GATEWAY IS NOT RUNNING';
+  const noAddress = `NONE: ${facts.hasEthernet ? 'is the cable plugged in?' : 'this board has no Ethernet, so it needs Wi-Fi'}`;
   const dataFault = DATA_PARTITION[facts.dataPartition];
   const mistakes = [...(dataFault ? [{ file: 'The data partition', message: dataFault }] : []), ...facts.mistakes];
 
   return [
     `edgebridge: ${facts.hostname}`,
     '',
-    ...row('Console', web ? urls(web) : [absent]),
+    ...row('Console', web ? consoleUrls(web, hosts) : [absent]),
     ...(loginCode
       ? row('Login code', [`${loginCode}   (works once)`])
       : row('Login', [`with your admin key. Lost it? Set reset_admin_key = yes in ${SETUP_FILE}`])),
     ...row('MQTT', mqtt ? urls(mqtt) : [absent]),
-    ...row('Addresses', addresses.length > 0 ? addresses.map(describeAddress) : ['NONE: is the cable plugged in?']),
-    ...row('Wi-Fi', [wifi ? `"${facts.wifiName}" ${WIFI[wifi]}` : 'off']),
+    ...row('Addresses', addresses.length > 0 ? addresses.map(describeAddress) : [noAddress]),
+    ...row('Wi-Fi', wifi ? `"${wifi.name}" ${wifiFault ? `NOT JOINED: ${wifiFault}` : 'joined'}`.split('\n') : ['off']),
     ...row('SSH', ssh ? [`ssh admin@${localName}`, `host key ${ssh}`] : ['off']),
+    ...row('System', system ? describeSystem(system) : []),
     '',
     ...(mistakes.length > 0 ? ['MISTAKES', ...mistakes.map(describeMistake)] : ['No mistakes found.']),
     '',
@@ -66,8 +62,22 @@ function row(label: string, values: string[]): string[] {
   return values.map((value, index) => (index === 0 ? label : '').padEnd(12) + value);
 }
 
-function describeAddress({ device, address }: Facts['addresses'][number]): string {
-  return `${address} on ${device}${address.startsWith('169.254.') ? ' (no router answered)' : ''}`;
+/** The gateway sends a browser on from port 80. */
+function consoleUrls({ scheme, port }: Service, hosts: string[]): string[] {
+  return hosts.map((host, index) =>
+    index === 0 && scheme === 'http' ? `http://${host}` : `${scheme}://${host}:${port}`,
+  );
+}
+
+function describeAddress({ device, address, isRouted }: NetworkAddress): string {
+  return `${address} on ${device}${isRouted ? '' : ' (no router answered)'}`;
+}
+
+function describeSystem({ running: { name, release }, update }: SystemState): string[] {
+  return [
+    `${release && describeRelease(release)} in slot ${name}`,
+    ...(update?.stage === 'rolled_back' ? describeUpdate(update).split('\n') : []),
+  ];
 }
 
 function describeMistake({ file, line, message }: Mistake): string {

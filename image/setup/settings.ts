@@ -12,6 +12,7 @@ const GROUPS: Name[][] = [
   ['ssh_key'],
   ['ethernet_address', 'wifi_address', 'router', 'dns'],
   ['time_server'],
+  ['time_zone'],
 ];
 
 export interface Decision {

@@ -19,13 +19,14 @@ const READERS = {
   router: values.router,
   dns: values.dnsServers,
   time_server: values.timeServer,
+  time_zone: values.timeZone,
 };
 
 export type Name = keyof typeof READERS;
 
 const NAMES = Object.keys(READERS) as Name[];
 export const SECRETS: Name[] = ['wifi_password', 'admin_key'];
-/** In these, a # is part of the value. */
+/** In these, a # may be part of the value. */
 const FREE_TEXT: Name[] = ['wifi_name', ...SECRETS];
 const ALIASES = new Map<string, Name>([
   ['host_name', 'hostname'],
@@ -33,7 +34,10 @@ const ALIASES = new Map<string, Name>([
   ['wifi_ssid', 'wifi_name'],
   ['country', 'wifi_country'],
   ['gateway', 'router'],
+  ['timezone', 'time_zone'],
 ]);
+/** TextEdit curls quotes as they are typed. */
+const QUOTED = /^(?:["“„](.*?)["”“]|['‘](.*?)['’])(?:\s+#.*)?$/s;
 const LINE = /[^\r\n\u2028\u2029]*(?:\r\n|[\r\n\u2028\u2029]|$)/g;
 
 export interface Mistake {
@@ -101,10 +105,21 @@ function unknownLine(word: string, line: number): Mistake {
     : { file: SETUP_FILE, line, message: 'is not a setting. A line is "name = value", or starts with #' };
 }
 
+/** The value without its quotes, or the comment after it. */
+function bareValue(name: Name, typed: string): string {
+  const quoted = QUOTED.exec(typed.trim());
+  if (quoted) return quoted[1] ?? quoted[2] ?? '';
+  if (!FREE_TEXT.includes(name)) return typed.replace(/(^|\s)#.*/s, '').trim();
+  const text = typed.replace(/\s#+(\s.*)?$/s, '').trim();
+  // "Flat #4" is a name, but "home #upstairs" may be either.
+  if (/\s#+[^\d#]/.test(text)) {
+    throw new values.BadValue('has a # that may start a comment. Put the value in quotes, or a space after the #');
+  }
+  return text;
+}
+
 function readValue(name: Name, typed: string): string {
-  const uncommented = FREE_TEXT.includes(name) ? typed : typed.replace(/\s#.*/s, '');
-  // TextEdit curls quotes as they are typed.
-  const text = uncommented.trim().replace(/^["“„](.*)["”“]$|^['‘](.*)['’]$/s, '$1$2');
+  const text = bareValue(name, typed);
   if (text.includes('\uFFFD')) throw new values.BadValue('has a letter that could not be read. Save the file as UTF-8');
   if (text === '' || (text === SAVED && SECRETS.includes(name))) return text;
   return READERS[name](text);

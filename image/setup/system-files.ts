@@ -1,7 +1,7 @@
 import { pbkdf2Sync } from 'node:crypto';
 import { RUN } from './box.ts';
 import type { Settings } from './settings.ts';
-import { isInNetwork, isRawWifiKey, straighten } from './values.ts';
+import { isInNetwork, isRawWifiKey, wifiSpellings } from './values.ts';
 
 export interface SystemFile {
   path: string;
@@ -43,13 +43,13 @@ function networkLines(address: string | undefined, metric: number, { router, dns
 // Names and passwords are written in hex, so no character in them means anything to wpa_supplicant.
 function wifiLines({ wifi_name, wifi_password, wifi_country }: Settings): string[] {
   if (!wifi_name) return [];
-  // A curled quote may be the editor's doing, or really be in the name, as in an iPhone's hotspot.
-  const spellings = [...new Set([wifi_name, straighten(wifi_name)])];
   return [
     ...(wifi_country ? [`country=${wifi_country}`] : []),
+    // The report asks it what is in range.
+    'ctrl_interface=/run/wpa_supplicant',
     // Both ways of deriving a WPA3 key.
     'sae_pwe=2',
-    ...spellings.flatMap((name) =>
+    ...wifiSpellings(wifi_name).flatMap((name) =>
       waysToJoin(name, wifi_password).flatMap((way) => ['network={', `ssid=${hex(name)}`, 'scan_ssid=1', ...way, '}']),
     ),
   ];

@@ -12,13 +12,6 @@ function demand(condition: unknown, complaint: string): asserts condition {
   if (!condition) throw new BadValue(complaint);
 }
 
-function demandPlainCharacters(text: string): void {
-  demand(
-    /^[ -~]*$/.test(text),
-    'has a character that is not plain ASCII. If your editor changed a dash, turn off smart dashes',
-  );
-}
-
 /** Undoes what TextEdit does to quotes, and what copying from a web page does to spaces. */
 export function straighten(text: string): string {
   return text.replace(/[‘’]/g, "'").replace(/[“”„]/g, '"').replaceAll('\u00a0', ' ');
@@ -42,11 +35,38 @@ export function isRawWifiKey(password: string): boolean {
   return /^[0-9a-f]{64}$/i.test(password);
 }
 
+/** A curled quote may be the editor's doing, or really be in the name, as in an iPhone's hotspot. */
+export function wifiSpellings(name: string): string[] {
+  return [...new Set([name, straighten(name), name.normalize()])];
+}
+
+/** Routers and phones take letters such as ü as UTF-8, in their composed form. */
 export function wifiPassword(typed: string): string {
-  const text = straighten(typed);
-  demandPlainCharacters(text);
-  demand((text.length >= 8 && text.length <= 63) || isRawWifiKey(text), 'must have 8 to 63 characters');
+  const text = straighten(typed).normalize();
+  demand(!/[–—…]/.test(text), 'has a long dash or an ellipsis. If your editor made it, turn off smart dashes');
+  demand(!/[\p{Cc}\p{Cf}]/u.test(text), 'has a character that cannot be seen. Type it again, rather than pasting it');
+  const bytes = Buffer.byteLength(text);
+  demand((bytes >= 8 && bytes <= 63) || isRawWifiKey(text), 'must have 8 to 63 characters, where ü counts as two');
   return text;
+}
+
+/** Not an abbreviation, which may mean several zones, or one with no summer time. */
+export function timeZone(text: string): string {
+  const name = text.replace(/\s*\/\s*/g, '/').replaceAll(' ', '_');
+  demand(
+    /^(utc|[a-z]+(\/[\w+-]+)+)$/i.test(name) && isKnownZone(name),
+    'must be a zone such as Europe/Berlin or America/New_York',
+  );
+  return name;
+}
+
+function isKnownZone(timeZone: string): boolean {
+  try {
+    new Intl.DateTimeFormat('en', { timeZone });
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 export function country(text: string): string {
@@ -61,7 +81,10 @@ export function country(text: string): string {
 
 export function adminKey(typed: string): string {
   const text = straighten(typed);
-  demandPlainCharacters(text);
+  demand(
+    /^[ -~]*$/.test(text),
+    'has a character that is not plain ASCII. If your editor changed a dash, turn off smart dashes',
+  );
   demand(isUsableKey(text), 'needs 16 characters or more and no spaces, and cannot be a "change-me" placeholder');
   return text;
 }

@@ -1,22 +1,20 @@
 #!/bin/bash
-# build.sh BASE FOLDER: fills FOLDER/root with the base system, less what a gateway never uses,
-# and FOLDER/boot with firmware, kernel, device trees and initial RAM disk.
+# build.sh BASE MODULE FOLDER: fills FOLDER/root with the base system, less what a gateway never uses and with one more
+# kernel module. FOLDER/firmware, FOLDER/kernel and FOLDER/trees get what the boot drive is made from.
 set -euo pipefail
-base=$1 root=$2/root boot=$2/boot
+base=$1 module=$2 root=$3/root firmware=$3/firmware kernel=$3/kernel trees=$3/trees
 here=$(dirname "$(realpath "$0")")
 
 cp -a "$base" "$root"
-mkdir "$boot"
+mkdir "$firmware" "$kernel" "$trees"
 version=$(ls "$root/usr/lib/modules")
 modules=$root/usr/lib/modules/$version
 
-cp "$root"/usr/lib/raspi-firmware/{bootcode.bin,start.elf,start4.elf,fixup.dat,fixup4.dat} "$boot"
-cp "$root/usr/share/doc/raspi-firmware/copyright" "$boot/firmware-licence.txt"
-cp "$root/boot/vmlinuz-$version" "$boot/vmlinuz"
-cp "$root/usr/lib/linux-image-$version"/broadcom/bcm2*-rpi-*.dtb "$boot"
-# The names under which the firmware looks for these two.
-cp "$boot/bcm2712-d-rpi-5-b.dtb" "$boot/bcm2712d0-rpi-5-b.dtb"
-cp "$boot/bcm2837-rpi-zero-2-w.dtb" "$boot/bcm2837-rpi-zero-2.dtb"
+cp "$root"/usr/lib/raspi-firmware/{bootcode.bin,start.elf,start4.elf,fixup.dat,fixup4.dat} "$firmware"
+cp "$root/usr/share/doc/raspi-firmware/copyright" "$firmware/firmware-licence.txt"
+cp "$root/boot/vmlinuz-$version" "$kernel/vmlinuz"
+cp "$root/usr/lib/linux-image-$version"/broadcom/bcm2*-rpi-*.dtb "$trees"
+install -D -m644 -t "$modules/updates" "$module"
 
 rm -rf "$modules"/kernel/drivers/{infiniband,comedi,net/can,net/dsa,gpu/drm/{amd,i915,msm,nouveau,radeon,xe}} \
   "$modules"/kernel/drivers/media/{dvb-frontends,pci,tuners,usb} \
@@ -28,7 +26,7 @@ find "$modules/kernel/drivers/net/ethernet" -mindepth 1 -maxdepth 1 ! -name broa
 # that. So the RAM disk gets the driver of every device in the boards' own device trees, but for picture and sound.
 # Ethernet is left to the root as well, where the drivers of its transceivers are.
 board_modules() {
-  for tree in "$boot"/*.dtb; do dtc -q -I dtb -O dts "$tree"; done |
+  for tree in "$trees"/*.dtb; do dtc -q -I dtb -O dts "$tree"; done |
     sed -n 's/.*compatible = "\(.*\)";/\1/p' | sed 's/\\0/\n/g; s/", "/\n/g' |
     awk 'NR == FNR { wanted["of:N*T*C" $0]; next } $2 in wanted { print $3 }' - "$modules/modules.alias" |
     grep -Ev '^(vc4|v3d|vchiq|snd_|pisp_|rp1_cfe|hci_uart|genet|macb|mdio_)' | sort -u
@@ -40,9 +38,10 @@ cat >"$root/etc/initramfs-tools/hooks/boards" <<HOOK
 manual_add_modules $({ board_modules && grep '^[a-z]' "$here/boot-modules.txt"; } | paste -sd' ')
 HOOK
 chmod +x "$root/etc/initramfs-tools/hooks/boards"
-printf 'MODULES=list\nRESUME=none\nFSTYPE=erofs\n' >"$root/etc/initramfs-tools/conf.d/boards"
+cp -r "$here/initramfs/." "$root/etc/initramfs-tools"
+printf 'BOOT=card\nMODULES=list\nRESUME=none\nFSTYPE=erofs\n' >"$root/etc/initramfs-tools/conf.d/boards"
 "$here/../in-root.sh" "$root" mkinitramfs -o /boot/initrd.img "$version"
-mv "$root/boot/initrd.img" "$boot"
+mv "$root/boot/initrd.img" "$kernel"
 
 rm -rf "${root:?}"/boot/* "$root/usr/lib/raspi-firmware" "$root/usr/lib/linux-image-$version" "$modules"/{dtb,vmlinuz*} \
   "$root"/{vmlinuz,initrd.img}* "$root"/var/{cache,log}/* "$root"/etc/apt

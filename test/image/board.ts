@@ -1,6 +1,7 @@
 // The emulated board of one test file, and the card that is in it.
 
-import { mkdtempSync, rmSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect } from 'vitest';
@@ -14,7 +15,7 @@ export const NAME = `edgebridge-${version}-arm64`;
 export const IMAGE = `build/${NAME}.img.xz`;
 const REPORT = 'edgebridge-report.txt';
 const folder = mkdtempSync(join(tmpdir(), 'edgebridge-image-'));
-export const sshKeyFile = join(folder, 'id_ed25519');
+const sshKeyFile = join(folder, 'id_ed25519');
 export let card: Card;
 export let vm: Vm;
 
@@ -22,11 +23,32 @@ export function flashCard(name: string) {
   card = new Card(IMAGE, join(folder, name));
 }
 
-export async function powerOn(machine: VmOptions['machine'], address?: string) {
+export function publicSshKey() {
+  if (!existsSync(sshKeyFile)) execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', sshKeyFile]);
+  return readFileSync(`${sshKeyFile}.pub`, 'utf8').trim();
+}
+
+/** Cuts the power, if there is any, and gives it again. */
+export async function plugIn(machine: VmOptions['machine'], options: Partial<VmOptions> = {}) {
   await vm?.cutPower();
-  const ports = { http: await freePort(), mqtt: await freePort(), ssh: await freePort() };
-  vm = new Vm(card, { machine, ports, sshKeyFile, address });
+  const ports = {
+    http: await freePort(),
+    stream: await freePort(),
+    plainHttp: await freePort(),
+    mqtt: await freePort(),
+    ssh: await freePort(),
+  };
+  vm = new Vm(card, { machine, ports, sshKeyFile, ...options });
+}
+
+export async function powerOn(machine: VmOptions['machine'], address?: string) {
+  await plugIn(machine, { address });
   await vm.ready();
+}
+
+/** Runs a command on the box, again and again until it succeeds. */
+export async function ssh(command: string, input?: string | Buffer) {
+  return (await eventually(command, async () => ({ output: await vm.ssh(command, input) }))).output;
 }
 
 export function reportWith(pattern: RegExp) {

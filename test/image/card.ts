@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, truncateSync } from 'node:fs';
-import { join } from 'node:path';
+import { closeSync, mkdirSync, openSync, readSync, truncateSync, writeSync } from 'node:fs';
+import { basename, join } from 'node:path';
 
 /** QEMU wants the size of an SD card to be a power of two. */
 export const CARD_BYTES = 4 * 1024 ** 3;
@@ -27,7 +27,7 @@ export class Card {
   }
 
   list() {
-    return this.#mtools('mdir', ['-b', '::']).replaceAll('::/', '').trim().split('\n');
+    return this.#mtools('mdir', ['-b', '-/', '::']).replaceAll('::/', '').trim().split('\n');
   }
 
   read(name: string) {
@@ -40,9 +40,33 @@ export class Card {
 
   /** Copies a boot file out and returns its path. QEMU has no Raspberry Pi firmware to load it from the card. */
   extract(name: string) {
-    const path = join(this.folder, name);
+    const path = join(this.folder, basename(name));
     this.#mtools('mcopy', ['-n', `::${name}`, path]);
     return path;
+  }
+
+  /** FAT's own mark, which Linux sets while the drive is mounted for writing. */
+  get isBootDriveBeingWritten() {
+    return (this.#byteAt(4 * 1024 ** 2 + 65) & 1) === 1;
+  }
+
+  /** Clears one byte of a partition that is not in use, and returns a test of whether it has been written since. */
+  watchPartition(number: number, offset: number) {
+    const at = this.#partitions[number - 1].start * 512 + offset;
+    this.#open((file) => writeSync(file, Buffer.alloc(1), 0, 1, at));
+    return () => this.#byteAt(at) !== 0;
+  }
+
+  #byteAt(at: number) {
+    const bytes = Buffer.alloc(1);
+    this.#open((file) => readSync(file, bytes, 0, 1, at));
+    return bytes[0];
+  }
+
+  #open(use: (file: number) => void) {
+    const file = openSync(this.path, 'r+');
+    use(file);
+    closeSync(file);
   }
 
   /** Types values into the set-up file. */
@@ -54,9 +78,22 @@ export class Card {
     this.write('edgebridge-setup.txt', text);
   }
 
+  /** Writes over the start of a partition, and returns a way to put it back. */
+  damagePartition(number: number) {
+    const at = this.#partitions[number - 1].start * 512;
+    const original = Buffer.alloc(4096);
+    this.#open((file) => readSync(file, original, 0, original.length, at));
+    const write = (bytes: Buffer) => this.#open((file) => writeSync(file, bytes, 0, bytes.length, at));
+    write(Buffer.alloc(original.length));
+    return () => write(original);
+  }
+
+  get #partitions(): { start: number }[] {
+    return JSON.parse(execFileSync('/usr/sbin/sfdisk', ['--json', this.path]).toString()).partitiontable.partitions;
+  }
+
   wipeDataPartition() {
-    const { partitiontable: table } = JSON.parse(execFileSync('/usr/sbin/sfdisk', ['--json', this.path]).toString());
-    truncateSync(this.path, table.partitions.at(-1).start * 512);
+    truncateSync(this.path, this.#partitions.at(-1).start * 512);
     truncateSync(this.path, CARD_BYTES);
   }
 

@@ -13,7 +13,7 @@ sub read_until {
 
 my @readers;
 while (@readers < $count) {
-  my @batch = map { IO::Socket::INET->new('127.0.0.1:8080') or die "connect: $!" } 1 .. 250;
+  my @batch = map { IO::Socket::INET->new('127.0.0.1:8081') or die "connect: $!" } 1 .. 250;
   syswrite $_, "GET $path HTTP/1.1\r\nHost: localhost\r\n\r\n" for @batch;
   read_until($_, '200 OK') for @batch;
   push @readers, @batch;

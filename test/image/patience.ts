@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const POLL_MS = 500;
 /** The most that one attempt can count for, so that time spent suspended does not use up the wait. */
 const MAX_ATTEMPT_MS = 10_000;
 
 /** Repeats `attempt` until it returns something truthy without throwing. */
-export async function eventually<T>(what: string, attempt: () => T | Promise<T>, seconds = 420) {
+export async function eventually<T>(what: string, attempt: () => T | Promise<T>, seconds = 420, pollMs = 500) {
   let lastError: unknown;
   for (let spent = 0; spent < seconds * 1000; ) {
     const start = performance.now();
@@ -15,7 +14,7 @@ export async function eventually<T>(what: string, attempt: () => T | Promise<T>,
     } catch (error) {
       lastError = error;
     }
-    await sleep(POLL_MS);
+    await sleep(pollMs);
     spent += Math.min(performance.now() - start, MAX_ATTEMPT_MS);
   }
   throw new Error(`gave up waiting for ${what}`, { cause: lastError });

@@ -1,14 +1,13 @@
 // Boots the compressed image that `npm run image` wrote. One card lives through the tests in order.
 
-import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { IMAGER_COMMAND_LINE, networkConfig, userData, wifiKey } from '../provisioning/imager-files.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { openStream } from '../support/sse.ts';
-import { card, flashCard, logInByCode, powerOn, reportWith, sshKeyFile, vm } from './board.ts';
+import { card, flashCard, logInByCode, plugIn, powerOn, publicSshKey, reportWith, ssh, vm } from './board.ts';
 import { CARD_BYTES } from './card.ts';
-import { addLogin, callAdmin, LOGIN, publishAndRead, QUEUE, startTraffic } from './device.ts';
+import { addLogin, callAdmin, LOGIN, missingFromQueue, publishAndRead, startTraffic } from './device.ts';
 import { eventually } from './patience.ts';
 
 const POWER_CUTS = 10;
@@ -18,32 +17,36 @@ const WHILE_RUNNING =
 
 describe('a card set up by Imager and in the set-up file, on virt', () => {
   const ADDRESS = '10.0.2.50';
-  const WIFI = { wifi_name: 'Café net', wifi_password: 'wifi #1 "password"' };
+  const WIFI = { wifi_name: 'Café net', wifi_password: 'Tür #1 "password"' };
   const WIFI_KEY = wifiKey(WIFI.wifi_name, WIFI.wifi_password);
   let adminKey = 'admin-key-typed-in-notepad';
-  const ssh = (command: string, input?: string) =>
-    eventually(command, async () => ({ output: await vm.ssh(command, input) })).then(({ output }) => output);
   const startRouter = (password: string) =>
     ssh(`sudo sh -s '${WIFI.wifi_name}' '${password}'`, readFileSync('test/image/wifi-router.sh', 'utf8'));
   const configWithStreamAt = (path: string) =>
     readFileSync('test/image/bridge.yaml', 'utf8').replace('/events/temperature', path);
 
   beforeAll(() => {
-    execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', sshKeyFile]);
     flashCard('filled-in');
-    card.write('user-data', userData('Shed', [readFileSync(`${sshKeyFile}.pub`, 'utf8').trim()]));
+    card.write('user-data', userData('Shed', [publicSshKey()]));
     card.write('network-config', networkConfig(WIFI.wifi_name, WIFI_KEY));
-    card.write('cmdline.txt', `${card.read('cmdline.txt').trim()} ${IMAGER_COMMAND_LINE}`);
+    card.write('cmdline.txt', IMAGER_COMMAND_LINE);
     card.fillIn({ admin_key: adminKey, ethernet_address: `${ADDRESS}/24`, time_server: 'not one name' });
     return powerOn('virt', ADDRESS);
   });
 
   test('serves with no router, DNS or NTP, and reports its address and the mistake', async () => {
     const report = await reportWith(/http:\/\/10\.0\.2\.50:8080.*line \d+: time_server must be/s);
-    expect(report).toContain('http://shed.local:8080');
+    expect(report).toMatch(/http:\/\/shed\.local\s/);
     expect(report).not.toContain('Login code');
     expect(await ssh('sudo grep -a shed.local /dev/vcs1')).toContain(`http://${ADDRESS}:8080`);
     expect(await ssh('systemctl is-system-running --wait; ip -4 route show default')).toBe('running');
+  });
+
+  test("sends a browser on from port 80, and keeps Imager's time zone", async () => {
+    const reply = await fetch(`http://127.0.0.1:${vm.ports.plainHttp}/?a=b`, { redirect: 'manual' });
+    expect(reply.headers.get('location')).toBe('http://127.0.0.1:8080/?a=b');
+    expect((await callAdmin(vm, adminKey, 'system')).clock.time_zone).toMatch(/^Asia\/(Kolkata|Calcutta)$/);
+    expect(await ssh('date +%z')).toBe('+0530');
   });
 
   test('leaves no secret on the boot partition, even in its free space', () => {
@@ -66,21 +69,23 @@ describe('a card set up by Imager and in the set-up file, on virt', () => {
     expect(await ssh('journalctl --header | grep "File path"')).toMatch(/^File path: \/run\/log\/journal\/\S+$/);
   });
 
-  test('uses at most 200 MB of memory when idle', async () => {
+  test('uses at most 130 MB of memory when idle', async () => {
     // The report is written by a second Node process, which soon ends.
     const meminfo = await ssh(`${WHILE_RUNNING} ! pgrep -f "[s]etup.mjs" && cat /proc/meminfo`);
     const megabytes = (field: string) => (Number(new RegExp(`${field}: +(\\d+)`).exec(meminfo)[1]) * 1024) / 1e6;
     const available = megabytes('MemAvailable');
     const used = megabytes('MemTotal') - available;
     console.log(`idle: ${used.toFixed(0)} MB used, ${available.toFixed(0)} MB available`);
-    expect(used).toBeLessThanOrEqual(200);
+    expect(used).toBeLessThanOrEqual(130);
     expect(Number(await ssh('cat /sys/fs/cgroup/system.slice/edgebridge.service/memory.max'))).toBeLessThan(350e6);
   });
 
   test("streams a device's reading from uWebSockets.js, with LMDB as the store", async () => {
     await addLogin(vm, adminKey);
     const [, key] = /api_key: "(\w+)"/.exec(await ssh('sudo cat /etc/edgebridge/bridge.yaml'));
-    expect(await publishAndRead(vm, `/events/all?token=${key}`)).toMatchObject({ payload: { value: 4.5 } });
+    expect(await publishAndRead(vm, `${vm.streamUrl}/events/all?token=${key}`)).toMatchObject({
+      payload: { value: 4.5 },
+    });
     const loaded = await ssh(`${WHILE_RUNNING} sudo cat /proc/$pid/maps`);
     expect(loaded).toContain('uws_linux_arm64_115.node');
     expect(loaded).toContain('lmdb-linux-arm64');
@@ -108,14 +113,16 @@ describe('a card set up by Imager and in the set-up file, on virt', () => {
   test('applies a replaced bridge.yaml, which reads a broker by its .local name', async () => {
     await ssh(`sudo systemd-run --quiet avahi-publish --address --no-reverse mqtt.iot.local ${ADDRESS}`);
     await ssh('cat >new.yaml && sudo mv new.yaml /etc/edgebridge/bridge.yaml', configWithStreamAt('/events/replaced'));
-    expect(await publishAndRead(vm, '/events/replaced')).toMatchObject({ subject: 'sensors/temperature/shed' });
+    expect(await publishAndRead(vm, `${vm.url}/events/replaced`)).toMatchObject({
+      subject: 'sensors/temperature/shed',
+    });
   });
 
   test('says when the Wi-Fi password is refused, joins when it is right, and takes an address without DHCP', async () => {
     await startRouter('another password');
     expect(await reportWith(/password was refused/)).toContain(WIFI.wifi_name);
     await startRouter(WIFI.wifi_password);
-    expect(await reportWith(/169\.254\.\S+ on wlan0.*password was accepted/s)).toContain('no router answered');
+    expect(await reportWith(/169\.254\.\S+ on wlan0.*router gave no address/s)).toContain('no router answered');
   });
 
   test('restarts a hung gateway', async () => {
@@ -168,25 +175,36 @@ describe('a card set up by Imager and in the set-up file, on virt', () => {
       expect(store.set_aside).toBeUndefined();
     }
 
-    const missing = new Set(acknowledged);
-    let consumer: Awaited<ReturnType<typeof connectMqtt>>;
-    await eventually('every acknowledged message', async () => {
-      if (consumer?.connected) return missing.size === 0;
-      consumer = await connectMqtt(vm.mqttPort, LOGIN);
-      consumer.on('message', (_, payload) => missing.delete(payload.toString()));
-      consumer.subscribe(`$share/check/${QUEUE}`, { qos: 1 });
-    }).finally(() => console.log(`power cuts: ${acknowledged.size} acknowledged, ${missing.size} missing`));
-    expect(missing.size).toBe(0);
+    expect(await missingFromQueue(vm, acknowledged)).toBe(0);
   });
 
-  test('is reset by the hardware watchdog when the kernel stops', async () => {
+  test('is reset by the hardware watchdog when the kernel stops, and has its last warnings afterwards', async () => {
     expect(await ssh('cat /sys/class/watchdog/watchdog0/state')).toBe('active');
     // With panic=0 the kernel does not restart by itself.
-    await ssh('sudo sysctl kernel.panic=0');
-    vm.letWatchdogCutPower();
+    await ssh('sudo sysctl kernel.panic=0; logger -p warning the shed is on fire');
+    await ssh('sudo grep -q "on fire" /data/log/warnings.log');
+    vm.letWatchdogReset(true);
     vm.ssh('echo c | sudo tee /proc/sysrq-trigger').catch(() => {});
-    await eventually('the watchdog', () => !vm.isOn);
-    expect(vm.screen).toContain('Kernel panic');
+    await eventually('the watchdog', () => vm.starts.length > 1);
+    vm.letWatchdogReset(false);
+    const { last_crash } = await eventually('the state', () => callAdmin(vm, adminKey, 'update'));
+    expect(last_crash.cause).toBe('a kernel panic: sysrq triggered crash');
+    expect(last_crash.log.join('\n')).toMatch(/the shed is on fire.*Kernel panic/s);
+  });
+
+  test('writes its report when it has no network and systemd stops in emergency mode', async () => {
+    await plugIn('virt', { hasNetwork: false, kernelArguments: 'systemd.mount-extra=none:/mnt:no-such-type' });
+    expect(await reportWith(/could not start mnt\.mount/)).toMatch(/NOT RUNNING.*Addresses +NONE/s);
+  });
+
+  test('writes its report when its root does not mount', async () => {
+    await vm.cutPower();
+    const mend = card.damagePartition(2);
+    await plugIn('virt');
+    expect(await reportWith(/DID NOT START/)).toContain('could not be read from the card');
+    await eventually('another try', () => vm.starts.length > 1);
+    await vm.cutPower();
+    mend();
   });
 
   test('still serves, and says so on the screen, when the card can no longer be written', async () => {

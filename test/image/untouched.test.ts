@@ -5,7 +5,19 @@ import { readFileSync, statSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { connectMqtt } from '../support/mqtt.ts';
-import { flashCard, IMAGE, logInByCode, NAME, powerOn, reportWith, vm } from './board.ts';
+import {
+  card,
+  flashCard,
+  IMAGE,
+  logInByCode,
+  NAME,
+  plugIn,
+  powerOn,
+  publicSshKey,
+  reportWith,
+  ssh,
+  vm,
+} from './board.ts';
 import { addLogin, callAdmin, publishAndRead } from './device.ts';
 
 test('the image is at most 300 MB, and comes with its checksum and package list', () => {
@@ -49,20 +61,34 @@ describe('an untouched card on raspi3b', () => {
 
   test('reports a name of its own and the address that it was given', async () => {
     const report = await reportWith(/10\.0\.2\.15:8080.*No mistakes/s);
-    expect(report).toMatch(/http:\/\/edgebridge-[0-9a-f]{6}\.local:8080/);
+    expect(report).toMatch(/http:\/\/edgebridge-[0-9a-f]{6}\.local\s/);
     expect((await fetch(vm.url)).headers.get('content-type')).toContain('text/html');
   });
 
   test('lets nobody in without a key or login, and runs no SSH', async () => {
     expect((await fetch(`${vm.url}/events/all`)).status).toBe(401);
+    expect((await fetch(`${vm.streamUrl}/events/all`)).status).toBe(401);
     await expect(connectMqtt(vm.mqttPort)).rejects.toThrow(/not authorized|bad user/i);
     await expect(vm.ssh('true')).rejects.toThrow(/Connection (closed|reset)/);
   });
 
-  test("takes the one-time code, erases it, and streams a device's reading from uWebSockets.js", async () => {
+  test("takes the one-time code, erases it, and streams a device's reading", async () => {
     const { adminKey, cookie } = await logInByCode();
     await addLogin(vm, adminKey);
-    expect(await publishAndRead(vm, '/events/all', { cookie })).toMatchObject({ payload: { value: 4.5 } });
+    expect(await publishAndRead(vm, `${vm.url}/events/all`, { cookie })).toMatchObject({ payload: { value: 4.5 } });
     expect(await callAdmin(vm, adminKey, 'system')).toMatchObject({ http_engine: 'uws' });
+  });
+
+  test("asks the firmware for a trial start through the Pi's mailbox, and has memory for the log of a panic", async () => {
+    await vm.cutPower();
+    card.fillIn({ ssh_key: publicSshKey() });
+    // A trial start relies on a watchdog that waits longer than its hardware can count.
+    await plugIn('raspi3b', { kernelArguments: 'bcm2835_wdt.heartbeat=180' });
+    expect(await ssh('cat /sys/class/watchdog/watchdog0/timeout /sys/module/pstore/parameters/backend')).toBe(
+      '180\nramoops',
+    );
+    expect(vm.unemulated).not.toContain('0x00038064');
+    await vm.ssh('sudo modprobe tryboot');
+    expect(vm.unemulated).toContain('0x00038064');
   });
 });

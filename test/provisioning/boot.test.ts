@@ -1,6 +1,6 @@
-import { mkdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { mkdirSync, readFileSync, readlinkSync, statSync, symlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { filledIn, folderBox, publicKey, SETUP } from './folder-box.ts';
+import { filledIn, folderBox, gatewayStatus, publicKey, SETUP } from './folder-box.ts';
 
 const ADMIN_KEY = '/var/lib/edgebridge/admin.key';
 const LOGIN_CODE = '/var/lib/edgebridge/login-code';
@@ -15,7 +15,7 @@ describe('an untouched card', () => {
   test('gets a name, key and code that no other card has, and no SSH', () => {
     const [one, two] = [folderBox('a'.repeat(32)), folderBox('b'.repeat(32))];
     const [first, second] = [one.boot(), two.boot()].map(
-      (report) => /http:\/\/edgebridge-\w{6}\.local:8080/.exec(report)[0],
+      (report) => /http:\/\/edgebridge-\w{6}\.local\b/.exec(report)[0],
     );
     expect(first).not.toBe(second);
     expect(one.read(ADMIN_KEY)).toMatch(/^[0-9a-f]{48}$/);
@@ -104,6 +104,17 @@ test('a fixed address takes the router as its gateway and name server', () => {
   expect(box.exists('/run/systemd/network/30-wifi.network.d')).toBe(false);
 });
 
+test.each([
+  ['', 'UTC'],
+  ['asia / kolkata', 'Asia/Kolkata'],
+  ['Asia/Calcutta', 'Asia/Kolkata'],
+])('the time zone "%s" is %s', (time_zone, file) => {
+  const { box, write, boot } = folderBox();
+  write(SETUP, filledIn({ time_zone }));
+  expect(boot()).toContain('No mistakes');
+  expect(readlinkSync(box.path('/run/edgebridge-image/localtime'))).toBe(`/usr/share/zoneinfo/${file}`);
+});
+
 describe('when the data partition fails', () => {
   test('secrets stay where they are, and the report says why', () => {
     const { write, boot, read } = folderBox();
@@ -170,26 +181,25 @@ describe('the report', () => {
     expect(report).toContain('edgebridge-setup.txt.txt was not read');
   });
 
-  test.each([
-    ['', 'no such network'],
-    ['wlan0: CTRL-EVENT-SSID-TEMP-DISABLED id=0 reason=WRONG_KEY', 'password was refused'],
-    ['reason=WRONG_KEY\nwlan0: CTRL-EVENT-CONNECTED - Connection completed', 'gave no address'],
-  ])('says why Wi-Fi failed after the log "%s"', (log, cause) => {
-    const { write, boot, outputs } = folderBox();
-    write(SETUP, filledIn(SECRETS));
-    write('/sys/class/net/wlan0', '');
-    outputs.journalctl = log;
-    expect(boot()).toContain(cause);
+  test('is written by a box with no network, whose set-up and other services failed', () => {
+    const { box, boot, report, outputs } = folderBox();
+    boot();
+    box.remove('/run/edgebridge-image/outcome.json');
+    Object.assign(outputs, { ip: '', hostname: 'localhost', 'edgebridge status': '' });
+    outputs['systemctl list-units'] = 'var-log.mount loaded failed failed\ndbus.service loaded failed failed';
+    expect(report()).toMatch(/NOT RUNNING.*cable plugged in.*did not finish.*start var-log.mount, dbus.service/s);
+    box.remove('/sys/class/net/eth0');
+    expect(report()).toContain('no Ethernet, so it needs Wi-Fi');
   });
 
   test('and mDNS follow the ports in use, and leave out what is on loopback', () => {
     const { boot, report, read, outputs } = folderBox();
     expect(boot()).toContain('mqtt://192.168.1.23:1883');
     expect(read(MDNS)).toContain('<type>_mqtt._tcp</type><port>1883</port>');
-    outputs.edgebridge = JSON.stringify({ listeners: { http: '0.0.0.0:80', mqtt: '127.0.0.1:1883' }, config: {} });
+    outputs['edgebridge status'] = gatewayStatus({ listeners: { http: '0.0.0.0:80', mqtt: '127.0.0.1:1883' } });
     expect(report()).not.toContain('mqtt://');
     expect(read(MDNS).match(/<service>.*/g)).toEqual(['<service><type>_http._tcp</type><port>80</port></service>']);
-    outputs.edgebridge = '';
+    outputs['edgebridge status'] = '';
     outputs.journalctl = 'cannot read ca.pem\n{"msg":"stopped"}\ncannot read ca.pem';
     expect(report()).toMatch(/NOT RUNNING.*did not start:\s+cannot read ca\.pem$/s);
     expect(read(MDNS)).toBe('');

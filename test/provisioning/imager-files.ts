@@ -15,7 +15,7 @@ export const wifiKey = (name: string, password: string) => pbkdf2Sync(password, 
 export function userData(hostname: string, keys: string[], version: 1 | 2 = 2) {
   const user = { name: 'pat', shell: '/bin/bash', passwd: '$y$hashed-secret', ssh_authorized_keys: keys };
   const account = version === 1 ? { users: [user] } : { user };
-  return `#cloud-config\nhostname: ${hostname}\n${stringify({ packages: ['avahi-daemon'], timezone: 'UTC', ...account })}`;
+  return `#cloud-config\nhostname: ${hostname}\n${stringify({ packages: ['avahi-daemon'], timezone: 'Asia/Kolkata', ...account })}`;
 }
 
 export function networkConfig(name: string, key: string | undefined, version: 1 | 2 = 2) {

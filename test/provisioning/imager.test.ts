@@ -19,11 +19,12 @@ test.each([1, 2] as const)('what Imager %i wrote moves into the set-up file, and
     'network-config': networkConfig(NAME, KEY, version),
   });
   for (const _ of ['first', 'second']) {
-    expect(boot()).toMatch(/http:\/\/1234\.local:8080.*No mistakes/s);
+    expect(boot()).toMatch(/http:\/\/1234\.local\b.*No mistakes/s);
     expect(read(WIFI)).toMatch(new RegExp(`^ssid=${hex(NAME)}$.*^psk=${KEY}$`, 'ms'));
     expect(read(WIFI).includes('country=GB')).toBe(version === 2);
     expect(read('/run/edgebridge-image/authorized_keys')).toBe(`${publicKey(1)}\n${publicKey(2)}`);
     expect(box.list('/boot/firmware').sort()).toEqual(['edgebridge-report.txt', 'edgebridge-setup.txt']);
+    expect(read(SETUP)).toContain('time_zone = "Asia/Kolkata"');
     expect(read(SETUP)).toContain(`\nwifi_name = "${NAME}"\nwifi_password = (saved on the box)\n`);
   }
   expect(commands.join()).not.toContain('remount');

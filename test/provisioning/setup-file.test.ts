@@ -10,13 +10,14 @@ const read = (text: string | Buffer, saved = {}) => decide(parseSetupFile(Buffer
 const SETTINGS = {
   hostname: 'shed',
   wifi_name: 'Zoë’s café',
-  wifi_password: 'a #1 = "pass" word',
+  wifi_password: 'Tür #1 = "pass" word',
   wifi_country: 'DE',
   ssh_key: publicKey(1),
   ethernet_address: '192.168.1.50/24',
   router: '192.168.1.1',
   dns: '192.168.1.1 192.168.1.2',
   time_server: 'clock.lan',
+  time_zone: 'America/New_York',
 };
 const CLEAN = filledIn(SETTINGS);
 
@@ -40,6 +41,10 @@ describe('the file gives the same settings', () => {
     ['with curled quotes in the password', CLEAN.replace('"pass"', '“pass”')],
     ['with other spellings', CLEAN.replace('wifi_name', 'SSID').replace('wifi_password', 'Wi-Fi password')],
     ['with a comment after a value', CLEAN.replace('= shed', '= Shed.local  # by the gate')],
+    ['with a comment after every value', CLEAN.replace(/^\w+ =.*/gm, '$&  # the "one" upstairs')],
+    ['with a comment after quotes', CLEAN.replace(/^(\w+) = (.+)/gm, '$1 = "$2" #the "one"')],
+    ['with a ü of two code points', CLEAN.replace('ü', 'u\u0308')],
+    ['with a space in the zone', CLEAN.replace('= America/New_York', '= America/New York')],
     ['with a comment on the key', CLEAN.replace(publicKey(1), `${publicKey(1)} me@laptop`)],
     ['with the settings added below the empty ones', `${TEMPLATE}${CLEAN}`],
     ['with commas between servers', CLEAN.replace('.1 192', '.1, 192')],
@@ -48,6 +53,19 @@ describe('the file gives the same settings', () => {
     expect(mistakes).toEqual([]);
     expect(settings).toEqual(SETTINGS);
   });
+});
+
+test.each([
+  ['Flat #4', 'Flat #4'],
+  ['#iot', '#iot'],
+  ['C# club', 'C# club'],
+  ['"home # 2"', 'home # 2'],
+  ['Flat #4 # ours', 'Flat #4'],
+  ['home #', 'home'],
+  ['# not yet', undefined],
+])('wifi_name = %s', (typed, name) => {
+  expect(read(`wifi_name = ${typed}`)).toMatchObject({ mistakes: [] });
+  expect(read(`wifi_name = ${typed}`).settings.wifi_name).toBe(name);
 });
 
 test('UK is GB, and several SSH keys are all taken', () => {
@@ -65,6 +83,11 @@ test.each([
   [`wifi_name = ${'é'.repeat(17)}`, '32 bytes'],
   ['wifi_password = short', '8 to 63'],
   ['wifi_password = long—enough', 'smart dashes'],
+  ['wifi_password = long\u200benough', 'cannot be seen'],
+  [`wifi_password = ${'ü'.repeat(32)}`, 'counts as two'],
+  ['wifi_name = home #upstairs', 'Put the value in quotes'],
+  ['time_zone = BST', 'Europe/Berlin'],
+  ['time_zone = Europe/Munich', 'Europe/Berlin'],
   ['wifi_password = long enough', 'needs a wifi_name'],
   ['wifi_country = Germany', 'two letters'],
   ['wifi_country = QQ', 'two letters'],
