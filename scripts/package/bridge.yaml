@@ -18,3 +18,6 @@ flows:
       stream: /events/all
       # Made for this machine alone. Readers send it as X-API-Key or ?token=.
       api_key: "@STREAM_KEY@"
+
+# Keeps readings for the console's charts.
+history: {}
