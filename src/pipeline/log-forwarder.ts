@@ -13,6 +13,7 @@ const STEP = 250;
 const RETRY_MS = 1000;
 /** This many have nothing to gain from gathering any longer. */
 const GATHERED_ENOUGH = 1000;
+const GATHERED_ENOUGH_BYTES = 1 << 20;
 
 /** An entry of the log that has been sent. It makes no promise, since thousands are outstanding at once. */
 class StoredJob extends Job {
@@ -148,7 +149,8 @@ export class LogForwarder {
       this.#dueEnd = this.log.flushedEnd;
       this.wake();
     };
-    if (this.log.count - this.#outstanding.length >= GATHERED_ENOUGH) release();
+    const [count, bytes] = [this.log.count - this.#outstanding.length, this.log.bytes - this.#bytes];
+    if (count >= GATHERED_ENOUGH || bytes >= GATHERED_ENOUGH_BYTES) release();
     else this.#gathering ??= setTimeout(release, gatherFor).unref();
     return true;
   }

@@ -115,3 +115,15 @@ describe('an outbox that fills', () => {
     expect([cap(4, 0, 1), cap(3, 1, 1), cap(4, 0, 2), cap(100, 0, 1)]).toEqual([GiB, GiB, GiB / 2, 2 * GiB]);
   });
 });
+
+test('a sender that gathers gets nothing until enough has come', async () => {
+  const engine = await startEngine(['uplink']);
+  engine.uplink.gatherFor = 3_600_000;
+  await Promise.all(numbered(999).map((n) => engine.deliver(n)));
+  await engine.deliver('999', { payload: Buffer.alloc(0) });
+  await waitFor(() => engine.uplink.got.length === 1000);
+  await waitFor(() => engine.router.destination('uplink').idle);
+  await engine.deliver('a');
+  await engine.deliver('b');
+  expect(engine.uplink.subjects).toEqual(numbered(1000));
+});

@@ -94,6 +94,17 @@ test("with the user's own CA, an address may be the common name alone; and ALPN 
   expect(protocols).toEqual(['x-amzn-mqtt-ca']);
 });
 
+test('a reload to a client certificate with the wrong key is refused in plain words', async () => {
+  const broker = await scriptedBroker();
+  const gateway = await startGateway(pipeline([fromBroker(), toMqtt(broker.port)]));
+  const issuer = issueCertificate({ name: 'ca' });
+  const tls = { cert_pem: issueCertificate({ name: 'north', issuer }).cert, key_pem: issuer.key };
+  const session = { broker_url: `mqtts://127.0.0.1:${broker.port}`, tls };
+  await expect(gateway.reload(pipeline([fromBroker(), toMqtt(0, session)]))).rejects.toThrow(
+    'tls.key_pem is not the key of the certificate in tls.cert_pem',
+  );
+});
+
 test.each([
   ['refuses', {}],
   ['ignores', {}],

@@ -1,7 +1,11 @@
 import { isLoopback } from '../../core/address.ts';
-import type { SessionOptions } from './spec.ts';
 
-type Settings = Pick<SessionOptions['session'], 'sasl_mechanism' | 'allow_insecure_plain'>;
+type Mechanism = 'plain' | 'external' | 'anonymous';
+
+interface Settings {
+  sasl_mechanism: Mechanism | '';
+  allow_insecure_plain: boolean;
+}
 
 interface Login {
   host: string;
@@ -10,7 +14,7 @@ interface Login {
   hasCertificate: boolean;
 }
 
-export function saslMechanism(settings: Settings, username: string | undefined): 'plain' | 'external' | 'anonymous' {
+export function saslMechanism(settings: Settings, username: string | undefined): Mechanism {
   return settings.sasl_mechanism || (username === undefined ? 'anonymous' : 'plain');
 }
 
