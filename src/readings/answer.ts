@@ -2,10 +2,11 @@ import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { download } from '../http/api-paths.ts';
 import type { Reply } from '../http/endpoint.ts';
-import { type Bucket, bucketsOf } from './buckets.ts';
+import type { Bucket } from './buckets.ts';
 import { bucketsCsv, readingsCsv } from './csv.ts';
 import { choiceIn, countIn, DEFAULT_LIMIT, MAX_LIMIT, spanIn, stepIn } from './query.ts';
-import { NO_READINGS, type SeriesSource, type Span, type Stored } from './series.ts';
+import type { Span, Stored } from './series.ts';
+import { bucketsOf, NO_READINGS, type SeriesSource } from './source.ts';
 
 const JSON_HEADERS = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' };
 const BUCKETS_AT_ONCE = 4000;

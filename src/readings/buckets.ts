@@ -1,4 +1,4 @@
-import type { Readings, SeriesSource, Span, Stored } from './series.ts';
+import type { Readings, Stored } from './series.ts';
 
 /** A bucket counts this many different states. */
 const MAX_STATES = 8;
@@ -98,15 +98,4 @@ export class Buckets {
   sorted(): Bucket[] {
     return this.#byTime ? this.#list.toSorted((a, b) => a.ts - b.ts) : this.#list;
   }
-}
-
-/** The first `wanted` that are not empty. */
-export async function bucketsOf(source: SeriesSource, span: Span, step: number, wanted: number): Promise<Bucket[]> {
-  if (source.buckets) return source.buckets(span, step, wanted);
-  const buckets = new Buckets(step);
-  for await (const readings of source.readings(span)) {
-    buckets.addAll(readings);
-    if (buckets.size > wanted) break;
-  }
-  return buckets.sorted().slice(0, wanted);
 }

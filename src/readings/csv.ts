@@ -1,6 +1,6 @@
 import { csvText } from '../core/readings-csv.ts';
-import { bucketsOf } from './buckets.ts';
-import type { SeriesSource, Span, Stored } from './series.ts';
+import type { Span, Stored } from './series.ts';
+import { bucketsOf, type SeriesSource } from './source.ts';
 
 const ROWS_AT_ONCE = 2000;
 const MINUTE_MS = 60_000;

@@ -36,7 +36,7 @@ test('the console is served under a strict policy, compressed, and within its si
 });
 
 test('topics are listed whether routed or not, and retained ones return after a restart', async () => {
-  const gateway = await startGateway(shippedConfig());
+  const gateway = await startGateway({ ...shippedConfig(), history: undefined });
   const device = await connectMqtt(gateway.mqttPort);
   await device.publishAsync('sensors/temperature/a', '{"value":21.50}', { qos: 1 });
   await device.publishAsync('unrouted/Tür', 'ÖFFEN', { qos: 1, retain: true });
@@ -49,9 +49,6 @@ test('topics are listed whether routed or not, and retained ones return after a 
     ['unrouted/Tür', 'ÖFFEN'],
     ['binary', undefined],
   ]);
-  await device.publishAsync('sensors/temperature/a', '{"value":22}', { qos: 1 });
-  const { samples } = await gateway.adminJson('/topics/history?subject=sensors/temperature/a');
-  expect(samples[0]).toEqual([expect.any(Number), '{"value":21.50}']);
   for (const path of [
     '/api/v1/admin/topics',
     '/api/v1/admin/boards',
@@ -92,7 +89,7 @@ test("a board's key reads that board's subjects and nothing else", async () => {
   const device = await connectMqtt(gateway.mqttPort);
   const { id, key } = await gateway.adminJson('/boards', { json: { name: 'Shed', tiles: [tile('a'), tile('#')] } });
   const other = await gateway.adminJson('/boards', { json: { name: 'Safe', tiles: [tile('private')] } });
-  const stream = await read(`${gateway.url}/events?stream=$board/${id}&token=${key}`);
+  const stream = await read(`${gateway.url}/events?stream=$board/${id}&token=${key}&ready=1`);
   for (const subject of ['private', 'a']) await device.publishAsync(subject, '7', { qos: 1 });
   await waitFor(() => stream.text.includes('"subject":"a"'));
   expect(stream.text).not.toContain('private');
@@ -136,4 +133,32 @@ test('bad boards and patterns are refused with the cause', async () => {
     const reply = await gateway.admin(path, { json });
     expect([reply.status, await reply.json()]).toEqual([400, { error: expect.stringContaining(cause) }]);
   }
+});
+
+test("after a restart a silent sensor has its last values, age and interval, and a board's key reads its tiles' history", async () => {
+  const gateway = await startGateway({ history: {} });
+  const last = Date.now() - 600_000;
+  const series = [
+    { subject: 'shed', field: '$.t', readings: [3, 2, 1, 0].map((n) => [last - n * 60_000, 20 + n]) },
+    { subject: 'shed', field: '$.door', readings: [[last - 900_000, 'open']] },
+  ];
+  await gateway.adminJson('/history/import', { json: { series } });
+  const tiles = [{ ...tile('shed'), field: '$.t' }];
+  const { key } = await gateway.adminJson('/boards', { json: { name: 'Shed', tiles } });
+  await gateway.restart();
+  const { topics, now } = await gateway.adminJson('/topics');
+  expect(topics).toMatchObject([
+    { text: '{"t":20}', every_ms: 60_000, earlier: [{ field: '$.door', text: '"open"' }] },
+  ]);
+  expect(Math.abs(now - topics[0].age_ms - last)).toBeLessThan(5000);
+  const status = async (path: string) => (await fetch(`${gateway.url}/api/v1/${path}&token=${key}`)).status;
+  expect(await status('readings?subject=shed&field=$.t')).toBe(200);
+  for (const query of [
+    'subject=shed&field=$.door',
+    'subject=shed&format=csv',
+    'subject=shed&field=$.t&topic=%23&format=csv',
+  ]) {
+    expect(await status(`readings?${query}`)).toBe(401);
+  }
+  expect(await status('series?subject=shed&field=$.t')).toBe(401);
 });

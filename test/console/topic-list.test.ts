@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { summarize } from '../../src/web/console/data/payload.ts';
+import { readPayload, summarize } from '../../src/web/console/data/payload.ts';
 import { buildTree, visibleRows } from '../../src/web/console/data/topic-tree.ts';
 
 test('levels that offer no choice share a row, and every topic keeps its own', () => {
@@ -27,4 +27,15 @@ test.each([
   ['ON', 'ON'],
 ])('%j is summed up as %s', (payload, line) => {
   expect(summarize(payload)).toBe(line);
+});
+
+test.each([
+  ['{"t":nan,"hum":76}', 'hum 76 · t nan'],
+  ['1.10', '1.10'],
+  ['{"year":2027}', 'year 2027'],
+  ['\x01\x03\x00\x10', '4 B of data: 01 03 00 10'],
+  ['21.5\0', '21.5 '],
+  ['[INFO] started', '[INFO] started'],
+])('the text %j shows as %s', (text, line) => {
+  expect(summarize(readPayload(text))).toBe(line);
 });

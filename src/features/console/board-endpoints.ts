@@ -1,13 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { SerialQueue } from '../../core/serial-queue.ts';
+import { type Authenticator, includesKey } from '../../http/access.ts';
 import { ADMIN } from '../../http/api-paths.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../../http/endpoint.ts';
 import { validated } from '../../http/validated.ts';
 import type { Table } from '../../store/table.ts';
+import type { SeriesAccess } from '../history-access.ts';
 import { schemas } from './context.ts';
 import type { Feed } from './feed.ts';
 import type { RecentTopics } from './recent-topics.ts';
-import type { Board, BoardData, Tile } from './shapes.ts';
+import type { Board } from './shapes.ts';
 import { replyWithTopics } from './topics-reply.ts';
 
 const BOARDS = `${ADMIN}/boards`;
@@ -16,13 +18,11 @@ const MAX_BODY_BYTES = 256 * 1024;
 
 const newKey = (): string => randomBytes(18).toString('base64url');
 
-function* withSamples(recent: RecentTopics, tiles: Tile[]): Generator<BoardData['topics'][number]> {
-  for (const view of recent.views(new Set(tiles.map((tile) => tile.subject)))) {
-    yield { ...view, samples: recent.samples(view.subject) };
-  }
-}
-
-export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => RecentTopics): Endpoint[] {
+export function boardEndpoints(
+  table: Table<Board>,
+  feed: Feed,
+  topics: () => Promise<RecentTopics>,
+): { endpoints: Endpoint[]; authenticate: Authenticator } {
   const boards = new Map([...table.values()].map((board) => [board.id, board]));
   for (const board of boards.values()) void feed.setBoard(board.id, board);
   // One change at a time, each on disk before it is seen: an edit that overlapped a new key would restore the old.
@@ -41,7 +41,18 @@ export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => Re
     return { status, json: board };
   }
 
-  return [
+  /** A board's key reads the history of its own tiles. */
+  const authenticate: Authenticator = ({ keys, tokens }, access) => {
+    const { series } = access as Partial<SeriesAccess>;
+    const shows = ({ tiles }: Board): boolean =>
+      tiles.some(({ subject, field }) => subject === series?.subject && field === series.field);
+    return (
+      series !== undefined &&
+      [...boards.values()].some((board) => includesKey([...keys, ...tokens], board.key) && shows(board))
+    );
+  };
+
+  const endpoints: Endpoint[] = [
     {
       method: 'GET',
       path: BOARDS,
@@ -96,14 +107,16 @@ export function boardEndpoints(table: Table<Board>, feed: Feed, topics: () => Re
       method: 'GET',
       path: '/api/v1/boards/{id}',
       access: 'own',
-      summary: "A board's tiles, with the latest value and history of each subject. Needs the board's key.",
+      dashboard: true,
+      summary: "A board's tiles, with the latest values of each subject. Needs the board's key.",
       query: { token: "The board's key." },
-      handle(request) {
+      async handle(request) {
         const refusal = request.caller.refusal({ key: boards.get(request.params.id ?? '')?.key ?? newKey() });
         if (refusal) throw refusal;
         const { name, tiles } = existing(request);
-        return replyWithTopics({ name, tiles }, withSamples(topics(), tiles));
+        return replyWithTopics({ name, tiles }, (await topics()).views(new Set(tiles.map(({ subject }) => subject))));
       },
     },
   ];
+  return { endpoints, authenticate };
 }

@@ -1,6 +1,6 @@
 import { schemasIn } from '../../http/validated.ts';
 import type { Services } from '../services.ts';
 
-export type ConsoleServices = Pick<Services, 'log' | 'bus' | 'store' | 'streams' | 'http' | 'retained'>;
+export type ConsoleServices = Pick<Services, 'log' | 'bus' | 'store' | 'streams' | 'http' | 'retained' | 'history'>;
 
 export const schemas = schemasIn(() => import('./schemas.ts'));

@@ -4,7 +4,7 @@ import { DEFAULT_STREAM_SETTINGS } from '../../stream/settings.ts';
 import type { Stream } from '../../stream/stream.ts';
 import type { Streams } from '../../stream/streams.ts';
 import type { RecentTopics } from './recent-topics.ts';
-import { type Board, boardStream, FEED_STREAM } from './shapes.ts';
+import { type Board, boardStream, FEED_STREAM, LATEST_HEADER, OUTDATED } from './shapes.ts';
 
 const SETTINGS = {
   ...DEFAULT_STREAM_SETTINGS,
@@ -30,10 +30,15 @@ export class Feed {
   }
 
   take(message: Message): void {
-    this.#topics.record(message);
-    if (this.#everything.readerCount > 0) this.#everything.publish(message);
+    const isLatest = this.#topics.record(message);
+    let noted: Message | undefined;
+    if (this.#everything.readerCount > 0) {
+      noted = this.#withNote(message, isLatest);
+      this.#everything.publish(noted);
+    }
     const boards = this.#boardsBySubject.size > 0 ? this.#boardsBySubject.get(message.subject) : undefined;
-    if (boards) for (const stream of boards) if (stream.readerCount > 0) stream.publish(message);
+    if (!boards || !isLatest) return;
+    for (const stream of boards) if (stream.readerCount > 0) stream.publish(noted ?? this.#withNote(message, true));
   }
 
   /** Starts the board's stream afresh, so that nothing of a removed tile can be replayed, and its screens reload. */
@@ -51,6 +56,13 @@ export class Feed {
     }
     this.#boardsBySubject = bySubject;
     this.#topics.pin(new Set(bySubject.keys()));
+  }
+
+  /** A producer's own header of that name is replaced. */
+  #withNote(message: Message, isLatest: boolean): Message {
+    const note = isLatest ? JSON.stringify(this.#topics.note(message.subject)) : OUTDATED;
+    if (note === undefined && !(LATEST_HEADER in message.headers)) return message;
+    return message.with({ headers: { ...message.headers, [LATEST_HEADER]: note ?? '' } });
   }
 
   #open(id: string, access: Access): Stream {

@@ -1,9 +1,9 @@
-import { steadyNow } from '../../core/clock.ts';
 import { onCommit } from '../../core/contracts.ts';
 import { ignore } from '../../core/waiting.ts';
 import type { Feature } from '../feature.ts';
 import { boardEndpoints } from './board-endpoints.ts';
 import type { ConsoleServices } from './context.ts';
+import { withEarlierRuns } from './earlier-runs.ts';
 import { Feed } from './feed.ts';
 import { Login } from './login.ts';
 import { RecentTopics } from './recent-topics.ts';
@@ -17,19 +17,8 @@ export function create(services: ConsoleServices): Feature {
   const topics = new RecentTopics();
   const feed = new Feed(streams, topics);
   const login = new Login(services);
-  let retainedAdded = false;
-
-  /** Retained messages from earlier runs are read only once somebody looks. */
-  function withRetained(): RecentTopics {
-    const retained = retainedAdded ? undefined : services.retained();
-    if (!retained) return topics;
-    retainedAdded = true;
-    for (const message of retained) {
-      const age = Math.max(Date.now() - message.receivedAt, performance.now());
-      topics.restore(message, steadyNow() - age);
-    }
-    return topics;
-  }
+  const knownTopics = withEarlierRuns(topics, services);
+  const boards = boardEndpoints(store.table('console-boards'), feed, knownTopics);
 
   const unsubscribe = bus.subscribe((message) => feed.take(message));
   return {
@@ -37,10 +26,11 @@ export function create(services: ConsoleServices): Feature {
       ...staticFiles,
       ...login.endpoints,
       streamKeyEndpoint(streams),
-      ...topicEndpoints(withRetained),
-      ...boardEndpoints(store.table('console-boards'), feed, withRetained),
+      ...topicEndpoints(knownTopics),
+      ...boards.endpoints,
     ],
-    authenticate: login.authenticate,
+    authenticate: (credentials, access) =>
+      login.authenticate(credentials, access) || boards.authenticate(credentials, access),
     greeting: (adminUrl) => `Open the console with this link, which works once:\n${login.link(adminUrl)}`,
     prepare: async () => onCommit(ignore),
     stop: async () => unsubscribe(),

@@ -1,9 +1,12 @@
-import { type Cadence, noteReport, silenceLimit } from '../../core/cadence.ts';
+import { type Cadence, firstReport, type Habit, noteReport } from '../../core/cadence.ts';
 import { steadyNow } from '../../core/clock.ts';
-import { payloadText } from '../../core/json.ts';
+import { payloadText, stringifyJson } from '../../core/json.ts';
 import type { Message } from '../../core/message.ts';
-import { History } from './history.ts';
-import type { Samples, TopicView } from './shapes.ts';
+import { wallNow } from '../../core/wall-clock.ts';
+import { assemble, type Value } from '../../match/readings.ts';
+import type { LastValue } from '../history-access.ts';
+import { LatestFields, type Timing } from './latest-fields.ts';
+import { type Age, type FieldView, type LatestNote, MAX_SHOWN_BYTES, type TopicView } from './shapes.ts';
 
 const KIB = 1024;
 const MAX_TOPICS = 16_384;
@@ -14,76 +17,132 @@ const NEARLY_FULL = 0.95;
 const AFTER_SWEEP = 0.75;
 const SWEEP_PAUSE_MS = 2000;
 const MAX_KEPT_PAYLOAD = 16 * KIB;
-/** Shared equally by the topics that have a history, and as much again by the pinned ones. */
-const HISTORY_BYTES = 4096 * KIB;
-const LARGEST_SHARE = 64 * KIB;
-/** A smaller share would hold too few samples to draw. */
-const SMALLEST_SHARE = 2 * KIB;
-const MAX_HISTORIES = HISTORY_BYTES / SMALLEST_SHARE;
 const NO_ROOM = Buffer.alloc(0);
 /** So that a reading which grows by a digit still fits. */
 const SPARE_BYTES = 16;
+/** A message that is older than this on arrival has waited somewhere. */
+const LATE_MS = 1000;
+/** The payload bytes that are read for their fields each second, on topics that no tile shows. Each counts for more. */
+const READ_BUDGET = { bytes: 512 * KIB, perMessage: 256 };
+/** Of all topics together. */
+const MAX_EARLIER_FIELDS = 20_000;
+const ON_CHANGE: Habit = { every: 0, onChange: true };
 
-interface Entry extends Cadence {
+interface Entry extends Cadence, Timing {
   /** Starts with the latest payload, and is written over, so that a message leaves no garbage. */
   room: Buffer;
   bytes: number;
-  at: number;
-  history: History | undefined;
-  restored: true | undefined;
+  /** Absent until a second message comes, and after one that was not read. */
+  fields: LatestFields | undefined;
+  /** A screen that saw only the latest message would take it for more, or less, than it is. */
+  needsNote: boolean;
+  fromHistory: true | undefined;
 }
 
-/** The same for every count up to the next power of two, so that shares seldom change. */
-function shareAmong(count: number): number {
-  return Math.max(SMALLEST_SHARE, Math.min(LARGEST_SHARE, HISTORY_BYTES / 2 ** Math.ceil(Math.log2(count))));
+const payloadOf = ({ room, bytes }: Entry): Buffer => (bytes <= MAX_KEPT_PAYLOAD ? room.subarray(0, bytes) : NO_ROOM);
+const earlierCount = ({ fields }: Entry): number => fields?.earlier?.size ?? 0;
+const valueText = (value: Value): string => (Number.isNaN(value) ? 'nan' : stringifyJson(value));
+
+function ageOf({ at, restored, ageUnknown }: Timing, { every, onChange }: Habit): Age {
+  const [age_ms, every_ms] = [Math.round(steadyNow() - at), Math.round(every)];
+  return { age_ms, every_ms, on_change: onChange || undefined, restored, age_unknown: ageUnknown };
 }
 
-function latestText({ room, bytes }: Entry): string | undefined {
-  return bytes <= MAX_KEPT_PAYLOAD ? payloadText(room.subarray(0, bytes)) : undefined;
+function earlierViews(entry: Entry): FieldView[] | undefined {
+  if (earlierCount(entry) === 0) return undefined;
+  return [...(entry.fields?.earlier ?? [])].map(([field, earlier]) => {
+    const isState = typeof earlier.value === 'string' || typeof earlier.value === 'boolean';
+    return { field, text: valueText(earlier.value), ...ageOf(earlier, earlier.habit ?? (isState ? ON_CHANGE : entry)) };
+  });
 }
 
-/** The latest payload and recent history of each topic, in memory. It runs for every message, so it parses nothing. */
+/** The latest payload of each topic, and the latest value of each field, in memory. It runs for every message. */
 export class RecentTopics {
   readonly #entries = new Map<string, Entry>();
   #pinned: ReadonlySet<string> = new Set();
   #bytes = 0;
-  #histories = 0;
-  #share = LARGEST_SHARE;
-  #pinnedShare = LARGEST_SHARE;
+  #earlierFields = 0;
   #lastReceivedAt = 0;
-  #now = 0;
+  #clock = { now: 0, age: 0 };
+  #budget = { left: 0, until: Number.NEGATIVE_INFINITY };
   #sweptAt = Number.NEGATIVE_INFINITY;
 
-  /** These subjects keep their history however many others there are, and are the last to be forgotten. */
+  /** These subjects always have their fields read, and are the last to be forgotten. */
   pin(subjects: ReadonlySet<string>): void {
     this.#pinned = subjects;
-    this.#pinnedShare = shareAmong(subjects.size);
-    this.#fitHistories();
   }
 
   /** Takes a retained message from before this run, unless its topic has been heard from since. */
-  restore(message: Message, at: number): void {
-    if (this.#entries.has(message.subject)) return;
-    this.record(message, at);
-    const entry = this.#entries.get(message.subject);
-    if (entry) entry.restored = true;
+  restore({ subject, payload }: Message, at: number): void {
+    const entry = this.#entries.has(subject) ? undefined : this.#admit(subject, at);
+    if (entry) this.#keep(entry, payload, { at, restored: true });
   }
 
-  record(message: Message, now: number = this.#timeOf(message)): void {
-    const { subject, payload } = message;
+  /** Takes what history last had of a topic. `clockIsBehind` if the box may not know how long it was off. */
+  recall(subject: string, values: readonly LastValue[], clockIsBehind: boolean): void {
+    const lead = steadyNow() - wallNow();
+    const timingOf = ({ time, ageUnknown }: LastValue): Timing => ({
+      at: Math.min(steadyNow(), time + lead),
+      restored: clockIsBehind || undefined,
+      ageUnknown: ageUnknown || undefined,
+    });
+    const newest = values.reduce((one, other) => (other.time > one.time ? other : one));
+    const timing = timingOf(newest);
+    const known = this.#entries.get(subject);
+    const entry = known ?? this.#admit(subject, timing.at);
+    if (!entry) return;
+    const last = values.filter(({ time }) => time === newest.time);
+    if (!known || (known.restored && known.at < timing.at - LATE_MS)) {
+      const whole = assemble(last.map(({ field, value }) => [field, value]));
+      this.#keep(entry, Buffer.from(typeof whole === 'string' ? whole : stringifyJson(whole)), timing);
+      entry.fromHistory = true;
+    } else if (known.restored && known.at < timing.at + LATE_MS) {
+      Object.assign(entry, timing);
+    }
+    if (entry.every === 0) {
+      entry.onChange ||= last.some(({ onChange }) => onChange);
+      entry.every = entry.onChange ? 0 : Math.min(...last.map(({ every }) => every));
+    }
+    if (!this.#hasRoomForFields(subject) || (values.length === last.length && entry.fromHistory)) return;
+    this.#earlierFields -= earlierCount(entry);
+    entry.fields ??= new LatestFields(payloadOf(entry));
+    for (const one of values) entry.fields.recall(one.field, { value: one.value, habit: { ...one }, ...timingOf(one) });
+    this.#earlierFields += earlierCount(entry);
+  }
+
+  /** False if the topic has a later message, as when an outbox drains. */
+  record(message: Message, { now, age } = this.#clockAt(message)): boolean {
+    const { subject, payload, ageUnknown } = message;
     if (message.deletes) {
       this.#forget(subject);
-      return;
+      return true;
     }
+    const at = now - age;
     const known = this.#entries.get(subject);
     const entry = known ?? this.#admit(subject, now);
-    if (!entry) return;
-    if (known && this.#mayHaveHistory(subject, entry)) this.#sample(message, entry, now);
-    noteReport(entry, now);
-    entry.at = now;
-    entry.bytes = payload.length;
-    entry.restored = undefined;
-    if (payload.length <= MAX_KEPT_PAYLOAD) this.#keep(entry, payload);
+    if (!entry) return true;
+    if (known && age > 0 && at < known.at && !known.restored && !known.ageUnknown) return false;
+    // An outside broker sends what it retains again at each connection, and that makes it no younger.
+    if (known && ageUnknown && payload.equals(payloadOf(known))) {
+      known.needsNote = true;
+      return true;
+    }
+    const switched = known !== undefined && this.#readFields(message, known, now);
+    if (known && !ageUnknown) noteReport(entry, at, switched);
+    else entry.burstAt = at;
+    entry.needsNote = age > 0 || ageUnknown || switched || entry.onChange;
+    entry.at = at;
+    entry.restored = entry.fromHistory = undefined;
+    entry.ageUnknown = ageUnknown || undefined;
+    this.#keep(entry, payload);
+    return true;
+  }
+
+  /** What a screen needs to know beside the topic's latest message, if anything. */
+  note(subject: string): LatestNote | undefined {
+    const entry = this.#entries.get(subject);
+    if (!entry || !(entry.needsNote || earlierCount(entry) > 0)) return undefined;
+    return { ...ageOf(entry, entry), earlier: earlierViews(entry) };
   }
 
   /** Those of the subjects that are known, each as it is when its turn comes. */
@@ -91,28 +150,48 @@ export class RecentTopics {
     for (const subject of subjects) {
       const entry = this.#entries.get(subject);
       if (!entry) continue;
-      const { bytes, at, every, restored } = entry;
-      const [age_ms, every_ms] = [Math.round(steadyNow() - at), Math.round(every)];
-      yield { subject, age_ms, every_ms, text: latestText(entry), bytes, restored };
+      const { bytes, fromHistory: from_history } = entry;
+      const payload = payloadOf(entry);
+      const text = bytes <= MAX_KEPT_PAYLOAD ? payloadText(payload) : undefined;
+      const start = text === undefined ? payload.toString('base64', 0, MAX_SHOWN_BYTES) || undefined : undefined;
+      yield { subject, ...ageOf(entry, entry), text, start, bytes, from_history, earlier: earlierViews(entry) };
     }
   }
 
-  samples(subject: string): Samples {
-    const history = this.#entries.get(subject)?.history;
-    const now = steadyNow();
-    return history?.times.map((at, n) => [Math.round(now - at), history.payloads[n] ?? '']) ?? [];
-  }
-
-  /** Reads the steady clock once for all the messages of one millisecond. */
-  #timeOf({ receivedAt }: Message): number {
+  /** Reads the clocks once for all the messages of one millisecond. */
+  #clockAt({ receivedAt }: Message): { now: number; age: number } {
     if (receivedAt !== this.#lastReceivedAt) {
       this.#lastReceivedAt = receivedAt;
-      this.#now = steadyNow();
+      const age = Date.now() - receivedAt;
+      this.#clock = { now: steadyNow(), age: age > LATE_MS ? age : 0 };
     }
-    return this.#now;
+    return this.#clock;
   }
 
-  #keep(entry: Entry, payload: Buffer): void {
+  #hasRoomForFields(subject: string): boolean {
+    return this.#earlierFields < MAX_EARLIER_FIELDS || this.#pinned.has(subject);
+  }
+
+  /** A flood is not read. Its topics then forget their earlier fields, which an unread message may have changed. */
+  #readFields({ subject, payload }: Message, entry: Entry, now: number): boolean {
+    if (now >= this.#budget.until) this.#budget = { left: READ_BUDGET.bytes, until: now + 1000 };
+    this.#budget.left -= payload.length + READ_BUDGET.perMessage;
+    const isAffordable = this.#budget.left > 0 ? this.#hasRoomForFields(subject) : this.#pinned.has(subject);
+    this.#earlierFields -= earlierCount(entry);
+    if (!isAffordable || payload.length > MAX_KEPT_PAYLOAD) {
+      entry.fields = undefined;
+      return false;
+    }
+    entry.fields ??= new LatestFields(payloadOf(entry));
+    const switched = entry.fields.take(payload, entry);
+    this.#earlierFields += earlierCount(entry);
+    return switched;
+  }
+
+  #keep(entry: Entry, payload: Buffer, timing?: Timing): void {
+    if (timing) Object.assign(entry, timing, { burstAt: timing.at });
+    entry.bytes = payload.length;
+    if (payload.length > MAX_KEPT_PAYLOAD) return;
     if (payload.length > entry.room.length) {
       // Not from the shared pool, where one small survivor would hold a whole slab.
       const room = Buffer.allocUnsafeSlow(payload.length + SPARE_BYTES);
@@ -123,53 +202,26 @@ export class RecentTopics {
     entry.room.set(payload);
   }
 
-  #mayHaveHistory(subject: string, { history }: Entry): boolean {
-    return history !== undefined || this.#histories < MAX_HISTORIES || this.#pinned.has(subject);
-  }
-
-  #sample(message: Message, entry: Entry, now: number): void {
-    const afterSilence = now - entry.at > silenceLimit(entry);
-    if (!afterSilence && entry.history?.isDue(now) === false) return;
-    const share = this.#shareOf(message.subject);
-    if (message.payload.length >= share / 4) return;
-    const history = entry.history ?? this.#beginHistory(message, entry);
-    if (afterSilence) history?.offer(entry.at + 1, '', share);
-    history?.offer(now, payloadText(message.payload) ?? '', share);
-  }
-
-  /**
-   * At a topic's second message, unless that repeats a retained one. A home has thousands of topics that only describe
-   * its devices, and they must not use up the room of those that report.
-   */
-  #beginHistory({ subject, payload, retained }: Message, entry: Entry): History | undefined {
-    if (retained && payload.equals(entry.room.subarray(0, entry.bytes))) return undefined;
-    if (shareAmong(++this.#histories) < this.#share) this.#fitHistories();
-    entry.history = new History();
-    const share = this.#shareOf(subject);
-    if (entry.bytes < share / 4) entry.history.offer(entry.at, latestText(entry) ?? '', share);
-    return entry.history;
-  }
-
-  #shareOf(subject: string): number {
-    return this.#share < this.#pinnedShare && this.#pinned.has(subject) ? this.#pinnedShare : this.#share;
-  }
-
   /** Amid more topics than fit, most new ones are passed over: replacing one for each message would slow them all. */
   #admit(subject: string, now: number): Entry | undefined {
     if (this.#entries.size >= MAX_TOPICS || this.#bytes > MAX_LATEST_BYTES * NEARLY_FULL) {
       if (now - this.#sweptAt < SWEEP_PAUSE_MS && !this.#pinned.has(subject)) return undefined;
       this.#makeRoom(now);
     }
+    const { every, onChange, burstAt, surprise } = firstReport(now);
     const entry: Entry = {
       room: NO_ROOM,
       bytes: 0,
       at: now,
-      burstAt: now,
-      every: 0,
-      onChange: false,
-      surprise: 0,
-      history: undefined,
+      every,
+      onChange,
+      burstAt,
+      surprise,
+      fields: undefined,
+      needsNote: false,
       restored: undefined,
+      ageUnknown: undefined,
+      fromHistory: undefined,
     };
     this.#entries.set(subject, entry);
     this.#bytes += subject.length;
@@ -178,14 +230,10 @@ export class RecentTopics {
 
   #forget(subject: string): void {
     const entry = this.#entries.get(subject);
-    if (entry) this.#bytes -= subject.length + entry.room.length;
-    if (entry?.history) this.#histories--;
+    if (!entry) return;
+    this.#bytes -= subject.length + entry.room.length;
+    this.#earlierFields -= earlierCount(entry);
     this.#entries.delete(subject);
-  }
-
-  #fitHistories(): void {
-    this.#share = shareAmong(this.#histories);
-    for (const [subject, { history }] of this.#entries) history?.fit(this.#shareOf(subject));
   }
 
   /** Forgets the longest silent, and a good many at once, so that a flood of new topics seldom pays for the sort. */
@@ -196,6 +244,5 @@ export class RecentTopics {
       if (this.#bytes <= MAX_LATEST_BYTES * AFTER_SWEEP && this.#entries.size <= MAX_TOPICS * AFTER_SWEEP) break;
       this.#forget(subject);
     }
-    this.#share = Math.max(this.#share, shareAmong(this.#histories));
   }
 }

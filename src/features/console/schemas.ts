@@ -19,6 +19,11 @@ const tile = z.object({
   label: text(0, MAX_NAME_LENGTH),
   unit: text(0, MAX_NAME_LENGTH),
   stale_after_ms: z.number().min(0, 'must be 0 or more').default(0),
+  span_ms: z
+    .int()
+    .min(60_000, 'must be a minute or more')
+    .max(400 * 8.64e7, 'must be 400 days or less')
+    .optional(),
 });
 
 const boardContent: z.ZodType<BoardContent> = z.strictObject({

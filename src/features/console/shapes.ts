@@ -7,21 +7,57 @@ export function boardStream(id: string): string {
   return `$board/${id}`;
 }
 
-export interface TopicView {
-  subject: string;
+/** Of a binary payload, this many bytes are shown. */
+export const MAX_SHOWN_BYTES = 24;
+
+/** How old a value is, and how its sensor reports. */
+export interface Age {
   /** An age, since neither the gateway's wall clock nor the browser's can be trusted. */
   age_ms: number;
-  /** The usual time between messages, or 0 if only one has been seen. */
+  /** The usual time between messages, or 0 while that is unknown. */
   every_ms: number;
-  /** The latest payload as text. Absent if it is binary, or too large to keep. */
-  text?: string | undefined;
-  bytes: number;
-  /** Retained from before the gateway started. A Pi cannot tell how long it was off, so the age may be too small. */
+  /** It reports only changes, as a door contact does. */
+  on_change?: true | undefined;
+  /** From before the gateway started, which cannot tell how long it was off. The age may be too small. */
   restored?: true | undefined;
+  /** It had waited at an outside broker. The age may be too small. */
+  age_unknown?: true | undefined;
 }
 
-/** Oldest first. A sample with empty text marks a silence. */
-export type Samples = [age_ms: number, text: string][];
+export interface FieldView extends Age {
+  field: string;
+  /** Its value as JSON, or `nan`. */
+  text: string;
+}
+
+export interface LatestNote extends Age {
+  /** The fields of earlier messages that the latest lacks. */
+  earlier?: FieldView[] | undefined;
+}
+
+/**
+ * On the console's streams, a message has this header if it alone would mislead. It holds a `LatestNote` as JSON, or
+ * `OUTDATED`. A screen gets only some of a busy topic's messages, so each must tell it all.
+ */
+export const LATEST_HEADER = 'edgebridge.latest';
+export const OUTDATED = 'outdated';
+
+export interface TopicView extends LatestNote {
+  subject: string;
+  /** The latest payload as text. Absent if it is binary, or too large to keep. */
+  text?: string | undefined;
+  /** The first bytes of a binary one, in base64. */
+  start?: string | undefined;
+  bytes: number;
+  /** The payload was not kept, and `text` is made from its readings. */
+  from_history?: true | undefined;
+}
+
+export interface Topics {
+  /** The gateway's wall clock, by which history is timed. */
+  now: number;
+  topics: TopicView[];
+}
 
 export interface Tile {
   subject: string;
@@ -32,6 +68,8 @@ export interface Tile {
   unit: string;
   /** 0: judged from how often the sensor usually reports. */
   stale_after_ms: number;
+  /** How far back its chart goes. Absent: six hours. */
+  span_ms?: number | undefined;
 }
 
 export interface BoardContent {
@@ -45,9 +83,7 @@ export interface Board extends BoardContent {
 }
 
 /** All that a board's key may read. */
-export interface BoardData extends BoardContent {
-  topics: (TopicView & { samples: Samples })[];
-}
+export interface BoardData extends BoardContent, Topics {}
 
 export interface LoginReply {
   /** Only after a login with the first-boot code, whose holder has no other way to learn it. */

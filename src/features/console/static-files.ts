@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { Endpoint, Reply, Request } from '../../http/endpoint.ts';
+import { acceptsGzip } from '../../http/gzip.ts';
 
 /** Beside the built program, whose chunks all lie in one folder. */
 const WEB_FOLDER = new URL('./web/', import.meta.url);
@@ -29,7 +30,7 @@ const FILES = [
 
 /** Read for each request, which is rare, so that the files take no memory. The build has compressed them. */
 async function serve(name: string, type: string, request: Request): Promise<Reply> {
-  const gzip = /\bgzip\b(?!;\s*q=0(?![.\d]*[1-9]))/i.test(request.header('accept-encoding') ?? '');
+  const gzip = acceptsGzip(request.header('accept-encoding'));
   const body = await readFile(new URL(gzip ? `${name}.gz` : name, WEB_FOLDER));
   const tag = `"${createHash('sha256').update(body).digest('base64url').slice(0, 16)}"`;
   const headers = {
@@ -51,5 +52,6 @@ export const staticFiles: Endpoint[] = FILES.map(([path, name, type, summary]) =
   access: 'open',
   summary,
   yields: true,
+  dashboard: true,
   handle: (request) => serve(name, type, request),
 }));

@@ -32,22 +32,14 @@ function tryPattern(pattern: Pattern, payload: string, topics: RecentTopics): Pa
   return { matches, subjects };
 }
 
-export function topicEndpoints(topics: () => RecentTopics): Endpoint[] {
+export function topicEndpoints(topics: () => Promise<RecentTopics>): Endpoint[] {
   return [
     {
       method: 'GET',
       path: `${ADMIN}/topics`,
       access: 'admin',
       summary: 'Each topic seen lately, routed or not, with its latest payload and age.',
-      handle: () => replyWithTopics({}, topics().views()),
-    },
-    {
-      method: 'GET',
-      path: `${ADMIN}/topics/history`,
-      access: 'admin',
-      summary: "Samples of one topic's recent payloads, as [age_ms, text], oldest first.",
-      query: { subject: 'The topic.' },
-      handle: ({ query }) => ({ json: { samples: topics().samples(query.get('subject') ?? '') } }),
+      handle: async () => replyWithTopics({}, (await topics()).views()),
     },
     validated({
       method: 'POST',
@@ -55,7 +47,7 @@ export function topicEndpoints(topics: () => RecentTopics): Endpoint[] {
       access: 'admin',
       summary: "Tries a pattern on a payload, and on each topic's latest.",
       schemas: schemas('testPattern'),
-      handle: ({ body }) => ({ json: tryPattern(compile(body.pattern), body.payload, topics()) }),
+      handle: async ({ body }) => ({ json: tryPattern(compile(body.pattern), body.payload, await topics()) }),
     }),
   ];
 }

@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { wallNow } from '../../core/wall-clock.ts';
 import type { Reply } from '../../http/endpoint.ts';
 
 const CHUNK_LENGTH = 32 * 1024;
@@ -17,9 +18,9 @@ async function* chunks(head: string, items: Iterable<unknown>): AsyncGenerator<s
   yield `${chunk}]}\n`;
 }
 
-/** `{...fields, topics}`, made as the client reads it. Megabytes in one piece would hold up messages, and fill memory. */
+/** `{...fields, now, topics}`, made as the client reads it. Megabytes in one piece would hold up messages, and fill memory. */
 export function replyWithTopics(fields: object, topics: Iterable<unknown>): Reply {
-  const head = JSON.stringify({ ...fields, topics: [] }).slice(0, -']}'.length);
+  const head = JSON.stringify({ ...fields, now: wallNow(), topics: [] }).slice(0, -']}'.length);
   return {
     headers: { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' },
     body: Readable.from(chunks(head, topics), { highWaterMark: 1 }),

@@ -6,7 +6,7 @@ import { formatPath, parsePath } from '../../match/path.ts';
 import { valueOfText } from '../../match/scalar-reader.ts';
 import { matchesTopic, topicFilterProblem } from '../../match/topic.ts';
 import { answerReadings } from '../../readings/answer.ts';
-import { countIn, fieldIn, READINGS_QUERY, refuseUnknown, required, spanIn } from '../../readings/query.ts';
+import { choiceIn, countIn, fieldIn, READINGS_QUERY, refuseUnknown, required, spanIn } from '../../readings/query.ts';
 import { END_OF_TIME, type Stored } from '../../readings/series.ts';
 import type { SeriesAccess } from '../history-access.ts';
 import type { Archive } from './archive.ts';
@@ -25,6 +25,7 @@ const SERIES_QUERY = {
   field: 'Only this field.',
   limit: 'At most this many series: 10000 by default, up to 100000.',
   offset: 'How many series to skip.',
+  extents: 'false leaves out first, last and count, which is quicker.',
 };
 const QUERY = { ...READINGS_QUERY, topic: 'With format=csv, in place of subject: every series under this filter.' };
 
@@ -63,11 +64,18 @@ async function listSeries(archive: Archive, query: URLSearchParams): Promise<Rep
   const end = offset + (countIn(query, 'limit', 1, 100_000) ?? 10_000);
   const all = choose(archive, seriesIn(query));
   const page = all.slice(offset, end);
-  const unsure = page.filter(({ mayHoldRepeats }) => mayHoldRepeats);
+  const withExtents = choiceIn(query, 'extents', 'true', 'false') === 'true';
+  const unsure = page.filter(({ mayHoldRepeats }) => withExtents && mayHoldRepeats);
   if (unsure.length > 0) await archive.store(unsure);
   const items: string[] = [];
   await inSlices(page, (one) => {
-    items.push(JSON.stringify({ subject: one.subject, field: one.field, ...new StoredSeries(archive, one).extent() }));
+    items.push(
+      JSON.stringify({
+        subject: one.subject,
+        field: one.field,
+        ...(withExtents && new StoredSeries(archive, one).extent()),
+      }),
+    );
   });
   const headers = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' };
   return { headers, body: `{"series":[${items}],"has_more":${all.length > end}}\n` };

@@ -51,7 +51,7 @@ export function create({
   const current = (): History => history as History;
   return {
     endpoints: historyEndpoints(current, () => apiKey),
-    ...{ history: { lastValues: async () => lastValues((await current().ready()).archive) } },
+    history: { lastValues: async () => lastValues((await current().ready()).archive) },
     prepare: async (config) => onCommit(() => apply(config)),
     health: () => history?.health() ?? [],
     async copyDataTo(folder: string) {

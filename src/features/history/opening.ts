@@ -35,7 +35,7 @@ async function inspect(path: string): ReturnType<typeof checkFile> {
     if (value) crashed = (JSON.parse(value.toString()) as Meta).openIn === currentBoot().id;
     return true;
   };
-  const verdict = await checkFile(path, readsMeta);
+  const verdict = await checkFile(path, readsMeta, { treeOnly: true });
   // It ended without a stop and without a power cut, and an unreadable page may be why.
   return crashed && verdict.usable ? checkFile(path, isIntact) : verdict;
 }

@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Bucket, Buckets } from '../../readings/buckets.ts';
-import type { Readings, SeriesSource, Span, Stored } from '../../readings/series.ts';
+import type { Readings, Span, Stored } from '../../readings/series.ts';
 import { END_OF_TIME } from '../../readings/series.ts';
+import type { SeriesSource } from '../../readings/source.ts';
 import type { Archive } from './archive.ts';
 import { extentOf, rowsOf, type Stretch, stretchAt, stretches } from './blocks.ts';
 import { Groups } from './format/group.ts';

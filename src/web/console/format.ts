@@ -6,6 +6,7 @@ const UNITS = [
 
 const whole = new Intl.NumberFormat();
 const precise = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 7 });
+const ungrouped = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 7, useGrouping: false });
 
 export function formatSpan(ms: number): string {
   const [size, unit] = UNITS.find(([size]) => ms >= size * (size === 60_000 ? 1 : 2)) ?? [1000, 's'];
@@ -23,6 +24,11 @@ export function formatTime(iso: string): string {
 /** Integers keep every digit. */
 export function formatNumber(value: number | bigint): string {
   return (typeof value === 'bigint' || Math.abs(value) >= 1e6 ? whole : precise).format(value);
+}
+
+/** A sensor's number may be a year or a code, so four digits are not grouped. */
+export function formatReading(value: number | bigint): string {
+  return value > -10_000 && value < 10_000 ? ungrouped.format(value) : formatNumber(value);
 }
 
 export function formatRate(perSecond: number): string {

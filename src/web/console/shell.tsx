@@ -1,7 +1,7 @@
 import type { ComponentType, VNode } from 'preact';
 import { useEffect, useMemo } from 'preact/hooks';
 import type { Status } from '../../features/admin/shapes.ts';
-import { FEED_STREAM, type Samples, type TopicView } from '../../features/console/shapes.ts';
+import { FEED_STREAM } from '../../features/console/shapes.ts';
 import { API, admin, call } from './api.ts';
 import { TopicStore } from './data/topic-store.ts';
 import { formatNumber, sentence } from './format.ts';
@@ -10,6 +10,7 @@ import { ConfigPage } from './pages/config.tsx';
 import { DeadLettersPage } from './pages/dead-letters.tsx';
 import { DevicesPage } from './pages/devices.tsx';
 import { FlowPage } from './pages/flow.tsx';
+import { HistoryPage } from './pages/history.tsx';
 import { LivePage } from './pages/live.tsx';
 import type { PageProps } from './pages/page.ts';
 import { QueuesPage } from './pages/queues.tsx';
@@ -27,6 +28,7 @@ const LIVE: Entry = ['live', 'Live', LivePage];
 const PAGES: Entry[] = [
   LIVE,
   ['boards', 'Boards', BoardsPage],
+  ['history', 'History', HistoryPage],
   ['flow', 'Flow', FlowPage],
   ['devices', 'Devices', DevicesPage],
   ['letters', 'Dead letters', DeadLettersPage],
@@ -36,12 +38,7 @@ const PAGES: Entry[] = [
 ];
 
 function openStore(): TopicStore {
-  return new TopicStore({
-    stream: FEED_STREAM,
-    latest: async () => (await admin<{ topics: TopicView[] }>('GET', '/topics')).topics,
-    history: async (subject) =>
-      (await admin<{ samples: Samples }>('GET', `/topics/history?${new URLSearchParams({ subject })}`)).samples,
-  });
+  return new TopicStore({ stream: FEED_STREAM, latest: () => admin('GET', '/topics') });
 }
 
 export function Shell({ status, refresh, route }: { status: Status; refresh(): void; route: string[] }): VNode {

@@ -58,7 +58,7 @@ test('of 5,000 topics, only the rows in view are in the page, and the last can b
   const { gateway, page } = await openConsole('live');
   await gateway.cli(['simulate', '--sensors=5000', '--count=5000', '--rate=20000']);
   await page.getByText('5,000 topics, routed or not').waitFor();
-  await page.getByLabel('Search topics').fill('temperature');
+  await page.getByLabel('Search topics').fill('sensors/temperature');
   await page.getByTitle('sensors/temperature/cellar').waitFor();
   expect(await page.getByRole('treeitem').count()).toBeLessThan(50);
   await page.getByRole('tree').press('End');
@@ -76,7 +76,7 @@ test('a page keeps only the newest 16 MiB of large payloads', async () => {
 });
 
 test('a chart starts with history, a silent sensor turns stale, and its silence is drawn as a gap', async () => {
-  const { page, publish } = await openConsole('flow');
+  const { page, publish } = await openConsole('flow', { ...shippedConfig(), history: {} });
   const report = async (times: number) => {
     for (let n = 0; n < times; n++) {
       await publish('shed/probe', JSON.stringify({ battery: 90, celsius: 18 + n }));
@@ -140,7 +140,7 @@ test('a pinned value reaches a wall tablet, which follows edits, shows a lost li
 });
 
 test('a retained value shows in every page with its age, and as old once a tablet has come through a power cut', async () => {
-  const { gateway, page, publish } = await openConsole('flow');
+  const { gateway, page, publish } = await openConsole('flow', { ...shippedConfig(), history: undefined });
   await publish('frost', '19.5', true);
   const tiles = [{ subject: 'frost', field: '$', kind: 'value' }];
   const { id, key } = await gateway.adminJson('/boards', { json: { name: 'Orchard', tiles } });
@@ -230,7 +230,7 @@ test('on a phone in the dark, every page fits, on one stream and with nothing fr
   await page.reload();
   await publish(`long/${'x'.repeat(300)}`, 'y'.repeat(300));
   await page.getByRole('treeitem').last().getByText('yyy').waitFor();
-  for (const name of ['Live', 'Boards', 'Flow', 'Devices', 'Dead letters', 'Queues', 'Config', 'System']) {
+  for (const name of ['Live', 'Boards', 'History', 'Flow', 'Devices', 'Dead letters', 'Queues', 'Config', 'System']) {
     await page.getByRole('navigation').getByRole('link', { name }).click();
     await page
       .locator('.page', { has: page.getByRole('heading', { name, level: 1 }) })

@@ -1,23 +1,35 @@
-import { type Cadence, noteReport, silenceLimit } from '../../../core/cadence.ts';
-import type { Samples, TopicView } from '../../../features/console/shapes.ts';
-import { member } from '../../../match/path.ts';
+import { type Cadence, firstReport, type Habit, noteReport, silenceLimit } from '../../../core/cadence.ts';
+import { type Age, LATEST_HEADER, type LatestNote, OUTDATED, type Topics } from '../../../features/console/shapes.ts';
+import { member, parsePath, valueAt } from '../../../match/path.ts';
 import { type Connection, connect, type State, type StreamMessage } from '../../client/index.ts';
 import { GATEWAY_URL } from '../api.ts';
-import { LONG_INTEGER, Opaque, readPayload } from './payload.ts';
+import { LONG_INTEGER, Opaque, readPayload, readText } from './payload.ts';
 
-export interface Topic extends Cadence {
-  readonly subject: string;
-  payload: unknown;
+/** When a value came, and how its sensor reports. */
+export interface Timing extends Habit {
   /** By this browser's clock, which need not agree with the gateway's. */
   at: number;
+  /** With either of these, it may be older than that. */
   restored?: boolean | undefined;
+  ageUnknown?: boolean | undefined;
+}
+
+export interface Latest extends Timing {
+  value: unknown;
+}
+
+export interface Topic extends Cadence, Timing {
+  readonly subject: string;
+  payload: unknown;
+  /** The fields of earlier messages that the latest lacks, by path. */
+  earlier?: ReadonlyMap<string, Latest> | undefined;
+  fromHistory?: boolean | undefined;
 }
 
 export interface TopicSource {
   stream: string;
   token?: string;
-  latest(): Promise<TopicView[]>;
-  history(subject: string): Promise<Samples>;
+  latest(): Promise<Topics>;
 }
 
 /** Beyond this the list is read again, since the gateway has forgotten the oldest by then. */
@@ -31,8 +43,21 @@ const CROWDED_RELOAD_PAUSE_MS = 30_000;
 const HIDDEN_MS = 5000;
 
 function payloadOf({ payload, encoding, raw }: StreamMessage): unknown {
-  if (encoding === 'base64') return new Opaque(atob(payload as string).length);
-  return !encoding && LONG_INTEGER.test(raw) ? member(readPayload(raw), 'payload') : payload;
+  if (encoding) return encoding === 'base64' ? Opaque.ofBase64(payload as string) : readText(payload as string);
+  const digits = typeof payload === 'number' ? /"payload":\s*([-+.\deE]+)/.exec(raw)?.[1] : undefined;
+  if (digits) return readPayload(digits);
+  return LONG_INTEGER.test(raw) ? member(readPayload(raw), 'payload') : payload;
+}
+
+function timingOf({ age_ms, every_ms: every, on_change, restored, age_unknown: ageUnknown }: Age): Timing {
+  return { at: Date.now() - age_ms, every, onChange: on_change === true, restored, ageUnknown };
+}
+
+/** What the gateway says of a topic, beside its payload. */
+function noted(note: LatestNote): Omit<Topic, 'subject' | 'payload'> {
+  const timing = timingOf(note);
+  const earlier = note.earlier?.map((one) => [one.field, { value: readPayload(one.text), ...timingOf(one) }] as const);
+  return { ...firstReport(timing.at), ...timing, earlier: earlier && new Map(earlier) };
 }
 
 /** The latest value of each topic. Nothing here renders: pages read it on their own timers, whatever the message rate. */
@@ -44,8 +69,11 @@ export class TopicStore {
   generation = 0;
   /** Rises when a topic comes or goes. */
   shape = 0;
+  /** How far the gateway's clock is ahead of this browser's. */
+  clockLead = 0;
   #connection: Connection | undefined;
-  readonly #watchers = new Map<string, Set<(topic: Topic, afterSilence: boolean) => void>>();
+  /** The subjects that have come live since the list was asked for, and so are newer than it. */
+  #heard: Set<string> | undefined;
   /** The sizes of the large payloads that came live, oldest first. */
   readonly #large = new Map<string, number>();
   #largeBytes = 0;
@@ -60,17 +88,16 @@ export class TopicStore {
     document.addEventListener('visibilitychange', this.#followVisibility);
   }
 
-  isStale({ at, every, restored }: Pick<Topic, 'at' | 'every' | 'restored'>, staleAfterMs = 0): boolean {
-    if (this.state !== 'live' || (restored && !staleAfterMs)) return true;
-    return Date.now() - at > (staleAfterMs || silenceLimit({ every, onChange: false }));
+  isStale(timing: Timing, staleAfterMs = 0): boolean {
+    if (this.state !== 'live' || ((timing.restored || timing.ageUnknown) && !staleAfterMs)) return true;
+    return Date.now() - timing.at > (staleAfterMs || silenceLimit(timing));
   }
 
-  watch(subject: string, watcher: (topic: Topic, afterSilence: boolean) => void): () => void {
-    const watchers = this.#watchers.get(subject) ?? new Set();
-    this.#watchers.set(subject, watchers.add(watcher));
-    return () => {
-      if (watchers.delete(watcher) && watchers.size === 0) this.#watchers.delete(subject);
-    };
+  /** A field's latest value, from whichever message last had it. */
+  latest(subject: string, field: string): Latest | undefined {
+    const topic = this.topics.get(subject);
+    const value = topic && valueAt(topic.payload, parsePath(field) ?? []);
+    return topic && value !== undefined ? { ...topic, value } : topic?.earlier?.get(field);
   }
 
   close(): void {
@@ -103,6 +130,12 @@ export class TopicStore {
       if (this.topics.delete(subject)) this.shape++;
       return;
     }
+    const note = message.headers?.[LATEST_HEADER];
+    // It may have hidden a newer message of the same quarter second.
+    if (note === OUTDATED) {
+      this.#reloadSoon();
+      return;
+    }
     const now = Date.now();
     let topic = this.topics.get(subject);
     if (!topic) {
@@ -110,16 +143,14 @@ export class TopicStore {
         this.#reloadSoon(CROWDED_RELOAD_PAUSE_MS);
         return;
       }
-      topic = { subject, payload: undefined, at: now, burstAt: now, every: 0, onChange: false, surprise: 0 };
+      topic = { subject, payload: undefined, at: now, ...firstReport(now) };
       this.topics.set(subject, topic);
       this.shape++;
     }
-    const afterSilence = now - topic.at > silenceLimit(topic);
     noteReport(topic, now);
-    topic.payload = payloadOf(message);
-    topic.at = now;
-    topic.restored = false;
-    for (const watcher of this.#watchers.get(subject) ?? []) watcher(topic, afterSilence);
+    const plain = { at: now, restored: false, ageUnknown: false, earlier: undefined };
+    Object.assign(topic, { payload: payloadOf(message), fromHistory: false }, note ? noted(JSON.parse(note)) : plain);
+    this.#heard?.add(subject);
     this.#weigh(subject, message.raw.length);
   }
 
@@ -146,25 +177,24 @@ export class TopicStore {
     clearTimeout(this.#reloadTimer);
     this.#reloadTimer = undefined;
     const reload = ++this.#reloads;
-    const askedAt = Date.now();
+    const heard = new Set<string>();
+    this.#heard = heard;
     const views = await this.source.latest().catch(() => undefined);
     if (reload !== this.#reloads || this.#connection?.state !== 'live') return;
-    if (views) this.#replace(views, askedAt);
+    this.#heard = undefined;
+    if (views) this.#replace(views, heard);
     else this.#reloadSoon();
   }
 
-  #replace(views: TopicView[], askedAt: number): void {
-    for (const { subject, at } of this.topics.values()) if (at <= askedAt) this.topics.delete(subject);
-    for (const { subject, age_ms, every_ms: every, text, bytes, restored } of views) {
+  #replace({ now, topics }: Topics, heard: ReadonlySet<string>): void {
+    this.clockLead = now - Date.now();
+    for (const subject of this.topics.keys()) if (!heard.has(subject)) this.topics.delete(subject);
+    for (const view of topics) {
+      const { subject, text, start = '', bytes, from_history: fromHistory } = view;
       const newer = this.topics.get(subject);
-      const at = Date.now() - age_ms;
-      const payload = text === undefined ? new Opaque(bytes) : readPayload(text);
-      this.topics.set(
-        subject,
-        newer
-          ? { ...newer, every }
-          : { subject, payload, at, burstAt: at, every, onChange: false, surprise: 0, restored },
-      );
+      const payload = text === undefined ? Opaque.ofBase64(start, bytes) : readPayload(text);
+      const topic = { subject, payload, fromHistory, ...noted(view) };
+      this.topics.set(subject, newer ? { ...newer, every: topic.every, onChange: topic.onChange } : topic);
     }
     this.state = 'live';
     this.generation++;

@@ -70,9 +70,10 @@ export function visibleRows(root: Branch, isOpen: (branch: Branch) => boolean): 
   return rows;
 }
 
-/** An MQTT filter if it has a wildcard, and otherwise words that must all appear. */
-export function subjectSearch(query: string): (subject: string) => boolean {
+/** An MQTT filter if it has a wildcard, and otherwise words that must all appear in the subject or its fields' names. */
+export function subjectSearch(query: string): (subject: string, fieldNames: () => string) => boolean {
   if (/[+#]/.test(query) && !topicFilterProblem(query)) return (subject) => matchesTopic(query, subject);
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  return (subject) => words.every((word) => subject.toLowerCase().includes(word));
+  return (subject, fieldNames) =>
+    words.every((word) => subject.toLowerCase().includes(word) || fieldNames().toLowerCase().includes(word));
 }

@@ -62,7 +62,7 @@ export function LivePage({ store, status, argument: subject }: PageProps): VNode
                 ref={search}
                 type="search"
                 aria-label="Search topics"
-                placeholder="Search, or filter with + and #"
+                placeholder="Topic, field, or a filter with + and #"
                 autocapitalize="off"
                 value={query}
                 onInput={(event) => setQuery(event.currentTarget.value)}
@@ -74,7 +74,7 @@ export function LivePage({ store, status, argument: subject }: PageProps): VNode
           <section class="card detail" aria-label="Topic">
             {subject === undefined ? (
               <Empty icon="live" title="Choose a topic">
-                <p>Then choose any number in it to see its chart, and pin that to a board.</p>
+                <p>Then choose any field in it to see its chart, and pin that to a board.</p>
               </Empty>
             ) : (
               <TopicDetail key={subject} store={store} subject={subject} />

@@ -2,7 +2,9 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Board, BoardContent, Tile } from '../../../features/console/shapes.ts';
 import { admin } from '../api.ts';
+import { DEFAULT_TILE_SPAN_MS } from '../data/plot.ts';
 import { usePoll } from '../hooks.ts';
+import { SPANS } from '../ui/chart-panel.tsx';
 import { Input, Select } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
 import { toast } from '../ui/toasts.tsx';
@@ -20,6 +22,8 @@ const SILENCES = [
   [86_400_000, '1 day'],
   [604_800_000, '1 week'],
 ] as const;
+
+const TILE_SPANS = [SPANS[0], [DEFAULT_TILE_SPAN_MS, 'Six hours'], ...SPANS.slice(1)] as const;
 
 export function saveBoard({ id, name, tiles }: Board, changes: Partial<BoardContent>): Promise<Board> {
   return admin('PUT', `/boards/${id}`, { name, tiles, ...changes });
@@ -41,6 +45,14 @@ function TileFields({ tile, onChange }: { tile: Tile; onChange(tile: Tile): void
           onChange={(stale_after_ms) => onChange({ ...tile, stale_after_ms })}
         />
       </div>
+      {tile.kind === 'chart' && (
+        <Select<number>
+          label="Time in the chart"
+          value={tile.span_ms ?? DEFAULT_TILE_SPAN_MS}
+          options={TILE_SPANS}
+          onChange={(span_ms) => onChange({ ...tile, span_ms })}
+        />
+      )}
     </>
   );
 }

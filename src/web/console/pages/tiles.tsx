@@ -1,34 +1,44 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Tile } from '../../../features/console/shapes.ts';
 import { showValue } from '../data/payload.ts';
-import { useSeries } from '../data/series.ts';
-import type { TopicStore } from '../data/topic-store.ts';
+import { DEFAULT_TILE_SPAN_MS, usePlot } from '../data/plot.ts';
+import type { Latest, TopicStore } from '../data/topic-store.ts';
 import { formatAge, formatSpan } from '../format.ts';
 import { useTick } from '../hooks.ts';
 import { Chart } from '../ui/chart.tsx';
 import { Badge } from '../ui/controls.tsx';
 import { Reading } from '../ui/reading.tsx';
 
-const SPAN_MS = 6 * 3_600_000;
+interface TileProps {
+  store: TopicStore;
+  tile: Tile;
+}
 
-function TileView({ store, tile, children }: { store: TopicStore; tile: Tile; children: ComponentChildren }): VNode {
-  const series = useSeries(store, tile.subject, tile.field);
-  const latest = series?.latest;
-  const topic = store.topics.get(tile.subject);
-  const stale = !latest || !topic || store.isStale({ ...topic, at: latest.at }, tile.stale_after_ms);
+function TileChart({ store, tile, label, stale }: TileProps & { label: string; stale: boolean }): VNode {
+  return <Chart plot={usePlot(store, [tile], tile.span_ms ?? DEFAULT_TILE_SPAN_MS)} label={label} stale={stale} />;
+}
+
+function ageText(latest: Latest | undefined, stale: boolean): string {
+  if (!latest) return 'No value yet';
+  if (latest.ageUnknown) return 'Age unknown';
+  const age = Date.now() - latest.at;
+  if (latest.restored) return `${stale ? 'Stale · ' : ''}${formatSpan(age)} or more`;
+  return stale ? `Stale · ${formatSpan(age)}` : formatAge(age);
+}
+
+function TileView({ store, tile, children }: TileProps & { children: ComponentChildren }): VNode {
+  const latest = store.latest(tile.subject, tile.field);
+  const stale = !latest || store.isStale(latest, tile.stale_after_ms);
   const label = tile.label || tile.subject;
+  const age = ageText(latest, stale);
   return (
     <article class={`card tile ${tile.kind}-tile`} aria-label={label}>
       <header class="heading">
         <h2 title={tile.subject}>{label}</h2>
-        {stale && series ? (
-          <Badge tone="warn">{latest ? `Stale · ${formatSpan(Date.now() - latest.at)}` : 'No value yet'}</Badge>
-        ) : (
-          <small>{latest && formatAge(Date.now() - latest.at)}</small>
-        )}
+        {store.generation > 0 && (stale || latest.ageUnknown ? <Badge tone="warn">{age}</Badge> : <small>{age}</small>)}
       </header>
       <Reading text={latest ? showValue(latest.value) : '–'} unit={tile.unit} stale={stale && Boolean(latest)} />
-      {tile.kind === 'chart' && <Chart series={series} label={label} stale={stale} spanMs={SPAN_MS} />}
+      {tile.kind === 'chart' && <TileChart store={store} tile={tile} label={label} stale={stale} />}
       {children}
     </article>
   );

@@ -1,26 +1,30 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { Tile } from '../../../features/console/shapes.ts';
-import { type Field, fieldsOf, isMeasurement, payloadSource, plotValue, showValue, unitOf } from '../data/payload.ts';
-import { useSeries } from '../data/series.ts';
+import {
+  type Field,
+  fieldName,
+  fieldsOf,
+  isMeasurement,
+  isReading,
+  payloadSource,
+  plotValue,
+  showValue,
+  unitOf,
+} from '../data/payload.ts';
 import type { Topic, TopicStore } from '../data/topic-store.ts';
 import { formatAge, formatSpan } from '../format.ts';
 import { go, link } from '../route.ts';
-import { Chart } from '../ui/chart.tsx';
-import { Badge, Button, IconButton, Segments } from '../ui/controls.tsx';
+import { ChartPanel } from '../ui/chart-panel.tsx';
+import { Badge, Button, IconButton } from '../ui/controls.tsx';
 import { Empty } from '../ui/layout.tsx';
 import { Reading, Subject } from '../ui/reading.tsx';
+import { historyLink } from './history.tsx';
 import { PinDialog } from './tile-dialogs.tsx';
 
 const MAX_SOURCE_LENGTH = 20_000;
 const GENERIC_LEVEL = /^(sensors?|state|status|tele|stat|result)$/i;
-const SPANS = [
-  [300_000, '5 min'],
-  [3_600_000, '1 h'],
-  [Number.POSITIVE_INFINITY, 'All'],
-] as const;
 
-const isPlottable = ({ value }: Field): boolean => plotValue(value) !== undefined;
 const isWholeValue = ({ path }: Field): boolean => path === '$' || path === '$.value';
 
 function suggestedLabel(subject: string, field: Field): string {
@@ -30,17 +34,25 @@ function suggestedLabel(subject: string, field: Field): string {
 }
 
 function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; field: Field }): VNode {
-  const series = useSeries(store, topic.subject, field.path);
-  const [spanMs, setSpanMs] = useState<number>(3_600_000);
   const [pinning, setPinning] = useState<Tile>();
-  const stale = store.isStale(topic);
+  const series = { subject: topic.subject, field: field.path };
+  const latest = store.latest(topic.subject, field.path);
+  const stale = store.isStale(latest ?? topic);
   const unit = unitOf(topic.payload, field.path);
-  const plotted = isPlottable(field) || series?.values.some((value) => value !== null);
+  // A failed reading leaves the chart in place.
+  const plotted = isReading(field.value) || field.value === null;
 
   function pin(): void {
     const { subject } = topic;
     const label = suggestedLabel(subject, field);
-    setPinning({ subject, field: field.path, kind: plotted ? 'chart' : 'value', label, unit, stale_after_ms: 0 });
+    setPinning({
+      subject,
+      field: field.path,
+      kind: plotValue(field.value) === undefined ? 'value' : 'chart',
+      label,
+      unit,
+      stale_after_ms: 0,
+    });
   }
 
   return (
@@ -48,23 +60,40 @@ function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; f
       <div class="heading">
         <Reading text={showValue(field.value)} unit={unit || (isWholeValue(field) ? '' : field.name)} stale={stale} />
         <div class="actions">
-          {plotted && <Segments label="Time shown" value={spanMs} options={SPANS} onChange={setSpanMs} />}
+          {latest && latest.at < topic.at && <small>{formatAge(Date.now() - latest.at)}</small>}
+          {plotted && (
+            <a class="button" href={historyLink([series])}>
+              Compare
+            </a>
+          )}
           <Button icon="pin" kind="primary" onClick={pin}>
             Pin
           </Button>
         </div>
       </div>
-      {plotted && <Chart series={series} label={field.name} stale={stale} spanMs={spanMs} />}
+      {plotted && <ChartPanel store={store} series={[series]} label={field.name} stale={stale} />}
       {pinning && <PinDialog tile={pinning} onClose={() => setPinning(undefined)} />}
     </>
   );
+}
+
+/** In a steady order, however the messages take turns. */
+function allFields(payload: unknown, earlier: Topic['earlier']): Field[] {
+  if (!earlier) return fieldsOf(payload);
+  const held = [...earlier].map(([path, { value }]) => ({ path, name: fieldName(path), value }));
+  return [...fieldsOf(payload), ...held].sort((a, b) => a.path.localeCompare(b.path));
+}
+
+function arrival({ at, restored, ageUnknown }: Topic): string {
+  if (ageUnknown) return 'Age unknown: it had waited at an outside broker';
+  return restored ? 'From before the gateway started' : `Updated ${formatAge(Date.now() - at)}`;
 }
 
 export function TopicDetail({ store, subject }: { store: TopicStore; subject: string }): VNode {
   const topic = store.topics.get(subject);
   const payload = topic ? topic.payload : '';
   const [chosen, setChosen] = useState<Field>();
-  const fields = useMemo(() => fieldsOf(payload), [payload]);
+  const fields = useMemo(() => allFields(payload, topic?.earlier), [payload, topic?.earlier]);
   const source = useMemo(() => payloadSource(payload).slice(0, MAX_SOURCE_LENGTH), [payload]);
   if (!topic) {
     return (
@@ -88,9 +117,8 @@ export function TopicDetail({ store, subject }: { store: TopicStore; subject: st
             <Subject subject={subject} />
           </h2>
           <p>
-            {topic.restored
-              ? 'Retained from before the gateway started'
-              : `Updated ${formatAge(Date.now() - topic.at)}`}
+            {arrival(topic)}
+            {topic.onChange && ' · reports changes'}
             {topic.every > 0 && ` · usually every ${formatSpan(Math.max(1000, topic.every * 1.05))}`}
           </p>
         </div>
@@ -109,7 +137,7 @@ export function TopicDetail({ store, subject }: { store: TopicStore; subject: st
       )}
       {source && (
         <details>
-          <summary>Payload</summary>
+          <summary>{topic.fromHistory ? 'Last readings, from history' : 'Payload'}</summary>
           <pre>{source}</pre>
         </details>
       )}

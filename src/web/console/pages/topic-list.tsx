@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { printable } from '../../../core/display.ts';
-import { summarize } from '../data/payload.ts';
-import type { TopicStore } from '../data/topic-store.ts';
+import { fieldsOf, summarize } from '../data/payload.ts';
+import type { Topic, TopicStore } from '../data/topic-store.ts';
 import { type Branch, buildTree, subjectSearch, visibleRows } from '../data/topic-tree.ts';
 import { formatAge, plural } from '../format.ts';
 import { useSize } from '../hooks.ts';
@@ -21,6 +21,15 @@ interface ListProps {
   onChoose(subject: string): void;
 }
 
+function matching({ topics }: TopicStore, query: string): string[] {
+  const matches = subjectSearch(query);
+  const fieldNames = ({ payload, earlier }: Topic): string =>
+    [...fieldsOf(payload).map(({ path }) => path), ...(earlier?.keys() ?? [])].join(' ');
+  return [...topics.values()]
+    .filter((topic) => matches(topic.subject, () => fieldNames(topic)))
+    .map(({ subject }) => subject);
+}
+
 function RowContent({ store, branch }: { store: TopicStore; branch: Branch }): VNode {
   const topic = store.topics.get(branch.path);
   const stale = topic && store.isStale(topic) ? ' stale' : '';
@@ -28,7 +37,9 @@ function RowContent({ store, branch }: { store: TopicStore; branch: Branch }): V
     <>
       <span class="name">{printable(branch.name) || '(no name)'}</span>
       {topic && <span class={`value${stale}`}>{summarize(topic.payload)}</span>}
-      <span class={`age${stale}`}>{topic ? formatAge(Date.now() - topic.at) : plural(branch.topics, 'topic')}</span>
+      <span class={`age${stale}`}>
+        {topic ? (topic.ageUnknown ? 'age unknown' : formatAge(Date.now() - topic.at)) : plural(branch.topics, 'topic')}
+      </span>
     </>
   );
 }
@@ -40,7 +51,7 @@ export function TopicList({ store, query, chosen, onChoose }: ListProps): VNode 
   const [toggled, setToggled] = useState<ReadonlyMap<string, boolean>>(new Map());
   const [cursor, setCursor] = useState(chosen);
 
-  const tree = useMemo(() => buildTree([...store.topics.keys()].filter(subjectSearch(query))), [store.shape, query]);
+  const tree = useMemo(() => buildTree(matching(store, query)), [store.shape, query]);
   const startsOpen = (branch: Branch): boolean =>
     query !== '' ||
     store.topics.size <= FEW_TOPICS ||

@@ -11,18 +11,15 @@ import { ThemeButton } from '../ui/theme.tsx';
 import { Tiles } from './tiles.tsx';
 
 function openStore(id: string, token: string, onBoard: (board: BoardData) => void): TopicStore {
-  let topics: BoardData['topics'] = [];
   return new TopicStore({
     stream: boardStream(id),
     token,
     async latest() {
       const path = `${API}/boards/${encodeURIComponent(id)}?${new URLSearchParams({ token })}`;
       const board = await call<BoardData>('GET', path);
-      topics = board.topics;
       onBoard(board);
-      return topics;
+      return board;
     },
-    history: async (subject) => topics.find((topic) => topic.subject === subject)?.samples ?? [],
   });
 }
 

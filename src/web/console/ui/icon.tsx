@@ -4,6 +4,7 @@ import type { VNode } from 'preact';
 const PATHS = {
   live: 'M3 12h4l2.5-7 5 14 2.5-7h4',
   boards: 'M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z',
+  history: 'M4 12a8 8 0 1 0 2.5-5.8M4 4v4h4M12 8v4l3 2',
   flow: 'M3 10h5v4H3zM16 4h5v4h-5zM16 16h5v4h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6',
   devices: 'M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4',
   letters: 'M3 6h18v13H3zM3 7l9 7 9-7',
@@ -18,6 +19,7 @@ const PATHS = {
   check: 'M5 13l4.5 4.5L19 7',
   close: 'M6 6l12 12M18 6L6 18',
   plus: 'M12 5v14M5 12h14',
+  minus: 'M5 12h14',
   code: 'M8 7l-5 5 5 5M16 7l5 5-5 5',
   download: 'M12 4v11M7 11l5 5 5-5M5 20h14',
   expand: 'M4 9V4h5M20 9V4h-5M4 15v5h5M20 15v5h-5',
