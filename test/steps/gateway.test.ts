@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { type Loose, runCli, startGateway } from '../support/gateway.ts';
@@ -92,4 +92,25 @@ test('check gives the line of a bad step', async () => {
     expect.stringMatching(/^8 .*expected u8, i8/),
     expect.stringMatching(/^10 .*did you mean "every"/),
   ]);
+});
+
+test('a config loads only the steps that it names, and no webhook code without a webhook', async () => {
+  // Coverage data lists every script that the process ran.
+  const folder = scratchDir();
+  const flow = { from: 'in/#', steps: [{ decode: 'form' }], to: { topic: 'out' } };
+  const gateway = await startGateway(site(flow), { env: { NODE_V8_COVERAGE: folder } });
+  await gateway.stop();
+  const report = readdirSync(folder).find((name) => name.startsWith(`coverage-${gateway.pid}-`)) ?? '';
+  const code = JSON.parse(readFileSync(join(folder, report), 'utf8'))
+    .result.flatMap(({ url }) => (url.startsWith('file:') ? readFileSync(new URL(url), 'utf8') : []))
+    .join()
+    .replaceAll('\\\n', '');
+  const marks = [
+    'is not a form',
+    '_jsonata_lambda',
+    'SPBV1.0_COMPRESSED',
+    'redirects are not followed',
+    'when its window ends',
+  ];
+  expect(marks.filter((mark) => code.includes(mark))).toEqual(['is not a form']);
 });

@@ -117,3 +117,15 @@ test("wildcards and fields fill the URL, headers and body, and a payload's text 
   expect(JSON.parse(body)).toEqual({ text: `${name} in hall`, value: 2.5, silent: false });
   expect(await deadLetters(1)).toMatchObject([{ error_code: 'INVALID_TOPIC' }]);
 });
+
+test('a long wait is spent in the outbox, until there are enough messages', async () => {
+  const receiver = await startReceiver();
+  const { publish } = await startSite({ webhook: receiver.url, format: 'ndjson', batch: '1h' });
+  const numbers = [...Array(1000).keys()];
+  await publish('in/a', ...numbers.slice(0, 500));
+  expect(receiver.requests).toEqual([]);
+  await publish('in/a', ...numbers.slice(500));
+  const sent = () => receiver.requests.flatMap(({ body }) => payloadsIn(body));
+  await waitFor(() => sent().length >= numbers.length);
+  expect(sent()).toEqual(numbers);
+});
