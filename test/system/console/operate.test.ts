@@ -43,10 +43,10 @@ test('Flow shows rates, a sender that is down with its backlog, explanations and
   await page.getByText('Goes to sse-humidity').waitFor();
   expect(await page.locator('.box.lit strong').allTextContents()).toEqual([
     'sensor-in',
-    'sse-dispatch',
     'archive',
-    'sse-humidity',
+    'sse-dispatch',
     'history',
+    'sse-humidity',
   ]);
   await page.getByLabel('Topic', { exact: true }).fill('elsewhere');
   await page.getByText('No sender would get it').waitFor();

@@ -2,37 +2,16 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { PatternVerdict } from '../../../features/console/shapes.ts';
 import type { RouteExplanation } from '../../../pipeline/explain.ts';
-import { payloadSource } from '../data/payload.ts';
-import { sentence } from '../format.ts';
 import { useAnswer } from '../hooks.ts';
 import { link } from '../route.ts';
 import { Badge, Input } from '../ui/controls.tsx';
 import { Card, Notice, Page } from '../ui/layout.tsx';
 import { FlowDiagram } from './flow-diagram.tsx';
+import { Explainer } from './flow-explain.tsx';
 import type { PageProps } from './page.ts';
 
 const EXAMPLE_PATTERN = '{\n  "value": { "__match__": "greater-than", "value": 20 }\n}';
 const EXAMPLE_PAYLOAD = '{ "type": "temperature", "value": 22.5 }';
-
-function RouteVerdict({ route }: { route: RouteExplanation }): VNode {
-  return (
-    <div class="verdict">
-      <p>
-        <strong>{route.route_id}</strong>: {route.reason}
-      </p>
-      {route.deliveries.map(({ binding_id, sender_id, address, problem }) => (
-        <Notice key={binding_id + sender_id} tone={problem ? 'bad' : 'good'}>
-          Goes to <strong>{sender_id}</strong> {problem ? `and is rejected: ${problem}` : <code>{address}</code>}
-        </Notice>
-      ))}
-      <ol class="muted">
-        {route.rules.slice(0, 100).map(({ rule, binding_id, reason }) => (
-          <li key={rule}>{`${binding_id}: ${reason}`}</li>
-        ))}
-      </ol>
-    </div>
-  );
-}
 
 function PatternTester(): VNode {
   const [pattern, setPattern] = useState(EXAMPLE_PATTERN);
@@ -61,23 +40,7 @@ function PatternTester(): VNode {
 }
 
 export function FlowPage({ status, store }: PageProps): VNode {
-  const [subject, setSubject] = useState('');
-  const [typed, setTyped] = useState<string>();
-  // Until a payload is typed, a known topic brings its own.
-  const [latest, setLatest] = useState('');
-  const payload = typed ?? latest;
-  const { data, error } = useAnswer<{ routes: RouteExplanation[] }>(
-    '/explain',
-    subject ? { subject, payload } : undefined,
-  );
-  const routes = data?.routes;
-
-  function chooseSubject(next: string): void {
-    const topic = store.topics.get(next);
-    setSubject(next);
-    setLatest(topic ? payloadSource(topic.payload, 0) : '');
-  }
-
+  const [explained, setExplained] = useState<RouteExplanation[]>();
   const sessions = status.parts
     .filter(({ kind }) => kind === 'session')
     .map(({ id, state }) => (
@@ -85,21 +48,9 @@ export function FlowPage({ status, store }: PageProps): VNode {
     ));
   return (
     <Page title="Flow" note="From receivers, through routes, to senders" actions={sessions}>
-      <FlowDiagram status={status} explained={routes} />
-      <div class="columns">
-        <Card title="Where would this message go?" note="Nothing is sent. Its path lights up above.">
-          <Input label="Topic" mono placeholder="sensors/temperature/room-3" value={subject} onInput={chooseSubject} />
-          <Input label="Payload" mono rows={2} placeholder='{ "value": 22.5 }' value={payload} onInput={setTyped} />
-          {error && <Notice tone="bad">{sentence(error.message)}</Notice>}
-          {routes?.every(({ deliveries }) => deliveries.length === 0) && (
-            <Notice tone="plain">No sender would get it.</Notice>
-          )}
-          {routes?.map((route) => (
-            <RouteVerdict key={route.route_id} route={route} />
-          ))}
-        </Card>
-        <PatternTester />
-      </div>
+      <Explainer status={status} store={store} onAnswer={setExplained} />
+      <FlowDiagram status={status} explained={explained} />
+      <PatternTester />
     </Page>
   );
 }
