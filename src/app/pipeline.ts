@@ -142,6 +142,16 @@ export class Pipeline implements PipelineControl {
     return this.#router.inject(routeId, message);
   }
 
+  warn(routeId: string, bindingIds: readonly string[], message: Message): Pending {
+    const pending = this.#router.route(routeId).warn(bindingIds, message);
+    this.#context.store.hurry();
+    return pending;
+  }
+
+  tryOut(routeId: string, bindingId: string, message: Message): Promise<void> {
+    return this.#router.route(routeId).tryOut(bindingId, message);
+  }
+
   redrive(ids: readonly string[], toRoute?: string): Promise<RedriveResult> {
     return this.#redriver.redrive(ids, toRoute);
   }

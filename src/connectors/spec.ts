@@ -76,6 +76,8 @@ export interface TransportSpec {
     check?: Check<SenderConfig<never>>;
     /** What to mask in logs and the status, beyond the keys whose names say that they are secret. */
     secrets?: (options: never) => string[];
+    /** Whether what it sends is read by people. */
+    forPeople?: (options: never) => boolean;
     /** Set if its options say where a message goes. This template then stands in for a binding's address. */
     impliedAddress?: (options: never) => string;
     /** Why a binding cannot have this address, if it cannot. It may still hold `{placeholders}`. */

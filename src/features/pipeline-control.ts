@@ -29,6 +29,10 @@ export interface PipelineControl {
   explain(message: Message, from?: string): RouteExplanation[];
   /** Hands a message to a route as its receiver would. Throws OperatorError if there is no such route. */
   inject(routeId: string, message: Message): Pending;
+  /** As `inject`, to some of the route's bindings. What an outbox cannot take is sent from memory. */
+  warn(routeId: string, bindingIds: readonly string[], message: Message): Pending;
+  /** Sends a message to one binding now, past its outbox, and rejects with the cause if that fails. */
+  tryOut(routeId: string, bindingId: string, message: Message): Promise<void>;
   /** Sends dead letters again, and deletes each only once it has been delivered. */
   redrive(ids: readonly string[], toRoute?: string): Promise<RedriveResult>;
   stranded(): StrandedBacklog[];

@@ -48,6 +48,8 @@ export interface Binding {
   overrides?: { qos?: QoS; retained?: boolean } | undefined;
   /** A flow's destination as the file names it, such as `remote central`. */
   label?: string | undefined;
+  /** Each of its messages calls for a person's attention, so alerts are gathered into digests for it. */
+  for_people?: true | undefined;
   targets: Target[];
 }
 

@@ -17,6 +17,9 @@ import type { StoreBackpressure } from './store-backpressure.ts';
 
 /** How long a sender that is down may hold up a receiver that other senders depend on. */
 const SHARED_PATIENCE_MS = 1000;
+/** How long a warning that no outbox can take waits in memory for its sender, and how many may. */
+const WARNING_PATIENCE_MS = 86_400_000;
+const MAX_HELD_WARNINGS = 10_000;
 const NO_MATCH: Cause = {
   category: 'rejected',
   code: 'NO_BINDING_MATCH',
@@ -33,6 +36,8 @@ interface Branch {
   readonly stored: boolean;
   readonly cap: Cap;
   readonly remote: boolean;
+  /** A message that the outbox refuses is sent from memory. */
+  readonly urgent?: true;
 }
 
 export interface RouteContext extends GiveUpServices {
@@ -50,6 +55,7 @@ export class Route {
   readonly #context: RouteContext;
   readonly #steps: StepChain | undefined;
   readonly #resolve: (message: Message) => Resolution<Branch>;
+  readonly #branches: ReadonlyMap<string, Branch[]>;
   readonly #taken: Counter;
   readonly #ruleMatches: Counter[];
   #remotePatience: number;
@@ -63,6 +69,7 @@ export class Route {
     const branches = new Map(
       config.bindings.map((binding) => [binding.id, binding.targets.map((target) => this.#branch(binding, target))]),
     );
+    this.#branches = branches;
     this.#resolve = compileResolver(config.choice, (id) => branches.get(id) ?? []);
     this.#taken = context.metrics.counter('route_messages_total', 'Messages that a route has taken.');
     this.#ruleMatches = rulesOf(config).map(({ binding_id }, index) =>
@@ -91,6 +98,21 @@ export class Route {
   inject(message: Message, backpressure?: StoreBackpressure): Pending {
     this.#taken.value++;
     return this.#steps ? this.#steps.deliver(message, backpressure) : this.forward(message, backpressure);
+  }
+
+  /** For a message that must get out even when the store is what has failed. */
+  warn(bindingIds: readonly string[], message: Message): Pending {
+    this.#taken.value++;
+    let pending: Pending;
+    for (const target of bindingIds.flatMap((id) => this.#branches.get(id) ?? []))
+      pending = both(pending, this.#dispatch(message, { ...target, urgent: true }));
+    return pending;
+  }
+
+  /** One attempt, which leaves nothing in an outbox or among the dead letters. */
+  async tryOut(bindingId: string, message: Message): Promise<void> {
+    for (const { destination, address, overrides } of this.#branches.get(bindingId) ?? [])
+      await destination.retrying.sender?.send(message.with({ ...overrides }), address(message), this.config.id);
   }
 
   /** Takes up a dead letter that reached no sender, where it failed. Throws or rejects if it fails there again. */
@@ -160,7 +182,8 @@ export class Route {
       : this.#dispatch(message, target);
   }
 
-  #dispatch(routed: Message, { destination, origin, address, overrides, stored, cap, remote }: Branch): Pending {
+  #dispatch(routed: Message, branch: Branch): Pending {
+    const { destination, origin, address, overrides, stored, cap, remote, urgent } = branch;
     const message = overrides ? routed.with(overrides) : routed;
     const { policy } = this.config;
     let outgoing: Outgoing;
@@ -174,6 +197,12 @@ export class Route {
         { category: 'rejected', code, reason },
         destination.retrying.senderId,
       );
+    }
+    if (stored && urgent) {
+      return destination.enqueue(outgoing, cap)?.catch((error: unknown) => {
+        if (destination.retrying.held >= MAX_HELD_WARNINGS) throw error;
+        return destination.retrying.deliver(outgoing, WARNING_PATIENCE_MS);
+      });
     }
     return stored
       ? destination.enqueue(outgoing, cap)

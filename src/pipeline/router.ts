@@ -73,10 +73,14 @@ export class Router {
     this.#configureInlets(config);
   }
 
-  inject(routeId: string, message: Message): Pending {
+  route(routeId: string): Route {
     const route = this.#routes.get(routeId);
     if (!route) throw new OperatorError(`the config has no route "${routeId}"`);
-    const pending = route.inject(message);
+    return route;
+  }
+
+  inject(routeId: string, message: Message): Pending {
+    const pending = this.route(routeId).inject(message);
     this.#context.store.hurry();
     return pending;
   }
