@@ -6,6 +6,7 @@ import type { Counter, Metrics } from '../core/metrics.ts';
 import { Refusal } from '../core/refusal.ts';
 import { both, ignore } from '../core/waiting.ts';
 import type { MessageBus } from '../pipeline/bus.ts';
+import { countGarbage } from '../platform/buffer-garbage.ts';
 import { throttled } from '../platform/log.ts';
 import { LARGEST_COPIED_PAYLOAD } from '../protocol/mqtt/encoded-packet.ts';
 import { fromMqtt } from '../protocol/mqtt/message.ts';
@@ -139,6 +140,8 @@ export class Exchange {
   /** Pending until every route, persistent subscriber and retained copy is safe. One that fails stops no other. */
   publish(message: Message, properties: Buffer, audience: Audience, origin: Session | undefined): Pending {
     this.#published.value++;
+    // Each route counts for itself.
+    if (audience.taps.length === 0) countGarbage(message.payload.length);
     let pending = message.retained ? this.#retain(message, properties) : undefined;
     if (audience.targets.length > 0 || audience.groups.length > 0) {
       pending = both(pending, this.#fanOut(new Publication(message, properties), audience, origin));

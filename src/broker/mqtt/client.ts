@@ -114,7 +114,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
 
   transmitShared(publication: Publication): boolean {
     const { wire } = this;
-    if (!wire.writable || this.#sendsAliases) return false;
+    if (!wire.writable || this.#sendsAliases || this.isGateway) return false;
     const tape = publication.onTape(this.version === 5);
     return tape.end - tape.start <= this.#maxPacketSize && wire.output.fromTape(tape);
   }

@@ -19,6 +19,7 @@ import { QUEUE_PREFIX, type QueueClient, type QueueFrontEnd } from '../queue-hoo
 import type { Audience } from '../state/audiences.ts';
 import { RetainedLimit } from '../state/retained.ts';
 import { RECEIPT_BYTES, type Session } from '../state/session.ts';
+import { checkBatched } from './gateway-batch.ts';
 import type { BrokerParts, Wire } from './parts.ts';
 import type { TopicAliases } from './topic-aliases.ts';
 
@@ -118,16 +119,11 @@ export class PublishHandler {
     let bytes = 0;
     try {
       this.#unpacker ??= new BatchUnpacker();
-      const unpacked = this.#unpacker.unpack(batch.payload).map(({ propertyBlock, ...publish }) => {
-        const { values, forwarded } = new PublishProperties(propertyBlock);
-        const size = publish.payload.length + propertyBlock.length;
-        const audience = broker.exchange.audiences.of(publish.topic);
-        checkMayPublish(login, publish.topic);
-        if (size > broker.config().max_packet_size)
-          throw new Refusal('invalid_request', 'a batched message is too large');
-        bytes += HELD_OVERHEAD_BYTES + size;
-        return { message: fromMqtt({ ...publish, properties: values }), forwarded, audience };
-      });
+      const unpacked = this.#unpacker.unpack(batch.payload).map((publish) => checkBatched(broker, publish));
+      for (const one of unpacked) {
+        checkMayPublish(login, one.message.subject);
+        bytes += HELD_OVERHEAD_BYTES + one.bytes;
+      }
       const deliveries = unpacked.map(({ message, forwarded, audience }) =>
         this.#deliver(message, forwarded, audience),
       );
