@@ -1,15 +1,15 @@
-import { chmodSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, rmSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
 import { build, type Plugin } from 'esbuild';
 
 /** These are loaded by path from where they are installed. The rest are bundled, which saves time and memory at a start. */
-const EXTERNAL = ['amqplib', 'rhea'];
+const EXTERNAL = ['lmdb', 'amqplib', 'rhea'];
 
 const require = createRequire(import.meta.url);
 
 /**
  * Turns each import of Node's own modules into a `require`. An import reads every export, which loads all
- * that Node meant to load on demand: with `node:http` come fetch, HTTP/2 and TLS.
+ * that Node meant to load on demand: from Node 22 on, `node:http` brings fetch and TLS with it.
  */
 const requireInstead: Plugin = {
   name: 'require-instead',
@@ -30,26 +30,6 @@ const requireInstead: Plugin = {
   },
 };
 
-/** lmdb finds its native binary from where its own files lie, so the bundled copy is told where they are installed. */
-const lmdbInPlace: Plugin = {
-  name: 'lmdb-in-place',
-  setup(bundler) {
-    bundler.onLoad({ filter: /node_modules.lmdb.[\w-]+\.js$/ }, ({ path }) => ({
-      contents: readFileSync(path, 'utf8').replaceAll('import.meta.url', "import.meta.resolve('lmdb')"),
-    }));
-  },
-};
-
-/** Libraries load these for what the gateway never asks of them: encoded values, sessions in memory, log workers. */
-const leaveOut: Plugin = {
-  name: 'leave-out',
-  setup(bundler) {
-    const filter = /^(msgpackr|aedes-persistence|thread-stream)$/;
-    bundler.onResolve({ filter }, ({ path }) => ({ path, namespace: 'left-out' }));
-    bundler.onLoad({ filter, namespace: 'left-out' }, () => ({ contents: 'module.exports = {};' }));
-  },
-};
-
 rmSync('dist', { recursive: true, force: true });
 const program = build({
   entryPoints: {
@@ -60,13 +40,7 @@ const program = build({
   bundle: true,
   splitting: true,
   external: EXTERNAL,
-  alias: {
-    // The same parser without its debugging switches, which read the environment for every token.
-    yaml: './node_modules/yaml/browser/index.js',
-    // A copy of Node's streams, for browsers.
-    'readable-stream': 'node:stream',
-  },
-  plugins: [requireInstead, lmdbInPlace, leaveOut],
+  plugins: [requireInstead],
   platform: 'node',
   format: 'esm',
   target: 'node20',

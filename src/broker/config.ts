@@ -19,6 +19,12 @@ const tlsSchema = z.strictObject({
   require_client_cert: z.boolean().default(false).describe('Refuse TLS clients that have no signed certificate.'),
 });
 
+const addressOrOff = z
+  .string('expected HOST:PORT, such as 0.0.0.0:1883, or off')
+  .meta({ title: 'address' })
+  .transform((text) => (text.toLowerCase() === 'off' ? undefined : text))
+  .pipe(address().optional());
+
 const filters = z.array(checked(grantProblem)).max(MAX_FILTERS);
 
 const anonymousSchema = z
@@ -33,7 +39,7 @@ const anonymousSchema = z
   });
 
 const fields = z.strictObject({
-  listen: address().prefault('127.0.0.1:1883').describe('MQTT over TCP.'),
+  listen: addressOrOff.prefault('127.0.0.1:1883').describe('MQTT over TCP, without encryption. `off` closes it.'),
   tls_listen: address().optional().describe('MQTT over TLS. Needs `tls`.'),
   ws_listen: address().optional().describe('MQTT over WebSocket, on any path.'),
   wss_listen: address().optional().describe('MQTT over WebSocket with TLS. Needs `tls`.'),

@@ -9,7 +9,8 @@ function reachableHost(host: string): string {
   return addresses.find((entry) => entry?.family === 'IPv4' && !entry.internal)?.address ?? hostname();
 }
 
-export function deviceSettings(plain: Address, tls: Address | undefined): AddedUser['settings'] {
+export function deviceSettings(plain: Address | undefined, tls: Address | undefined): AddedUser['settings'] {
   const open = [plain, tls].find((address) => address && !isLoopback(address.host || 'localhost'));
-  return { host: reachableHost((open ?? plain).host), port: plain.port, tls_port: tls?.port, loopback_only: !open };
+  const shown = open ?? plain ?? tls;
+  return shown && { host: reachableHost(shown.host), port: plain?.port, tls_port: tls?.port, loopback_only: !open };
 }

@@ -36,7 +36,7 @@ const userChanges = object({
 
 const addedUser = user.extend({
   password: text.optional().describe('Only if it was generated. It cannot be read again.'),
-  settings: object({ host: text, port: count, tls_port: count.optional(), loopback_only: flag })
+  settings: object({ host: text, port: count.optional(), tls_port: count.optional(), loopback_only: flag })
     .optional()
     .describe('What to type into a device.'),
 });

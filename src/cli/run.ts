@@ -1,15 +1,14 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { isatty } from 'node:tty';
-import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { PENDING_RESTORE } from '../app/backup/names.ts';
 import { ConfigFile } from '../app/config-file.ts';
 import { type LocationOptions, lastStateDir, locate } from '../app/locations.ts';
 import type { Service } from '../app/service.ts';
 import { deferred } from '../core/waiting.ts';
+import { limitHeapGrowth, releaseStartGarbage } from '../platform/heap.ts';
 import { onSupervisorGone, RESTART_SIGNAL, restartProcess } from '../platform/restart.ts';
-import { releaseStartGarbage } from '../platform/start-garbage.ts';
 
 /** Draining may use all of `shutdown_timeout`, and connections and the store are closed after that. */
 const CLOSING_MARGIN_MS = 5000;
@@ -20,8 +19,7 @@ interface Options extends LocationOptions {
 }
 
 async function run(options: Options): Promise<void> {
-  // V8 would let garbage grow to four times the live heap, which a 512 MB box cannot spare.
-  setFlagsFromString('--heap-growing-percent=120');
+  limitHeapGrowth();
   // Before anything slow, since a signal with no handler ends the process. npm repeats a Ctrl-C, so repeats are ignored.
   const started = deferred<Service>();
   const stopSignal = deferred<string>();

@@ -20,7 +20,8 @@ interface Options extends GatewayOptions, OutputOptions, RuleChanges {
 }
 
 function remoteUserAdmin(client: AdminClient): UserAdmin {
-  if (client.listeners.http && !client.listeners.mqtt) {
+  const { listeners } = client;
+  if (listeners.http && !Object.keys(listeners).some((name) => /^(mqtt|ws|amqp)/.test(name))) {
     throw new OperatorError('the embedded broker is off: add a `broker:` section to the config');
   }
   const pathOf = (name: string): string => `${USERS_PATH}/${encodeURIComponent(name)}`;

@@ -52,6 +52,14 @@ test('small and large messages pass intact between all four transports', async (
   await until(() => expect([...broker.exchange.sessions.values()]).toEqual([]));
 });
 
+test('`listen: off` closes the plain listener, and keeps the others', async () => {
+  const { apply, config, dial, broker, port } = await secureBroker();
+  await apply({ ...config, listen: 'off' });
+  expect(Object.keys(broker.addresses)).toEqual(['mqtts', 'ws', 'wss']);
+  await expect(RawClient.open(port)).rejects.toThrow('ECONNREFUSED');
+  await dial('mqtts');
+});
+
 test('a signed certificate logs in as the user that it names', async () => {
   const { dial, broker, files, causes } = await secureBroker({ require_client_cert: true }, { allow_anonymous: false });
   await expect(dial('mqtts', identity(files))).rejects.toThrow('Not authorized');

@@ -73,7 +73,7 @@ test.each([
 });
 
 const OPEN = 'allow_anonymous true\npassword_file passwd\n';
-const CLOSED = { listen: '127.0.0.1:0', allow_anonymous: false };
+const CLOSED = { listen: 'off', allow_anonymous: false };
 const SHUT = { listen: '0.0.0.0:1883', allow_anonymous: false };
 const EACH = 'per_listener_settings true\n';
 

@@ -9,14 +9,11 @@ import { makeCertificates } from '../../../test/support/certificates.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { Counter, type MqttLogin, openMqtt } from '../harness/mqtt-wire.ts';
 import { startMosquitto } from '../harness/peers.ts';
-import { diskBytesWritten, megabytes } from '../harness/processes.ts';
+import { megabytes } from '../harness/processes.ts';
 import { Publisher } from '../harness/publisher.ts';
-import { stampedPayload } from '../harness/stamp.ts';
 import { edgebridge } from '../harness/subjects.ts';
 
 const MANY = 100_000;
-const RETAINED_TOPICS = 200;
-const DAY_SECONDS = 86_400;
 const USERS = 20_000;
 const MEGABYTE = Buffer.alloc(1_000_000, 'x');
 const READING = Buffer.from('{"value":22.5,"unit":"C"}');
@@ -166,6 +163,17 @@ const ABUSES: Record<string, Work[]> = {
       return publishing(['firmware'], MEGABYTE)(port);
     },
   ],
+  '300 absent members of shared subscriptions leave 2 MB each unacknowledged': [
+    async (port) => {
+      for (const n of range(300)) {
+        const member = await Counter.subscribe({ port, clean: false }, [`$share/g/job/${n}`], 1);
+        member.socket.pause();
+        closeAll(await publishing(Array(4).fill(`job/${n}`), MEGABYTE.subarray(0, 500_000))(port));
+        member.close();
+      }
+      return [];
+    },
+  ],
   'every total filled at once': [
     (port) => retainMany()(port),
     subscribeMany,
@@ -173,32 +181,6 @@ const ABUSES: Record<string, Work[]> = {
     halfSent,
   ],
 };
-
-/** One whole write-behind period, after each topic has had its first value. */
-async function flashPerDay(bench: Bench, qos: 0 | 1): Promise<void> {
-  const { pid, gateway } = await edgebridge(bench);
-  const port = gateway.mqttPort;
-  const samples = Array.from({ length: RETAINED_TOPICS }, (_, n) => ({
-    topic: `sensors/temperature/device-${n}`,
-    payload: stampedPayload(),
-    retain: true,
-  }));
-  const devices = await each(RETAINED_TOPICS, (n) => Publisher.mqtt({ port }, samples.slice(n, n + 1), { qos }));
-  const first = await Publisher.mqtt({ port }, samples);
-  const publishOnce = (publisher: Publisher | undefined): unknown => publisher?.paced(1000, 0.001);
-  await Promise.all([first.paced(RETAINED_TOPICS * 10, 0.1), ...devices.map(publishOnce)]);
-  await sleep(1200);
-  const measured = 30;
-  const [start, before] = [performance.now(), diskBytesWritten(pid)];
-  const gapMs = 10_000 / RETAINED_TOPICS;
-  for (let n = 0; n * gapMs < measured * 1000; n++) {
-    publishOnce(devices[n % RETAINED_TOPICS]);
-    await sleep(start + (n + 1) * gapMs - performance.now());
-  }
-  const perDay = ((diskBytesWritten(pid) - before) * DAY_SECONDS) / measured / 1e6;
-  bench.report(`200 devices that each retain a reading every 10 s at QoS ${qos}`, perDay, 'MB/day');
-  closeAll([first, ...devices]);
-}
 
 async function administer(bench: Bench): Promise<void> {
   const { gateway } = await edgebridge(bench);
@@ -247,11 +229,8 @@ export const scenarios: Scenario[] = [
   },
   {
     name: 'broker/footprint',
-    about: 'peak memory under clients that each keep within their limits, and flash written by readings',
+    about: 'peak memory under clients that each keep within their limits',
     async run(bench) {
-      // These take half a minute and next to no CPU.
-      const flash = Promise.all([flashPerDay(bench, 0), flashPerDay(bench, 1)]);
-      await sleep(2500);
       for (const [abuse, works] of Object.entries(ABUSES)) {
         const { ca, serverCert, serverKey } = makeCertificates(bench.scratchDir());
         const broker = {
@@ -273,7 +252,6 @@ export const scenarios: Scenario[] = [
         await gateway.kill();
         closeAll(connections);
       }
-      await flash;
     },
   },
   { name: 'broker/admin', about: '20,000 users and 1,900 persistent clients', run: administer },

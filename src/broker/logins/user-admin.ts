@@ -16,11 +16,11 @@ export interface UserAdmin {
 
 export function localUserAdmin(
   users: Users,
-  addresses: () => { mqtt?: Address; mqtts?: Address | undefined },
+  addresses: () => { mqtt?: Address | undefined; mqtts?: Address | undefined },
 ): UserAdmin {
   const withSettings = (user: Omit<AddedUser, 'settings'>): AddedUser => {
     const { mqtt, mqtts } = addresses();
-    return { ...user, settings: mqtt && deviceSettings(mqtt, mqtts) };
+    return { ...user, settings: deviceSettings(mqtt, mqtts) };
   };
   return {
     list: async () => ({ users: users.list() }),

@@ -19,8 +19,7 @@ function admitsAnonymous(conf: MosquittoConf, listener: Listener, plain: Listene
   // With no listener in its file, Mosquitto 2 serves this machine alone, and asks for no login.
   const admits = conf.securityOf(block).takeFlag('allow_anonymous') ?? !head;
   if (!tls?.require_client_cert) return admits;
-  // Where certificates are the only guard, the same setting would open the plain listener to anyone.
-  if (!plain) return false;
+  if (!plain) return admits && !byCertificate;
   // A common name that is no user here would be anonymous, as Mosquitto lets it be only on the plain listener.
   return admits && (!byCertificate || loopback || !plain.loopback);
 }

@@ -53,14 +53,12 @@ export async function migrate(
   const { remotes, flows } = readBridges(conf);
   const hasPlain = listeners.some(({ key }) => key === 'listen');
   const broker = {
-    // The plain listener cannot be turned off. On a port of chance, no client comes upon it.
-    ...(!hasPlain && { listen: '127.0.0.1:0' }),
+    ...(!hasPlain && { listen: 'off' }),
     ...Object.fromEntries(listeners.map(({ key, address }) => [key, address])),
     tls: listeners.find(({ tls }) => tls)?.tls,
     ...settings,
     ...readLimits(conf.global, listeners),
   };
-  if (!hasPlain) notes.push('The broker always has a plain listener. It is on a free port of 127.0.0.1.');
   if (conf.listeners.length === 0 && listeners[0] && !listeners[0].head)
     notes.push(
       'The file has no listener, so only this machine can connect. For devices, set broker.listen to 0.0.0.0:1883, remove allow_anonymous, and add logins.',

@@ -39,7 +39,7 @@ function SettingsDialog({ user, onClose }: { user: AddedUser; onClose(): void })
       {settings?.loopback_only && (
         <Notice tone="warn">
           Only this machine can reach the broker. For other devices, set <code>broker.listen</code> to{' '}
-          <code>0.0.0.0:{settings.port}</code>.
+          <code>0.0.0.0:{settings.port ?? 1883}</code>.
         </Notice>
       )}
       <Segments
@@ -56,7 +56,8 @@ function SettingsDialog({ user, onClose }: { user: AddedUser; onClose(): void })
 export function AddLoginDialog({ refresh, onClose }: Props): VNode {
   const [name, setName] = useState('');
   const [publish, setPublish] = useState('#');
-  const [subscribe, setSubscribe] = useState('#');
+  // Until it is edited, a login may read what it may publish and no more.
+  const [subscribe = publish, setSubscribe] = useState<string>();
   const added = useRef<AddedUser | undefined>(undefined);
   const [settingsOf, showSettings] = useState<AddedUser>();
   if (settingsOf) return <SettingsDialog user={settingsOf} onClose={onClose} />;
