@@ -21,8 +21,6 @@ export interface Grammar {
   readonly kinds: Uint8Array;
   /** By state and kind. */
   readonly steps: Uint8Array;
-  /** By state and two kinds. An action means that the two must be taken one at a time. */
-  readonly doubleSteps: Uint8Array;
   /** For each state: whether it is between the characters of a string. */
   readonly inString: Uint8Array;
   /** For each state: the one to go on from, once a container that was opened in it has closed. */
@@ -106,7 +104,7 @@ class Builder {
   }
 }
 
-function tabulate(rows: readonly Uint8Array[]): Pick<Grammar, 'kinds' | 'steps' | 'doubleSteps'> {
+function tabulate(rows: readonly Uint8Array[]): Pick<Grammar, 'kinds' | 'steps'> {
   const kinds = new Uint8Array(256);
   const steps = new Uint8Array(rows.length << KIND_BITS);
   const columns = new Map<string, number>();
@@ -123,12 +121,7 @@ function tabulate(rows: readonly Uint8Array[]): Pick<Grammar, 'kinds' | 'steps' 
   // The grammar treats what lies beyond ASCII as it does DEL.
   kinds.fill((kinds[0x7f] as number) | NON_ASCII, 0x80);
   for (const byte of [0x0a, 0x0d]) kinds[byte] = (kinds[byte] as number) | LINE_BREAK;
-  const doubleSteps = new Uint8Array(steps.length << KIND_BITS).fill(INVALID);
-  steps.forEach((next, index) => {
-    if (next >= FIRST_ACTION) return;
-    doubleSteps.set(steps.subarray(next << KIND_BITS, (next + 1) << KIND_BITS), index << KIND_BITS);
-  });
-  return { kinds, steps, doubleSteps };
+  return { kinds, steps };
 }
 
 export function buildGrammar(): Grammar {

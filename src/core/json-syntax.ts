@@ -5,7 +5,6 @@ import {
   CLOSE,
   ENDED,
   FIRST_ACTION,
-  type Grammar,
   INVALID,
   KIND_BITS,
   KIND_MASK,
@@ -13,13 +12,14 @@ import {
   NON_ASCII,
   OPEN_ARRAY,
 } from './json-grammar.ts';
+import { buildStride } from './json-strides.ts';
 
 const NOT_JSON = -1;
 const QUOTE = 0x22;
 /** After each stretch of this many bytes with no bracket, a string is tried for being a long one. */
 const STRETCH = 128;
-
-let grammar: Grammar | undefined;
+/** Below this, making a view to read words through takes longer than it saves. */
+const SHORT = 32;
 
 /** What the latest `documentIsJson` came across. */
 export const seen = { lineBreak: false, nonAscii: false };
@@ -55,50 +55,63 @@ function plainEnd(words: DataView, from: number, length: number): number {
 
 const SHALLOW_STACK = new Uint8Array(64);
 
-/** The offset just past the value that begins here, perhaps after spaces. */
+/** Gives the offset just past the value that begins at `from`, perhaps after spaces. */
+type Scanner = (bytes: Uint8Array, from: number) => number;
+
+/** As constants of a closure, the tables are compiled into the loop. */
+function buildScanner(): Scanner {
+  const grammar = buildGrammar();
+  const { kinds, steps, inString, afterValue, start, arrayStart, objectStart } = grammar;
+  const stride = buildStride(grammar);
+  return (bytes, from) => {
+    const { length } = bytes;
+    const words = length < SHORT ? undefined : new DataView(bytes.buffer, bytes.byteOffset, length);
+    // For each open container, the state to go on from once it closes. A loop with this stack takes any depth.
+    let stack = SHALLOW_STACK;
+    let depth = 0;
+    let state = start;
+    let flags = 0;
+    let at = from;
+    for (;;) {
+      if (words) {
+        const reached = stride(words, at, Math.min(at + STRETCH, length - 3), state);
+        const taken = reached >> 16;
+        flags |= reached;
+        state = (reached >> 8) & 0xff;
+        at += taken;
+        if (taken === STRETCH) {
+          if (inString[state] === 1) at = plainEnd(words, at, length);
+          continue;
+        }
+      }
+      let next: number;
+      for (;;) {
+        const kind = kinds[byteAt(bytes, at++)] as number;
+        next = steps[(state << KIND_BITS) | (kind & KIND_MASK)] as number;
+        if (next >= FIRST_ACTION) break;
+        flags |= kind;
+        state = next;
+      }
+      if (next === CLOSE) {
+        state = stack[--depth] as number;
+      } else if (next === ENDED || next === INVALID) {
+        seen.lineBreak = (flags & LINE_BREAK) !== 0;
+        seen.nonAscii = (flags & NON_ASCII) !== 0;
+        return next === ENDED ? at - 1 : NOT_JSON;
+      } else {
+        if (depth === stack.length) stack = new Uint8Array(Buffer.concat([stack], depth * 2));
+        stack[depth++] = afterValue[state] as number;
+        state = next === OPEN_ARRAY ? arrayStart : objectStart;
+      }
+    }
+  };
+}
+
+let scanner: Scanner | undefined;
+
 function valueEnd(bytes: Uint8Array, from: number): number {
-  grammar ??= buildGrammar();
-  const { kinds, steps, doubleSteps, inString, afterValue, start, arrayStart, objectStart } = grammar;
-  const { length } = bytes;
-  // For each open container, the state to go on from once it closes. A loop with this stack takes any depth.
-  let stack = SHALLOW_STACK;
-  let words: DataView | undefined;
-  let depth = 0;
-  let state = start;
-  let flags = 0;
-  let at = from;
-  for (;;) {
-    const stretchEnd = at + STRETCH;
-    for (const stop = Math.min(stretchEnd, length - 1); at < stop; at += 2) {
-      const first = kinds[bytes[at] as number] as number;
-      const second = kinds[bytes[at + 1] as number] as number;
-      const pair = ((first & KIND_MASK) << KIND_BITS) | (second & KIND_MASK);
-      const next = doubleSteps[(state << (2 * KIND_BITS)) | pair] as number;
-      if (next >= FIRST_ACTION) break;
-      flags |= first | second;
-      state = next;
-    }
-    if (at === stretchEnd && inString[state] === 1) {
-      words ??= new DataView(bytes.buffer, bytes.byteOffset, length);
-      at = plainEnd(words, at, length);
-    }
-    const kind = kinds[byteAt(bytes, at++)] as number;
-    const next = steps[(state << KIND_BITS) | (kind & KIND_MASK)] as number;
-    if (next < FIRST_ACTION) {
-      flags |= kind;
-      state = next;
-    } else if (next === CLOSE) {
-      state = stack[--depth] as number;
-    } else if (next === ENDED || next === INVALID) {
-      seen.lineBreak = (flags & LINE_BREAK) !== 0;
-      seen.nonAscii = (flags & NON_ASCII) !== 0;
-      return next === ENDED ? at - 1 : NOT_JSON;
-    } else {
-      if (depth === stack.length) stack = new Uint8Array(Buffer.concat([stack], depth * 2));
-      stack[depth++] = afterValue[state] as number;
-      state = next === OPEN_ARRAY ? arrayStart : objectStart;
-    }
-  }
+  scanner ??= buildScanner();
+  return scanner(bytes, from);
 }
 
 /** Where the text begins, after a byte order mark if there is one. */
