@@ -22,7 +22,7 @@ export interface Peer {
   port: number;
 }
 
-async function start(bench: Bench, command: string[], port: number, prefix = ON_SERVER_CORE): Promise<Peer> {
+export async function startPeer(bench: Bench, command: string[], port: number, prefix = ON_SERVER_CORE): Promise<Peer> {
   const [program = '', ...args] = [...prefix, ...command];
   const child = spawn(program, args, { stdio: ['ignore', 'ignore', 'inherit'] });
   const exited = once(child, 'exit');
@@ -44,7 +44,7 @@ export async function startMosquitto(
   const port = await freePort();
   const file = join(bench.scratchDir(), 'mosquitto.conf');
   writeFileSync(file, [`listener ${port} 127.0.0.1`, 'allow_anonymous true', 'log_dest none', ...lines, ''].join('\n'));
-  return start(bench, ['/usr/sbin/mosquitto', '-c', file], port, prefix);
+  return startPeer(bench, ['/usr/sbin/mosquitto', '-c', file], port, prefix);
 }
 
 /** NATS, speaking MQTT. That needs JetStream, through which it passes every message of QoS 1. */
@@ -58,7 +58,7 @@ export async function startNats(bench: Bench): Promise<Peer> {
     jetstream { store_dir: "${directory}" }
     mqtt { listen: "127.0.0.1:${port}" }`;
   writeFileSync(join(directory, 'nats.conf'), config);
-  return start(bench, [findProgram('nats-server') ?? 'nats-server', '-c', join(directory, 'nats.conf')], port);
+  return startPeer(bench, [findProgram('nats-server') ?? 'nats-server', '-c', join(directory, 'nats.conf')], port);
 }
 
 /** FlashMQ on one thread. Debian 12 has no package of it, so this says when there is none, and gives undefined. */
@@ -79,7 +79,7 @@ export async function startFlashMq(bench: Bench, lines: string[] = []): Promise<
     ...['listen {', ...listener, 'tcp_nodelay true', '}', ''],
   ];
   writeFileSync(file, config.join('\n'));
-  return start(bench, [program, '--config-file', file], port);
+  return startPeer(bench, [program, '--config-file', file], port);
 }
 
 /** Debian's nginx with Nchan as one process: POST to /pub, read /sub. */
@@ -102,5 +102,5 @@ export async function startNchan(bench: Bench): Promise<Peer> {
       }
     }`;
   writeFileSync(join(directory, 'nginx.conf'), config);
-  return start(bench, ['/usr/sbin/nginx', '-e', 'stderr', '-p', directory, '-c', 'nginx.conf'], port);
+  return startPeer(bench, ['/usr/sbin/nginx', '-e', 'stderr', '-p', directory, '-c', 'nginx.conf'], port);
 }
