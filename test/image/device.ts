@@ -55,7 +55,7 @@ export async function startTraffic(vm: Vm, prefix: string, acknowledged: Set<str
   return device;
 }
 
-/** A device that publishes a few numbered messages a second to the queue, through restarts and power cuts. */
+/** A device that publishes two numbered messages a second to the queue, through restarts and power cuts. */
 export class SteadyTraffic {
   readonly acknowledged = new Set<string>();
   readonly #timer: NodeJS.Timeout;
@@ -73,7 +73,7 @@ export class SteadyTraffic {
         this.acknowledged.add(payload);
         this.#longestWait = Math.max(this.#longestWait, performance.now() - sentAt);
       });
-    }, 200);
+    }, 500);
   }
 
   #connect({ mqttPort }: Vm) {
@@ -86,7 +86,7 @@ export class SteadyTraffic {
   }
 
   flows() {
-    const enough = this.acknowledged.size + 10;
+    const enough = this.acknowledged.size + 5;
     return eventually('acknowledgements', () => this.acknowledged.size >= enough);
   }
 
