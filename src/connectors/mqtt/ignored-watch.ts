@@ -16,14 +16,14 @@ export interface WatchedPublishes {
 }
 
 /**
- * Notices a broker that silently drops publishes over its rate, as AWS IoT Core does. It answers a ping that was sent
- * after such a publish, which tells it from a slow link, and still leaves the publish unanswered.
+ * Notices a broker that silently drops publishes over its rate, as AWS IoT Core does. It answers two pings, well apart,
+ * that were sent after such a publish. A slow link or a stall at either end would hold those up too.
  */
 export class IgnoredWatch {
   readonly #publishes: WatchedPublishes;
   #patience = FIRST_PATIENCE_MS;
   #timer: NodeJS.Timeout | undefined;
-  #probe: { publish: Written; answeredAt: number } | undefined;
+  #firstPong: { publish: Written; at: number } | undefined;
 
   constructor(publishes: WatchedPublishes) {
     this.#publishes = publishes;
@@ -36,25 +36,28 @@ export class IgnoredWatch {
 
   stop(): void {
     clearInterval(this.#timer);
-    this.#timer = this.#probe = undefined;
+    this.#timer = this.#firstPong = undefined;
   }
 
   #look(connection: MqttConnection): void {
     const publish = this.#publishes.oldestUnanswered();
-    const overdue = (since: number): boolean => performance.now() - since > this.#patience;
     if (!publish) {
       this.stop();
-    } else if (publish === this.#probe?.publish) {
-      if (!overdue(this.#probe.answeredAt)) return;
-      this.stop();
-      this.#patience = Math.min(this.#patience * 2, MOST_PATIENCE_MS);
-      this.#publishes.ignored(publish);
-    } else if (overdue(publish.writtenAt) && this.#publishes.inRush(publish) && !connection.pinging) {
-      const probe = { publish, answeredAt: Number.POSITIVE_INFINITY };
-      this.#probe = probe;
-      connection.ping(() => {
-        probe.answeredAt = performance.now();
-      });
+      return;
     }
+    const pongAt = publish === this.#firstPong?.publish ? this.#firstPong.at : undefined;
+    const overdue = performance.now() - (pongAt ?? publish.writtenAt) > this.#patience;
+    if (!overdue || connection.pinging || !this.#publishes.inRush(publish)) return;
+    connection.ping(() => {
+      if (publish !== this.#publishes.oldestUnanswered()) return;
+      if (pongAt === undefined) this.#firstPong = { publish, at: performance.now() };
+      else this.#confirm(publish);
+    });
+  }
+
+  #confirm(publish: Written): void {
+    this.stop();
+    this.#patience = Math.min(this.#patience * 2, MOST_PATIENCE_MS);
+    this.#publishes.ignored(publish);
   }
 }
