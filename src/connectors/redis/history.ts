@@ -1,9 +1,12 @@
 import type { Redis } from 'ioredis';
 import { describeError } from '../../core/errors.ts';
 import { documentIsJson } from '../../core/json-syntax.ts';
-import { parseTime, TIME_FORMS } from '../../core/time.ts';
+import { TIME_FORMS } from '../../core/time.ts';
 import { type Endpoint, HttpError, type Reply } from '../../http/endpoint.ts';
+import { answerReadings } from '../../readings/answer.ts';
+import { choiceIn, countIn, fieldIn, READINGS_QUERY, refuseUnknown, required, timeIn } from '../../readings/query.ts';
 import type { RedisSenderConfig } from './config.ts';
+import { type ReadPage, redisSeries } from './series.ts';
 
 const DEFAULT_LIMIT = 1000;
 const MAX_LIMIT = 10_000;
@@ -12,6 +15,7 @@ const MAX_QUERIES_AT_ONCE = 8;
 
 const QUERY = {
   subject: 'The exact subject. Required.',
+  field: 'With this, the parameters and the answer are those of /api/v1/readings.',
   since: `The earliest time: ${TIME_FORMS}.`,
   until: 'The latest time, in the same forms.',
   order: 'asc (the default) or desc.',
@@ -36,53 +40,36 @@ for rank = first + offset, last, 50 do
 end
 return {total, page}`;
 
-function time(query: URLSearchParams, name: string): number | undefined {
-  const text = query.get(name);
-  const moment = text === null ? undefined : parseTime(text);
-  if (text !== null && moment === undefined) throw new HttpError(400, `${name}: expected ${TIME_FORMS}`);
-  return moment;
-}
-
-function count(query: URLSearchParams, name: string, min: number, max: number): number | undefined {
-  const text = query.get(name);
-  if (text === null) return undefined;
-  if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
-  throw new HttpError(400, `${name}: expected a whole number from ${min} to ${max}`);
-}
-
 /** Members are JSON already, and are passed on as they are so that numbers keep their digits. Others may share the key. */
 function asJson(member: Buffer): string {
   const text = member.toString();
   return text.startsWith('{') && documentIsJson(member) ? text : JSON.stringify({ payload: text, encoding: 'text' });
 }
 
-async function readHistory(query: URLSearchParams, keyPrefix: string, redis: () => Redis): Promise<Reply> {
-  const unknown = [...query.keys()].find((name) => name !== 'token' && !Object.hasOwn(QUERY, name));
-  if (unknown)
-    throw new HttpError(400, `unknown parameter ${JSON.stringify(unknown)}: expected ${Object.keys(QUERY).join(', ')}`);
-  const subject = query.get('subject');
-  if (subject === null) throw new HttpError(400, 'subject is required');
-  const order = query.get('order') ?? 'asc';
-  if (order !== 'asc' && order !== 'desc') throw new HttpError(400, 'order: expected asc or desc');
-  const offset = count(query, 'offset', 0, 2 ** 32) ?? 0;
-  const limit = count(query, 'limit', 1, MAX_LIMIT) ?? DEFAULT_LIMIT;
-  const range = [time(query, 'since') ?? '-inf', time(query, 'until') ?? '+inf'];
-  let page: unknown;
+/** How many members the range holds, and a page of them. `range` ends with the order, offset and limit. */
+async function readPage(redis: () => Redis, key: string, range: (string | number)[]): Promise<[number, Buffer[]]> {
   try {
-    page = await redis().callBuffer('eval', [
-      READ_PAGE,
-      1,
-      keyPrefix + subject,
-      ...range,
-      order,
-      offset,
-      limit,
-      MAX_REPLY_BYTES,
-    ]);
+    return (await redis().callBuffer('eval', [READ_PAGE, 1, key, ...range, MAX_REPLY_BYTES])) as [number, Buffer[]];
   } catch (error) {
     throw new HttpError(503, `Redis: ${describeError(error)}`);
   }
-  const [total, members] = page as [number, Buffer[]];
+}
+
+async function readHistory(query: URLSearchParams, keyPrefix: string, redis: () => Redis): Promise<Reply> {
+  const field = fieldIn(query);
+  refuseUnknown(query, field === undefined ? QUERY : READINGS_QUERY);
+  const subject = required(query, 'subject');
+  const key = keyPrefix + subject;
+  if (field !== undefined) {
+    const members: ReadPage = async ({ since, end }, offset) =>
+      (await readPage(redis, key, [since, end - 1, 'asc', offset, DEFAULT_LIMIT]))[1];
+    return answerReadings(query, [redisSeries(subject, field, members)]);
+  }
+  const order = choiceIn(query, 'order', 'asc', 'desc');
+  const offset = countIn(query, 'offset', 0, 2 ** 32) ?? 0;
+  const limit = countIn(query, 'limit', 1, MAX_LIMIT) ?? DEFAULT_LIMIT;
+  const span = [timeIn(query, 'since') ?? '-inf', timeIn(query, 'until') ?? '+inf'];
+  const [total, members] = await readPage(redis, key, [...span, order, offset, limit]);
   const summary = JSON.stringify({ subject, total, offset, has_more: offset + members.length < total });
   return {
     headers: { 'Content-Type': 'application/json' },

@@ -225,6 +225,15 @@ test('the history query pages through a range of time, for a key holder only', a
   expect(await page('since=5000&until=4000')).toEqual({ payloads: [], total: 0, has_more: false });
   expect(await page('offset=300')).toEqual({ payloads: [], total: 300, has_more: false });
   expect((await read('subject=foreign&since=1h')).messages).toEqual([{ payload: '{"not json', encoding: 'text' }]);
+  const sensor = ['{"t":1.5}', '"{\\"t\\":2.5,\\"h\\":nan}","encoding":"text"', '{"h":3}'];
+  await redis.zadd(
+    'mqtt:shed',
+    ...sensor.flatMap((payload, ts) => [ts, `{"id":"${ts}","ts":${ts},"payload":${payload}}`]),
+  );
+  expect((await read('subject=shed&field=$.t&since=1')).readings).toEqual([[1, 2.5]]);
+  expect((await read('subject=shed&field=$.t&step=1h')).buckets).toEqual([
+    { ts: 0, min: 1.5, max: 2.5, mean: 2, count: 2 },
+  ]);
   const large = await read('subject=large');
   expect([large.messages.length, large.has_more]).toEqual([4, true]);
 
