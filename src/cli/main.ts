@@ -16,6 +16,7 @@ const COMMANDS = [
   'tail',
   'status',
   'apply',
+  'history',
   'dlq',
   'queue',
   'user',
