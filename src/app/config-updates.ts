@@ -5,13 +5,16 @@ import { describeError, OperatorError } from '../core/errors.ts';
 import { SerialQueue } from '../core/serial-queue.ts';
 import { ignore } from '../core/waiting.ts';
 import {
+  type Amendment,
   type ConfigControl,
   type ConfigSource,
   type ConfigState,
   ConflictError,
   type Problem,
   type SecretSpan,
+  type Seen,
 } from '../features/config-control.ts';
+import type { HttpConfig } from '../http/config.ts';
 import { maskSecrets } from '../platform/log.ts';
 import { type Candidate, type ConfigFile, UnfinishedError } from './config-file.ts';
 import { type ConfigHistory, hashConfig, shortHash } from './config-history.ts';
@@ -23,6 +26,9 @@ function problemsOf(error: unknown): Problem[] {
     error instanceof ConfigError ? error.problems : [{ message: describeError(error) }];
   return problems.map(({ line, column, message }) => ({ line, column, message: maskSecrets(message) }));
 }
+
+const isSent = (source: ConfigSource): boolean => source === 'api' || source === 'rollback';
+const names = (seen: string | undefined, hash: string): boolean => seen === hash || seen === shortHash(hash);
 
 interface Dependencies {
   file: ConfigFile;
@@ -40,8 +46,9 @@ interface Dependencies {
 export class ConfigUpdates implements ConfigControl {
   readonly problemsOf = problemsOf;
   readonly #with: Dependencies;
-  #running!: { bytes: Buffer; hash: string; at: string; source: ConfigSource };
-  #refusal: ConfigState['refusal'];
+  #running!: { bytes: Buffer; hash: string; at: string; source: ConfigSource; http: HttpConfig };
+  /** Apart, so that a refused request does not hide a refused file. */
+  #refusals: { sent?: ConfigState['refusal']; file?: ConfigState['refusal'] } = {};
   readonly #queue = new SerialQueue();
   #saveRetry: NodeJS.Timeout | undefined;
   #closed = false;
@@ -52,6 +59,23 @@ export class ConfigUpdates implements ConfigControl {
 
   secretSpans(text: string): Promise<SecretSpan[]> {
     return this.#with.file.reader.run('secretSpans', text);
+  }
+
+  amend(text: string, amendment: Amendment): Promise<string> {
+    return this.#with.file.reader.run('amend', text, amendment);
+  }
+
+  get http(): HttpConfig {
+    return this.#running.http;
+  }
+
+  get #refusal(): ConfigState['refusal'] {
+    return this.#refusals.sent ?? this.#refusals.file;
+  }
+
+  async handEdit(): Promise<{ bytes: Buffer; hash: string } | undefined> {
+    const bytes = await this.#with.file.read().catch(() => undefined);
+    return bytes && !bytes.equals(this.running) ? { bytes, hash: hashConfig(bytes) } : undefined;
   }
 
   get running(): Buffer {
@@ -99,23 +123,33 @@ export class ConfigUpdates implements ConfigControl {
     }).catch(ignore);
   }
 
-  replace(bytes: Buffer, base?: string): Promise<void> {
-    return this.#update('api', () => {
-      const { hash } = this.#running;
-      if (base === undefined || base === hash || base === shortHash(hash)) return this.#applyAndSave(bytes, 'api');
-      throw new ConflictError(`the config has changed meanwhile: ${shortHash(hash)} is running now`);
+  replace(bytes: Buffer | (() => Promise<Buffer>), seen: Seen = {}): Promise<void> {
+    return this.#update('api', async () => {
+      await this.#requireUnchanged(seen);
+      return this.#applyAndSave(typeof bytes === 'function' ? await bytes() : bytes, 'api');
     });
   }
 
-  rollback(): Promise<void> {
-    return this.#update('rollback', () => {
-      if (this.previous) return this.#applyAndSave(this.previous, 'rollback');
-      throw new ConflictError('there is no earlier config to go back to');
+  rollback(seen: Seen = {}): Promise<void> {
+    return this.#update('rollback', async () => {
+      await this.#requireUnchanged(seen);
+      if (!this.previous) throw new ConflictError('there is no earlier config to go back to');
+      if (seen.to !== undefined && !names(seen.to, hashConfig(this.previous)))
+        throw new ConflictError('the config has changed meanwhile, so a rollback would now go back to another');
+      return this.#applyAndSave(this.previous, 'rollback');
     });
   }
 
-  async validate(bytes: Buffer): Promise<void> {
-    await this.#with.file.parse(bytes);
+  dismissRefusal(): Promise<void> {
+    return this.#serially(async () => {
+      const onDisk = await this.#with.file.read().catch(() => undefined);
+      this.#refusals = onDisk?.equals(this.running) ? {} : { file: this.#refusals.file };
+      this.#with.onOutcome();
+    });
+  }
+
+  async validate(bytes: Buffer): Promise<Config> {
+    return (await this.#with.file.parse(bytes)).config;
   }
 
   /** Waits for the update in progress, and takes no more. */
@@ -123,6 +157,16 @@ export class ConfigUpdates implements ConfigControl {
     this.#closed = true;
     await this.#queue.idle();
     clearTimeout(this.#saveRetry);
+  }
+
+  async #requireUnchanged({ base, over }: Seen): Promise<void> {
+    if (base === undefined) return;
+    const { hash } = this.#running;
+    if (!names(base, hash))
+      throw new ConflictError(`the config has changed meanwhile: ${shortHash(hash)} is running now`);
+    const edit = await this.handEdit();
+    if (edit && !names(over, edit.hash))
+      throw new ConflictError(`this would overwrite an edit of ${this.#with.file.path} that has not been applied`);
   }
 
   #serially(work: () => Promise<void>): Promise<void> {
@@ -169,8 +213,8 @@ export class ConfigUpdates implements ConfigControl {
 
   async #activate({ bytes, config }: Candidate, source: ConfigSource): Promise<void> {
     await this.#with.activate(config);
-    this.#running = { bytes, hash: hashConfig(bytes), at: new Date().toISOString(), source };
-    this.#refusal = undefined;
+    this.#running = { bytes, hash: hashConfig(bytes), at: new Date().toISOString(), source, http: config.http };
+    this.#refusals = {};
     this.#with.history.record(bytes);
   }
 
@@ -181,9 +225,10 @@ export class ConfigUpdates implements ConfigControl {
       if (this.#refusal?.error === text) return;
     }
     // The loader names bridge.yaml, which is not where these lines are.
-    const foreign = error instanceof ConfigError && (source === 'api' || source === 'rollback');
+    const foreign = error instanceof ConfigError && isSent(source);
     const cause = foreign ? text.replaceAll(`${this.#with.file.path}:`, `(${source}):`) : text;
-    this.#refusal = { at: new Date().toISOString(), source, error: cause, problems: problemsOf(error) };
+    const refusal = { at: new Date().toISOString(), source, error: cause, problems: problemsOf(error) };
+    this.#refusals = isSent(source) ? { ...this.#refusals, sent: refusal } : { file: refusal };
     this.#with.log.error({ cause, source, running: shortHash(this.#running.hash) }, 'config refused');
     this.#with.onOutcome();
   }

@@ -10,6 +10,9 @@ const URL_PASSWORD = /(?<=:\/\/[^\s:/@]{0,256}:)[^\s/]+(?=@)/g;
 const LONGEST_URL = 8192;
 const SECRET_HEADER = /auth|token|key|secret|signature|cookie/;
 const SETTING_NAME = /\b([\w-]{1,64}): +/g;
+const LOOSE_SETTING = /\b([\w-]{1,64})["']?[ \t]*[:=][ \t]*/g;
+const VALUE_BELOW = /^([\w-]{1,64}):\s*([|>][+-]?)?$/;
+const MAY_HOLD_SECRET = /password|secret|token|key|auth|cookie|signature|webhook|url/i;
 
 const nameOf = (node: unknown): string =>
   isPair(node) && isScalar(node.key) ? String(node.key.value).toLowerCase() : '';
@@ -37,9 +40,10 @@ function urlTokens(text: string, { range, value }: Scalar): Span[] {
   );
 }
 
-function scalarSecrets(text: string): Span[] {
+/** Undefined if the text is not YAML. */
+function scalarSecrets(text: string): Span[] | undefined {
   const document = parseDocument(text, { uniqueKeys: false, prettyErrors: false });
-  if (document.errors.length > 0) throw new Error('it is not YAML');
+  if (document.errors.length > 0) return undefined;
   const secrets: Span[] = [];
   visit(document, {
     Pair(_, pair, above) {
@@ -52,6 +56,32 @@ function scalarSecrets(text: string): Span[] {
     },
   });
   return secrets;
+}
+
+/** Masks the rest of the line after the name of a secret. */
+function restOfLine(line: string): Span[] {
+  const setting = [...line.matchAll(LOOSE_SETTING)].find(([, name = '']) => isSecretName(name) || name === 'webhook');
+  const start = setting ? setting.index + setting[0].length : line.length;
+  const source = line.slice(start).trimEnd();
+  return source && !REFERENCE.test(source) ? [{ start, end: start + source.length, source }] : [];
+}
+
+/** For a file with a mistake, where one unclosed quote would make a secret of all the lines below it. */
+function* secretsByLine(text: string): Generator<Span> {
+  let secretIndent = Number.POSITIVE_INFINITY;
+  for (const { 0: line, index } of text.matchAll(/\S.*/g)) {
+    const indent = index - text.lastIndexOf('\n', index) - 1;
+    if (indent > secretIndent) {
+      yield { start: index, end: index + line.length, source: line };
+      continue;
+    }
+    const opensSecret = isSecretName(VALUE_BELOW.exec(line)?.[1] ?? '');
+    secretIndent = opensSecret ? indent : Number.POSITIVE_INFINITY;
+    if (opensSecret || !MAY_HOLD_SECRET.test(line)) continue;
+    const found = scalarSecrets(line);
+    for (const { start, end, source } of found?.length ? found : restOfLine(line))
+      yield { start: index + start, end: index + end, source };
+  }
 }
 
 /** Passwords in URLs, and settings that someone has commented out. */
@@ -67,9 +97,10 @@ function* textSecrets(text: string): Generator<Span> {
   }
 }
 
-/** In order, with none inside another. The text must be YAML. */
+/** In order, with none inside another. */
 export function secretSpans(text: string): Span[] {
-  const all = [...scalarSecrets(withLineFeeds(text)), ...textSecrets(text)].sort((a, b) => a.start - b.start);
+  const yaml = withLineFeeds(text);
+  const all = [...(scalarSecrets(yaml) ?? secretsByLine(yaml)), ...textSecrets(text)].sort((a, b) => a.start - b.start);
   let position = 0;
   return all.filter(({ start, end }) => {
     if (start < position) return false;

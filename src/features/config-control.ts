@@ -1,4 +1,5 @@
 import { OperatorError } from '../core/errors.ts';
+import type { HttpConfig } from '../http/config.ts';
 
 export const CONFIG_SOURCES = ['start', 'last_good', 'file', 'signal', 'api', 'rollback'] as const;
 
@@ -28,6 +29,24 @@ export interface SecretSpan {
   source: string;
 }
 
+/** The hashes, whole or short, of what a caller was shown. An update is refused if they no longer hold. */
+export interface Seen {
+  /** The running config. */
+  base?: string | undefined;
+  /** A hand edit that the update may overwrite. Without `base`, any is overwritten. */
+  over?: string | undefined;
+  /** The config that a rollback goes back to. */
+  to?: string | undefined;
+}
+
+/** What to add to a config. */
+export interface Amendment {
+  /** An entry for `flows`. */
+  flow?: Record<string, unknown> | undefined;
+  /** An entry for `http.cors_origins`. */
+  origin?: string | undefined;
+}
+
 /** The update does not fit the running config; nothing is wrong with its content. */
 export class ConflictError extends OperatorError {
   override readonly name = 'ConflictError';
@@ -37,13 +56,20 @@ export class ConflictError extends OperatorError {
 export interface ConfigControl {
   readonly running: Buffer;
   readonly previous: Buffer | undefined;
+  /** The running config's `http` section. */
+  readonly http: HttpConfig;
   state(): ConfigState;
-  /** `base` is the hash, whole or short, of the config that the caller edited. */
-  replace(bytes: Buffer, base?: string): Promise<void>;
-  rollback(): Promise<void>;
+  /** What bridge.yaml holds, if that is not the running config. */
+  handEdit(): Promise<{ bytes: Buffer; hash: string } | undefined>;
+  /** A function is called when the update's turn has come, and `seen` is known to hold. */
+  replace(bytes: Buffer | (() => Promise<Buffer>), seen?: Seen): Promise<void>;
+  rollback(seen?: Seen): Promise<void>;
+  /** Forgets a refusal, unless bridge.yaml still holds what was refused. */
+  dismissRefusal(): Promise<void>;
   /** Rejects as an update would, short of starting anything. */
-  validate(bytes: Buffer): Promise<void>;
+  validate(bytes: Buffer): Promise<{ http: HttpConfig }>;
   /** Why an update was rejected, with secrets masked. */
   problemsOf(error: unknown): Problem[];
   secretSpans(text: string): Promise<SecretSpan[]>;
+  amend(text: string, amendment: Amendment): Promise<string>;
 }

@@ -1,5 +1,6 @@
 import pino, { type Logger } from 'pino';
 import { ignore } from '../core/waiting.ts';
+import { RecentLog } from './recent-log.ts';
 
 const THROTTLE_MS = 10_000;
 const MAX_THROTTLED_KEYS = 256;
@@ -8,6 +9,9 @@ const SYSLOG_PRIORITY: Readonly<Record<string, number>> = { fatal: 2, error: 3, 
 const SHORTEST_MASKED = 6;
 
 let secrets: string[] = [];
+
+/** For the console, since the appliance has no shell to read the journal with. */
+export const recentLog = new RecentLog();
 
 /** From now on these values are masked in every log line, and by `maskSecrets`. */
 export function hideSecrets(values: readonly string[]): void {
@@ -26,6 +30,10 @@ export function maskSecrets(text: string): string {
 export function createLog(level = 'info'): Logger {
   const toJournal = process.env.JOURNAL_STREAM !== undefined && process.env.INVOCATION_ID !== undefined;
   const withPriority = (line: string): string => `<${SYSLOG_PRIORITY[line.split('"', 4)[3] ?? ''] ?? 6}>${line}`;
+  const streamWrite = (line: string): string => {
+    recentLog.add(line, maskSecrets);
+    return toJournal ? withPriority(maskSecrets(line)) : maskSecrets(line);
+  };
   // A log on a full disk must neither stop the gateway nor pile up in memory.
   const destination = pino.destination({ sync: true, maxLength: 1 << 20 });
   destination.on('error', ignore);
@@ -35,7 +43,7 @@ export function createLog(level = 'info'): Logger {
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
-      hooks: { streamWrite: (line) => (toJournal ? withPriority(maskSecrets(line)) : maskSecrets(line)) },
+      hooks: { streamWrite },
     },
     destination,
   );

@@ -54,20 +54,23 @@ export function queueEndpoints(catalog: () => Catalog): Endpoint[] {
       summary: 'One queue. Write a slash in its name as %2F.',
       handle: (request) => ({ json: describeQueue(queueOf(request)) }),
     },
-    {
+    validated({
       method: 'DELETE',
       path: `${QUEUES_PATH}/{queue}`,
       access: 'admin',
       summary: 'Deletes a queue that nobody is consuming, with its messages and groups.',
-      handle: async (request) => {
+      schemas: schemas('deleteQueue'),
+      handle: async ({ query: { end } }, request) => {
         const queue = queueOf(request);
         requireUndeclared(queue);
+        if (end !== undefined && end !== queue.log.flushedEnd)
+          throw new HttpError(409, `the queue "${queue.name}" has taken new messages meanwhile, so it was kept`);
         for (const group of queue.groups.values()) requireIdle(group);
         const discarded = queue.depth;
         await catalog().delete(queue);
         return { json: { discarded } };
       },
-    },
+    }),
     validated({
       method: 'DELETE',
       path: `${QUEUES_PATH}/{queue}/messages`,

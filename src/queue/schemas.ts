@@ -56,3 +56,8 @@ export const discardMessages = {
   }),
   reply: z.object({ discarded: z.int() }),
 };
+
+export const deleteQueue = {
+  query: z.object({ end: wholeNumber.optional().describe('The `end` that you saw; 409 if messages have come since.') }),
+  reply: discardMessages.reply,
+};

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { type GatewayProcess, prepareGateway, shippedConfig, startGateway } from '../support/gateway.ts';
@@ -43,6 +43,22 @@ test('a login survives a power cut, but not a new admin key', async () => {
   expect(await statusWith(gateway, { cookie })).toBe(200);
   await gateway.restart({ ...shippedConfig(), http: { admin_api_key: 'another-key-for-the-tests' } });
   expect(await statusWith(gateway, { cookie })).toBe(401);
+});
+
+test('a login that a new admin key has ended stays ended when the old key comes back', async () => {
+  const rotated = { http: { admin_api_key: 'another-key-for-the-tests' } };
+  const gateway = await startGateway({});
+  const [beforeReload, oldKey] = [await cookieFor(gateway), gateway.adminKey];
+  const text = readFileSync(gateway.configFile, 'utf8');
+  await gateway.reload(text.replace(oldKey, rotated.http.admin_api_key));
+  const headers = { 'x-api-key': rotated.http.admin_api_key };
+  await gateway.adminJson('/config/rollback', { method: 'POST', headers });
+  expect(await statusWith(gateway, { cookie: beforeReload })).toBe(401);
+
+  const beforeRestart = await cookieFor(gateway);
+  await gateway.restart(rotated);
+  await gateway.restart({});
+  for (const cookie of [beforeReload, beforeRestart]) expect(await statusWith(gateway, { cookie })).toBe(401);
 });
 
 test('the first-boot code works once, however it is typed, and gives the admin key', async () => {

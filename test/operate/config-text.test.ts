@@ -6,6 +6,7 @@ import { expect, test, vi } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { isCutShort } from '../../src/app/config-file.ts';
 import { ConfigWatcher } from '../../src/app/config-watcher.ts';
+import { amend } from '../../src/config/amend.ts';
 import { secretSpans } from '../../src/config/secret-spans.ts';
 import { SecretMask } from '../../src/features/admin/secret-mask.ts';
 import { cleanUp, scratchDir } from '../support/scratch.ts';
@@ -42,7 +43,7 @@ test('a file that is still being written is not reported until it has settled', 
   expect(reports).toEqual(['abcdef']);
 });
 
-const secrets = new SecretMask(secretSpans);
+const secrets = new SecretMask(secretSpans, 'a key');
 const mask = {
   hide: (text: string) => secrets.hide(Buffer.from(text)),
   restore: (edited: string, original: string) => secrets.restore(edited, [Buffer.from(original)]),
@@ -66,6 +67,58 @@ test.each([
   expect(hidden).not.toContain('hunter2');
   expect(() => parse(hidden.replace(/\r\n?/g, '\n'))).not.toThrow();
   expect(await mask.restore(hidden, text)).toBe(text);
+});
+
+test.each([
+  'a: [\npassword: hunter2\n',
+  'password: "hunter2\nport: 1\n',
+  'a: [\npassword:hunter2\n',
+  'http: { admin_api_key: hunter2, port: 1\r\nb: 2\r\n',
+  'a: [\n  key_pem: |\n    hunter2\n    hunter2\nport: 1\n',
+  'a: [\n  - to: { webhook: "https://hooks.example.com/x?token=hunter2" }\n',
+])('masks and restores %j, which is not YAML, and keeps its lines', async (text) => {
+  const hidden = await mask.hide(text);
+  expect(hidden).not.toContain('hunter2');
+  expect(hidden.split('\n')).toHaveLength(text.split('\n').length);
+  expect(await mask.restore(hidden, text)).toBe(text);
+});
+
+test('no slip in a placeholder becomes the secret', async () => {
+  const original = 'password: hunter2\n';
+  const { password } = parse(await mask.hide(original));
+  const slips = [...password].flatMap((_, at) => [
+    password.slice(0, at) + password.slice(at + 1),
+    ...['x', '-', '!'].map((typed) => password.slice(0, at + 1) + typed + password.slice(at + 1)),
+    ...(at >= 3 ? [password.slice(0, at)] : []),
+  ]);
+  for (const slip of slips)
+    await expect(mask.restore(`id: a\npassword: ${slip}\n`, original), slip).rejects.toThrow(
+      /^line 2: this placeholder/,
+    );
+  expect(await mask.restore('password: top__secret\n', original)).toBe('password: top__secret\n');
+});
+
+test.each([
+  'broker: {}',
+  '\uFEFFbroker: {} # on\r\n',
+  'http:\nflows:\n',
+  'http: # none\nflows: []\n',
+  '{ http: {}, flows: [{ from: a }] }',
+  'http: { cors_origins: [http://a] }\nflows:\n- from: a # first\n\n# The end\nhistory: {}\n',
+  'http:\r\n  listen: :80 # web\r\nflows:\r\n    -   from: a\r\n        to: b\r\n',
+  'http:\n  cors_origins:\n    - http://a\n  # more\n  listen: :80\n',
+  'http:\n  cors_origins: http://a\n',
+])('adds a flow and an origin to %j, and leaves the rest', (text) => {
+  const flow = { from: '#', to: { stream: '/events/a b', api_key: '12' } };
+  const amended = amend(text, { flow, origin: 'http://b:81' });
+  const [before, after] = [parse(text), parse(amended)];
+  expect(after.flows).toEqual(expect.arrayContaining([...(before.flows ?? []), flow]));
+  expect(String(after.http.cors_origins).split(',').sort()).toEqual(
+    [before.http?.cors_origins ?? [], 'http://b:81'].flat(),
+  );
+  expect({ ...after, flows: 0, http: after.http.listen }).toEqual({ ...before, flows: 0, http: before.http?.listen });
+  for (const comment of text.match(/# .*/g) ?? []) expect(amended).toContain(comment);
+  expect(/(?<!\r)\n/.test(amended) && text.includes('\r')).toBe(false);
 });
 
 test('leaves references, paths and ordinary values readable', async () => {

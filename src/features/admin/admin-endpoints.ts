@@ -3,6 +3,7 @@ import { Message } from '../../core/message.ts';
 import { ADMIN, download } from '../../http/api-paths.ts';
 import { type Endpoint, HttpError } from '../../http/endpoint.ts';
 import { validated } from '../../http/validated.ts';
+import { recentLog } from '../../platform/log.ts';
 import { type AdminServices, schemas } from './context.ts';
 import { status, topology } from './status.ts';
 
@@ -104,6 +105,14 @@ export function adminEndpoints(services: AdminServices): Endpoint[] {
         const { systemFacts } = await import('./system-facts.ts');
         return { json: await systemFacts(store.directory, http.engine ?? '') };
       },
+    },
+    {
+      method: 'GET',
+      path: `${ADMIN}/log`,
+      access: 'admin',
+      summary: 'The latest 200 warnings and 200 other lines of the log since the start, oldest first.',
+      schemas: schemas('log'),
+      handle: () => ({ json: { lines: recentLog.lines() } }),
     },
     backupEndpoint(services),
   ];

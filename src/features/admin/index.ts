@@ -14,7 +14,7 @@ export function create(services: AdminServices): Feature {
     endpoints: [
       ...monitorEndpoints(services),
       ...adminEndpoints(services),
-      ...configEndpoints(services.config),
+      ...configEndpoints(services),
       ...dlqEndpoints(services),
       ...redriveJobEndpoints(services),
     ],

@@ -120,6 +120,9 @@ export const routes = { reply: shapes.topology.pick({ routes: true }) };
 export const metrics = { reply: 'text/plain' };
 export const status = { reply: shapes.status };
 export const system = { reply: shapes.systemFacts };
+export const log = {
+  reply: object({ lines: z.array(object({ number: count, time: text, level: text, message: text, details: text })) }),
+};
 export const backup = { reply: 'application/octet-stream' };
 export const dismiss = { reply: shapes.health };
 export const inject = { body: message, reply: object({ id: text }) };
@@ -134,6 +137,14 @@ export const explain = {
 export const getConfig = { reply: shapes.configReply };
 export const putConfig = { body: YAML, reply: shapes.configState };
 export const validateConfig = { body: YAML, reply: shapes.validation };
+export const amendConfig = {
+  body: object({
+    flow: z.record(text, z.unknown()).optional().describe('An entry for `flows`.'),
+    origin: text.optional().describe('An entry for `http.cors_origins`.'),
+  }),
+  reply: object({ base: text.describe('The hash of the config that was added to.'), text }),
+};
+export const validateRollback = { reply: shapes.validation };
 export const rollback = { reply: shapes.configState };
 
 export const countLetters = { reply: object({ configured: flag, count, count_capped: flag, bytes: count }) };

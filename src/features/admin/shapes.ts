@@ -26,7 +26,11 @@ const problem = object({
   message: text,
 });
 
-export const validation = object({ valid: flag, problems: z.array(problem) });
+export const validation = object({
+  valid: flag,
+  problems: z.array(problem),
+  warnings: z.array(text).optional().describe('How the config would cut the caller off from the console.'),
+});
 
 const configSource = z.enum(CONFIG_SOURCES);
 
@@ -44,6 +48,9 @@ export const configState = object({
 export const configReply = configState.extend({
   text: text.describe('Each secret is a placeholder, which a PUT turns back into the secret.'),
   previous_text: text.optional(),
+  hand_edit: object({ hash: text, text: text.optional().describe('Absent if the file is not UTF-8.') })
+    .optional()
+    .describe('What bridge.yaml holds, if that is not the running config.'),
 });
 
 const counters = z

@@ -32,7 +32,7 @@ export function create(services: ConsoleServices): Feature {
     authenticate: (credentials, access) =>
       login.authenticate(credentials, access) || boards.authenticate(credentials, access),
     greeting: (adminUrl) => `Open the console with this link, which works once:\n${login.link(adminUrl)}`,
-    prepare: async () => onCommit(ignore),
+    prepare: async () => ({ ...onCommit(ignore), afterCommit: () => login.followAdminKey() }),
     stop: async () => unsubscribe(),
   };
 }

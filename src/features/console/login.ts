@@ -76,6 +76,11 @@ export class Login {
     return `${origin}/#/login/${this.#link.code}`;
   }
 
+  /** Call it whenever the admin key may have changed. */
+  followAdminKey(): Promise<void> {
+    return this.#sessions.dropOutdated();
+  }
+
   get #adminKey(): string | undefined {
     return this.#with.http.adminKey;
   }

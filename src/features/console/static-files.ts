@@ -49,7 +49,8 @@ async function serve(name: string, type: string, request: Request): Promise<Repl
 export const staticFiles: Endpoint[] = FILES.map(([path, name, type, summary]) => ({
   method: 'GET',
   path,
-  access: 'open',
+  // The client holds nothing of this box, and a page opened as a file must be able to load it.
+  access: name === 'client.js' ? 'own' : 'open',
   summary,
   yields: true,
   dashboard: true,
