@@ -16,9 +16,10 @@ import { UNUSED_KEYS } from './gobridge/unused-keys.ts';
 import { type Place, placeAt } from './place.ts';
 import { checkPorts } from './ports.ts';
 import { isMapping, peek, Reader, suggestion } from './reader.ts';
-import { findSecrets, type SecretsMode } from './secrets.ts';
+import { findSecrets, isSecretName, type SecretsMode } from './secrets.ts';
 import { featureSpecs, type Sections, sectionSchemas } from './sections.ts';
 import { Source } from './source.ts';
+import { readVariablesFile, VariableLookup } from './variables.ts';
 
 export { ConfigError, type Problem } from './problems.ts';
 
@@ -27,6 +28,8 @@ export interface LoadOptions {
   file: string;
   /** What needs a secret that is not read is not judged. Only the result of `read` is fit to run. */
   secrets: SecretsMode;
+  /** Stands in for the text of the box's variables file. */
+  variables?: string | undefined;
   overrides?: { stateDir?: string | undefined; listen?: string | undefined } | undefined;
 }
 
@@ -34,7 +37,10 @@ export interface LoadOptions {
 export async function loadConfig(content: string | Uint8Array, options: LoadOptions): Promise<Config> {
   const directory = dirname(resolve(options.file));
   const source = new Source(content, options.file);
-  const reader = new Reader(source, directory, options.secrets);
+  const variables = new VariableLookup(
+    () => options.variables ?? (options.secrets === 'skip' ? '' : readVariablesFile(directory)),
+  );
+  const reader = new Reader(source, directory, options.secrets, variables);
   checkTopLevel(source);
 
   const sections = readSections(reader);
@@ -56,6 +62,7 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
     features,
     directory,
     secrets: [],
+    variables: [...variables.used.keys()],
     unread: [...reader.unreadCauses.values()],
   };
   if (options.overrides?.listen !== undefined) config.http.listen = listenOverride(options.overrides.listen);
@@ -63,6 +70,7 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
   source.throwIfFaulty();
   config.secrets = [
     ...findSecrets({ ...config, routing: undefined }),
+    ...[...variables.used].flatMap(([name, value]) => (isSecretName(name) && value) || []),
     ...declared.senders.flatMap(({ spec, value }) => (value && spec?.sender?.secrets?.(value.options as never)) ?? []),
   ];
   return config;

@@ -1,5 +1,7 @@
+import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { credentialsPath } from '../connectors/credentials.ts';
+import { VARIABLES_FILE } from '../core/variables.ts';
 import { isMapping } from './reader.ts';
 import { placeholderFiles } from './secrets.ts';
 import { Source } from './source.ts';
@@ -14,7 +16,8 @@ function* filesIn(value: unknown, key: string, folder: string): Generator<string
   if (key === 'credentials_uri') yield credentialsPath(value, folder);
 }
 
-/** The absolute paths of the certificates and secrets that a config names. It reads none of them. */
+/** The absolute paths of the certificates and secrets that a config names, and of the box's variables. It reads none of them. */
 export function namedFiles(content: Uint8Array, file: string): string[] {
-  return [...new Set(filesIn(new Source(content, file).value, '', dirname(file)))];
+  const variables = [resolve(dirname(file), VARIABLES_FILE)].filter((path) => existsSync(path));
+  return [...new Set([...filesIn(new Source(content, file).value, '', dirname(file)), ...variables])];
 }

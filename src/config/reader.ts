@@ -6,6 +6,7 @@ import { alternatives, elementOf, keysAt, literalsOf, shapeOf } from './schema-w
 import { fillPlaceholders, placeholderSlip, type SecretsMode } from './secrets.ts';
 import { formatPath, type Source } from './source.ts';
 import { Unquoted } from './unquoted.ts';
+import type { VariableLookup } from './variables.ts';
 import { HASH_HINT, looksLikeValue } from './yaml-slips.ts';
 
 const MAX_LIST_ENTRIES = 10_000;
@@ -96,13 +97,15 @@ export class Reader {
   readonly resolvers = new Map<string, Resolver>();
   readonly #directory: string;
   readonly #mode: SecretsMode;
+  readonly #variables: VariableLookup;
   /** Places that cannot be judged: their text holds a secret that was not read, or they have been reported. */
   readonly #unread = new Set<string>();
 
-  constructor(source: Source, directory: string, mode: SecretsMode) {
+  constructor(source: Source, directory: string, mode: SecretsMode, variables: VariableLookup) {
     this.source = source;
     this.#directory = directory;
     this.#mode = mode;
+    this.#variables = variables;
   }
 
   /** Whether a value at or below this path was left unread. */
@@ -244,7 +247,7 @@ export class Reader {
   }
 
   #fill(written: string, path: Path): string {
-    const { text, unread } = fillPlaceholders(written, this.#directory, this.#mode);
+    const { text, unread } = fillPlaceholders(written, this.#directory, this.#mode, this.#variables);
     for (const { name, cause } of unread) {
       if (this.#mode === 'read') this.source.report(path, cause);
       this.unreadCauses.set(name, cause);

@@ -1,8 +1,9 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: this is the syntax of the config's placeholders
-import { isUtf8 } from 'node:buffer';
 import { resolve } from 'node:path';
 import { describeError } from '../core/errors.ts';
-import { notUtf8, readSmallTextFile } from '../platform/configured-file.ts';
+import { VARIABLES_FILE } from '../core/variables.ts';
+import { readSmallText } from '../platform/configured-file.ts';
+import type { VariableLookup } from './variables.ts';
 
 const PLACEHOLDER = /\$(?:(\$)\{|\{(?:file:([^}]+)|([A-Za-z_]\w*)(?::-([^{}]*))?)\})/g;
 const SECRET_KEY =
@@ -11,12 +12,6 @@ const URL_PASSWORD = /^\w[\w+.-]*:\/\/[^/@:]*:([^/]+)@/;
 
 /** Whether a key, or a header, of this name holds a secret. */
 export const isSecretName = (name: string): boolean => SECRET_KEY.test(name) && !/_file$/i.test(name);
-
-function readSecret(path: string): string {
-  const bytes = readSmallTextFile(path);
-  if (!isUtf8(bytes)) throw notUtf8(path);
-  return new TextDecoder().decode(bytes).replace(/[\r\n]+$/, '');
-}
 
 export function placeholderFiles(text: string): string[] {
   return [...text.matchAll(PLACEHOLDER)].flatMap(([, escaped, file]) => (!escaped && file) || []);
@@ -32,7 +27,12 @@ export interface Filled {
 }
 
 /** Fills in `${VAR}`, `${VAR:-default}` and `${file:PATH}`; `$${` is a plain `${`. */
-export function fillPlaceholders(text: string, directory: string, mode: SecretsMode): Filled {
+export function fillPlaceholders(
+  text: string,
+  directory: string,
+  mode: SecretsMode,
+  variables: VariableLookup,
+): Filled {
   const unread: Filled['unread'] = [];
   const leave = (name: string, cause: string): string => {
     unread.push({ name, cause });
@@ -41,13 +41,18 @@ export function fillPlaceholders(text: string, directory: string, mode: SecretsM
   const fill = (whole: string, escaped: string, file?: string, variable = '', fallback?: string): string => {
     if (escaped) return whole.slice(1);
     if (file === undefined) {
-      const value = Object.hasOwn(process.env, variable) ? process.env[variable] : undefined;
-      // As in a shell, the default also stands in for an empty value.
-      return (value || fallback) ?? value ?? leave(variable, `the environment variable ${variable} is not set`);
+      try {
+        const value = variables.get(variable);
+        const unset = `the environment variable ${variable} is not set, nor is it in ${VARIABLES_FILE}`;
+        // As in a shell, the default also stands in for an empty value.
+        return (value || fallback) ?? value ?? leave(variable, unset);
+      } catch (error) {
+        return leave(variable, describeError(error));
+      }
     }
     if (mode === 'skip') return leave(file, `${file} is not read`);
     try {
-      return readSecret(resolve(directory, file));
+      return readSmallText(resolve(directory, file)).replace(/[\r\n]+$/, '');
     } catch (error) {
       return leave(file, `cannot read the secret: ${describeError(error)}`);
     }

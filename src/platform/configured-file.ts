@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { readFileSync, statSync } from 'node:fs';
 import { describeError, OperatorError } from '../core/errors.ts';
 
@@ -12,6 +13,13 @@ export function readSmallTextFile(path: string): Buffer {
   const bytes = readFileSync(path);
   if (bytes.includes(0)) throw notUtf8(path);
   return bytes;
+}
+
+/** For text that is wrong if one character of it is. */
+export function readSmallText(path: string): string {
+  const bytes = readSmallTextFile(path);
+  if (!isUtf8(bytes)) throw notUtf8(path);
+  return new TextDecoder().decode(bytes);
 }
 
 /** The text of a file that the config names under `key`. */
