@@ -1,7 +1,7 @@
 // Text in the CSV of readings. A spreadsheet would run a cell that starts like a formula, and would change one that
-// looks like a number, so such text gets an apostrophe before it. Import takes that off again.
+// looks like a number or like no value, so such text gets an apostrophe before it. Import takes that off again.
 
-const NEEDS_GUARD = /^\s*[=+\-@']|^[\t\r]|^[\d.]+$|^(?:true|false)$/i;
+const NEEDS_GUARD = /^\s*[=+\-@']|^[\t\r]|^[\d.]+$|^(?:true|false|n\/?a|#n\/a|null)$/i;
 const NEEDS_QUOTES = /[",;\t\r\n]|^\s|\s$/;
 
 export function csvText(text: string): string {

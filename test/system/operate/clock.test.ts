@@ -1,37 +1,15 @@
-import { execFileSync } from 'node:child_process';
-import { renameSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { publish, streamsConfig, verdict } from '../../operate/support.ts';
 import { type Loose, startGateway } from '../../support/gateway.ts';
 import { connectMqtt } from '../../support/mqtt.ts';
-import { scratchDir } from '../../support/scratch.ts';
 import { openStream } from '../../support/sse.ts';
+import { steppedClock } from './stepped-clock.ts';
 
 const HOUR = 3600;
 const DAY = 24 * HOUR;
 /** Long enough for the broker's once-a-second checks to meet the new time. */
 const SWEEP_MS = 1500;
-
-/** Steps the wall clock of one process, and leaves its monotonic clock alone, as NTP does. */
-function steppedClock() {
-  const file = join(scratchDir(), 'offset');
-  const step = (seconds: number) => {
-    writeFileSync(`${file}.new`, `${seconds < 0 ? '' : '+'}${seconds}\n`);
-    renameSync(`${file}.new`, file);
-  };
-  step(0);
-  const library = /.*libfaketimeMT\.so\.1/.exec(execFileSync('dpkg', ['-L', 'libfaketime']).toString())?.[0];
-  const env = {
-    LD_PRELOAD: library,
-    FAKETIME_TIMESTAMP_FILE: file,
-    FAKETIME_NO_CACHE: '1',
-    FAKETIME_DONT_FAKE_MONOTONIC: '1',
-    NO_FAKE_STAT: '1',
-  };
-  return { step, env };
-}
 
 test('steps of -1 hour and +30 days drop no client, reuse no id and expire nothing', async () => {
   const { step, env } = steppedClock();
