@@ -1,10 +1,14 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { HttpConfig } from './config.ts';
-import { type Access, type Caller, HttpError } from './endpoint.ts';
+import { type Access, type Caller, type Endpoint, HttpError } from './endpoint.ts';
 import type { RequestHead } from './engine.ts';
 import { isHostAllowed, isSameOrigin, linkingOrigin } from './origins.ts';
 
 const MAX_TOKENS = 64;
+
+/** A page that was opened as a file has no origin that a config could list. It may read with a part's own key. */
+export const isReadFromFile = ({ method, headers }: RequestHead, endpoint: Endpoint | undefined): boolean =>
+  headers.origin === 'null' && method === 'GET' && endpoint?.dashboard === true && !endpoint.publishes;
 
 export interface Credentials {
   /** From `X-API-Key` and `Authorization: Bearer`. */
@@ -39,7 +43,9 @@ export class AccessControl {
   /** Nearly every request names the same host. */
   #lastAllowed: { http: HttpConfig; host: string | undefined } | undefined;
 
-  identify({ headers }: RequestHead, query: URLSearchParams, publishesByGet = false): Caller {
+  identify(head: RequestHead, query: URLSearchParams, endpoint?: Endpoint): Caller {
+    const { headers } = head;
+    const publishesByGet = endpoint?.publishes === true;
     const { host, 'sec-fetch-site': site = 'none' } = headers;
     const origin = headers.origin ?? (publishesByGet ? linkingOrigin(headers.referer, site) : undefined);
     const bearer = /^bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1];
@@ -49,6 +55,7 @@ export class AccessControl {
       tokens: query.getAll('token').slice(0, MAX_TOKENS),
       cookie: sameOrigin && !publishesByGet ? headers.cookie : undefined,
     };
+    if (isReadFromFile(head, endpoint)) return { refusal: (access) => this.#refusalForFile(access, credentials) };
     return { refusal: (access) => this.#refusal(access, credentials, origin, host) };
   }
 
@@ -71,6 +78,12 @@ export class AccessControl {
     return keyless
       ? new HttpError(403, `the host name ${host} needs a key; add it to http.allowed_hosts`)
       : new HttpError(401, 'invalid or missing API key', { 'WWW-Authenticate': 'Bearer realm="edgebridge"' });
+  }
+
+  #refusalForFile(access: Access, { tokens }: Credentials): HttpError | undefined {
+    if (access !== 'own' && (typeof access !== 'object' || access.key === undefined))
+      return new HttpError(403, 'a page opened as a file can read only a stream that has an api_key');
+    return this.#refusal(access, { keys: [], tokens, cookie: undefined });
   }
 
   #allowsHost(http: HttpConfig, host: string | undefined): boolean {

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { StoreFullError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { throttled } from '../platform/log.ts';
-import type { AccessControl } from './access.ts';
+import { type AccessControl, isReadFromFile } from './access.ts';
 import { Bodies } from './bodies.ts';
 import { type Caller, type Endpoint, HttpError, type Reply, type Request } from './endpoint.ts';
 import type { HeaderValues, HttpExchange, RequestHead } from './engine.ts';
@@ -103,7 +103,7 @@ export class Dispatcher {
   dispatch(head: RequestHead, exchange: HttpExchange, site: Site): void {
     this.#requests.value++;
     const mainPort = site.mainPort();
-    const to: ReplyTarget = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head, mainPort) };
+    let to: ReplyTarget = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head, mainPort) };
     const problem = framingProblem(head);
     if (problem) {
       // While this request is unanswered, uWS closes the connection rather than read another from it.
@@ -119,6 +119,8 @@ export class Dispatcher {
         const cause = `this port serves only what dashboards read, and takes no body; all else is on port ${mainPort}`;
         throw new HttpError(matches.length === 0 ? 404 : 405, cause, hasBody(head) ? CLOSE : {});
       }
+      if (matches.some(({ endpoint }) => isReadFromFile(head, endpoint)))
+        to = { ...to, headers: { ...to.headers, 'Access-Control-Allow-Origin': 'null', Vary: 'Origin' } };
       this.#route(head, matches, to);
     } catch (error) {
       this.#fail(error, head, to);
@@ -148,7 +150,7 @@ export class Dispatcher {
     const query = new URLSearchParams(head.query);
     const method = to.headOnly ? 'GET' : head.method;
     const match = matches.find(({ endpoint }) => endpoint.method === method && !(to.headOnly && endpoint.publishes));
-    const caller = this.#access.identify(head, query, match?.endpoint.publishes);
+    const caller = this.#access.identify(head, query, match?.endpoint);
     if (!match) {
       const allowed = methodsOf(matches);
       throw caller.refusal('open') ?? new HttpError(405, `this path takes ${allowed}`, { Allow: allowed });
