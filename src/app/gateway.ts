@@ -97,6 +97,16 @@ export class Gateway implements Monitor {
       retained: () => this.#broker.current?.retained(),
       systemUpdates: () => this.features.find(({ systemUpdates }) => systemUpdates)?.systemUpdates,
       history: () => this.features.find(({ history }) => history)?.history,
+      alerts: () => this.features.find(({ alerts }) => alerts)?.alerts,
+      broker: () => {
+        const broker = this.#broker.current;
+        return (
+          broker && {
+            publish: (message) => broker.publish(message, Buffer.alloc(0)),
+            retained: (filter) => broker.exchange.retained.messages([filter]),
+          }
+        );
+      },
       backup: async (options) =>
         (await import('./backup/running.ts')).backUpRunning(this.id, store, configControl, {
           ...options,

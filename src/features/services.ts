@@ -9,6 +9,8 @@ import type { MessageBus } from '../pipeline/bus.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Store } from '../store/store.ts';
 import type { Streams } from '../stream/streams.ts';
+import type { AlertAccess } from './alert-access.ts';
+import type { BrokerAccess } from './broker-access.ts';
 import type { ConfigControl } from './config-control.ts';
 import type { HistoryAccess } from './history-access.ts';
 import type { PipelineControl } from './pipeline-control.ts';
@@ -46,5 +48,9 @@ export interface Services {
   systemUpdates(): SystemUpdates | undefined;
   /** Undefined while the config has no `history`. */
   history(): HistoryAccess | undefined;
+  /** Undefined while the config has no `alerts`. */
+  alerts(): AlertAccess | undefined;
+  /** Undefined while there is no embedded broker. */
+  broker(): BrokerAccess | undefined;
   backup(options?: { history: boolean }): Promise<{ fileName: string; body: Readable }>;
 }
