@@ -24,7 +24,10 @@ function Console({ route }: { route: string[] }): VNode {
   function content(): VNode | undefined {
     if (status.error?.status === 401)
       return <LoginPage code={page === 'login' ? code : undefined} onLogin={loggedIn} />;
-    if (status.data) return <Shell status={status.data} refresh={status.refresh} route={route} />;
+    if (status.data)
+      return (
+        <Shell status={status.data} statusIsOld={status.error !== undefined} refresh={status.refresh} route={route} />
+      );
     if (status.error?.status === 404) {
       return (
         <Empty icon="system" title="The console is on another port">

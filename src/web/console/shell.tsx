@@ -41,7 +41,14 @@ function openStore(): TopicStore {
   return new TopicStore({ stream: FEED_STREAM, latest: () => admin('GET', '/topics') });
 }
 
-export function Shell({ status, refresh, route }: { status: Status; refresh(): void; route: string[] }): VNode {
+interface ShellProps {
+  status: Status;
+  statusIsOld: boolean;
+  refresh(): void;
+  route: string[];
+}
+
+export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNode {
   const store = useMemo(openStore, []);
   const [page, argument] = route;
   const [current, title, View] = PAGES.find(([id]) => id === page) ?? LIVE;
@@ -77,14 +84,15 @@ export function Shell({ status, refresh, route }: { status: Status; refresh(): v
         <IconButton icon="exit" label="Log out" onClick={() => call('DELETE', `${API}/session`).then(refresh)} />
       </footer>
       <main key={current}>
-        <ConnectionNotice store={store} />
-        {cause && current !== 'system' && (
+        <ConnectionNotice store={store} statusIsOld={statusIsOld} />
+        {cause && !statusIsOld && current !== 'system' && (
           <Notice tone="warn">
             {sentence(cause.message)} <a href={link('system')}>Details</a>
           </Notice>
         )}
         <View
           status={status}
+          statusIsOld={statusIsOld}
           store={store}
           argument={page === current ? argument : undefined}
           refreshStatus={refresh}

@@ -9,6 +9,9 @@ const LINE_HEIGHT = 22;
 const DIFF_TIMEOUT_MS = 2000;
 const LINE_KINDS: Readonly<Record<string, string>> = { '+': 'added', '-': 'removed' };
 
+/** A text area ends every line with LF, whatever it was given. */
+export const asEdited = (text: string): string => text.replaceAll('\r\n', '\n');
+
 interface EditorProps {
   text: string;
   problems: readonly Problem[];
@@ -66,6 +69,7 @@ export function Difference({ from, to }: { from: string; to: string }): VNode {
     [from, to],
   );
   if (!hunks) return <p>Too much differs to show.</p>;
+  if (hunks.length === 0) return <p>The running config stays as it is.</p>;
   return (
     <div class="difference">
       {hunks.map(({ newStart, lines }) => (

@@ -1,72 +1,74 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { ConfigReply, Validation } from '../../../features/admin/shapes.ts';
-import { type ApiError, admin } from '../api.ts';
+import type { ConfigReply, Problem, Validation } from '../../../features/admin/shapes.ts';
+import { CLASH_START, merge } from '../data/merge.ts';
 import { formatTime } from '../format.ts';
-import { useAnswer, usePoll, useWindowEvent } from '../hooks.ts';
+import { useAnswer, usePoll } from '../hooks.ts';
 import { Button } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
-import { Notice, Page } from '../ui/layout.tsx';
+import { Notice, Page, Unloaded } from '../ui/layout.tsx';
 import { toast } from '../ui/toasts.tsx';
-import { Difference, Editor } from './config-editor.tsx';
+import { asEdited, Difference, Editor } from './config-editor.tsx';
+import { ApplyDialog, RollBackDialog } from './config-review.tsx';
 import type { PageProps } from './page.ts';
 
 interface Draft {
   text: string;
-  /** The hash of the config that the edit started from. */
-  base: string;
+  /** The config that the edit started from. */
+  base: ConfigReply;
 }
 
-/** Outlives the page, so that a look at another one costs no edit. */
-let keptDraft: Draft | undefined;
+interface Edits {
+  draft?: Draft | undefined;
+  discarded?: Draft | undefined;
+}
 
-/** A text area ends every line with LF, whatever it was given. */
-const asEdited = (text = ''): string => text.replaceAll('\r\n', '\n');
+/** Outlives the page, so that a look at another one, or a new login, costs no edit. */
+let kept: Edits = {};
+addEventListener('beforeunload', (event) => kept.draft && event.preventDefault());
 
-export function ConfigPage({ status, refreshStatus }: PageProps): VNode {
-  const { data: config, refresh } = usePoll<ConfigReply>('/config');
-  const [draft, setDraft] = useState(keptDraft);
-  const [dialog, setDialog] = useState<'apply' | 'rollback'>();
-  const checked = useAnswer<Validation>('/config/validate', draft?.text);
-  keptDraft = draft;
-  useEffect(refresh, [status.config.hash]);
-  useWindowEvent('beforeunload', (event) => draft && event.preventDefault());
-  if (!config) return <Page title="Config" />;
+function clashesIn(text = ''): Problem[] {
+  const message = 'both you and the newer config changed this; keep one version, and delete the three marks';
+  return text.split('\n').flatMap((line, index) => (line === CLASH_START ? { line: index + 1, message } : []));
+}
 
+function ConfigEditor({ config, refresh }: { config: ConfigReply; refresh(): void }): VNode {
+  const [edits, setEdits] = useState(kept);
+  const [dialog, setDialog] = useState<'apply' | 'rollback' | 'merge' | 'restore'>();
   const running = asEdited(config.text);
-  const previous = config.previous_text;
-  const outdated = draft && draft.base !== config.hash;
-  const problems = checked.data?.problems ?? (checked.error ? [checked.error] : []);
-  const edit = (text: string): void =>
-    setDraft(text === running ? undefined : { text, base: draft?.base ?? config.hash });
+  // An Apply whose answer was lost leaves a draft that is running already.
+  const draft = edits.draft?.text === running ? undefined : edits.draft;
+  const { discarded } = edits;
+  kept = { draft, discarded };
 
-  async function change(method: string, path: string, done: string, text?: string): Promise<void> {
-    await admin(method, path, text).catch((error: ApiError) => {
-      throw error.problems.length > 0 ? new Error(error.problems.map(({ message }) => message).join('\n')) : error;
-    });
-    setDraft(undefined);
-    refresh();
-    refreshStatus();
-    toast(done);
-  }
+  useEffect(() => setEdits(kept), [running]);
 
-  // The base is the config that the dialog compares with, so nothing is overwritten unseen.
-  const apply = (text: string): Promise<void> =>
-    change(
-      'PUT',
-      `/config?base=${config.hash}`,
-      'Applied',
-      running === config.text ? text : text.replaceAll('\n', '\r\n'),
-    );
-  const rollBack = (): Promise<void> => change('POST', '/config/rollback', 'Rolled back');
-  const close = (): void => setDialog(undefined);
+  const outdated = draft !== undefined && draft.base.hash !== config.hash;
+  const clashes = clashesIn(draft?.text);
+  const checked = useAnswer<Validation>('/config/validate', outdated || clashes.length > 0 ? undefined : draft?.text);
+  const problems = checked.data?.problems ?? (checked.error ? [checked.error] : clashes);
+  const edit = (text: string): void => setEdits({ draft: { text, base: draft?.base ?? config } });
+  const handEdit = config.hand_edit?.text;
 
+  const review = (done: string): Parameters<typeof RollBackDialog>[0] => ({
+    config,
+    onDone() {
+      // On a slow link, more may have been typed since.
+      if (kept.draft === draft) kept = {};
+      setEdits(kept);
+      toast(done);
+    },
+    onClose() {
+      setDialog(undefined);
+      refresh();
+    },
+  });
   const actions = (
     <>
       {draft ? (
-        <Button onClick={() => setDraft(undefined)}>Discard</Button>
+        <Button onClick={() => setEdits({ discarded: draft })}>Discard</Button>
       ) : (
-        <Button disabled={previous === undefined} onClick={() => setDialog('rollback')}>
+        <Button disabled={config.previous_text === undefined} onClick={() => setDialog('rollback')}>
           Roll back
         </Button>
       )}
@@ -79,36 +81,77 @@ export function ConfigPage({ status, refreshStatus }: PageProps): VNode {
       </Button>
     </>
   );
+  const handEditActions = !draft && (
+    <>
+      {handEdit !== undefined && <Button onClick={() => edit(asEdited(handEdit))}>Open that edit</Button>}
+      <Button onClick={() => setDialog('restore')}>Undo that edit</Button>
+    </>
+  );
   const note = `${config.file} · ${config.hash.slice(0, 8)} · applied ${formatTime(config.applied_at)}`;
   return (
     <Page fill title="Config" note={note} actions={actions}>
       {outdated && (
-        <Notice tone="warn">
-          The running config has changed since you began. Applying this would undo that change.
+        <Notice tone="warn" actions={<Button onClick={() => setDialog('merge')}>See what changed</Button>}>
+          The running config has changed since you began. Bring that change into your edit before you apply it.
+        </Notice>
+      )}
+      {discarded && (
+        <Notice tone="plain" actions={<Button onClick={() => setEdits({ draft: discarded })}>Undo</Button>}>
+          Your edit was discarded.
+        </Notice>
+      )}
+      {config.hand_edit && (
+        <Notice tone="warn" actions={handEditActions}>
+          {`The file on the box has an edit that is not running.${draft ? '' : ' Below is the config that runs.'}`}
         </Notice>
       )}
       <Editor text={draft?.text ?? running} problems={problems} onInput={edit} />
-      {/__secret_/.test(running) && <small>Secrets are masked. Leave a placeholder as it is to keep its secret.</small>}
-      {dialog === 'apply' && (
-        <Dialog
-          wide
-          title="Apply these changes?"
-          action={{ label: 'Apply', run: () => apply(draft?.text ?? running) }}
-          onClose={close}
-        >
-          <Difference from={running} to={draft?.text ?? running} />
-        </Dialog>
+      {running.includes('__secret_') && (
+        <small>Secrets are masked. Leave a placeholder as it is to keep its secret.</small>
       )}
-      {dialog === 'rollback' && (
-        <Dialog
-          wide
-          title="Go back to the previous config?"
-          action={{ label: 'Roll back', run: rollBack }}
-          onClose={close}
-        >
-          <Difference from={running} to={asEdited(previous)} />
-        </Dialog>
+      {dialog === 'apply' && <ApplyDialog {...review('Applied')} text={draft?.text ?? running} />}
+      {dialog === 'restore' && <ApplyDialog {...review('The file holds the running config again')} text={running} />}
+      {dialog === 'rollback' && <RollBackDialog {...review('Rolled back')} />}
+      {dialog === 'merge' && draft && (
+        <MergeDialog
+          {...{ draft, config }}
+          onMerged={(merged) => setEdits({ draft: merged })}
+          onClose={() => setDialog(undefined)}
+        />
       )}
     </Page>
   );
+}
+
+interface MergeProps {
+  draft: Draft;
+  config: ConfigReply;
+  onMerged(draft: Draft): void;
+  onClose(): void;
+}
+
+function MergeDialog(props: MergeProps): VNode {
+  const [{ draft, config }] = useState(props);
+  const [from, to] = [asEdited(draft.base.text), asEdited(config.text)];
+  async function run(): Promise<void> {
+    props.onMerged({ text: merge(from, draft.text, to), base: config });
+    props.onClose();
+  }
+  return (
+    <Dialog wide title="Changed since you began" action={{ label: 'Bring into my edit', run }} onClose={props.onClose}>
+      <Difference from={from} to={to} />
+    </Dialog>
+  );
+}
+
+export function ConfigPage({ status, refreshStatus }: PageProps): VNode {
+  const { data: config, error, refresh } = usePoll<ConfigReply>('/config');
+  const { hash, previous_hash, refusal } = status.config;
+  useEffect(refresh, [hash, previous_hash, refusal?.at]);
+  if (!config) return <Unloaded title="Config" error={error} />;
+  const refreshAll = (): void => {
+    refresh();
+    refreshStatus();
+  };
+  return <ConfigEditor config={config} refresh={refreshAll} />;
 }

@@ -7,6 +7,13 @@ import { Button, Input, Snippet } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
 import { Notice } from '../ui/layout.tsx';
 
+let reason: string | undefined;
+
+/** For an action that may end this login, so that the login page can say why it has appeared. */
+export function explainNextLogin(text: string | undefined): void {
+  reason = text;
+}
+
 interface LoginProps {
   /** From a one-time link. */
   code: string | undefined;
@@ -16,6 +23,8 @@ interface LoginProps {
 export function LoginPage({ code, onLogin }: LoginProps): VNode {
   const [secret, setSecret] = useState('');
   const [error, setError] = useState<string>();
+  const [why] = useState(reason);
+  useEffect(() => explainNextLogin(undefined), []);
   const logIn = async (secret: string): Promise<void> =>
     onLogin((await call<LoginReply>('POST', `${API}/session`, { secret })).admin_key);
 
@@ -35,6 +44,7 @@ export function LoginPage({ code, onLogin }: LoginProps): VNode {
       <form class="card stack" onSubmit={submit}>
         <img src="console/icon.svg" alt="" />
         <h1>Log in to edgebridge</h1>
+        {why && <Notice tone="good">{why}</Notice>}
         <Input
           label="Admin key or one-time code"
           type="password"

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import { formatBytes } from '../../../core/display.ts';
 import { describeRelease, describeUpdate, isUnderWay } from '../../../features/updates/progress.ts';
 import { sendBundle } from '../../../features/updates/send-bundle.ts';
@@ -7,28 +7,15 @@ import type { Slot, Update, UpdateState, Upload } from '../../../features/update
 import { type ApiError, admin } from '../api.ts';
 import { formatTime } from '../format.ts';
 import { usePoll, useWindowEvent } from '../hooks.ts';
-import { Button, Snippet } from '../ui/controls.tsx';
+import { Button, FileButton, Snippet } from '../ui/controls.tsx';
 import { useConfirm } from '../ui/dialog.tsx';
-import { Card, Facts, Notice } from '../ui/layout.tsx';
+import { Card, Facts, Notice, Progress } from '../ui/layout.tsx';
 
 const RESTART_NOTE =
   'The gateway keeps working until the box restarts. If the new system fails, the box goes back by itself.';
 
 function describeSlot({ name, release }: Slot): string {
   return `${release ? describeRelease(release) : 'Empty'} · slot ${name}`;
-}
-
-function Progress({ text, fraction }: { text: string; fraction: number | undefined }): VNode {
-  return (
-    <>
-      <p role="status">{text}</p>
-      {fraction === undefined ? (
-        <progress key="unknown" aria-label="Update" />
-      ) : (
-        <progress aria-label="Update" value={fraction} />
-      )}
-    </>
-  );
 }
 
 function Warnings({ log = [] }: { log: string[] | undefined }): VNode | null {
@@ -52,7 +39,6 @@ function Outcome({ update }: { update: Update }): VNode {
 
 function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void }): VNode {
   const { running, idle, update, upload } = state;
-  const picker = useRef<HTMLInputElement>(null);
   const [sending, setSending] = useState<Pick<Upload, 'received' | 'bytes'>>();
   const [failure, setFailure] = useState<string>();
   const [dialog, confirm] = useConfirm();
@@ -71,11 +57,7 @@ function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void })
     setSending(undefined);
   }
 
-  function onPicked(input: HTMLInputElement): void {
-    const file = input.files?.[0];
-    // Otherwise the same file could not be picked again.
-    input.value = '';
-    if (!file) return;
+  function ask(file: File): void {
     confirm({
       title: `Install ${file.name}?`,
       detail: RESTART_NOTE,
@@ -89,6 +71,7 @@ function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void })
       const { received, bytes } = sending;
       return (
         <Progress
+          label="Update"
           text={`Sending ${formatBytes(received)} of ${formatBytes(bytes)}`}
           fraction={received / (bytes || 1)}
         />
@@ -97,7 +80,7 @@ function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void })
     if (failure) return <Notice tone="bad">{failure}</Notice>;
     if (!update) return undefined;
     if (update.cause || update.stage === 'confirmed') return <Outcome update={update} />;
-    return <Progress text={describeUpdate(update)} fraction={update.percent && update.percent / 100} />;
+    return <Progress label="Update" text={describeUpdate(update)} fraction={update.percent && update.percent / 100} />;
   }
 
   const isBusy = sending !== undefined || isUnderWay(update);
@@ -105,14 +88,13 @@ function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void })
   const actions = (
     <>
       {older && <Button onClick={() => install(older.id, true)}>Install the older system</Button>}
-      <Button disabled={isBusy} onClick={() => picker.current?.click()}>
+      <FileButton accept=".raucb" disabled={isBusy} onFile={ask}>
         Install an update
-      </Button>
+      </FileButton>
     </>
   );
   return (
     <Card title="System updates" actions={actions}>
-      <input ref={picker} hidden type="file" accept=".raucb" onChange={(event) => onPicked(event.currentTarget)} />
       <Facts
         facts={[
           ['Running', describeSlot(running)],

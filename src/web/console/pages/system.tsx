@@ -2,13 +2,19 @@ import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { formatBytes } from '../../../core/display.ts';
 import type { SystemFacts } from '../../../features/admin/shapes.ts';
-import { ADMIN } from '../api.ts';
+import { admin, afterRestart } from '../api.ts';
 import { formatSpan, formatTime } from '../format.ts';
 import { usePoll } from '../hooks.ts';
-import { Download } from '../ui/controls.tsx';
+import { useOffline } from '../ui/connection.tsx';
+import { Button } from '../ui/controls.tsx';
+import { useConfirm } from '../ui/dialog.tsx';
 import { Card, Facts, Notice, Page } from '../ui/layout.tsx';
 import { Reading } from '../ui/reading.tsx';
+import { toast } from '../ui/toasts.tsx';
 import type { PageProps } from './page.ts';
+import { Backup } from './system-backup.tsx';
+import { Backlogs, Health } from './system-health.tsx';
+import { RecentLog } from './system-log.tsx';
 import { SystemUpdates } from './system-updates.tsx';
 
 const TOLERATED_SKEW_MS = 60_000;
@@ -48,17 +54,41 @@ function Clock({ clock }: Pick<SystemFacts, 'clock'>): VNode {
   );
 }
 
-export function SystemPage({ status }: PageProps): VNode {
+async function restart(): Promise<void> {
+  const before = await admin<{ run: string }>('POST', '/restart');
+  toast('Restarting…');
+  afterRestart(async () => (await admin<typeof before>('GET', '/restart')).run !== before.run).then(
+    () => toast('The gateway has restarted'),
+    (error: Error) => toast(error.message, 'bad'),
+  );
+}
+
+export function SystemPage({ status, store, statusIsOld, refreshStatus }: PageProps): VNode {
   const system = usePoll<SystemFacts>('/system', 3000).data;
-  const { causes } = status.health;
+  const [confirmation, confirm] = useConfirm();
+  const offline = useOffline(store, statusIsOld);
+  const ask = (): void =>
+    confirm({
+      title: 'Restart the gateway?',
+      detail: 'Devices and dashboards are cut off for a moment, and connect again. Stored messages are kept.',
+      label: 'Restart',
+      run: restart,
+    });
+  const note = offline
+    ? 'Its health is unknown while it does not answer'
+    : `Running for ${formatSpan(status.uptime_seconds * 1000)}`;
   return (
-    <Page title="System" note={`Running for ${formatSpan(status.uptime_seconds * 1000)}`}>
-      {causes.length === 0 && <Notice tone="good">Everything is healthy.</Notice>}
-      {causes.map(({ code, message }) => (
-        <Notice key={code + message} tone={status.health.status === 'degraded' ? 'warn' : 'bad'}>
-          {message}
-        </Notice>
-      ))}
+    <Page
+      title="System"
+      note={note}
+      actions={
+        <Button disabled={offline} onClick={ask}>
+          Restart
+        </Button>
+      }
+    >
+      {!offline && <Health status={status} refresh={refreshStatus} />}
+      <Backlogs parts={status.parts} />
       {system && (
         <>
           <div class="columns narrow">
@@ -90,19 +120,13 @@ export function SystemPage({ status }: PageProps): VNode {
                 ]}
               />
             </Card>
-            <Card title="Backup" actions={<Download href={`${ADMIN}/backup`}>Download backup</Download>}>
-              <p>
-                One file with the config, keys, logins, boards and stored messages. It holds secrets, so keep it
-                private.
-              </p>
-              <p class="muted">
-                To put it back, stop the gateway and run <code>edgebridge restore FILE</code>.
-              </p>
-            </Card>
+            <Backup />
           </div>
           <SystemUpdates />
+          <RecentLog />
         </>
       )}
+      {confirmation}
     </Page>
   );
 }

@@ -13,11 +13,14 @@ interface ButtonProps {
   kind?: 'primary' | 'danger' | 'quiet';
   disabled?: boolean;
   label?: string;
+  /** Quick clicks each count, as for zooming. Otherwise a double click is one, even if the page changes under it. */
+  repeats?: boolean;
 }
 
-export function Button({ children, onClick, icon, kind, disabled, label }: ButtonProps): VNode {
+export function Button({ children, onClick, icon, kind, disabled, label, repeats }: ButtonProps): VNode {
   const [busy, setBusy] = useState(false);
-  async function run(): Promise<void> {
+  async function run(event: MouseEvent): Promise<void> {
+    if (disabled || busy || (event.detail > 1 && !repeats)) return event.preventDefault();
     const work = onClick?.();
     if (!(work instanceof Promise)) return;
     setBusy(true);
@@ -28,7 +31,9 @@ export function Button({ children, onClick, icon, kind, disabled, label }: Butto
     <button
       type={onClick ? 'button' : 'submit'}
       class={`button ${kind ?? ''}`}
-      disabled={disabled || busy}
+      // With `disabled`, someone who uses the keyboard would lose their place.
+      aria-disabled={disabled || busy}
+      onKeyDown={(event) => event.key === 'Enter' && event.repeat && !repeats && event.preventDefault()}
       aria-label={label}
       title={label}
       onClick={run}
@@ -40,7 +45,7 @@ export function Button({ children, onClick, icon, kind, disabled, label }: Butto
 }
 
 export function IconButton(
-  props: Pick<ButtonProps, 'onClick' | 'disabled'> & { icon: IconName; label: string },
+  props: Pick<ButtonProps, 'onClick' | 'disabled' | 'repeats'> & { icon: IconName; label: string },
 ): VNode {
   return (
     <Button kind="quiet" {...props}>
@@ -49,9 +54,53 @@ export function IconButton(
   );
 }
 
-export function Download({ href, children }: { href: string; children: string }): VNode {
+interface FileButtonProps {
+  children: string;
+  onFile(file: File): unknown;
+  accept?: string;
+  disabled?: boolean;
+}
+
+export function FileButton({ children, onFile, accept, disabled }: FileButtonProps): VNode {
+  const picker = useRef<HTMLInputElement>(null);
+  async function picked(input: HTMLInputElement): Promise<void> {
+    const file = input.files?.[0];
+    // Otherwise the same file could not be picked again.
+    input.value = '';
+    if (file) await onFile(file);
+  }
   return (
-    <a class="button" href={href} download>
+    <>
+      <input
+        ref={picker}
+        hidden
+        type="file"
+        accept={accept}
+        onChange={(event) => picked(event.currentTarget).catch((error: Error) => toast(error.message, 'bad'))}
+      />
+      <Button disabled={disabled} onClick={() => picker.current?.click()}>
+        {children}
+      </Button>
+    </>
+  );
+}
+
+interface DownloadProps {
+  href: string;
+  children: string;
+  /** Of the file, if the gateway gives it none. */
+  name?: string;
+  onStart?(): void;
+}
+
+export function Download({ href, children, name = '', onStart }: DownloadProps): VNode {
+  return (
+    <a
+      class="button"
+      href={href}
+      download={name}
+      onClick={(event) => (event.detail > 1 ? event.preventDefault() : onStart?.())}
+    >
       <Icon name="download" />
       {children}
     </a>
@@ -68,7 +117,9 @@ interface InputProps {
   onInput(value: string): void;
   hint?: string;
   placeholder?: string;
-  type?: 'password';
+  type?: 'password' | 'datetime-local';
+  /** For a password that is being chosen, which a browser must not fill with the admin key. */
+  isNew?: boolean;
   /** Makes it a text area. */
   rows?: number;
   mono?: boolean;
@@ -76,7 +127,7 @@ interface InputProps {
   autofocus?: boolean;
 }
 
-export function Input({ label, hint, onInput, mono, type, rows, ...rest }: InputProps): VNode {
+export function Input({ label, hint, onInput, mono, type, isNew, rows, ...rest }: InputProps): VNode {
   const id = useId();
   const shared = {
     ...rest,
@@ -87,7 +138,14 @@ export function Input({ label, hint, onInput, mono, type, rows, ...rest }: Input
     'aria-describedby': hint && `${id}-hint`,
     onInput: (event: Event) => onInput((event.target as HTMLInputElement).value),
   };
-  const line = type ? <input {...shared} type="password" autocomplete="current-password" /> : <input {...shared} />;
+  const line =
+    type === 'password' ? (
+      <input {...shared} type="password" autocomplete={isNew ? 'new-password' : 'current-password'} />
+    ) : type ? (
+      <input {...shared} type="datetime-local" />
+    ) : (
+      <input {...shared} />
+    );
   return (
     <div class="field">
       <label for={id}>{label}</label>

@@ -2,13 +2,14 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { Button, IconButton } from './controls.tsx';
 import { Notice } from './layout.tsx';
+import { toast } from './toasts.tsx';
 
 interface DialogProps {
   title: string;
   onClose(): void;
   children: ComponentChildren;
   /** The dialog closes when `run` succeeds, and shows the cause when it fails. */
-  action?: { label: string; run(): Promise<unknown>; danger?: boolean };
+  action?: { label: string; run(): Promise<unknown>; danger?: boolean; disabled?: boolean };
   wide?: boolean;
 }
 
@@ -22,8 +23,13 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
 
   async function submit(event: Event): Promise<void> {
     event.preventDefault();
+    if (!action || action.disabled || busy) return;
     setBusy(true);
-    await action?.run().then(close, (failure: Error) => setError(failure.message));
+    setError(undefined);
+    // On a slow link the dialog may have been closed by the time that the answer comes.
+    await action
+      .run()
+      .then(close, ({ message }: Error) => (element.current?.open ? setError(message) : toast(message, 'bad')));
     setBusy(false);
   }
 
@@ -38,8 +44,8 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
         {error && <Notice tone="bad">{error}</Notice>}
         {action && (
           <footer class="actions">
-            <Button onClick={close}>Cancel</Button>
-            <Button kind={action.danger ? 'danger' : 'primary'} disabled={busy}>
+            <Button onClick={close}>{busy ? 'Close' : 'Cancel'}</Button>
+            <Button kind={action.danger ? 'danger' : 'primary'} disabled={busy || action.disabled}>
               {action.label}
             </Button>
           </footer>

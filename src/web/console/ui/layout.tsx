@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { sentence } from '../format.ts';
-import type { Tone } from './controls.tsx';
+import { useState } from 'preact/hooks';
+import { formatNumber, sentence } from '../format.ts';
+import { Button, type Tone } from './controls.tsx';
 import { Icon, type IconName } from './icon.tsx';
 
 interface Titled {
@@ -59,12 +60,47 @@ export function Empty({
   );
 }
 
-export function Notice({ tone, children }: { tone: Tone; children: ComponentChildren }): VNode {
+interface NoticeProps {
+  tone: Tone;
+  children: ComponentChildren;
+  actions?: ComponentChildren;
+}
+
+export function Notice({ tone, children, actions }: NoticeProps): VNode {
   return (
     <div class={`notice ${tone}`} role={tone === 'bad' || tone === 'warn' ? 'alert' : 'status'}>
       <Icon name={tone === 'good' ? 'check' : tone === 'plain' ? 'close' : 'warning'} />
       <div>{typeof children === 'string' ? sentence(children) : children}</div>
+      <div class="actions">{actions}</div>
     </div>
+  );
+}
+
+/** A page whose data has not come. The shell has a notice of its own for a gateway that does not answer. */
+export function Unloaded({
+  title,
+  error,
+}: {
+  title: string;
+  error: { status: number; message: string } | undefined;
+}): VNode {
+  return (
+    <Page title={title}>
+      {error?.status ? <Notice tone="bad">{error.message}</Notice> : <p class="muted">Loading…</p>}
+    </Page>
+  );
+}
+
+export function Progress({ label, text, fraction }: { label: string; text: string; fraction?: number }): VNode {
+  return (
+    <>
+      <p role="status">{text}</p>
+      {fraction === undefined ? (
+        <progress key="unknown" aria-label={label} />
+      ) : (
+        <progress aria-label={label} value={fraction} />
+      )}
+    </>
   );
 }
 
@@ -85,40 +121,51 @@ export function Facts({ facts }: { facts: [name: string, value: ComponentChildre
 
 export type Column<Row> = [heading: string, cell: (row: Row) => ComponentChildren, style?: 'number' | 'mono'];
 
-const MAX_ROWS = 500;
+const ROWS_AT_A_TIME = 200;
 
-/** On a phone each row becomes a small card, whose cells carry their headings. */
-export function Table<Row>({
-  rows,
-  columns,
-}: {
+interface TableProps<Row> {
   rows: readonly Row[] | undefined;
   columns: Column<Row>[];
-}): VNode | null {
+  /** Keeps the focus, and a button that is busy, with their row when the list changes. */
+  rowKey?(row: Row): string | number;
+  /** How many rows to show until more are asked for. */
+  first?: number;
+}
+
+/** On a phone each row becomes a small card, whose cells carry their headings. */
+export function Table<Row>({ rows, columns, rowKey, first = ROWS_AT_A_TIME }: TableProps<Row>): VNode | null {
+  const [shown, setShown] = useState(first);
   if (!rows?.length) return null;
   return (
-    <table>
-      {rows.length > MAX_ROWS && <caption>{`The first ${MAX_ROWS} of ${rows.length}`}</caption>}
-      <thead>
-        <tr>
-          {columns.map(([heading, , style]) => (
-            <th key={heading} class={style === 'number' ? style : undefined}>
-              {heading}
-            </th>
-          ))}
-        </tr>
-      </thead>
-      <tbody>
-        {rows.slice(0, MAX_ROWS).map((row, index) => (
-          <tr key={index}>
-            {columns.map(([heading, cell, style]) => (
-              <td key={heading} class={style} data-heading={heading}>
-                {cell(row)}
-              </td>
+    <>
+      <table>
+        <thead>
+          <tr>
+            {columns.map(([heading, , style]) => (
+              <th key={heading} class={style === 'number' ? style : undefined}>
+                {heading}
+              </th>
             ))}
           </tr>
-        ))}
-      </tbody>
-    </table>
+        </thead>
+        <tbody>
+          {rows.slice(0, shown).map((row, index) => (
+            <tr key={rowKey?.(row) ?? index}>
+              {columns.map(([heading, cell, style]) => (
+                <td key={heading} class={style} data-heading={heading}>
+                  {cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      {rows.length > shown && (
+        <footer class="actions">
+          <small>{`The first ${formatNumber(shown)} of ${formatNumber(rows.length)}`}</small>
+          <Button onClick={() => setShown(shown + ROWS_AT_A_TIME)}>Show more</Button>
+        </footer>
+      )}
+    </>
   );
 }

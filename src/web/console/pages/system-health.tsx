@@ -1,0 +1,120 @@
+import type { VNode } from 'preact';
+import { formatBytes } from '../../../core/display.ts';
+import type { Part, Status } from '../../../features/admin/shapes.ts';
+import { admin } from '../api.ts';
+import { formatNumber, formatSpan, formatTime, plural } from '../format.ts';
+import { link } from '../route.ts';
+import { Button } from '../ui/controls.tsx';
+import { type Question, useConfirm } from '../ui/dialog.tsx';
+import { Card, Notice, Table } from '../ui/layout.tsx';
+
+/** The page on which each cause can be looked into. */
+const PAGE_FOR: Readonly<Record<string, [page: string, label: string]>> = {
+  config_refused: ['config', 'Open Config'],
+  link_down: ['flow', 'Open Flow'],
+  outbox_filling: ['flow', 'Open Flow'],
+  sender_removed: ['letters', 'Open Dead letters'],
+  history_series_limit: ['history', 'Open History'],
+};
+
+interface HealthProps {
+  status: Status;
+  refresh(): void;
+}
+
+interface RemedyProps extends HealthProps {
+  cause: Status['health']['causes'][number];
+  confirm(question: Question): void;
+}
+
+/** What the gateway's message would have a shell do. */
+function Remedy({ cause: { code, message }, status, refresh, confirm }: RemedyProps): VNode | null {
+  const dismiss = (method: string, path: string): VNode => (
+    <Button onClick={() => admin(method, path).then(refresh)}>Dismiss</Button>
+  );
+  const source = status.config.refusal?.source;
+  if (code === 'config_refused' && (source === 'api' || source === 'rollback' || source === 'signal'))
+    return dismiss('DELETE', '/config/refusal');
+  if (code === 'outbox_overflow' || code === 'receiver_removed') return dismiss('POST', '/delivery/dismiss');
+  if (code === 'store_set_aside') {
+    const question = {
+      title: 'Delete the damaged files?',
+      detail: 'The gateway no longer uses them. What the repair could not read in them is then gone for good.',
+      label: 'Delete',
+      run: () => admin('DELETE', '/store/damaged').then(refresh),
+    };
+    return <Button onClick={() => confirm(question)}>Delete the damaged files</Button>;
+  }
+  const stranded = status.stranded.find(({ sender_id }) => message.includes(` sender ${sender_id}, `));
+  if (code !== 'sender_removed' || !stranded?.in_outbox) return null;
+  const question = {
+    title: `Give up on ${stranded.sender_id}?`,
+    detail: `Its ${plural(stranded.in_outbox, 'waiting message')} become dead letters, which you can export or purge.`,
+    label: 'Make dead letters',
+    run: () => admin('POST', '/dlq/collect', { sender_id: stranded.sender_id }).then(refresh),
+  };
+  return <Button onClick={() => confirm(question)}>Make dead letters</Button>;
+}
+
+export function Health({ status, refresh }: HealthProps): VNode {
+  const [confirmation, confirm] = useConfirm();
+  const { status: verdict, causes } = status.health;
+  function actions(cause: RemedyProps['cause']): VNode {
+    const [page, label] = PAGE_FOR[cause.code] ?? [];
+    return (
+      <>
+        <Remedy {...{ cause, status, refresh, confirm }} />
+        {page && (
+          <a class="button" href={link(page)}>
+            {label}
+          </a>
+        )}
+      </>
+    );
+  }
+  return (
+    <>
+      {verdict === 'ok' && <Notice tone="good">Everything is healthy.</Notice>}
+      {verdict === 'not_running' && <Notice tone="warn">The gateway is starting or stopping.</Notice>}
+      {causes.map((cause, index) => (
+        <Notice key={cause.code + index} tone={verdict === 'degraded' ? 'warn' : 'bad'} actions={actions(cause)}>
+          {cause.message}
+        </Notice>
+      ))}
+      {confirmation}
+    </>
+  );
+}
+
+function fill({ outbox }: Part): string {
+  if (!outbox) return '';
+  const fullIn = outbox.seconds_left === undefined ? '' : `, full in ${formatSpan(outbox.seconds_left * 1000)}`;
+  return `${formatBytes(outbox.bytes)} of ${formatBytes(outbox.max_bytes)}${fullIn}`;
+}
+
+function lost({ overflow }: Part): string {
+  if (!overflow) return 'None';
+  return `${plural(overflow.count, 'message')}, from ${formatTime(overflow.first_at)} to ${formatTime(overflow.last_at)}`;
+}
+
+/** The senders that have messages waiting, or have had no room for some. */
+export function Backlogs({ parts }: Pick<Status, 'parts'>): VNode | null {
+  const behind = parts.filter(
+    ({ backlog, state, outbox, overflow }) => overflow || outbox?.filling || (backlog && state !== 'up'),
+  );
+  if (behind.length === 0) return null;
+  return (
+    <Card title="Waiting to be sent">
+      <Table
+        rows={behind}
+        rowKey={({ id }) => id}
+        columns={[
+          ['Sender', ({ id }) => id, 'mono'],
+          ['Waiting', ({ backlog = 0 }) => formatNumber(backlog), 'number'],
+          ['Outbox', fill],
+          ['Did not fit', lost],
+        ]}
+      />
+    </Card>
+  );
+}
