@@ -10,6 +10,7 @@ import type { Slot, Update, UpdateState, Upload } from '../features/updates/shap
 import { ADMIN } from '../http/api-paths.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print, table } from './output.ts';
+import { progressLine } from './progress.ts';
 
 const POLL_MS = 1000;
 const CALL_TIMEOUT_MS = 60_000;
@@ -44,20 +45,6 @@ async function openBundle(file: string): Promise<Blob> {
   } catch (error) {
     throw new OperatorError(`cannot read ${file}: ${describeError(error)}`, { exitCode: 2 });
   }
-}
-
-/** A terminal gets one line that changes. A log gets a line for each step. */
-function progressLine(): { show(step: string, text: string): void; end(): void } {
-  const { stderr } = process;
-  let lastStep: string | undefined;
-  return {
-    show(step, text) {
-      if (stderr.isTTY) stderr.write(`\r${printable(text).slice(0, stderr.columns - 1)}\x1b[K`);
-      else if (step !== lastStep) stderr.write(`${printable(text)}\n`);
-      lastStep = step;
-    },
-    end: () => void (stderr.isTTY && stderr.write('\r\x1b[K')),
-  };
 }
 
 /** Reports each state of the update, through the restart, until `isDone`. */
