@@ -42,9 +42,12 @@ const source = z.union([
 
 export const destinationsSchema = oneOrMany(
   z.union([
-    ...Object.entries(DESTINATION_FORMS).map(([key, { description, transport, option, viaRemote }]) =>
+    ...Object.entries(DESTINATION_FORMS).map(([key, { description, transport, option, viaRemote, several }]) =>
       form(
-        { [key]: text(description), ...(viaRemote && { via: remote.optional() }) },
+        {
+          [key]: several ? oneOrMany(text(description)) : text(description),
+          ...(viaRemote && { via: remote.optional() }),
+        },
         keysBesideTo(transport),
         option ?? key,
       ),

@@ -183,7 +183,7 @@ test('a new kind of destination is one entry', async () => {
   onTestFinished(() => void delete DESTINATION_FORMS.archive);
   const flows = [{ from: 'a', to: { archive: 'old', encode: 'json' } }];
   expect((await load(site(flows, { db: 'redis://localhost:1' }))).senders).toMatchObject([
-    { id: 'archive:old', options: { address: 'redis://localhost:1', key_prefix: 'old', encode: 'JSON' } },
+    { id: 'archive:old~encode=json', options: { address: 'redis://localhost:1', key_prefix: 'old', encode: 'JSON' } },
     { id: 'db' },
   ]);
   expect(await problems(site(flows))).toEqual([expect.stringContaining('this needs one redis remote')]);

@@ -73,7 +73,9 @@ export class Destinations {
     }
     const settings = settingsOf(value, path);
     const form = formOf(this.#reader, settings, path, formKeys());
-    const chosen = settings.get(form ?? '');
+    const written = settings.get(form ?? '');
+    const listed = DESTINATION_FORMS[form ?? '']?.several && Array.isArray(written?.value) && written.value.join(', ');
+    const chosen = written && { ...written, value: listed || written.value };
     const text = chosen && textOf(this.#reader, chosen);
     if (!form || !chosen || text === undefined) return undefined;
     const found = this.#readForm(form, { ...chosen, text }, settings, path);
@@ -97,6 +99,7 @@ export class Destinations {
 
   #formHint(text: string): string {
     if (this.#remotes.has(text)) return `say what kind of place this is: { remote: ${text} }`;
+    if (/^[^/\s]+@[^/]+$/.test(text)) return 'say what kind of place this is: { email: ADDRESS }';
     const form = /^https?:/i.test(text) ? 'webhook: URL' : text.startsWith('/') ? 'stream: PATH' : 'topic: TOPIC';
     return `say what kind of place this is, such as { ${form} }; the kinds are ${formKeys().join(', ')}`;
   }
@@ -110,8 +113,11 @@ export class Destinations {
     if (viaRemote && !remote) return undefined;
     const id = `${form}:${readable(String(chosen.value).replace(/(?<=.)\/$/, ''))}`;
     const inherited = merged(remote?.settings ?? new Map(), new Map(option ? [[option, chosen]] : []));
-    this.#parts.request({ id, transport, sessionId: remote?.sessionId, path, inherited, settings: options });
-    const found = { senderId: id, name: id };
+    const request = { transport, sessionId: remote?.sessionId, path, inherited, settings: options };
+    // On a remote, each set of options has a sender of its own, as it has with `remote: NAME`.
+    if (!remote) this.#parts.request({ ...request, id });
+    const senderId = remote ? this.#request(settings.has('via') ? `${id}:${remote.name}` : id, request) : id;
+    const found = { senderId, name: id };
     return option ? { ...found, label: `${form} ${chosen.text}` } : { ...found, label: form, address: chosen.text };
   }
 
@@ -119,7 +125,8 @@ export class Destinations {
     const named = via ? [findRemote(this.#reader, this.#remotes, via)] : [...this.#remotes.values()];
     const fitting = named.filter((remote) => remote?.transport === transport);
     if (fitting.length === 1) return fitting[0];
-    const fix = fitting.length > 1 ? 'choose one with via: NAME' : 'add one under remotes';
+    const example = `NAME: { url: "${REMOTE_TRANSPORTS[transport]?.schemes[0]}://HOST" }`;
+    const fix = fitting.length > 1 ? 'choose one with via: NAME' : `add one under remotes, as ${example}`;
     if (!named.includes(undefined)) this.#reader.source.report(path, `this needs one ${transport} remote; ${fix}`);
     return undefined;
   }

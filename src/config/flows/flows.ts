@@ -78,7 +78,8 @@ export class FlowReader {
     if (!destinations) return undefined;
     const name = String(path[0]);
     const id = `${name}->${namesOf(destinations)}~${digest(written)}`;
-    const source = { receiverId: name, name, label: name, filters: [], selects: true };
+    // A feature's messages have subjects such as $alerts/ID/SUBJECT, so an address can use {+1} and {#}.
+    const source = { receiverId: name, name, label: name, filters: [`$${name}/+/#`], selects: true };
     if (!this.#flows.some((flow) => flow.id === id))
       this.#flows.push({
         ...flowFields.parse({}),
@@ -230,6 +231,7 @@ export class FlowReader {
       filters: wildcardFilters(address, source.filters),
       overrides,
       label,
+      for_people: (sender.value && sender.spec?.sender?.forPeople?.(sender.value.options as never)) || undefined,
       targets,
     };
   }

@@ -46,6 +46,7 @@ export const REMOTE_TRANSPORTS: Readonly<Record<string, RemoteTransport>> = {
   sqs: { schemes: ['sqs+http', 'sqs+https'], urlKey: 'queue_url', topic: 'none', placeKeys: [] },
   pulsar: { schemes: ['pulsar+ws', 'pulsar+wss'], urlKey: 'server', topic: 'required', placeKeys: [] },
   webhook: { schemes: ['http', 'https'], urlKey: 'url', topic: 'none', placeKeys: ['headers'] },
+  email: { schemes: ['smtp', 'smtps'], urlKey: 'server', splitsLogin: true, topic: 'none', placeKeys: ['to'] },
 };
 
 /** Other ways to say what `url` or `topic` says. */
