@@ -33,6 +33,7 @@ export function soakConfig(edition: number, ports: Ports, relays: readonly Relay
   return {
     http: { listen: at('http') },
     broker: { listen: at('mqtt'), amqp091_listen: at('amqp091'), amqp10_listen: at('amqp10') },
+    history: { keep: `${400 + (edition % 2)}d` },
     queues: { declare: [{ name: 'jobs', groups: ['mqtt', 'amqp091', 'amqp10'] }] },
     sessions: [
       mqttSession('upstream'),

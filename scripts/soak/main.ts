@@ -9,6 +9,7 @@ import { megabytes } from '../bench/harness/processes.ts';
 import { MEMORY_CAP_MB } from './box.ts';
 import { startDestinations } from './destinations.ts';
 import { type Faults, reloads, restarts, surroundings } from './faults.ts';
+import { followHistory } from './history.ts';
 import { Ledger } from './ledger.ts';
 import { startSite } from './site.ts';
 import { startSources } from './sources.ts';
@@ -28,6 +29,7 @@ const site = await startSite(!values['no-pulsar']);
 const ledger = new Ledger();
 const destinations = await startDestinations(site, ledger);
 await waitFor(() => destinations.streams.every(({ response }) => response));
+const auditHistory = followHistory(site, ledger);
 const sources = startSources(site, ledger);
 const start = performance.now();
 const progress = (): number => (performance.now() - start) / (minutes * 60_000);
@@ -81,6 +83,7 @@ try {
   failures.push(String(error));
 }
 for (const source of Object.values(sources)) source.paused = true;
+await auditHistory().catch((error) => failures.push(String(error)));
 await waitFor(() => ledger.accounts.every(({ missing }) => missing.size === 0), '', 60_000).catch(ignore);
 clearInterval(sampler);
 
