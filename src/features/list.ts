@@ -18,6 +18,7 @@ function ifSet(variable: string, feature: FeatureEntry): FeatureEntry[] {
 export const FEATURES: readonly FeatureEntry[] = [
   { name: 'admin', load: () => import('./admin/index.ts') },
   { name: 'history', spec: () => import('./history/spec.ts'), load: () => import('./history/index.ts') },
+  { name: 'alerts', spec: () => import('./alerts/spec.ts'), load: () => import('./alerts/index.ts') },
   { name: 'console', load: () => import('./console/index.ts') },
   ...ifSet('EDGEBRIDGE_SYSTEM_STATE', { name: 'updates', load: () => import('./updates/index.ts') }),
   ...ifSet('EDGEBRIDGE_REDIRECT_PORT', { name: 'port-redirect', load: () => import('./port-redirect/index.ts') }),
