@@ -11,9 +11,9 @@ export class TimeBudget {
   }
 
   /** Charges the time since `began`. The debt is capped, so that one long pause of the process is soon forgotten. */
-  charge(began: number): void {
+  charge(began: number, atLeastMs = 0): void {
     const now = performance.now();
-    const paidAt = Math.max(this.#paidAt, began) + (now - began) / this.#share;
+    const paidAt = Math.max(this.#paidAt, began) + Math.max(now - began, atLeastMs) / this.#share;
     this.#paidAt = Math.min(paidAt, now + 1.5 * this.#windowMs);
   }
 

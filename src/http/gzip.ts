@@ -14,7 +14,10 @@ const MAX_STORED_BYTES = 0xffff;
 const SMALLEST_COMPRESSED = 600;
 /** With this many readers, the shorter writes save more time than compressing takes. */
 const WIDELY_SHARED = 8;
-const OPTIONS = { level: constants.Z_BEST_SPEED, finishFlush: constants.Z_SYNC_FLUSH };
+const FAST = { level: constants.Z_BEST_SPEED, finishFlush: constants.Z_SYNC_FLUSH };
+/** Up to this size, a widely shared chunk is worth zlib's default effort. */
+const THOROUGH_BYTES = 32 * 1024;
+const THOROUGH = { ...FAST, level: constants.Z_DEFAULT_COMPRESSION };
 
 /** For chunks with few readers. Past it they go out uncompressed, so that compression never becomes the limit. */
 const budget = new TimeBudget(0.2, 200);
@@ -37,10 +40,10 @@ function stored(chunk: Buffer): Buffer {
 
 function deflated(chunk: Buffer, widelyShared: boolean): Buffer {
   if (chunk.length < SMALLEST_COMPRESSED) return stored(chunk);
-  if (widelyShared) return deflateRawSync(chunk, OPTIONS);
+  if (widelyShared) return deflateRawSync(chunk, chunk.length > THOROUGH_BYTES ? FAST : THOROUGH);
   const began = performance.now();
   if (budget.waitMs(began) > 0) return stored(chunk);
-  const blocks = deflateRawSync(chunk, OPTIONS);
+  const blocks = deflateRawSync(chunk, FAST);
   budget.charge(began);
   return blocks;
 }

@@ -11,8 +11,9 @@ export type NodeResponse = ServerResponse | Http2ServerResponse;
 
 const NO_BYTES = Buffer.alloc(0);
 const CRLF = Buffer.from('\r\n');
-/** Up to this size one copy costs less than three pieces, and a slow peer does not keep a larger buffer alive. */
-const COPIED_BYTES = 16 * 1024;
+
+/** Node holds a chunk until it is sent. A slow peer must not keep a far larger buffer alive that way. */
+const needsCopy = (chunk: Buffer): boolean => chunk.length < chunk.buffer.byteLength / 4 || chunk.length < 16 * 1024;
 
 const sizeLine = (chunk: Buffer): Buffer => Buffer.from(`${chunk.length.toString(16)}\r\n`, 'latin1');
 const withChunkFraming = memoize((chunk: Buffer): Buffer => Buffer.concat([sizeLine(chunk), chunk, CRLF]));
@@ -20,7 +21,7 @@ const copyOf = memoize((chunk: Buffer): Buffer => Buffer.from(chunk));
 
 /** The response's own `write` makes four pieces of each chunk, and holds them until the next tick. */
 function writeChunk(socket: Socket, chunk: Buffer): void {
-  if (chunk.length <= COPIED_BYTES) {
+  if (needsCopy(chunk)) {
     socket.write(withChunkFraming(chunk));
     return;
   }
@@ -103,7 +104,7 @@ export class NodeExchange implements HttpExchange {
       writeChunk(this.#socket, chunk);
       this.full = isFull(this.#socket);
     } else {
-      this.full = !(this.#response as Writable).write(chunk.length <= COPIED_BYTES ? copyOf(chunk) : chunk);
+      this.full = !(this.#response as Writable).write(needsCopy(chunk) ? copyOf(chunk) : chunk);
     }
     return !this.full;
   }

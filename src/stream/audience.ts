@@ -52,8 +52,9 @@ export class StreamAudience implements LiveFeed, PatternUser {
     }
   }
 
-  get listening(): boolean {
-    return this.#live.size > 0;
+  /** How many of its readers are live. */
+  get listeners(): number {
+    return this.#live.size;
   }
 
   /** Whether live readers have been given every match so far. */
@@ -67,7 +68,7 @@ export class StreamAudience implements LiveFeed, PatternUser {
 
   leave(reader: StreamReader): void {
     this.#live.delete(reader);
-    if (this.listening) return;
+    if (this.#live.size > 0) return;
     this.#throttle?.throttler.cancel();
     this.#throttle?.held.take();
   }

@@ -3,6 +3,8 @@ import { copyBytes } from './frame.ts';
 
 /** Below this, a loop copies faster than a view can be made. */
 const SHORT_BYTES = 32;
+/** From this size, a further write costs less than a copy does. */
+const LONG_BYTES = 64 * 1024;
 
 interface Span {
   readonly buffer: Buffer;
@@ -10,7 +12,7 @@ interface Span {
   length: number;
 }
 
-/** Joins pieces of buffers into as few chunks as it can. Neighbours in one buffer need no copy. */
+/** Joins pieces of buffers into few chunks. Neighbours in one buffer need no copy. */
 export class ChunkBuilder {
   readonly #chunks: Buffer[] = [];
   #spans: Span[] = [];
@@ -22,6 +24,7 @@ export class ChunkBuilder {
       last.length += length;
       return;
     }
+    if (last && last.length >= LONG_BYTES) this.finish();
     this.#last = { buffer, start, length };
     this.#spans.push(this.#last);
   }
@@ -32,7 +35,9 @@ export class ChunkBuilder {
   }
 
   finish(): Buffer[] {
-    if (this.#last) this.#chunks.push(join(this.#spans));
+    const spans = this.#spans;
+    const long = this.#last && this.#last.length >= LONG_BYTES ? spans.splice(-1) : [];
+    for (const part of [spans, long]) if (part.length > 0) this.#chunks.push(join(part));
     this.#spans = [];
     this.#last = undefined;
     return this.#chunks;

@@ -8,6 +8,8 @@ import { Throttler } from './throttler.ts';
 
 /** However much the writes cost, each reader is written to about once a display frame. */
 const LONGEST_BATCH_MS = 16;
+/** However quick a write is here, it is a packet and an acknowledgement on the network, and a short one compresses badly. */
+const LEAST_WRITE_MS = 0.032;
 /** Nearly a whole write, so that waiting longer would save nothing. */
 const FLUSH_BYTES = WRITE_BYTES - 32 * 1024;
 
@@ -63,14 +65,16 @@ export class Flusher {
     clearImmediate(this.#nextSlice);
     this.#nextSlice = undefined;
     const began = slice?.now ?? performance.now();
+    let writes = 0;
     for (const audience of this.#due) {
       if (!audience.flush(this.#lastDue, slice)) {
         this.#nextSlice = setImmediate(this.#continueSweep);
         break;
       }
       this.#due.delete(audience);
+      writes += audience.listeners;
     }
-    this.#budget.charge(began);
+    this.#budget.charge(began, writes * LEAST_WRITE_MS);
   }
 
   readonly #continueSweep = (): void => {

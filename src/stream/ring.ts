@@ -8,8 +8,9 @@ import { transient } from './transient.ts';
 
 /** For each frame: its sequence number (8 bytes), length, payload offset (4 each) and body offset (1). */
 const SLOT_BYTES = 17;
-const SEGMENT_BYTES = 64 * 1024;
-const MIN_SEGMENTS = 8;
+/** A write that lies within one segment needs no copy. */
+const SEGMENT_BYTES = 512 * 1024;
+const MIN_SEGMENTS = 16;
 /** A lone reader reads a segment once or twice, and its copies should die young. A crowd shares one. */
 const UNSHARED_READS = 2;
 
@@ -19,6 +20,11 @@ const slotAt = (buffer: Buffer, index: number): number => buffer.length - (index
 class OpenSegment extends FramePage {
   count = 0;
   lastSequence = 0;
+
+  /** What its frames and slots take. */
+  get size(): number {
+    return this.used + this.count * SLOT_BYTES;
+  }
 
   get room(): number {
     return slotAt(this.buffer, this.count) - this.used;
@@ -61,9 +67,10 @@ class ClosedSegment {
   readonly #count: number;
   #reads = 0;
 
-  constructor({ buffer, label, count, lastSequence }: OpenSegment, memory: Buffer, end: number) {
-    memory.set(buffer);
-    this.size = buffer.length;
+  constructor({ buffer, label, used, size, count, lastSequence }: OpenSegment, memory: Buffer, end: number) {
+    buffer.copy(memory, 0, 0, used);
+    buffer.copy(memory, used, slotAt(buffer, count - 1));
+    this.size = size;
     this.lastSequence = lastSequence;
     this.end = end;
     this.#memory = memory;
@@ -126,7 +133,8 @@ export class Ring implements FrameSpace {
   reserve(bytes: number): FramePage {
     if (this.#open && this.#open.room >= bytes) return this.#open;
     if (this.#open) this.#close(this.#open);
-    const size = Math.max(Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS)), bytes + SLOT_BYTES);
+    const usual = Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS));
+    const size = bytes > usual / 4 ? bytes + SLOT_BYTES : usual;
     this.#open = new OpenSegment(this.#label, Buffer.allocUnsafeSlow(size));
     this.bytes += size;
     return this.#open;
@@ -153,13 +161,14 @@ export class Ring implements FrameSpace {
   }
 
   #close(segment: OpenSegment): void {
-    const size = segment.buffer.length;
-    const index = this.#spares.findLastIndex(({ length }) => length >= size && length < 2 * size);
-    const memory = index < 0 ? Buffer.allocUnsafeSlow(size) : (this.#spares.splice(index, 1)[0] as Buffer);
+    const { size } = segment;
+    const index = this.#spares.findLastIndex(({ length }) => length >= size && length < 1.5 * size);
+    // A little is added, so that the memory also fits a later segment that is slightly fuller.
+    const memory =
+      index < 0 ? Buffer.allocUnsafeSlow(size + (size >> 5)) : (this.#spares.splice(index, 1)[0] as Buffer);
     this.#closedBytes += size;
     this.#closed.push(new ClosedSegment(segment, memory, this.#closedBytes));
-    this.bytes += memory.length - size;
-    countGarbage(size);
+    this.bytes += memory.length - segment.buffer.length;
   }
 
   #dropOldest(): void {
@@ -168,6 +177,6 @@ export class Ring implements FrameSpace {
     this.bytes -= memory.length;
     this.lostThrough = segment.lastSequence;
     spares.push(memory);
-    while (spares.reduce((bytes, { length }) => bytes + length, 0) > this.capacity / MIN_SEGMENTS) spares.shift();
+    while (spares.reduce((bytes, { length }) => bytes + length, 0) > this.capacity / 8) spares.shift();
   }
 }

@@ -167,7 +167,7 @@ export class Stream implements EventLog {
 
   #offer(message: Message, frame: EventFrame): void {
     for (const audience of this.audiences.candidates(message)) {
-      if (audience.offered === frame.sequence || !audience.listening) continue;
+      if (audience.offered === frame.sequence || audience.listeners === 0) continue;
       const { pattern } = audience.selection;
       const wanted = pattern ? matchingTime.match(pattern, message, audience) : true;
       if (wanted === 'later') {

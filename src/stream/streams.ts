@@ -13,7 +13,7 @@ const DRAIN_POLL_MS = 20;
 /** Streams close before the listener does, and a browser that got a 404 in between would never try again. */
 const CLOSING_MS = 10_000;
 /** Events are batched once writing them as they come would take more than this share of the core. */
-const WRITING_SHARE = 0.1;
+const WRITING_SHARE = 0.2;
 const WRITING_WINDOW_MS = 50;
 
 export interface StreamStatus {

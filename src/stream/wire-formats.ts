@@ -41,12 +41,18 @@ function bodyAppender(dropped: number): (chunks: ChunkBuilder, frame: EventFrame
   };
 }
 
+const bytesOf = memoize(({ buffer, start, length }: EventFrame) => buffer.subarray(start, start + length));
 const appendSseBody = bodyAppender(0);
 const appendJsonBody = bodyAppender(BLANK_LINE_BYTES);
 
 const renderSse: BatchRenderer = ({ frames, multiplexed, snapshot }) => {
   const chunks = new ChunkBuilder();
   for (const frame of frames) {
+    if (!snapshot && !multiplexed) {
+      if (frame.large) chunks.appendWhole(bytesOf(frame));
+      else chunks.append(frame.buffer, frame.start, frame.length);
+      continue;
+    }
     if (snapshot && frame.label) chunks.append(SSE_SNAPSHOT);
     else chunks.append(frame.buffer, frame.start, frame.bodyOffset);
     if (multiplexed && frame.label) chunks.append(frame.label);

@@ -15,8 +15,8 @@ const padded = (n: number, bytes = 500) => ({ n, pad: 'x'.repeat(bytes) });
 describe('fan-out', () => {
   test.each([
     ['at once while writes are cheap', 0.05, [100, 100]],
-    ['in short batches once they take a tenth of the core', 0.5, [20, 40]],
-    ['at least every 16 ms whatever they cost', 3, [6, 12]],
+    ['in short batches once they take a fifth of the core', 1, [20, 45]],
+    ['at least every 16 ms whatever they cost', 6, [6, 14]],
   ])('an event each millisecond leaves %s', (_, writeMs, [least, most]) => {
     const { connect, publish } = rig();
     const peer = connect();
