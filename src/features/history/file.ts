@@ -2,6 +2,7 @@ import { statfsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { RangeOptions, Transaction } from 'lmdb';
 import { SerialQueue } from '../../core/serial-queue.ts';
+import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { commit, type Database, openDatabase } from '../../store/lmdb.ts';
 import type { Change, Key } from '../../store/overlay.ts';
 import { withChecksum, withoutChecksum } from '../../store/records.ts';
@@ -32,6 +33,7 @@ export class Batch {
   readonly onCommit: (() => void)[] = [];
 
   put(key: Key, value: Buffer): void {
+    countGarbage(3 * value.length);
     this.changes.push({ key, value: withChecksum(value, key) });
   }
 

@@ -6,6 +6,7 @@ import { type FileHandle, open, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { SerialQueue } from '../../core/serial-queue.ts';
+import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { OWNER_ONLY, tryReadFile } from '../../platform/files.ts';
 import type { Stored } from '../../readings/series.ts';
 import { withChecksum, withoutChecksum } from '../../store/records.ts';
@@ -97,6 +98,8 @@ export class Journal {
   closeFrame(): number {
     const rows = this.#rows.written;
     if (rows.length === 0) return this.lastFrame;
+    // It is copied a few times on its way to the disk.
+    countGarbage(4 * rows.length);
     const worthIt = rows.length > PAGE_BYTES - 32 && rows.length <= MAX_DEFLATED_BYTES;
     const body = Buffer.concat([Buffer.alloc(ROWS_AT - LENGTH_AT), deflateRawSync(rows, { level: worthIt ? 4 : 0 })]);
     body.writeUInt32BE(LENGTH_AT + body.length);

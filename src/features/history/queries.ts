@@ -12,23 +12,24 @@ import type { Series } from './series.ts';
 import { startSlice } from './slices.ts';
 import { newestSummary, startOf, summariesOf } from './summaries.ts';
 
-function addNumbers(buckets: Buckets, times: Float64Array, numbers: Float64Array, count: number, span: Span): void {
-  let index = 0;
-  while (index < count && (times[index] as number) < span.since) index++;
-  while (index < count && (times[index] as number) < span.end) {
-    const bucket = buckets.at(times[index] as number);
-    const end = Math.min(span.end, bucket.ts + buckets.step);
-    const start = index;
-    let min = numbers[index] as number;
+function addDecimals(buckets: Buckets, group: Groups, span: Span): void {
+  const mantissas = group.readMantissas();
+  const { power } = group;
+  const stop = group.last < span.end ? group.count : group.indexOf(span.end);
+  for (let start = group.first < span.since ? group.indexOf(span.since) : 0; start < stop; ) {
+    const bucket = buckets.at(group.timeAt(start));
+    const end = Math.min(stop, group.indexOf(bucket.ts + buckets.step));
+    let min = mantissas[start] as number;
     let max = min;
     let sum = 0;
-    for (; index < count && (times[index] as number) < end; index++) {
-      const number = numbers[index] as number;
-      if (number < min) min = number;
-      else if (number > max) max = number;
-      sum += number;
+    for (let index = start; index < end; index++) {
+      const mantissa = mantissas[index] as number;
+      if (mantissa < min) min = mantissa;
+      if (mantissa > max) max = mantissa;
+      sum += mantissa;
     }
-    bucket.addNumbers(min, max, sum, index - start);
+    bucket.addNumbers(min / power, max / power, sum / power, end - start);
+    start = end;
   }
 }
 
@@ -40,10 +41,8 @@ function addBlock(buckets: Buckets, { block, base }: Stretch, span: Span): void 
     if (last < span.since) continue;
     const bucket = group.summed && first >= span.since && last < span.end ? buckets.at(first) : undefined;
     if (bucket && last < bucket.ts + buckets.step) bucket.addNumbers(group.min, group.max, group.sum, group.count);
-    else if (group.allNumbers) {
-      const { times, numbers } = group.readNumbers();
-      addNumbers(buckets, times, numbers, group.count, span);
-    } else {
+    else if (group.summed) addDecimals(buckets, group, span);
+    else {
       const rows = new Rows();
       group.readInto(rows);
       buckets.addAll(rows.between(span.since, span.end));

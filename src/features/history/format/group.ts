@@ -1,5 +1,6 @@
 // A block is a run of groups. A group holds up to 256 readings, column by column, behind a head that sums them up, so
 // that a chart of a long span need not unpack them.
+import { firstPassing } from '../../../core/search.ts';
 import type { Stored } from '../../../readings/series.ts';
 import { FINAL, type Rows } from '../rows.ts';
 import { ByteReader, ByteWriter } from './bytes.ts';
@@ -126,7 +127,7 @@ export function writeGroup(out: ByteWriter, rows: Rows, start: number, count: nu
   out.append(body.written);
 }
 
-const unpacked = { times: new Float64Array(MAX_GROUP), numbers: new Float64Array(MAX_GROUP) };
+const unpacked = { strays: new Float64Array(MAX_GROUP), numbers: new Float64Array(MAX_GROUP) };
 
 /** Walks the groups of a block. Its fields describe the group that `next` has reached. */
 export class Groups {
@@ -143,6 +144,7 @@ export class Groups {
   readonly #base: number;
   #kind = 0;
   #end = 0;
+  #interval = 0;
 
   constructor(block: Buffer, base: number) {
     this.#input = new ByteReader(block);
@@ -153,8 +155,8 @@ export class Groups {
     return this.#kind <= MAX_SCALE;
   }
 
-  get allNumbers(): boolean {
-    return this.#kind !== DICTIONARY;
+  get power(): number {
+    return POWERS[this.#kind] as number;
   }
 
   next(): boolean {
@@ -167,7 +169,7 @@ export class Groups {
     this.last = this.first + input.natural();
     this.#kind = input.natural();
     if (this.summed) {
-      const power = POWERS[this.#kind] as number;
+      const { power } = this;
       const min = input.integer();
       this.min = min / power;
       this.max = (min + input.natural()) / power;
@@ -177,34 +179,40 @@ export class Groups {
     return true;
   }
 
-  /** In place of `readInto`, for a group that is `allNumbers`. The arrays are used again by the next call. */
-  readNumbers(): { times: Float64Array; numbers: Float64Array } {
+  /** In place of `readInto`, for a group that is `summed`: its numbers, times `power`. The next call uses the array again. */
+  readMantissas(): Float64Array {
     this.#readTimes();
-    this.#readNumbers(this.#kind, this.count);
-    return unpacked;
+    return readSteps(this.#input, this.count, unpacked.numbers);
+  }
+
+  /** Once the group has been read. */
+  timeAt(index: number): number {
+    return this.first + index * this.#interval + (unpacked.strays[index] as number);
+  }
+
+  /** Once the group has been read: the place of the first reading at this time or later. */
+  indexOf(time: number): number {
+    return firstPassing(this.count, (index) => this.timeAt(index) >= time);
   }
 
   readInto(rows: Rows): void {
     const { count } = this;
-    const { times, numbers } = unpacked;
+    const { numbers } = unpacked;
     this.#readTimes();
-    const dictionary = this.allNumbers ? undefined : this.#readDictionary();
+    const dictionary = this.#kind === DICTIONARY ? this.#readDictionary() : undefined;
     if (dictionary) readSteps(this.#input, count, numbers);
     else this.#readNumbers(this.#kind, count);
     const origins = readColumn(this.#input, count, first);
     for (let index = 0; index < count; index++) {
       const number = numbers[index] as number;
-      rows.push(times[index] as number, dictionary ? (dictionary[number] as Stored) : number, origins[index] as number);
+      rows.push(this.timeAt(index), dictionary ? (dictionary[number] as Stored) : number, origins[index] as number);
     }
   }
 
   #readTimes(): void {
-    const { count, first: base } = this;
-    const { times } = unpacked;
-    const interval = this.#input.natural();
-    if (interval === NO_GRID) readSteps(this.#input, count, times);
-    else readColumn(this.#input, count, times);
-    for (let index = 0; index < count; index++) (times[index] as number) += base + index * interval;
+    this.#interval = this.#input.natural();
+    if (this.#interval === NO_GRID) readSteps(this.#input, this.count, unpacked.strays);
+    else readColumn(this.#input, this.count, unpacked.strays);
   }
 
   #readNumbers(kind: number, count: number): void {

@@ -1,0 +1,276 @@
+import { once } from 'node:events';
+import { statSync } from 'node:fs';
+import { get, type IncomingMessage } from 'node:http';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import pino from 'pino';
+import { stretchAt } from '../../../src/features/history/blocks.ts';
+import { BLOCK, timedKey } from '../../../src/features/history/keys.ts';
+import { openArchive } from '../../../src/features/history/opening.ts';
+import { FINAL } from '../../../src/features/history/rows.ts';
+import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
+import type { Bench, Scenario } from '../harness/bench.ts';
+import { longestLiveDelay } from '../harness/live-delay.ts';
+import { diskBytesWritten, megabytes } from '../harness/processes.ts';
+import { Publisher, type Sample } from '../harness/publisher.ts';
+import { edgebridge, withStreamPort } from '../harness/subjects.ts';
+import { fanOutLimit, trial, untilIdle, warm } from '../harness/trials.ts';
+import { airportWeather, DAY, generated, type Series } from '../history/data.ts';
+import { type Database, HISTORY, influxDb, ours, victoriaMetrics } from '../history/databases.ts';
+
+const packages = ['victoria-metrics', 'influxdb'];
+const END = Math.floor(Date.now() / DAY) * DAY;
+const SILENT = pino({ level: 'silent' });
+const SITE_SERIES = 2000;
+
+/** Loads each database with the same readings, and reports their sizes. */
+async function loaded(bench: Bench, all: () => Iterable<Series>, atMost?: number): Promise<Database[]> {
+  const databases = [
+    ours(await bench.startGateway({ history: HISTORY })),
+    await victoriaMetrics(bench),
+    await influxDb(bench),
+  ];
+  let readings = 0;
+  for (const series of all()) {
+    readings += series.times.length;
+    await Promise.all(databases.map((database) => database.load(series)));
+  }
+  const sizes = await Promise.all(databases.map((database) => database.settle()));
+  for (const [index, { name, pid }] of databases.entries()) {
+    const target = index === 0 && atMost ? { atMost } : undefined;
+    bench.report(`${name}, ${readings} readings`, (sizes[index] as number) / readings, 'B each', target);
+    bench.report('  peak memory', megabytes(pid, 'VmHWM'), 'MB');
+  }
+  return databases;
+}
+
+/** The median time, over about half a second of asking, for a chart of 1,000 buckets, whose step is a whole number of seconds but not of hours. */
+async function compareCharts(
+  bench: Bench,
+  databases: Database[],
+  name: string,
+  until: number,
+  days: number,
+): Promise<void> {
+  const step = Math.ceil((days * DAY) / 1e6) * 1000;
+  const medians: number[] = [];
+  for (const database of databases) {
+    const times: number[] = [];
+    let answer = '';
+    for (const end = performance.now() + bench.seconds * 150; times.length < 2 || performance.now() < end; ) {
+      const start = performance.now();
+      const [response] = await once(get(database.chartUrl(name, until - days * DAY, until, step)), 'response');
+      answer = await text(response as IncomingMessage);
+      times.push(performance.now() - start);
+    }
+    medians.push(times.sort((a, b) => a - b)[times.length >> 1] as number);
+    bench.report(
+      `${database.name}, ${days} days in ${database.bucketsIn(answer)} buckets`,
+      medians.at(-1) as number,
+      'ms',
+    );
+  }
+  const [own = 0, ...peers] = medians;
+  bench.report('  the faster peer over edgebridge', Math.min(...peers) / own, 'x', { atLeast: 2 });
+}
+
+/** One reading a message, whose value differs from the last. */
+function siteSamples(): Sample[] {
+  const walks = Array.from({ length: SITE_SERIES }, (_, n) => generated('', n, 0.002, END).values);
+  return Array.from({ length: 16 * SITE_SERIES }, (_, n) => ({
+    topic: `site/room-${n % SITE_SERIES}/air`,
+    payload: Buffer.from(`{"celsius":${walks[n % SITE_SERIES]?.[Math.floor(n / SITE_SERIES)]}}`),
+  }));
+}
+
+async function storedCount(gateway: GatewayProcess): Promise<number> {
+  const { series } = await gateway.adminJson('/api/v1/series');
+  return series.reduce((sum: number, { count }: { count: number }) => sum + count, 0);
+}
+
+/** History's own code, given a day of readings as fast as it flushes them. */
+async function writtenInADay(bench: Bench): Promise<number> {
+  const archive = await openArchive(join(bench.scratchDir(), 'history.mdb'), SILENT);
+  const walks = Array.from({ length: 50 }, (_, n) => generated('', n, 1, END));
+  const all = Array.from({ length: SITE_SERIES }, (_, n) => archive.catalog.findOrAdd(`site/${n}`, '$'));
+  // Devices report in no particular order.
+  const order = [...all.keys()].map((n) => (n * 769) % SITE_SERIES);
+  const before = diskBytesWritten(process.pid);
+  for (let round = 0, added = 0; round < 8640; round++) {
+    for (const [place, n] of order.entries()) {
+      const { times, values } = walks[n % walks.length] as Series;
+      const series = all[n];
+      if (series)
+        archive.add(
+          series,
+          (times[round] as number) + place * 5,
+          Math.round((values[round] as number) * 10 + (n % 97)) / 10,
+          FINAL,
+        );
+      // Every 8 s.
+      if (++added % (SITE_SERIES * 0.8) === 0) await archive.flush();
+    }
+    await archive.idle();
+  }
+  const written = diskBytesWritten(process.pid) - before;
+  await archive.close();
+  return written;
+}
+
+/** Fills a stopped gateway's history with copies of one real block. */
+async function fillHistory(stateDir: string, bytes: number): Promise<void> {
+  const archive = await openArchive(join(stateDir, 'history.mdb'), SILENT);
+  const all = Array.from({ length: SITE_SERIES }, (_, n) => archive.catalog.findOrAdd(`site/${n}`, '$'));
+  const { times, values } = generated('', 1, 1, END);
+  const [first] = all;
+  if (!first) return;
+  for (const [index, time] of times.entries()) archive.add(first, time, values[index] as number, FINAL);
+  await archive.checkpoint(true);
+  const { block = Buffer.alloc(0) } = stretchAt(archive.file, first.id, 0);
+  for (let from = 0; from < SITE_SERIES; from += 50) {
+    await archive.write((batch) => {
+      for (const series of all.slice(from, from + 50)) {
+        for (let n = bytes / 4096 / SITE_SERIES; n > 0; n--)
+          batch.put(timedKey(BLOCK, series?.id ?? 0, Math.round(END - (n + 1) * DAY)), block);
+      }
+    });
+  }
+  await archive.close();
+}
+
+async function startTime(gateway: GatewayProcess): Promise<number> {
+  const times: number[] = [];
+  for (let round = 0; round < 3; round++) {
+    await gateway.stop();
+    const start = performance.now();
+    await gateway.start();
+    times.push(performance.now() - start);
+  }
+  return Math.min(...times) / 1000;
+}
+
+export const scenarios: Scenario[] = [
+  {
+    name: 'history/fortnight',
+    about: '40 series for 14 days at 10 s: size, and charts',
+    packages,
+    async run(bench) {
+      function* all(): Generator<Series> {
+        for (let n = 0; n < 40; n++) yield generated(`sensor_${n}`, n, 14, END);
+      }
+      const databases = await loaded(bench, all, 1.3);
+      for (const days of [14, 1]) await compareCharts(bench, databases, 'sensor_7', END, days);
+    },
+  },
+  {
+    name: 'history/year',
+    about: 'one series for a year at 10 s: size, and charts',
+    packages,
+    async run(bench) {
+      const databases = await loaded(bench, () => [generated('sensor', 1, 365, END)]);
+      for (const days of [365, 30, 7, 1, 0.125]) await compareCharts(bench, databases, 'sensor', END, days);
+    },
+  },
+  {
+    name: 'history/weather',
+    about: "real data: a year of hourly weather at New York's airports",
+    packages: [...packages, 'python3-pip'],
+    async run(bench) {
+      await compareCharts(bench, await loaded(bench, airportWeather), 'JFK_temp', Date.UTC(2013, 11, 31), 364);
+    },
+  },
+  {
+    name: 'history/ingest',
+    about: '2,000 series by MQTT at QoS 1, one reading a message: rate and memory',
+    async run(bench) {
+      const memory: number[] = [];
+      for (const history of [undefined, {}]) {
+        const gateway = await bench.startGateway({ broker: {}, history });
+        const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, siteSamples());
+        // As many as wait in memory just before a checkpoint.
+        const start = performance.now();
+        const sent = await publisher.flood(60, 2_400_000);
+        await untilIdle(gateway.pid);
+        const seconds = (performance.now() - start) / 1000;
+        memory.push(megabytes(gateway.pid, 'RssAnon'));
+        if (history) {
+          const packing = performance.now();
+          await ours(gateway).settle();
+          const all = seconds + (performance.now() - packing) / 1000;
+          bench.report('stored, with the time to pack them', (await storedCount(gateway)) / all, 'reading/s', {
+            atLeast: 200_000,
+          });
+          memory.push(megabytes(gateway.pid, 'RssAnon'));
+        } else bench.report('with history off', sent / seconds, 'msg/s');
+        publisher.close();
+        await gateway.stop();
+      }
+      const [off = 0, waiting = 0, packed = 0] = memory;
+      bench.report('more memory with history on, before a checkpoint', waiting - off, 'MB', { atMost: 20 });
+      bench.report('  and just after it', packed - off, 'MB', { atMost: 20 });
+    },
+  },
+  {
+    name: 'history/wear',
+    about: '2,000 series at 10 s: what is written in a day',
+    run: async (bench) => bench.report('written', (await writtenInADay(bench)) / 1e6, 'MB/day', { atMost: 200 }),
+  },
+  {
+    name: 'history/live',
+    about: 'the longest delay to a live reader while a year is imported, and exported',
+    async run(bench) {
+      const { gateway } = await edgebridge(bench, { history: HISTORY });
+      const file = join(bench.scratchDir(), 'year.csv');
+      await ours(gateway).load(generated('sensor', 1, 365, END));
+      for (const command of [
+        ['export', file, '--subject=sensor'],
+        ['delete', '--subject=sensor'],
+        ['import', file],
+      ]) {
+        let seconds = 0;
+        const delay = await longestLiveDelay(bench, gateway, async () => {
+          const start = performance.now();
+          const { code, stderr } = await gateway.cli(['history', ...command]);
+          if (code !== 0) throw new Error(stderr);
+          seconds = (performance.now() - start) / 1000;
+        });
+        bench.report(`${command[0]}, which took ${seconds.toFixed(1)} s`, delay, 'ms', { atMost: 50 });
+      }
+    },
+  },
+  {
+    name: 'history/fan-out',
+    about: 'fan-out to 500 readers, and a flood to one, with history off and on',
+    async run(bench) {
+      const rates: number[] = [];
+      for (const history of [undefined, {}]) {
+        const subject = {
+          ...(await warm(withStreamPort(bench, { history }))),
+          name: `history ${history ? 'on' : 'off'}`,
+        };
+        rates.push(await fanOutLimit(bench, subject, 50_000));
+        bench.report('  to one reader', (await trial(subject, 1, 'flood', bench.seconds / 2)).perSecond, 'msg/s');
+        await subject.gateway.stop();
+      }
+      bench.report('on over off, with 500 readers', (rates[1] as number) / (rates[0] as number), 'x', {
+        atLeast: 0.85,
+      });
+    },
+  },
+  {
+    name: 'history/start',
+    about: 'a start with 2 GB of history, against one with none',
+    async run(bench) {
+      const gateway = await bench.startGateway({ broker: {}, history: { ...HISTORY, max_size: '8GB' } });
+      const empty = await startTime(gateway);
+      await gateway.stop();
+      await fillHistory(gateway.stateDir, 2e9);
+      const full = await startTime(gateway);
+      const start = performance.now();
+      await gateway.adminJson('/history');
+      const size = (statSync(join(gateway.stateDir, 'history.mdb')).size / 1e9).toFixed(1);
+      bench.report(`later with ${size} GB`, full - empty, 's', { atMost: 0.1 });
+      bench.report('from then until history answers', (performance.now() - start) / 1000, 's');
+    },
+  },
+];
