@@ -93,20 +93,22 @@ export function ChartPanel({ store, series, label, stale, heading }: PanelProps)
       <div class="chart-range">
         <Segments<Range> label="Time shown" value={range} options={SPANS} onChange={setRange} />
         <span>
-          <IconButton icon="left" label="Earlier" onClick={() => showAround(middle - width / 2, width)} />
+          <IconButton repeats icon="left" label="Earlier" onClick={() => showAround(middle - width / 2, width)} />
           <IconButton
+            repeats
             icon="right"
             label="Later"
             disabled={!isFixed}
             onClick={() => showAround(middle + width / 2, width)}
           />
           <IconButton
+            repeats
             icon="plus"
             label="Zoom in"
             disabled={width < 1000}
             onClick={() => showAround(middle, width / 2)}
           />
-          <IconButton icon="minus" label="Zoom out" onClick={() => showAround(middle, width * 2)} />
+          <IconButton repeats icon="minus" label="Zoom out" onClick={() => showAround(middle, width * 2)} />
         </span>
         {isFixed && (
           <small>{[since, until].map((time) => formatTime(new Date(time).toISOString())).join(' to ')}</small>
