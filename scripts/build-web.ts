@@ -11,7 +11,7 @@ const types = promisify(execFile)('node_modules/.bin/tsc', [
   ...['--declaration', '--emitDeclarationOnly', '--outDir', 'dist/types'],
 ]);
 
-const { outputFiles } = await build({
+export const { outputFiles, metafile } = await build({
   entryPoints: {
     client: 'src/web/client/index.ts',
     app: 'src/web/console/main.tsx',
@@ -26,6 +26,7 @@ const { outputFiles } = await build({
   format: 'esm',
   // Wall tablets are often old ones.
   target: ['chrome108', 'firefox110', 'safari16'],
+  metafile: true,
   logLevel: 'warning',
 });
 

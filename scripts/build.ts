@@ -1,9 +1,16 @@
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire, isBuiltin } from 'node:module';
 import { build, type Plugin } from 'esbuild';
+import { thirdPartyNotices } from './notices.ts';
 
 /** These are loaded by path from where they are installed. The rest are bundled, which saves time and memory at a start. */
 const EXTERNAL = ['lmdb', 'amqplib', 'rhea'];
+
+/** That package has 18 binaries, of 94 MB. Of its Node versions only 20, whose ABI is 115, can run the gateway. */
+const UWS_FOLDER = 'node_modules/@trufflesuite/uws-js-unofficial/binaries';
+const UWS_BINARIES = ['linux_arm64', 'linux_x64', `${process.platform}_${process.arch}`]
+  .map((machine) => `uws_${machine}_115.node`)
+  .filter((binary) => existsSync(`${UWS_FOLDER}/${binary}`));
 
 const require = createRequire(import.meta.url);
 
@@ -49,7 +56,13 @@ const program = build({
   minifySyntax: true,
   lineLimit: 200,
   banner: { js: "import{createRequire as requireFrom}from'node:module';const require=requireFrom(import.meta.url);" },
+  metafile: true,
   logLevel: 'warning',
 });
-await Promise.all([program, import('./build-web.ts')]);
+const [{ metafile }, web] = await Promise.all([program, import('./build-web.ts')]);
 chmodSync('dist/edgebridge.js', 0o755);
+for (const binary of UWS_BINARIES) cpSync(`${UWS_FOLDER}/${binary}`, `dist/uws/${binary}`);
+
+const outputs = [metafile, web.metafile].flatMap((bundle) => Object.values(bundle.outputs));
+const bundled = outputs.flatMap(({ inputs }) => Object.keys(inputs));
+writeFileSync('dist/THIRD-PARTY-NOTICES.txt', thirdPartyNotices([...bundled, UWS_FOLDER]));

@@ -32,6 +32,8 @@ for arch in "${architectures[@]}"; do
   mkdir -p "$root"/{DEBIAN,usr/bin,usr/lib/edgebridge,usr/share/doc/edgebridge}
 
   cp -r dist package.json "$modules/node_modules" scripts/package/first-config "$root/usr/lib/edgebridge"
+  find "$root/usr/lib/edgebridge/dist/uws" -type f ! -name "uws_linux_${arch/amd64/x64}_*" -delete
+  cp "$root/usr/lib/edgebridge/dist/THIRD-PARTY-NOTICES.txt" "$root/usr/share/doc/edgebridge"
   ln -s ../lib/edgebridge/dist/edgebridge.js "$root/usr/bin/edgebridge"
   install -Dm644 systemd/edgebridge.service "$root/usr/lib/systemd/system/edgebridge.service"
   install -Dm644 systemd/edgebridge.sysusers "$root/usr/lib/sysusers.d/edgebridge.conf"

@@ -4,6 +4,8 @@ set -eu
 
 # To build a git URL, npm starts `npm install` in its clone. Under `npm install -g` that inherits the flag (npm/cli#3692):
 # it installs none of the build's tools, moves the real installation aside, and links the clone in its place.
+# Moving it back is safe because package.json has `bundleDependencies`: npm unpacks such a package before any of its
+# dependencies, so nothing is being written there meanwhile.
 if [ "${npm_config_global:-}" = true ] && [ -n "${_PACOTE_NO_PREPARE_:-}" ]; then
   installed=$npm_config_global_prefix/lib/node_modules
   for aside in "$installed"/.edgebridge-*; do

@@ -14,8 +14,8 @@ cd "$folder"
 npm ci --prefix . --omit=dev --ignore-scripts --no-audit --no-fund --no-bin-links --loglevel=error \
   --os=linux --cpu="$cpu" --libc=glibc
 
-# Some packages carry binaries for every platform. uWebSockets.js has one for each Node too, and 115 is Node 20.
-find node_modules -name '*.node' \( -name '*musl*' -o -name 'uws_*' ! -name '*_115.node' \) -delete
+# Some packages carry binaries for other platforms too.
+find node_modules -name '*musl*.node' -delete
 find node_modules -name '*.node' | while read -r binary; do
   if [ "$(od -An -j1 -N3 -c "$binary" | tr -d ' ')" != ELF ] || [ "$(od -An -j18 -N2 -tu2 "$binary")" -ne "$machine" ]; then
     rm "$binary"
