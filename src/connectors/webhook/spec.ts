@@ -116,6 +116,7 @@ const sender = {
   kind: 'remote',
   check,
   secrets: secretsOf,
+  forPeople: ({ body }: WebhookOptions): boolean => body !== undefined,
   impliedAddress: ({ url, headers, body, measurement, tags }: WebhookOptions): string =>
     levelsAddress([url, headers, body, measurement, tags]),
 } as const;
