@@ -1,7 +1,8 @@
 import type { QoS } from '../../core/message.ts';
 import type { Deferred } from '../../core/waiting.ts';
 import type { PublishFlags } from '../../protocol/mqtt/encoded-packet.ts';
-import { Publication } from './publication.ts';
+import { publicationOf } from './decoded-records.ts';
+import type { Publication } from './publication.ts';
 
 export const UNSAVED = -1;
 /** What a Delivery itself takes. */
@@ -55,7 +56,7 @@ export class Delivery implements PublishFlags {
   }
 
   get publication(): Publication | undefined {
-    return typeof this.source === 'string' ? Publication.decode(this.source).publication : this.source;
+    return typeof this.source === 'string' ? publicationOf(this.source) : this.source;
   }
 
   get topic(): string {

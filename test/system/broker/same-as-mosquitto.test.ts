@@ -223,9 +223,9 @@ const ON_DEFAULTS = {
     },
   ],
   'a repeated PUBREL with DUP': [ALL, sending(() => Buffer.of(0x6a, 2, 0, 1), 'pubcomp')],
-  'a repeated SUBSCRIBE with DUP': [[3, 4], sending((t) => packet(0x8a, 0, 1, sized(t), 1), 'suback')],
-  'a repeated UNSUBSCRIBE with DUP': [[3, 4], sending((t) => packet(0xaa, 0, 1, sized(t)), 'unsuback')],
-  'a SUBSCRIBE with no flags': [[3, 4], sending((t) => packet(0x80, 0, 1, sized(t), 1), 'suback')],
+  'a repeated SUBSCRIBE with DUP': [[4], sending((t) => packet(0x8a, 0, 1, sized(t), 1), 'suback')],
+  'a repeated UNSUBSCRIBE with DUP': [[4], sending((t) => packet(0xaa, 0, 1, sized(t)), 'unsuback')],
+  'a SUBSCRIBE with no flags': [[4], sending((t) => packet(0x80, 0, 1, sized(t), 1), 'suback')],
   'the reserved flag of a CONNECT': [[3, 4], (connect, t, version) => connect(rawConnect(version, 0x03, sized(t)))],
   'a user name that is flagged and missing': [
     [3, 4],
@@ -335,6 +335,8 @@ const ON_PURPOSE = {
     async (connect, t) => (await (await connect()).subscribe([t, `${t}/#`])).publish(t, 'x'),
     [{ messages: [expect.any(String)] }],
   ],
+  'MQTT 3.1 may repeat a SUBSCRIBE with DUP': [3, sending((t) => packet(0x8a, 0, 1, sized(t), 1), 'suback'), answered('suback 1 1')],
+  'and an UNSUBSCRIBE': [3, sending((t) => packet(0xaa, 0, 1, sized(t)), 'unsuback'), answered('unsuback 1 0')],
   'DUP at QoS 0 is malformed': [4, sending((t) => packet(0x38, sized(t))), HUNG_UP],
   'but not in MQTT 3.1': [3, sending((t) => packet(0x38, sized(t))), answered()],
   'No Local on a shared subscription is an error': [
