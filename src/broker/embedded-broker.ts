@@ -22,7 +22,7 @@ import { MqttServer } from './mqtt/server.ts';
 import type { QueueFrontEnd } from './queue-hook.ts';
 import { RefusalLog } from './refusal-log.ts';
 import type { BrokerSettings } from './settings.ts';
-import type { Session } from './state/session.ts';
+import type { ClientSession } from './state/session.ts';
 
 /** The broker as the gateway sees it. It lives through reloads, and so do its connections. */
 export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
@@ -144,7 +144,7 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     for (const { client } of this.exchange.wills.values()) this.exchange.wills.due(client);
   }
 
-  async #end(session: Session, refusal: Refusal): Promise<void> {
+  async #end(session: ClientSession, refusal: Refusal): Promise<void> {
     while (session.client) await session.client.yieldSession(refusal);
     this.exchange.sessions.end(session);
   }

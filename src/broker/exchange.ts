@@ -1,14 +1,13 @@
 import type { Logger } from 'pino';
 import type { Pending } from '../core/contracts.ts';
 import { describeError, NoRoomError, StoreFullError } from '../core/errors.ts';
-import type { Message, QoS } from '../core/message.ts';
+import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import { Refusal } from '../core/refusal.ts';
 import { both, ignore } from '../core/waiting.ts';
 import type { MessageBus } from '../pipeline/bus.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
 import { throttled } from '../platform/log.ts';
-import { LARGEST_COPIED_PAYLOAD } from '../protocol/mqtt/encoded-packet.ts';
 import { fromMqtt } from '../protocol/mqtt/message.ts';
 import { NO_PROPERTIES, PublishProperties } from '../protocol/mqtt/properties.ts';
 import type { Store } from '../store/store.ts';
@@ -16,33 +15,25 @@ import type { BrokerConfig } from './config.ts';
 import type { AccessRules } from './logins/access.ts';
 import { QUEUE_PREFIX, type QueueFrontEnd } from './queue-hook.ts';
 import { shorten } from './refusal-log.ts';
-import { type Audience, Audiences, type ShareGroup } from './state/audiences.ts';
+import { type Audience, Audiences } from './state/audiences.ts';
 import type { DropCause } from './state/backlog.ts';
-import { Delivery } from './state/delivery.ts';
+import { FanOut } from './state/fan-out.ts';
 import { Publication } from './state/publication.ts';
 import { RetainedMessages } from './state/retained.ts';
 import { SavePace } from './state/save-pace.ts';
 import { SendBudget } from './state/send-budget.ts';
-import type { Session, SessionContext } from './state/session.ts';
+import type { ClientSession, SessionContext } from './state/session.ts';
 import { SessionRecords } from './state/session-records.ts';
-import { Sessions } from './state/sessions.ts';
-import type { Target } from './state/subscription.ts';
+import { ClientSessions } from './state/sessions.ts';
 import { type Will, Wills } from './state/wills.ts';
 import { WriteBehind } from './state/write-behind.ts';
 import { type BrokerStatistics, SystemTopics } from './system-topics.ts';
-
-/** For fewer subscribers, a message is as quickly copied to each. */
-const FEWEST_SHARING = 4;
 
 export interface BrokerContext {
   readonly store: Store;
   readonly bus: MessageBus;
   readonly log: Logger;
   readonly metrics: Metrics;
-}
-
-function deliveryFor(publication: Publication, { qos, identifiers }: Target, retain: boolean): Delivery {
-  return new Delivery(publication, Math.min(qos, publication.message.qos ?? 0) as QoS, retain, identifiers);
 }
 
 /** A route that had no room must still learn what its publisher chose, even if the broker's own write failed too. */
@@ -57,14 +48,14 @@ export class Exchange {
   readonly systemTopics: SystemTopics;
   readonly traffic = { received: { packets: 0, bytes: 0 }, sent: { packets: 0, bytes: 0 } };
   readonly retained: RetainedMessages;
-  readonly sessions: Sessions;
+  readonly sessions: ClientSessions;
   readonly wills: Wills;
   readonly budget: SendBudget;
   readonly pace = new SavePace();
   readonly writeBehind = new WriteBehind(() => this.#flush());
   readonly sent: Counter;
   queues: QueueFrontEnd | undefined;
-  #brake: Pending;
+  readonly #fanOut: FanOut;
   readonly #bus: MessageBus;
   readonly #access: AccessRules;
   readonly #published: Counter;
@@ -123,28 +114,29 @@ export class Exchange {
       hurry: () => store.hurry(),
       reassign: (share, publication) => {
         const group = audiences.group(share);
-        if (group) this.#share(publication, group)?.catch(ignore);
+        if (group) this.#fanOut.toOneOf(group, publication)?.catch(ignore);
       },
     };
-    this.sessions = new Sessions(context, (clientId) => {
+    this.sessions = new ClientSessions(context, (clientId) => {
       this.wills.sessionEnded(clientId);
       this.queues?.sessionEnded(clientId);
     });
     this.#published = metrics.counter('broker_published_total', 'Messages published to the broker.');
     this.sent = metrics.counter('broker_sent_total', 'Messages sent to MQTT subscribers.');
+    this.#fanOut = new FanOut(budget, this.sent);
     metrics.gauge('broker_sessions', 'Persistent sessions.', () => this.sessions.storedCount);
     metrics.gauge('broker_retained_messages', 'Retained messages.', () => this.retained.count);
     metrics.gauge('broker_retained_bytes', 'Size of the retained messages.', () => this.retained.bytes);
   }
 
   /** Pending until every route, persistent subscriber and retained copy is safe. One that fails stops no other. */
-  publish(message: Message, properties: Buffer, audience: Audience, origin: Session | undefined): Pending {
+  publish(message: Message, properties: Buffer, audience: Audience, origin: ClientSession | undefined): Pending {
     this.#published.value++;
     // Each route counts for itself.
     if (audience.taps.length === 0) countGarbage(message.payload.length);
     let pending = message.retained ? this.#retain(message, properties) : undefined;
     if (audience.targets.length > 0 || audience.groups.length > 0) {
-      pending = both(pending, this.#fanOut(new Publication(message, properties), audience, origin));
+      pending = both(pending, this.#fanOut.toAll(new Publication(message, properties), audience, origin));
     }
     // A route may publish in turn, and must not be charged for this message's subscribers.
     const brake = this.takeBrake();
@@ -156,14 +148,14 @@ export class Exchange {
     routed = bus.endDelivery(routed);
     if (origin && pending && routed && pending !== routed) pending = pending.catch(asNoRoom);
     const streamBrake = bus.takeBrake();
-    this.#brake = brake ?? streamBrake;
+    this.#fanOut.brake = brake ?? streamBrake;
     return both(pending, routed);
   }
 
   /** Pending if a subscriber of the last publish asks a heavy publisher to wait. */
   takeBrake(): Pending {
-    const brake = this.#brake;
-    this.#brake = undefined;
+    const brake = this.#fanOut.brake;
+    this.#fanOut.brake = undefined;
     return brake;
   }
 
@@ -180,7 +172,7 @@ export class Exchange {
   /** To those who asked for its topic alone: it is neither counted, retained nor announced. */
   #deliverQuietly(message: Message): void {
     const audience = this.audiences.of(message.subject);
-    void this.#fanOut(new Publication(message, NO_PROPERTIES), audience, undefined);
+    void this.#fanOut.toAll(new Publication(message, NO_PROPERTIES), audience, undefined);
     for (const tap of audience.taps) tap.deliver(message)?.catch(ignore);
     void this.takeBrake();
   }
@@ -188,7 +180,8 @@ export class Exchange {
   #statistics(): BrokerStatistics {
     const { retained, sessions, traffic } = this;
     const all = [...sessions.values()];
-    const sum = (of: (session: Session) => number): number => all.reduce((total, session) => total + of(session), 0);
+    const sum = (of: (session: ClientSession) => number): number =>
+      all.reduce((total, session) => total + of(session), 0);
     return {
       connected: sessions.clients.connected,
       mostConnected: sessions.clients.most,
@@ -230,45 +223,5 @@ export class Exchange {
     } catch (error) {
       return Promise.reject(error);
     }
-  }
-
-  #fanOut(publication: Publication, { targets, groups }: Audience, origin: Session | undefined): Pending {
-    const { retained, qos = 0, payload, expiresAt } = publication.message;
-    const sharable =
-      targets.length >= FEWEST_SHARING && payload.length <= LARGEST_COPIED_PAYLOAD && expiresAt === undefined;
-    let shared = 0;
-    let pending: Pending;
-    let last: Pending;
-    for (const subscribed of targets) {
-      const target = subscribed.session === origin ? subscribed.own : subscribed;
-      if (!target) continue;
-      const retain = retained && target.keepsRetainFlag;
-      const plain = sharable && (qos === 0 || target.qos === 0) && !retain && !target.identifiers;
-      if (plain && target.session.backlog.sendShared(publication)) {
-        shared++;
-        continue;
-      }
-      const safe = target.session.backlog.add(deliveryFor(publication, target, retain));
-      this.#brake ??= subscribed.session.backlog.brake;
-      // Absent subscribers all wait on one commit.
-      if (!safe || safe === last) continue;
-      pending = both(pending, safe);
-      last = safe;
-    }
-    if (shared > 0) this.budget.spend(publication.weight);
-    this.sent.value += shared;
-    for (const group of groups) pending = both(pending, this.#share(publication, group));
-    return pending;
-  }
-
-  #share(publication: Publication, group: ShareGroup): Pending {
-    const member = group.next(publication.message.subject);
-    if (!member) return undefined;
-    const delivery = deliveryFor(publication, member, publication.message.retained && member.keepsRetainFlag);
-    // MQTT 5 section 4.8.2 forbids giving a QoS 2 message to a second member.
-    if (delivery.qos === 1) delivery.share = member.options.topic;
-    const safe = member.session.backlog.add(delivery);
-    this.#brake ??= member.session.backlog.brake;
-    return safe;
   }
 }

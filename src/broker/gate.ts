@@ -12,7 +12,7 @@ import type { DeviceView } from './shapes.ts';
 
 export const REVOKED = new Refusal('login_revoked', 'the user was changed or removed');
 
-export interface Arrival {
+export interface AcceptedSocket {
   readonly protocol: string;
   /** The address that the listener is bound to, which decides whether anonymous clients are admitted. */
   readonly listener: Address;
@@ -23,7 +23,7 @@ export interface Arrival {
 
 /** One connection's standing with the gate, whatever its protocol. */
 export class Pass {
-  readonly arrival: Arrival;
+  readonly arrival: AcceptedSocket;
   readonly address: string;
   /** What it counts as against the limit. TLS and WebSocket have buffers of their own, which no total can reach. */
   readonly places: number;
@@ -38,7 +38,7 @@ export class Pass {
   readonly #gate: Gate;
   readonly #openedAt = performance.now();
 
-  constructor(gate: Gate, arrival: Arrival) {
+  constructor(gate: Gate, arrival: AcceptedSocket) {
     this.#gate = gate;
     this.arrival = arrival;
     this.address = arrival.socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'unknown';
@@ -128,7 +128,7 @@ export class Gate {
   }
 
   /** Call it as the socket is accepted. Undefined means that it was over the limit, and has been closed. */
-  admit(arrival: Arrival): Pass | undefined {
+  admit(arrival: AcceptedSocket): Pass | undefined {
     const { max_connections, connect_timeout } = this.#config();
     const pass = new Pass(this, arrival);
     while (this.placesTaken + pass.places > max_connections) {

@@ -1,5 +1,6 @@
+import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { WebSocket } from 'ws';
@@ -85,6 +86,11 @@ test('an unusable certificate fails the reload, and a new one keeps the connecti
   const client = await dial('mqtts');
   const mismatched = { ...config, tls: { ...config.tls, key_file: files.clientKey } };
   await expect(apply(mismatched)).rejects.toThrow('broker.tls.key_file is not the key of the certificate');
+  const rsaKey = join(scratchDir(), 'rsa.key');
+  const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
+  writeFileSync(rsaKey, privateKey.export({ type: 'pkcs8', format: 'pem' }));
+  await expect(apply({ ...config, tls: { ...config.tls, key_file: rsaKey } })).rejects.toThrow('the key is RSA');
+  await dial('mqtts');
   const renewed = makeCertificates(scratchDir());
   await apply({ ...config, tls: { cert_file: renewed.serverCert, key_file: renewed.serverKey } });
   await dial('mqtts', { ca: readFileSync(renewed.ca) });

@@ -6,7 +6,7 @@ import { generate } from 'mqtt-packet';
 import { expect, onTestFinished, test } from 'vitest';
 import { Message } from '../../src/core/message.ts';
 import { idleDescriptor, readInto, writeNow } from '../../src/platform/socket-internals.ts';
-import { publishFrame, rawFrame } from '../../src/protocol/mqtt/encoded-packet.ts';
+import { publishFrame } from '../../src/protocol/mqtt/encoded-packet.ts';
 import { FrameTape } from '../../src/protocol/mqtt/frame-tape.ts';
 import { Output } from '../../src/protocol/mqtt/output.ts';
 import { ownBytes, PacketReader } from '../../src/protocol/mqtt/packet-reader.ts';
@@ -64,8 +64,10 @@ test('connections that share a tape each get exactly their own packets, whoever 
     }),
   );
   for (const [n, size] of fc.sample(fc.nat(2000), { seed: 4, numRuns: 8000 }).entries()) {
-    const frame = rawFrame(Buffer.alloc(size + 1, `${n},`));
-    tape.append(frame);
+    const message = { subject: ['t', 'é/漢', 'x'.repeat(120)][n % 3], payload: Buffer.alloc(size, `${n},`) };
+    const properties = [undefined, Buffer.alloc(0), Buffer.of(1, 1), undefined][n % 4];
+    const frame = publishFrame(message, properties, { qos: 0, retain: false, dup: false });
+    tape.append(message, properties);
     for (const { skipEvery, output, sent } of peers) {
       if (skipEvery > 1 && n % skipEvery === 0) output.acknowledgement(4, n);
       else if (!output.fromTape(tape)) output.frame(frame, 0);

@@ -8,7 +8,7 @@ import type { User, Users } from './users.ts';
 const FAILURE_PERIOD_MS = 60_000;
 const USERS_PER_ADDRESS = 10;
 
-export interface Attempt {
+export interface LoginAttempt {
   readonly address: string;
   readonly name: string;
   readonly password: Buffer;
@@ -36,11 +36,11 @@ export class PasswordChecker {
   }
 
   /** Rejects with a Refusal. */
-  async check(attempt: Attempt): Promise<User> {
+  async check(attempt: LoginAttempt): Promise<User> {
     return this.#recognise(attempt) ?? this.#checks.run(() => this.#recognise(attempt) ?? this.#hash(attempt));
   }
 
-  #recognise(attempt: Attempt): User | undefined {
+  #recognise(attempt: LoginAttempt): User | undefined {
     this.#limit(pairOf(attempt), attempt.maxFailures);
     const user = this.#users.get(attempt.name);
     const proof = user && this.#proven.get(user);
@@ -49,7 +49,7 @@ export class PasswordChecker {
     throw this.#failed(attempt, 'the password is wrong');
   }
 
-  async #hash(attempt: Attempt): Promise<User> {
+  async #hash(attempt: LoginAttempt): Promise<User> {
     this.#limit(attempt.address, attempt.maxFailures * USERS_PER_ADDRESS);
     if (attempt.abandoned()) throw new Refusal('connect_timeout', 'it left while its password waited to be checked');
     const user = this.#users.get(attempt.name);
@@ -80,13 +80,13 @@ export class PasswordChecker {
     throw new Refusal('too_many_logins', `${maxFailures} logins failed within a minute (broker.max_login_failures)`);
   }
 
-  #failed(attempt: Attempt, detail: string): Refusal {
+  #failed(attempt: LoginAttempt, detail: string): Refusal {
     if (this.#failures.size === 0) this.#periodEnd = performance.now() + FAILURE_PERIOD_MS;
     for (const key of [attempt.address, pairOf(attempt)]) this.#failures.set(key, (this.#failures.get(key) ?? 0) + 1);
     return new Refusal('bad_login', detail);
   }
 }
 
-function pairOf({ address, name }: Attempt): string {
+function pairOf({ address, name }: LoginAttempt): string {
   return `${address} ${name.slice(0, 256)}`;
 }

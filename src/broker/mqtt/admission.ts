@@ -4,11 +4,11 @@ import { malformed } from '../../protocol/mqtt/field-reader.ts';
 import { encodeProperties } from '../../protocol/mqtt/properties.ts';
 import type { BrokerConfig } from '../config.ts';
 import type { Login } from '../logins/login.ts';
-import { type Session, sessionBytes } from '../state/session.ts';
+import { type ClientSession, sessionBytes } from '../state/session.ts';
 import { type Will, willBytes } from '../state/wills.ts';
 import { ConnectedClient } from './client.ts';
 import type { ConnectRequest, ConnectTerms } from './handshake.ts';
-import type { BrokerParts, Wire } from './parts.ts';
+import type { BrokerParts, ClientWire } from './parts.ts';
 import { RECEIVE_MAXIMUM } from './publish-handler.ts';
 import { joinQueue } from './subscribing.ts';
 import { TOPIC_ALIAS_MAXIMUM } from './topic-aliases.ts';
@@ -44,16 +44,21 @@ function willOf({ exchange }: BrokerParts, { clientId, will }: ConnectRequest, l
 }
 
 /** A user may replace an anonymous session, as a device does on getting its login, but never inherits it. */
-function checkOwner(session: Session | undefined, login: Login): void {
+function checkOwner(session: ClientSession | undefined, login: Login): void {
   if (session?.user === undefined || session.user === login.name) return;
   throw new Refusal('client_id_taken', `this client id belongs to a session of user ${session.user}`);
 }
 
-function mayResume(session: Session, login: Login): boolean {
+function mayResume(session: ClientSession, login: Login): boolean {
   return session.user === login.name && !session.holdsForbiddenQueue(login);
 }
 
-function openSession(broker: BrokerParts, request: ConnectRequest, login: Login, will: Will | undefined): Session {
+function openSession(
+  broker: BrokerParts,
+  request: ConnectRequest,
+  login: Login,
+  will: Will | undefined,
+): ClientSession {
   const { sessions, wills } = broker.exchange;
   const { clientId: id, cleanStart } = request;
   const expirySeconds = grantedExpiry(request.sessionExpirySeconds, broker.config());
@@ -85,7 +90,7 @@ function rejoinQueues(client: ConnectedClient): void {
  */
 export async function admit(
   broker: BrokerParts,
-  wire: Wire,
+  wire: ClientWire,
   request: ConnectRequest,
   admitted: (client: ConnectedClient, terms: ConnectTerms) => void,
 ): Promise<void> {
@@ -95,7 +100,7 @@ export async function admit(
   const login = await pass.logIn(request.username, request.password, request.clientId);
   try {
     const will = willOf(broker, request, login);
-    let previous: Session | undefined;
+    let previous: ClientSession | undefined;
     for (;;) {
       if (wire.closing) return;
       previous = sessions.get(request.clientId);

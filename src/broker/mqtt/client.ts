@@ -10,10 +10,10 @@ import type { Login } from '../logins/login.ts';
 import type { QueueFrontEnd } from '../queue-hook.ts';
 import { Delivery } from '../state/delivery.ts';
 import { Publication } from '../state/publication.ts';
-import type { Holder } from '../state/send-budget.ts';
-import type { Session, SessionClient } from '../state/session.ts';
+import type { BudgetHolder } from '../state/send-budget.ts';
+import type { ClientSession, SessionClient } from '../state/session.ts';
 import type { ConnectRequest } from './handshake.ts';
-import type { BrokerParts, Wire } from './parts.ts';
+import type { BrokerParts, ClientWire } from './parts.ts';
 import { PublishHandler, type PublishingClient } from './publish-handler.ts';
 import { TopicAliases } from './topic-aliases.ts';
 
@@ -23,12 +23,12 @@ const LARGEST_WINDOW = 8192;
 const BUFFER_BYTES = 150;
 
 /** A connection that has logged in and holds a session. */
-export class ConnectedClient implements SessionClient, PublishingClient, Holder {
+export class ConnectedClient implements SessionClient, PublishingClient, BudgetHolder {
   readonly broker: BrokerParts;
-  readonly wire: Wire;
+  readonly wire: ClientWire;
   readonly pass: Pass;
   readonly login: Login;
-  readonly session: Session;
+  readonly session: ClientSession;
   readonly version: number;
   readonly window: number;
   readonly bridge: boolean;
@@ -39,7 +39,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
   readonly #sendsAliases: boolean;
   #usesQueues = false;
 
-  constructor(broker: BrokerParts, wire: Wire, login: Login, session: Session, request: ConnectRequest) {
+  constructor(broker: BrokerParts, wire: ClientWire, login: Login, session: ClientSession, request: ConnectRequest) {
     const { receiveMaximum, maximumPacketSize, topicAliasMaximum = 0 } = request.properties;
     this.broker = broker;
     this.wire = wire;
@@ -112,7 +112,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, Holder 
     return true;
   }
 
-  transmitShared(publication: Publication): boolean {
+  transmitFromTape(publication: Publication): boolean {
     const { wire } = this;
     if (!wire.writable || this.#sendsAliases || this.isGateway) return false;
     const tape = publication.onTape(this.version === 5);

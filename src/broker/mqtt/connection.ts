@@ -35,7 +35,7 @@ import type { Pass } from '../gate.ts';
 import { admit, grantedExpiry } from './admission.ts';
 import type { ConnectedClient } from './client.ts';
 import { ClientInput, type InputOwner } from './input.ts';
-import type { BrokerParts, Wire } from './parts.ts';
+import type { BrokerParts, ClientWire } from './parts.ts';
 import { answerSubscribe, answerUnsubscribe } from './subscribing.ts';
 
 /** Room for the largest will. Nobody gets to send more before logging in. */
@@ -50,7 +50,7 @@ const SPENT_PER_READ = 4096;
 const PONG = rawFrame(Buffer.of(PINGRESP << 4, 0));
 
 /** One MQTT connection: it takes each packet to where it belongs, in order, and sees to the closing. */
-export class ClientConnection implements InputOwner, Wire {
+export class ClientConnection implements InputOwner, ClientWire {
   readonly pass: Pass;
   readonly output: Output;
   client: ConnectedClient | undefined;
@@ -221,7 +221,7 @@ export class ClientConnection implements InputOwner, Wire {
   }
 
   #acknowledgement({ session }: ConnectedClient, type: number, packetId: number, accepted: boolean): void {
-    if (type === PUBREL) this.#answerAfter(session.forgetReceipt(packetId), PUBCOMP, packetId);
+    if (type === PUBREL) this.#answerAfter(session.receipts.remove(packetId), PUBCOMP, packetId);
     else if (type === PUBREC && accepted) this.#answerAfter(session.released(packetId), PUBREL, packetId);
     else {
       session.acknowledged(packetId, accepted);

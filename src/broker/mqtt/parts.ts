@@ -17,7 +17,7 @@ export interface BrokerParts {
 }
 
 /** A connection, as the client that has logged in on it sees it. */
-export interface Wire {
+export interface ClientWire {
   readonly pass: Pass;
   readonly output: Output;
   /** A message may be sent now. */

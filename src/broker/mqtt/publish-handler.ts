@@ -17,10 +17,11 @@ import type { Pass } from '../gate.ts';
 import type { Login } from '../logins/login.ts';
 import { QUEUE_PREFIX, type QueueClient, type QueueFrontEnd } from '../queue-hook.ts';
 import type { Audience } from '../state/audiences.ts';
+import { RECEIPT_BYTES } from '../state/receipts.ts';
 import { RetainedLimit } from '../state/retained.ts';
-import { RECEIPT_BYTES, type Session } from '../state/session.ts';
+import type { ClientSession } from '../state/session.ts';
 import { checkBatched } from './gateway-batch.ts';
-import type { BrokerParts, Wire } from './parts.ts';
+import type { BrokerParts, ClientWire } from './parts.ts';
 import type { TopicAliases } from './topic-aliases.ts';
 
 /** Unacknowledged messages from one client. At this many the broker stops reading it. */
@@ -32,9 +33,9 @@ const SETTLEMENT = /\/\$(?:ack|nack|reject)$/;
 
 export interface PublishingClient extends QueueClient {
   readonly broker: BrokerParts;
-  readonly wire: Wire;
+  readonly wire: ClientWire;
   readonly pass: Pass;
-  readonly session: Session;
+  readonly session: ClientSession;
   readonly aliases: TopicAliases;
   readonly isGateway: boolean;
   queues(): QueueFrontEnd;
@@ -146,7 +147,7 @@ export class PublishHandler {
       // MQTT 3 cannot be told a limit, so its clients may use every packet id while there is memory.
       broker.exchange.checkSessionMemory(RECEIPT_BYTES);
     }
-    return session.received(packetId, this.#deliver(message, properties, audience));
+    return session.receipts.add(packetId, this.#deliver(message, properties, audience), session.persistent);
   }
 
   #deliver(message: Message, properties: Buffer, audience: Audience): Pending {
@@ -226,7 +227,7 @@ export class PublishHandler {
       session.withhold(packetId, message, error, this.#whenStored(message, packetId));
     } else if (noRoom || lasting) {
       this.#giveUp(error);
-      if (message.qos === 2 && !wire.closing) void session.received(packetId, undefined);
+      if (message.qos === 2 && !wire.closing) void session.receipts.add(packetId, undefined, false);
       this.#acknowledge(message, packetId);
     } else if (!wire.closing) pass.expel(error);
   }
@@ -236,7 +237,7 @@ export class PublishHandler {
     const { wire, session } = this.#client;
     return () => {
       if (wire.closing) return false;
-      const marked = message.qos === 2 ? session.received(packetId, Promise.resolve()) : undefined;
+      const marked = message.qos === 2 ? session.receipts.add(packetId, Promise.resolve(), true) : undefined;
       void Promise.resolve(marked)
         .catch(ignore)
         .then(() => this.#acknowledge(message, packetId));

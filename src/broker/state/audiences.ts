@@ -3,7 +3,7 @@ import type { Message } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { TopicTree, topicNameProblem } from '../../match/topic.ts';
 import { SYSTEM_PREFIX } from '../logins/login.ts';
-import { mergeTargets, type Recipient, Subscription, type Target } from './subscription.ts';
+import { type DeliveryTarget, mergeTargets, type Recipient, Subscription } from './subscription.ts';
 
 const CACHE_BYTES = 4 * 1024 * 1024;
 const ENTRY_BYTES = 400;
@@ -46,7 +46,7 @@ export interface Audience {
   /** One string for all of the topic's messages, so that later look-ups need not hash it again. */
   readonly topic: string;
   readonly taps: readonly Tap[];
-  readonly targets: readonly Target[];
+  readonly targets: readonly DeliveryTarget[];
   readonly groups: readonly ShareGroup[];
 }
 
@@ -144,7 +144,7 @@ export class Audiences {
     const named = this.#sole.get(topic);
     const sole = named?.session.login.maySubscribe(topic) ? named : undefined;
     if (this.#subscribers.empty) return { targets: sole ? [sole] : NOBODY, groups: NOBODY };
-    const targets = new Map<Recipient, Target>();
+    const targets = new Map<Recipient, DeliveryTarget>();
     if (sole) targets.set(sole.session, sole);
     const groups: ShareGroup[] = [];
     this.#subscribers.forEachMatch(topic, (match) => {

@@ -25,7 +25,7 @@ const MOST_REASSIGNED_FROM_DISK = 4096;
 export type DropCause = 'backlog_full' | 'bad_topic' | 'expired' | 'not_authorized' | 'too_large';
 
 /** The connection that a backlog sends to. */
-export interface Subscriber {
+export interface BacklogReader {
   /** How many QoS 1 and 2 messages it may have unacknowledged. */
   readonly window: number;
   readonly writable: boolean;
@@ -33,7 +33,7 @@ export interface Subscriber {
   /** False if the packet is larger than the client accepts. */
   transmit(delivery: Delivery, publication: Publication | undefined): boolean;
   /** Sends at QoS 0 from the bytes that all subscribers share, if it can do so now. */
-  transmitShared(publication: Publication): boolean;
+  transmitFromTape(publication: Publication): boolean;
   /** Nothing is waiting, and there is room to send. */
   caughtUp(): void;
   /** It has fallen too far behind, and must go. */
@@ -68,7 +68,7 @@ export class Backlog {
   /** When the subscriber last took something, or last had nothing to take. */
   #movedAt = 0;
   #stored: StoredBacklog | undefined;
-  #subscriber: Subscriber | undefined;
+  #subscriber: BacklogReader | undefined;
 
   constructor(clientId: string, context: BacklogContext) {
     this.#clientId = clientId;
@@ -137,7 +137,7 @@ export class Backlog {
     this.inFlight.lastId = this.#stored.lastPacketId();
   }
 
-  attach(subscriber: Subscriber): void {
+  attach(subscriber: BacklogReader): void {
     this.#subscriber = subscriber;
     this.#grace.missed = false;
     this.#movedAt = performance.now();
@@ -175,9 +175,9 @@ export class Backlog {
     return safe;
   }
 
-  /** A short cut for a small message at QoS 0 that many receive. After a no, `add` it. */
-  sendShared(publication: Publication): boolean {
-    return this.#empty && this.#subscriber?.transmitShared(publication) === true;
+  /** A short cut for a small message at QoS 0, which needs no Delivery. After a no, `add` it. */
+  sendFromTape(publication: Publication): boolean {
+    return this.#empty && this.#subscriber?.transmitFromTape(publication) === true;
   }
 
   /** The replay takes its place in the order. If the subscriber leaves before it is through, the rest is dropped. */
@@ -216,7 +216,7 @@ export class Backlog {
     if (this.#brake.holding && !this.#farBehind) this.#brake.ease();
   }
 
-  #sendWaiting(subscriber: Subscriber): void {
+  #sendWaiting(subscriber: BacklogReader): void {
     for (const delivery of this.inFlight.resends) {
       if (!subscriber.writable || this.inFlight.outstanding >= subscriber.window) return;
       this.inFlight.resends.delete(delivery);
@@ -282,7 +282,7 @@ export class Backlog {
     }
   }
 
-  #window(subscriber: Subscriber): number {
+  #window(subscriber: BacklogReader): number {
     const { budget } = this.#context;
     const mostBytes = budget.tight ? Math.min(budget.fairShare, IN_FLIGHT_BYTES) : IN_FLIGHT_BYTES;
     return this.inFlight.bytes >= mostBytes ? 0 : subscriber.window - this.inFlight.outstanding;
@@ -297,7 +297,7 @@ export class Backlog {
   }
 
   /** The rules may have been narrowed while it waited. */
-  #sendLate(delivery: Delivery, { login }: Subscriber): void {
+  #sendLate(delivery: Delivery, { login }: BacklogReader): void {
     if (login.maySubscribe(delivery.topic)) this.#send(delivery, delivery.publication as Publication);
     else this.#drop(delivery, 'not_authorized');
   }

@@ -1,6 +1,6 @@
 import type { QoS } from '../../core/message.ts';
 import type { Deferred } from '../../core/waiting.ts';
-import type { PublishFlags } from '../../protocol/mqtt/encoded-packet.ts';
+import type { FrameFlags } from '../../protocol/mqtt/encoded-packet.ts';
 import { publicationOf } from './decoded-records.ts';
 import type { Publication } from './publication.ts';
 
@@ -18,7 +18,7 @@ export interface ReplaySource {
 }
 
 /** One copy of a message, for one session. */
-export class Delivery implements PublishFlags {
+export class Delivery implements FrameFlags {
   /** A retained message stays a record except while it is sent. Dropped once it can never be sent again. */
   source: Publication | string | undefined;
   readonly qos: QoS;

@@ -2,7 +2,7 @@ import type { Message } from '../../core/message.ts';
 import { STAMP_PROPERTY, stampFor, writeStamp } from '../../protocol/gateway/stamp.ts';
 import {
   type EncodedPacket,
-  type PublishFlags,
+  type FrameFlags,
   publishFrame,
   type TopicAlias,
 } from '../../protocol/mqtt/encoded-packet.ts';
@@ -17,7 +17,6 @@ const OVERHEAD_BYTES = 600;
 let framed: Publication | undefined;
 const frames: (EncodedPacket | undefined)[] = new Array(6);
 
-const PLAIN: PublishFlags = { qos: 0, retain: false, dup: false, identifiers: undefined };
 /** For MQTT 3 and for MQTT 5, and the message that each ends with. */
 const tapes = [false, true].map(() => ({ tape: new FrameTape(), last: undefined as Publication | undefined }));
 
@@ -60,7 +59,7 @@ export class Publication {
     return encodeMessage(this.message, { ...note, properties: this.properties.toString('base64') });
   }
 
-  frame(version5: boolean, flags: PublishFlags): EncodedPacket {
+  frame(version5: boolean, flags: FrameFlags): EncodedPacket {
     const properties = version5 ? this.properties : undefined;
     if (flags.dup || flags.retain || (version5 && (flags.identifiers || this.message.expiresAt !== undefined))) {
       return publishFrame(this.message, properties, flags);
@@ -74,11 +73,11 @@ export class Publication {
     return frames[variant];
   }
 
-  /** A tape that ends with this message at QoS 0. The payload must be no larger than `LARGEST_COPIED_PAYLOAD`. */
+  /** A tape that ends with this message at QoS 0. It must be one that does not expire. */
   onTape(version5: boolean): FrameTape {
     const reel = tapes[version5 ? 1 : 0] as (typeof tapes)[number];
     if (reel.last !== this) {
-      reel.tape.append(this.frame(version5, PLAIN));
+      reel.tape.append(this.message, version5 ? this.properties : undefined);
       reel.last = this;
     }
     return reel.tape;
@@ -92,7 +91,7 @@ export class Publication {
       : new Publication(this.message, Buffer.concat([this.properties, stamp]));
   }
 
-  aliasedFrame(flags: PublishFlags, alias: TopicAlias): EncodedPacket {
+  aliasedFrame(flags: FrameFlags, alias: TopicAlias): EncodedPacket {
     return publishFrame(this.message, this.properties, flags, alias);
   }
 

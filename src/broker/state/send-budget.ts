@@ -3,7 +3,7 @@ const LEAST_STEP = 1 / 16;
 const RECOUNT_MS = 20;
 
 /** A connected subscriber. */
-export interface Holder {
+export interface BudgetHolder {
   /** Quick, and as if it shared no message with anyone. */
   readonly heldAtMost: number;
   readonly stalled: boolean;
@@ -17,7 +17,7 @@ export interface Holder {
  * rather than kept as a balance. Past half of the limit they are sent less and floods wait; past all of it, some must go.
  */
 export class SendBudget {
-  readonly holders = new Set<Holder>();
+  readonly holders = new Set<BudgetHolder>();
   tight = false;
   readonly #limit: () => number;
   #held = 0;

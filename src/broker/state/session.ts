@@ -6,15 +6,16 @@ import { Refusal } from '../../core/refusal.ts';
 import type { AccessRules } from '../logins/access.ts';
 import type { Login } from '../logins/login.ts';
 import type { Audiences } from './audiences.ts';
-import { Backlog, type BacklogContext, type Subscriber } from './backlog.ts';
+import { Backlog, type BacklogContext, type BacklogReader } from './backlog.ts';
 import { Delivery } from './delivery.ts';
+import { Receipts } from './receipts.ts';
 import type { RetainedMessages } from './retained.ts';
 import { RetainedReplay } from './retained-replay.ts';
 import type { HandshakeStep, SessionRecord, SessionRecords } from './session-records.ts';
 import type { Recipient, Subscription } from './subscription.ts';
 import { WithheldMessages, type WithheldPool } from './withheld.ts';
 
-export interface SessionClient extends Subscriber {
+export interface SessionClient extends BacklogReader {
   /** Resolves once the connection has let go of the session. */
   yieldSession(refusal?: Refusal): Promise<void>;
 }
@@ -29,29 +30,17 @@ export interface SessionContext extends BacklogContext {
   readonly memory: { bytes: number };
 }
 
-/** A QoS 2 message that the client has published and not yet released. */
-export interface Receipt {
-  readonly delivered: Pending;
-  /** Whether its packet id is in the store. */
-  readonly saved: boolean;
-}
-
-const DELIVERED: Receipt = { delivered: undefined, saved: false };
-
-export const RECEIPT_BYTES = 40;
-
 /** Roughly what an empty session takes. */
 export const sessionBytes = (id: string): number => 3500 + 2 * id.length;
 
 /** What the broker keeps for one client id. */
-export class Session implements Recipient {
+export class ClientSession implements Recipient {
   readonly id: string;
   readonly user: string | undefined;
   /** What it may read, whether or not its client is connected. */
   readonly login: Login;
   readonly backlog: Backlog;
   readonly subscriptions = new Map<string, Subscription>();
-  readonly receipts = new Map<number, Receipt>();
   client: SessionClient | undefined;
   withheld: WithheldMessages | undefined;
   expirySeconds = 0;
@@ -63,6 +52,7 @@ export class Session implements Recipient {
   /** The record in the store, or on its way there. */
   #record: SessionRecord | undefined;
   #recordWrite: Pending;
+  #receipts: Receipts | undefined;
   readonly #context: SessionContext;
 
   constructor(id: string, user: string | undefined, context: SessionContext) {
@@ -78,6 +68,11 @@ export class Session implements Recipient {
     return this.client !== undefined;
   }
 
+  get receipts(): Receipts {
+    this.#receipts ??= new Receipts(this.id, this.#context);
+    return this.#receipts;
+  }
+
   get persistent(): boolean {
     return this.expirySeconds > 0;
   }
@@ -91,7 +86,7 @@ export class Session implements Recipient {
 
   restoreHandshake(step: HandshakeStep, packetId: number): void {
     if (step === 'received') {
-      this.#setReceipt(packetId, { delivered: undefined, saved: true });
+      this.receipts.restore(packetId);
       return;
     }
     const delivery = Object.assign(new Delivery(undefined, 2, false), { packetId, released: true });
@@ -213,27 +208,6 @@ export class Session implements Recipient {
     return this.#context.records.removeSubscription(this.id, filter);
   }
 
-  /** The packet id is stored only along with its message: one that went to streams alone leaves no trace on flash. */
-  received(packetId: number, delivered: Pending): Pending {
-    if (!delivered) {
-      this.#setReceipt(packetId, DELIVERED);
-      return undefined;
-    }
-    const saved = this.persistent;
-    const receipt = { saved, delivered: saved ? this.#markReceived(packetId, delivered) : delivered };
-    this.#setReceipt(packetId, receipt);
-    receipt.delivered.catch(() => {
-      if (this.receipts.get(packetId) === receipt) void this.forgetReceipt(packetId);
-    });
-    return receipt.delivered;
-  }
-
-  forgetReceipt(packetId: number): Pending {
-    const saved = this.receipts.get(packetId)?.saved;
-    if (this.receipts.delete(packetId)) this.#context.memory.bytes -= RECEIPT_BYTES;
-    return saved ? this.#hurried(this.#context.records.removeHandshake(this.id, 'received', packetId)) : undefined;
-  }
-
   /** The client has sent PUBREC. */
   released(packetId: number): Pending {
     if (!this.backlog.release(packetId) || !this.stored) return undefined;
@@ -257,28 +231,13 @@ export class Session implements Recipient {
       shared ||= group !== undefined;
       void this.unsubscribe(options.topic);
     }
-    for (const packetId of this.receipts.keys()) void this.forgetReceipt(packetId);
+    this.#receipts?.clear();
     for (const { released, packetId } of this.backlog.inFlight.values()) {
       if (released && this.stored) void records.removeHandshake(this.id, 'released', packetId);
     }
     this.backlog.destroy(shared);
     if (this.stored) void records.sessions.remove(this.id);
     this.stored = false;
-  }
-
-  /** A mark that reached the disk before its message was safe would make a crash lose the message. */
-  #markReceived(packetId: number, delivered: Promise<void>): Promise<void> {
-    const { records } = this.#context;
-    const mark = (): Promise<void> => records.putHandshake(this.id, 'received', packetId);
-    // A commit has one promise, so the message is in this same commit, and a crash cannot repeat it either.
-    if (mark() === delivered) return delivered;
-    void records.removeHandshake(this.id, 'received', packetId);
-    return delivered.then(() => (this.stored && this.receipts.has(packetId) ? mark() : undefined));
-  }
-
-  #setReceipt(packetId: number, receipt: Receipt): void {
-    if (!this.receipts.has(packetId)) this.#context.memory.bytes += RECEIPT_BYTES;
-    this.receipts.set(packetId, receipt);
   }
 
   #openBacklog(): void {

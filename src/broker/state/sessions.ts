@@ -1,20 +1,20 @@
 import { steadyNow } from '../../core/clock.ts';
 import { topicFilterProblem } from '../../match/topic.ts';
 import type { SessionView } from '../shapes.ts';
-import { Session, type SessionClient, type SessionContext } from './session.ts';
+import { ClientSession, type SessionClient, type SessionContext } from './session.ts';
 import { Subscription } from './subscription.ts';
 
 /** An absence is written down only once it has lasted this long, so that a device which naps wears out no flash. */
 const RECORD_ABSENCE_AFTER_MS = 3_600_000;
 
 /** Every session by client id, and its life from first connection to expiry. */
-export class Sessions {
+export class ClientSessions {
   /** Clients that are connected now, the most that ever were, and how many have come in all. */
   readonly clients = { connected: 0, most: 0, admitted: 0 };
   readonly #context: SessionContext;
   readonly #ended: (clientId: string) => void;
-  readonly #byId = new Map<string, Session>();
-  readonly #stored = new Set<Session>();
+  readonly #byId = new Map<string, ClientSession>();
+  readonly #stored = new Set<ClientSession>();
 
   constructor(context: SessionContext, ended: (clientId: string) => void) {
     this.#context = context;
@@ -26,17 +26,17 @@ export class Sessions {
     return this.#stored.size;
   }
 
-  get(id: string): Session | undefined {
+  get(id: string): ClientSession | undefined {
     return this.#byId.get(id);
   }
 
-  values(): Iterable<Session> {
+  values(): Iterable<ClientSession> {
     return this.#byId.values();
   }
 
   /** The session with this id, created if need be, and kept for so long after each connection. */
-  open(id: string, user: string | undefined, expirySeconds: number): Session {
-    const session = this.#byId.get(id) ?? new Session(id, user, this.#context);
+  open(id: string, user: string | undefined, expirySeconds: number): ClientSession {
+    const session = this.#byId.get(id) ?? new ClientSession(id, user, this.#context);
     this.#byId.set(id, session);
     session.setExpiry(expirySeconds);
     if (session.stored) this.#stored.add(session);
@@ -44,7 +44,7 @@ export class Sessions {
     return session;
   }
 
-  attach(session: Session, client: SessionClient): void {
+  attach(session: ClientSession, client: SessionClient): void {
     clearTimeout(session.expiryTimer);
     session.expiresAt = undefined;
     session.client = client;
@@ -55,7 +55,7 @@ export class Sessions {
   }
 
   /** A DISCONNECT may have changed the expiry. */
-  detach(session: Session, expirySeconds: number): void {
+  detach(session: ClientSession, expirySeconds: number): void {
     session.client = undefined;
     this.clients.connected--;
     if (expirySeconds === 0 || !session.persistent) {
@@ -69,7 +69,7 @@ export class Sessions {
   }
 
   /** Its client must be away. */
-  end(session: Session): void {
+  end(session: ClientSession): void {
     if (this.#byId.get(session.id) !== session) return;
     this.#byId.delete(session.id);
     this.#stored.delete(session);
@@ -96,7 +96,7 @@ export class Sessions {
     }));
   }
 
-  #expireAt(session: Session, expiresAt: number): void {
+  #expireAt(session: ClientSession, expiresAt: number): void {
     session.expiresAt = expiresAt;
     const check = (): void => {
       if (steadyNow() >= expiresAt) this.end(session);
@@ -113,7 +113,7 @@ export class Sessions {
   #load(): void {
     const { records } = this.#context;
     for (const record of [...records.sessions.values()]) {
-      const session = new Session(record.client, record.user, this.#context);
+      const session = new ClientSession(record.client, record.user, this.#context);
       session.restore(record);
       this.#byId.set(session.id, session);
       this.#stored.add(session);

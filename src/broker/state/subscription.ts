@@ -27,13 +27,13 @@ export interface Recipient {
 }
 
 /** How one session receives a topic. */
-export interface Target {
+export interface DeliveryTarget {
   readonly session: Recipient;
   readonly qos: QoS;
   readonly keepsRetainFlag: boolean;
   readonly identifiers: readonly number[] | undefined;
   /** How it receives what it published itself, if it does. */
-  readonly own: Target | undefined;
+  readonly own: DeliveryTarget | undefined;
 }
 
 function levelsOf(filter: string): number {
@@ -53,7 +53,7 @@ export function parseFilter(written: string): { filter: string; group: string | 
   return { filter: written.slice(prefix.length), group };
 }
 
-export class Subscription implements Target {
+export class Subscription implements DeliveryTarget {
   readonly session: Recipient;
   readonly options: SubscriptionOptions;
   readonly filter: string;
@@ -61,7 +61,7 @@ export class Subscription implements Target {
   readonly qos: QoS;
   readonly keepsRetainFlag: boolean;
   readonly identifiers: readonly number[] | undefined;
-  readonly own: Target | undefined;
+  readonly own: DeliveryTarget | undefined;
   /** Whether it is in the store, or on its way there. */
   saved = false;
   /** Its retained messages, until the client has them all. */
@@ -104,7 +104,7 @@ export class Subscription implements Target {
 }
 
 /** Overlapping subscriptions of one session give one copy, at their highest QoS and with all their identifiers. */
-export function mergeTargets(a: Target, b: Target): Target {
+export function mergeTargets(a: DeliveryTarget, b: DeliveryTarget): DeliveryTarget {
   const identifiers = a.identifiers && b.identifiers ? [...a.identifiers, ...b.identifiers] : undefined;
   const merged = {
     session: a.session,

@@ -18,7 +18,7 @@ export interface EncodedPacket {
   readonly size: number;
 }
 
-export interface PublishFlags {
+export interface FrameFlags {
   readonly qos: QoS;
   readonly retain: boolean;
   readonly dup: boolean;
@@ -39,7 +39,7 @@ export function rawFrame(head: Buffer): EncodedPacket {
 export function publishFrame(
   message: Pick<Message, 'subject' | 'payload' | 'expiresAt'>,
   properties: Buffer | undefined,
-  flags: PublishFlags,
+  flags: FrameFlags,
   alias?: TopicAlias,
 ): EncodedPacket {
   const { payload, expiresAt } = message;

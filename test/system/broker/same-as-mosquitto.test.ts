@@ -335,7 +335,11 @@ const ON_PURPOSE = {
     async (connect, t) => (await (await connect()).subscribe([t, `${t}/#`])).publish(t, 'x'),
     [{ messages: [expect.any(String)] }],
   ],
-  'MQTT 3.1 may repeat a SUBSCRIBE with DUP': [3, sending((t) => packet(0x8a, 0, 1, sized(t), 1), 'suback'), answered('suback 1 1')],
+  'MQTT 3.1 may repeat a SUBSCRIBE with DUP': [
+    3,
+    sending((t) => packet(0x8a, 0, 1, sized(t), 1), 'suback'),
+    answered('suback 1 1'),
+  ],
   'and an UNSUBSCRIBE': [3, sending((t) => packet(0xaa, 0, 1, sized(t)), 'unsuback'), answered('unsuback 1 0')],
   'DUP at QoS 0 is malformed': [4, sending((t) => packet(0x38, sized(t))), HUNG_UP],
   'but not in MQTT 3.1': [3, sending((t) => packet(0x38, sized(t))), answered()],
