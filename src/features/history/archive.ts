@@ -15,8 +15,11 @@ import type { Provisional, Series } from './series.ts';
 import { inSlices, startSlice } from './slices.ts';
 import { HOUR_MS, startOf, summariesOf } from './summaries.ts';
 
-/** A run of this many readings is stored at once. That bounds both a query's work and a commit's. */
-const MAX_RUN = 16_384;
+/**
+ * A run of this many readings is stored at once. That bounds both a query's work and a commit's, and keeps its
+ * arrays small enough for V8's young generation.
+ */
+const MAX_RUN = 8192;
 const CHECKPOINT_AT_BYTES = 6 << 20;
 const FLUSH_AT_BYTES = 512 << 10;
 const NAMES_PER_COMMIT = 2000;

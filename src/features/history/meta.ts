@@ -34,8 +34,9 @@ export function readMeta(file: HistoryFile): Meta {
 
 /** The origin of a time that is read from the unconfirmed clock now. */
 export function currentOrigin(meta: Meta): number {
-  const [origin = FINAL, mark] = meta.marks.at(-1) ?? [];
-  if (mark === clockMark()) return origin;
+  const latest = meta.marks[meta.marks.length - 1];
+  const origin = latest?.[0] ?? FINAL;
+  if (latest?.[1] === clockMark()) return origin;
   meta.marks = [...meta.marks.slice(1 - MARKS_KEPT), [origin + 1, clockMark()]];
   return origin + 1;
 }

@@ -1,6 +1,6 @@
 /** Small numbers of either sign become small natural ones. */
 export const zigzag = (integer: number): number => (integer < 0 ? -2 * integer - 1 : 2 * integer);
-export const unzigzag = (natural: number): number => (natural % 2 === 0 ? natural / 2 : -(natural + 1) / 2);
+export const unzigzag = (natural: number): number => ((natural & 1) === 0 ? natural / 2 : -(natural + 1) / 2);
 
 /** The most that one call writes, text and whole buffers aside. */
 const LARGEST_ITEM = 8;
@@ -43,6 +43,7 @@ export class ByteWriter {
   }
 
   text(value: string): void {
+    if (this.#shortAscii(value)) return;
     this.natural(Buffer.byteLength(value));
     this.reserve(3 * value.length);
     this.length += this.bytes.write(value, this.length);
@@ -52,6 +53,21 @@ export class ByteWriter {
     this.reserve(bytes.length);
     this.bytes.set(bytes, this.length);
     this.length += bytes.length;
+  }
+
+  /** Most states are, and copying them here is quicker than two native calls. */
+  #shortAscii(value: string): boolean {
+    if (value.length >= 0x80) return false;
+    this.reserve(1 + value.length);
+    const { bytes, length } = this;
+    for (let index = 0; index < value.length; index++) {
+      const code = value.charCodeAt(index);
+      if (code >= 0x80) return false;
+      bytes[length + 1 + index] = code;
+    }
+    bytes[length] = value.length;
+    this.length += 1 + value.length;
+    return true;
   }
 }
 

@@ -44,7 +44,7 @@ export class RowCoder {
       this.origin = input.natural();
       tag = input.natural();
     }
-    if (tag % 2 === 0) this.#mantissa += unzigzag(tag / 2);
+    if ((tag & 1) === 0) this.#mantissa += unzigzag(tag / 2);
     else if (tag >= TAG.firstScale) {
       this.#scale = (tag - TAG.firstScale) / 2;
       this.#mantissa = input.integer();
