@@ -120,10 +120,11 @@ export function configEndpoints({ config: updates, store }: AdminServices): Endp
       access: 'admin',
       summary: 'Gives the running config with a flow or an origin added, to be applied by PUT. Changes nothing.',
       schemas: schemas('amendConfig'),
-      async handle({ body }) {
+      async handle({ body: { flow, origin } }) {
+        const amendment = { flow, origin: origin && !updates.http.cors_origins.includes(origin) ? origin : undefined };
         const { running } = updates;
         const { hash: base } = updates.state();
-        const text = await updates.amend(await (await mask()).hide(running), body).catch((error: unknown) => {
+        const text = await updates.amend(await (await mask()).hide(running), amendment).catch((error: unknown) => {
           throw error instanceof OperatorError ? new HttpError(409, error.message) : error;
         });
         return { json: { base, text } };

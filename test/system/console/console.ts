@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import type { Browser, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect } from 'vitest';
 import { launchBrowser } from '../../support/browser.ts';
@@ -53,9 +54,20 @@ export const button = (page: Page, name: string) => page.getByRole('button', { n
 
 /** Presses a dialog's button, and waits for the dialog to go. */
 export async function confirm(page: Page, name: string) {
-  const dialog = await page.getByRole('dialog').elementHandle();
-  await page.getByRole('dialog').getByRole('button', { name, exact: true }).click();
-  await dialog?.waitForElementState('hidden');
+  const pressed = await page.getByRole('dialog').getByRole('button', { name, exact: true }).elementHandle();
+  await pressed?.click();
+  await pressed?.waitForElementState('hidden');
+}
+
+export async function download(page: Page, name: string) {
+  const [file] = await Promise.all([page.waitForEvent('download'), page.getByRole('link', { name }).click()]);
+  return readFileSync(await file.path());
+}
+
+/** Gives a file to the chooser that this button opens. */
+export async function choose(page: Page, name: string, buffer: Buffer) {
+  const [chooser] = await Promise.all([page.waitForEvent('filechooser'), button(page, name).click()]);
+  await chooser.setFiles({ name: 'chosen', mimeType: '', buffer });
 }
 
 /** Waits until the chart's line is in this many separate stretches, by looking at its pixels. */

@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
-import type { Page } from 'playwright-core';
 import { expect, test } from 'vitest';
 import { shippedConfig } from '../../support/gateway.ts';
 import { connectMqtt } from '../../support/mqtt.ts';
@@ -8,12 +7,7 @@ import { cleanUp } from '../../support/scratch.ts';
 import { freePort } from '../../support/server-process.ts';
 import { openStream } from '../../support/sse.ts';
 import { waitFor } from '../../support/wait.ts';
-import { button, confirm, MARKUP, openConsole } from './console.ts';
-
-async function download(page: Page, name: string) {
-  const [file] = await Promise.all([page.waitForEvent('download'), page.getByRole('link', { name }).click()]);
-  return readFileSync(await file.path());
-}
+import { button, choose, confirm, download, MARKUP, openConsole } from './console.ts';
 
 test('Flow shows rates, a sender that is down with its backlog, explanations and pattern verdicts', async () => {
   const config = shippedConfig();
@@ -79,10 +73,36 @@ test('Devices adds a login that works, shows who is connected and refused, and r
     .getByRole('region', { name: 'Refused' })
     .getByRole('row', { name: /typo.*password/i })
     .waitFor();
+
+  await button(page, 'Change').click();
+  expect(await page.getByLabel('May subscribe to').inputValue()).toBe('tele/pump/#');
+  await gateway.adminJson('/broker/users/pump', { method: 'PUT', json: { deny: ['tele/pump/x'] } });
+  await button(page, 'Save').click();
+  await page.getByRole('dialog').getByRole('alert').waitFor();
+  await confirm(page, 'Cancel');
+  await page.getByRole('cell', { name: 'tele/pump/x' }).waitFor();
+  await button(page, 'Change').click();
+  await page.getByLabel('May publish to').fill('a/b, %u/#');
+  await page.getByLabel('Password').selectOption('Type a new one');
+  await page.getByLabel('New password').fill('a password of my own');
+  await button(page, 'Save').click();
+  await page.getByText('FullTopic pump/%prefix%/').waitFor();
+  await confirm(page, 'Close');
+  await page.getByRole('row', { name: 'pump a/b, %u/# tele/pump/# tele/pump/x' }).waitFor();
+  const changed = await connectMqtt(gateway.mqttPort, { username: 'pump', password: 'a password of my own' });
   await button(page, 'Revoke').click();
   await confirm(page, 'Revoke');
-  await waitFor(() => !pump.connected);
+  await waitFor(() => !pump.connected && !changed.connected);
   await page.getByText('None yet').waitFor();
+
+  await button(page, 'Import from Mosquitto').click();
+  await choose(page, 'Choose the password file', Buffer.from('\uFEFFfan:its-own-password\r\n'));
+  await choose(page, 'Choose the ACL file', Buffer.from('user fan\r\ntopic write air/#\r\n'));
+  await waitFor(() => page.getByLabel('ACL file').inputValue());
+  await confirm(page, 'Import');
+  await confirm(page, 'Close');
+  await page.getByRole('row', { name: /^fan air\/# nothing/ }).waitFor();
+  await connectMqtt(gateway.mqttPort, { username: 'fan', password: 'its-own-password' });
 });
 
 test('Dead letters shows reasons and payloads, and exports, redrives and purges', async () => {
@@ -106,15 +126,32 @@ test('Dead letters shows reasons and payloads, and exports, redrives and purges'
   await page.getByText('1 failed again').waitFor();
   await gateway.reload(shippedConfig());
   const stream = await openStream(`${gateway.url}/events/other`);
-  await button(page, 'Redrive').first().click();
+  await button(page, 'Redrive').first().dblclick({ delay: 100 });
   expect(await stream.waitForMessages(1)).toMatchObject([{ subject: 'sensors/other/1' }]);
+
+  // This one comes after the export, and so outlives the purge.
+  await gateway.reload(config);
+  await publish('sensors/other/4', '4');
+  await page.getByRole('cell', { name: 'sensors/other/4' }).waitFor();
   await button(page, 'Purge all').click();
+  await page.getByRole('dialog', { name: 'Purge 2 dead letters?' }).waitFor();
   await confirm(page, 'Purge');
-  await page.getByText('No dead letters').waitFor();
-  expect((await gateway.adminJson('/dlq')).count).toBe(0);
+  expect((await gateway.adminJson('/dlq/messages')).messages).toMatchObject([{ subject: 'sensors/other/4' }]);
+
+  config.routes[0].id = 'renamed';
+  await gateway.reload(config);
+  await publish('sensors/other/5', '5');
+  await page.getByLabel('The config no longer has sse-dispatch').waitFor();
+  await page.getByLabel('Route', { exact: true }).selectOption('renamed (1)');
+  await page.getByLabel('Failed before').fill('2001-01-01T00:00');
+  await page.getByText('None matches').waitFor();
+  await page.getByLabel('Failed before').fill('');
+  await button(page, 'Purge 1').click();
+  await confirm(page, 'Purge');
+  expect((await gateway.adminJson('/dlq/messages')).messages).toMatchObject([{ subject: 'sensors/other/4' }]);
 });
 
-test('Redrive all goes through every page, past those that fail again', async () => {
+test('Redrive all outlasts a reload and goes through every page, past those that fail again', async () => {
   const config = shippedConfig();
   config.routes[0].resolver.default_binding = undefined;
   const { gateway, page, publish } = await openConsole('letters', config);
@@ -123,10 +160,12 @@ test('Redrive all goes through every page, past those that fail again', async ()
   await gateway.reload(config);
   await page.reload();
   await button(page, 'Redrive all').click();
+  await page.getByText(/Redriving|The redrive ended/).waitFor();
+  await page.reload();
   await page.getByText('Delivered 125 messages; 125 failed again').waitFor();
 });
 
-test("Queues shows a group's lag, and purges", async () => {
+test("Queues shows a group's lag and messages, and clears only what it showed", async () => {
   const { gateway, page, publish } = await openConsole('queues');
   await page.getByText('No queues yet').waitFor();
   const worker = await connectMqtt(gateway.mqttPort);
@@ -134,6 +173,21 @@ test("Queues shows a group's lag, and purges", async () => {
   await worker.endAsync();
   for (const n of [1, 2, 3]) await publish('$queue/tasks/orders', String(n));
   await page.getByRole('row', { name: /packers None connected 3 0/ }).waitFor();
+  await button(page, 'Messages').click();
+  await button(page, 'View').last().click();
+  expect(await page.locator('.snippet pre').textContent()).toBe('3');
+  await confirm(page, 'Close');
+  await button(page, 'Clear this group').click();
+  await publish('$queue/tasks/orders', 'later');
+  await confirm(page, 'Clear');
+  await page.getByRole('row', { name: /packers None connected 1 0/ }).waitFor();
+  await page.getByRole('row', { name: /^later Waiting/ }).waitFor();
+  await button(page, 'Delete').click();
+  await publish('$queue/tasks/orders', 'later still');
+  await button(page, 'Delete').last().click();
+  await page.getByText('has taken new messages meanwhile').waitFor();
+  await confirm(page, 'Cancel');
+  await page.getByRole('row', { name: /packers None connected 2 0/ }).waitFor();
   await button(page, 'Purge').click();
   await confirm(page, 'Purge');
   await page.getByRole('row', { name: /packers None connected 0 0/ }).waitFor();
@@ -184,8 +238,5 @@ test('System shows health, disk, memory, clock and version, and gives a backup',
   await page.clock.setFixedTime(Date.now() + 3.5 * 3_600_000);
   await page.getByText('3 h behind this browser').waitFor();
   gateway.writeConfig('bridge: [');
-  await page
-    .getByRole('alert')
-    .getByText(/config|bridge\.yaml/i)
-    .waitFor();
+  await page.getByRole('alert').getByText('A new config was refused').waitFor();
 });

@@ -1,176 +1,168 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { formatBytes } from '../../../core/display.ts';
-import type { DeadLetterPage, DeadLetterView, RedriveResult } from '../../../features/admin/shapes.ts';
-import { ADMIN, admin } from '../api.ts';
-import { formatTime, plural, sentence } from '../format.ts';
+import type {
+  DeadLetterPage,
+  DeadLetterSummary,
+  DeadLetterView,
+  RedriveResult,
+} from '../../../features/admin/shapes.ts';
+import { ADMIN, admin, queryOf } from '../api.ts';
+import { formatNumber, formatTime, plural, sentence } from '../format.ts';
 import { usePoll } from '../hooks.ts';
-import { Badge, Button, Download, IconButton, Snippet } from '../ui/controls.tsx';
-import { Dialog, useConfirm } from '../ui/dialog.tsx';
-import { Empty, Facts, Notice, Page, Table } from '../ui/layout.tsx';
+import { Badge, Button, Download, Select } from '../ui/controls.tsx';
+import { useConfirm } from '../ui/dialog.tsx';
+import { Empty, Notice, Page, Pager, Table, Unloaded } from '../ui/layout.tsx';
 import { Subject } from '../ui/reading.tsx';
 import { toast } from '../ui/toasts.tsx';
+import { LetterDialog } from './letter-dialog.tsx';
+import { type Filter, filterForApi, isFiltered, LetterFilter } from './letter-filter.tsx';
 import type { PageProps } from './page.ts';
+import { describeRedrive, useRedriveJob } from './redrive-job.tsx';
 
 const PAGE_SIZE = 50;
+const POLL_MS = 3000;
 
-function decodePayload(base64: string): { text: string; binary: boolean } {
-  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  try {
-    return { text: new TextDecoder('utf-8', { fatal: true }).decode(bytes), binary: false };
-  } catch {
-    return { text: base64, binary: true };
-  }
+/** The filter and the last letter of the latest export, so that a purge takes nothing that the export lacks. */
+let exported: { query: string; through: string } | undefined;
+
+function origin({ route_id, category, extra_info: { queue, group } = {} }: DeadLetterView): string {
+  return queue ? `Queue ${queue}${group ? `, group ${group}` : ''}` : route_id || category;
 }
 
-function redrive(letters: DeadLetterView[]): Promise<RedriveResult> {
-  return admin('POST', '/dlq/redrive', { ids: letters.map(({ id }) => id) });
-}
-
-/** What fails again stays at the front, and is skipped. The count keeps new arrivals from making this endless. */
-async function redriveAll(count: number): Promise<RedriveResult> {
-  const total: RedriveResult = { redriven: 0, failed: 0, errors: [] };
-  while (total.redriven + total.failed < count) {
-    const { messages } = await admin<DeadLetterPage>('GET', `/dlq/messages?limit=100&offset=${total.failed}`);
-    if (messages.length === 0) break;
-    const { redriven, failed, errors } = await redrive(messages);
-    total.redriven += redriven;
-    total.failed += failed;
-    if (total.errors.length === 0) total.errors = errors;
-  }
-  return total;
-}
-
-function LetterDialog({ id, remove, onClose }: { id: string; remove(): Promise<void>; onClose(): void }): VNode {
-  const { data: letter, error } = usePoll<DeadLetterView>(`/dlq/messages/${encodeURIComponent(id)}`);
-  const { text, binary } = decodePayload(letter?.payload ?? '');
+function why({ error_code, reason }: DeadLetterView): VNode {
   return (
-    <Dialog wide title="Dead letter" action={{ label: 'Delete', danger: true, run: remove }} onClose={onClose}>
-      {error && <Notice tone="bad">{error.message}</Notice>}
-      {letter && (
-        <>
-          <Notice tone="warn">{letter.reason}</Notice>
-          <Facts
-            facts={[
-              ['Subject', letter.subject],
-              ['Code', letter.error_code],
-              ['Route', letter.route_id],
-              ['Sender', letter.sender_id],
-              ['Address', letter.address],
-              ['Received', formatTime(letter.received_at)],
-              ['Attempts', letter.attempts],
-              ['Redrive', letter.redrive_mode === 'auto' ? 'By itself, when the cause ends' : 'Only by hand'],
-              ['Payload', `${formatBytes(letter.payload_bytes)}${binary ? ', binary, shown as base64' : ''}`],
-              ...Object.entries(letter.headers ?? {}).map(([name, value]): [string, string] => [
-                `Header ${name}`,
-                value,
-              ]),
-            ]}
-          />
-          {text && <Snippet text={text} />}
-        </>
-      )}
-    </Dialog>
+    <>
+      <Badge>{error_code}</Badge> {sentence(reason)}
+    </>
   );
 }
 
-export function DeadLettersPage({ status: { dlq }, refreshStatus }: PageProps): VNode {
+export function DeadLettersPage({ status: { dlq, routes }, refreshStatus }: PageProps): VNode {
+  const [filter, setFilter] = useState<Filter>({});
   const [wantedOffset, setOffset] = useState(0);
-  const offset = wantedOffset < dlq.count ? wantedOffset : 0;
-  const page = usePoll<DeadLetterPage>(`/dlq/messages?limit=${PAGE_SIZE}&offset=${offset}`, 3000);
   const [opened, setOpened] = useState<string>();
+  const [toRoute, setToRoute] = useState('');
   const [confirmation, confirm] = useConfirm();
+  const chosen = filterForApi(filter);
+  const query = queryOf(chosen);
+  const all = usePoll<DeadLetterSummary>('/dlq/summary', POLL_MS);
+  const matching = usePoll<DeadLetterSummary>(`/dlq/summary${query}`, POLL_MS);
+  const { count = 0, through, kinds = [] } = matching.data ?? {};
+  const offset = wantedOffset < count ? wantedOffset : 0;
+  const page = usePoll<DeadLetterPage>(`/dlq/messages${queryOf({ ...chosen, limit: PAGE_SIZE, offset })}`, POLL_MS);
+  const job = useRedriveJob(refresh);
   const letters = page.data?.messages;
+  if (!letters || !matching.data) return <Unloaded title="Dead letters" error={page.error} />;
+
+  const goneRoutes = new Set(
+    kinds.flatMap(({ route_id }) => (!route_id || routes.some(({ id }) => id === route_id) ? [] : route_id)),
+  );
+  const to_route = goneRoutes.size > 0 ? toRoute : undefined;
 
   function refresh(): void {
-    page.refresh();
+    for (const polled of [all, matching, page]) polled.refresh();
     refreshStatus();
   }
 
-  function report({ redriven, failed, errors }: RedriveResult): void {
-    const delivered = `Delivered ${plural(redriven, 'message')}`;
-    if (errors[0]) toast(`${delivered}; ${failed} failed again: ${errors[0].error}`, 'bad');
-    else toast(delivered);
+  async function redrive({ id }: DeadLetterView): Promise<void> {
+    const result = await admin<RedriveResult>('POST', '/dlq/redrive', { ids: [id], to_route });
+    toast(describeRedrive(result), result.failed > 0 ? 'bad' : 'good');
     refresh();
   }
 
-  const purge = (): void =>
+  async function purge(): Promise<void> {
+    const saved =
+      exported?.query === query &&
+      (await admin<DeadLetterSummary>('GET', `/dlq/summary${queryOf({ ...chosen, through: exported.through })}`));
+    const doomed = saved && saved.count > 0 ? saved : { count, through };
+    const advice = doomed === saved ? 'They are those that you exported.' : 'Export them first to keep a copy.';
     confirm({
-      title: 'Purge all dead letters?',
-      detail: `${plural(dlq.count, 'message')} will be deleted for good. Export them first to keep a copy.`,
+      title: `Purge ${plural(doomed.count, 'dead letter')}?`,
+      detail: `They will be deleted for good. ${advice} Any that came later stay.`,
       label: 'Purge',
-      run: () => admin('POST', '/dlq/purge', { confirm_purge_all: true }).then(refresh),
+      async run() {
+        const body = { ...chosen, through: doomed.through };
+        toast(
+          `Deleted ${plural((await admin<{ deleted: number }>('POST', '/dlq/delete-by-filter', body)).deleted, 'dead letter')}`,
+        );
+        refresh();
+      },
     });
+  }
 
-  const actions = letters && letters.length > 0 && (
+  // Until the count for a new filter has come, there is nothing that the user has seen to act on.
+  const which = isFiltered(filter) ? formatNumber(count) : 'all';
+  const actions = count > 0 && matching.current && (
     <>
-      <Download href={`${ADMIN}/dlq/export`}>Export</Download>
-      <Button onClick={purge}>Purge all</Button>
-      <Button kind="primary" onClick={() => redriveAll(dlq.count).then(report)}>
-        Redrive all
+      <Download
+        href={`${ADMIN}/dlq/export${queryOf({ ...chosen, through })}`}
+        onStart={() => {
+          exported = { query, through: through as string };
+        }}
+      >
+        Export
+      </Download>
+      <Button onClick={purge}>{`Purge ${which}`}</Button>
+      <Button kind="primary" disabled={job.running} onClick={() => job.start({ ...chosen, through, to_route })}>
+        {`Redrive ${which}`}
       </Button>
     </>
   );
   const rowActions = (letter: DeadLetterView): VNode => (
     <div class="actions">
       <Button onClick={() => setOpened(letter.id)}>View</Button>
-      <Button onClick={() => redrive([letter]).then(report)}>Redrive</Button>
+      <Button onClick={() => redrive(letter)}>Redrive</Button>
     </div>
   );
-  const why = (letter: DeadLetterView): VNode => (
-    <>
-      <Badge>{letter.error_code}</Badge> {sentence(letter.reason)}
-    </>
-  );
 
-  const note = dlq.count > 0 ? `${plural(dlq.count, 'message')}, ${formatBytes(dlq.bytes)}, oldest first` : '';
+  const total = all.data?.count ?? count;
+  const size = isFiltered(filter)
+    ? `${formatNumber(count)} of ${plural(total, 'message')}`
+    : `${plural(count, 'message')}, ${formatBytes(dlq.bytes)}`;
+  const changeFilter = (next: Filter): void => {
+    setFilter(next);
+    setOffset(0);
+  };
   return (
-    <Page title="Dead letters" note={note} actions={actions}>
-      {letters && (
-        <div class="card">
-          {letters.length === 0 && (
-            <Empty icon="letters" title="No dead letters">
-              <p>
-                A message that cannot be delivered waits here with the reason, until you send it again or delete it.
-              </p>
-            </Empty>
-          )}
-          <Table
-            rows={letters}
-            columns={[
-              ['Subject', (letter) => <Subject subject={letter.subject} />, 'mono'],
-              ['Why', why],
-              ['From', (letter) => letter.route_id || letter.category],
-              ['Failed', (letter) => formatTime(letter.failed_at), 'number'],
-              ['', rowActions, 'number'],
-            ]}
-          />
-          {dlq.count > PAGE_SIZE && (
-            <footer class="actions">
-              <small>{`${offset + 1} to ${offset + letters.length}`}</small>
-              <IconButton
-                icon="left"
-                label="Older"
-                disabled={offset === 0}
-                onClick={() => setOffset(offset - PAGE_SIZE)}
-              />
-              <IconButton
-                icon="right"
-                label="Newer"
-                disabled={!page.data?.has_more}
-                onClick={() => setOffset(offset + PAGE_SIZE)}
-              />
-            </footer>
-          )}
-        </div>
+    <Page title="Dead letters" note={total > 0 ? `${size}, oldest first` : ''} actions={actions}>
+      {job.view}
+      {(total > 0 || isFiltered(filter)) && (
+        <LetterFilter filter={filter} kinds={all.data?.kinds ?? []} onChange={changeFilter} />
       )}
-      {opened && (
-        <LetterDialog
-          id={opened}
-          remove={() => admin('POST', '/dlq/delete', { ids: [opened] }).then(refresh)}
-          onClose={() => setOpened(undefined)}
+      {matching.error?.status === 400 && <Notice tone="bad">{matching.error.message}</Notice>}
+      {goneRoutes.size > 0 && (
+        <Select
+          label={`The config no longer has ${[...goneRoutes].join(', ')}. Redrive those letters by`}
+          value={toRoute}
+          options={[['', 'The route that has taken its place'], ...routes.map(({ id }) => [id, id] as const)]}
+          onChange={setToRoute}
         />
       )}
+      <div class="card" aria-busy={!page.current}>
+        {letters.length === 0 && (
+          <Empty icon="letters" title={isFiltered(filter) ? 'None matches' : 'No dead letters'}>
+            <p>A message that cannot be delivered waits here with the reason, until you send it again or delete it.</p>
+          </Empty>
+        )}
+        <Table
+          rows={letters}
+          rowKey={({ id }) => id}
+          columns={[
+            ['Subject', (letter) => <Subject subject={letter.subject} />, 'mono'],
+            ['Why', why],
+            ['From', origin],
+            ['Failed', (letter) => formatTime(letter.failed_at), 'number'],
+            ['', rowActions, 'number'],
+          ]}
+        />
+        <Pager
+          text={`${formatNumber(offset + 1)} to ${formatNumber(offset + letters.length)}`}
+          older={offset > 0 && (() => setOffset(offset - PAGE_SIZE))}
+          newer={offset + PAGE_SIZE < count && (() => setOffset(offset + PAGE_SIZE))}
+        />
+      </div>
+      {opened && <LetterDialog id={opened} refresh={refresh} onClose={() => setOpened(undefined)} />}
       {confirmation}
     </Page>
   );

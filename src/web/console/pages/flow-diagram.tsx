@@ -251,7 +251,7 @@ export function FlowDiagram({ status, explained = [] }: { status: Status; explai
         <Wires wires={outbound} rows={rows} />
         <h2>Senders</h2>
         <ul>{senders.map((part) => partBox('sender', part, reaches(part.id)))}</ul>
-        {snippetFor && <StreamSnippets streams={streams} first={snippetFor} onClose={() => setSnippetFor(undefined)} />}
+        {snippetFor && <StreamSnippets first={snippetFor} onClose={() => setSnippetFor(undefined)} />}
       </div>
     </>
   );

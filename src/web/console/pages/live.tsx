@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
+import { payloadSource } from '../data/payload.ts';
 import { plural } from '../format.ts';
 import { useTick, useWindowEvent } from '../hooks.ts';
 import { go, link } from '../route.ts';
@@ -30,6 +31,16 @@ function NoTopics({ mqtt }: { mqtt: string | undefined }): VNode {
       </Empty>
     </div>
   );
+}
+
+/** Rules and steps may look at the payload, so the latest one helps to tell which streams a topic reaches. */
+function sampleOf(
+  store: PageProps['store'],
+  subject: string | undefined,
+): { subject: string; payload: string } | undefined {
+  return subject === undefined
+    ? undefined
+    : { subject, payload: payloadSource(store.topics.get(subject)?.payload ?? '', 0) };
 }
 
 export function LivePage({ store, status, argument: subject }: PageProps): VNode {
@@ -82,7 +93,7 @@ export function LivePage({ store, status, argument: subject }: PageProps): VNode
           </section>
         </div>
       )}
-      {showSnippets && <StreamSnippets streams={status.streams} onClose={() => setShowSnippets(false)} />}
+      {showSnippets && <StreamSnippets sample={sampleOf(store, subject)} onClose={() => setShowSnippets(false)} />}
     </Page>
   );
 }

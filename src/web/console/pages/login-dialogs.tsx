@@ -1,18 +1,35 @@
 import type { VNode } from 'preact';
-import { useRef, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import { deviceInstructions } from '../../../broker/instructions.ts';
-import type { AddedUser, ImportResult } from '../../../broker/shapes.ts';
+import type { AddedUser, TopicRules, UserView } from '../../../broker/shapes.ts';
 import { admin } from '../api.ts';
-import { plural } from '../format.ts';
-import { Input, Segments, Snippet } from '../ui/controls.tsx';
+import { Input, Segments, Select, Snippet } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
 import { Facts, Notice } from '../ui/layout.tsx';
-import { toast } from '../ui/toasts.tsx';
 
 interface Props {
   refresh(): void;
   onClose(): void;
 }
+
+/** As typed. Until `subscribe` is edited, a login may read what it may publish and no more. */
+interface Rules {
+  publish: string;
+  subscribe?: string | undefined;
+  deny: string;
+}
+
+const PRESETS = [
+  ['#', 'Every topic'],
+  ['%u/#', 'Under its name'],
+  ['+/%u/#', 'As Tasmota needs'],
+] as const;
+
+const PASSWORD_CHOICES = [
+  ['keep', 'Keep it'],
+  ['generate', 'Make a new one'],
+  ['type', 'Type a new one'],
+] as const;
 
 const lines = (text: string): string[] =>
   text
@@ -20,20 +37,28 @@ const lines = (text: string): string[] =>
     .map((line) => line.trim())
     .filter(Boolean);
 
+function asLists({ publish, subscribe = publish, deny }: Rules): TopicRules {
+  return { publish: lines(publish), subscribe: lines(subscribe), deny: lines(deny) };
+}
+
 function SettingsDialog({ user, onClose }: { user: AddedUser; onClose(): void }): VNode {
   const instructions = deviceInstructions(user);
   const [shown, setShown] = useState(0);
   const { settings } = user;
   return (
     <Dialog wide title={`Settings for ${user.name}`} onClose={onClose}>
-      <p>The password is not shown again.</p>
+      <p>
+        {user.password
+          ? 'The password is not shown again.'
+          : "Saved. Below, put the login's password in place of PASSWORD."}
+      </p>
       <Facts
         facts={[
           ['Host', settings?.host],
           ['Port', settings?.port],
           ['TLS port', settings?.tls_port],
           ['User', user.name],
-          ['Password', <code key="password">{user.password}</code>],
+          ['Password', user.password && <code key="password">{user.password}</code>],
         ]}
       />
       {settings?.loopback_only && (
@@ -53,45 +78,62 @@ function SettingsDialog({ user, onClose }: { user: AddedUser; onClose(): void })
   );
 }
 
+function RuleFields({ rules, onChange }: { rules: Rules; onChange(rules: Rules): void }): VNode {
+  const { publish, subscribe = publish, deny } = rules;
+  const hint =
+    "One MQTT filter a line. %u stands for the login's name and %c for the client id. A lone # allows all but queues, which need $queue/NAME.";
+  const set = (name: keyof Rules) => (text: string) => onChange({ ...rules, [name]: text });
+  const choose = (filter: string): void => onChange({ publish: filter, deny });
+  return (
+    <>
+      <Segments label="Topics" value={subscribe === publish ? publish : ''} options={PRESETS} onChange={choose} />
+      <Input label="May publish to" mono rows={2} hint={hint} value={publish} onInput={set('publish')} />
+      <Input label="May subscribe to" mono rows={2} value={subscribe} onInput={set('subscribe')} />
+      <Input label="May never use" mono rows={1} value={deny} onInput={set('deny')} />
+    </>
+  );
+}
+
 export function AddLoginDialog({ refresh, onClose }: Props): VNode {
   const [name, setName] = useState('');
-  const [publish, setPublish] = useState('#');
-  // Until it is edited, a login may read what it may publish and no more.
-  const [subscribe = publish, setSubscribe] = useState<string>();
-  const added = useRef<AddedUser | undefined>(undefined);
-  const [settingsOf, showSettings] = useState<AddedUser>();
-  if (settingsOf) return <SettingsDialog user={settingsOf} onClose={onClose} />;
+  const [rules, setRules] = useState<Rules>({ publish: '#', deny: '' });
+  const [added, setAdded] = useState<AddedUser>();
+  if (added) return <SettingsDialog user={added} onClose={onClose} />;
 
   async function run(): Promise<void> {
-    const user = { name: name.trim(), publish: lines(publish), subscribe: lines(subscribe) };
-    added.current = await admin<AddedUser>('POST', '/broker/users', user);
+    setAdded(await admin<AddedUser>('POST', '/broker/users', { name: name.trim(), ...asLists(rules) }));
     refresh();
   }
-
-  const hint = 'One MQTT filter a line, such as tele/pump/#. A lone # allows all but queues, which need $queue/NAME.';
-  const next = (): void => (added.current ? showSettings(added.current) : onClose());
   return (
-    <Dialog title="Add a login" action={{ label: 'Add', run }} onClose={next}>
+    <Dialog title="Add a login" action={{ label: 'Add', run, staysOpen: true }} onClose={onClose}>
       <Input label="Name" placeholder="greenhouse-probe" value={name} onInput={setName} required autofocus />
-      <Input label="May publish to" mono rows={2} hint={hint} value={publish} onInput={setPublish} />
-      <Input label="May subscribe to" mono rows={2} value={subscribe} onInput={setSubscribe} />
+      <RuleFields rules={rules} onChange={setRules} />
     </Dialog>
   );
 }
 
-export function ImportLoginsDialog({ refresh, onClose }: Props): VNode {
-  const [text, setText] = useState('');
+/** `user` is the login as it was when the dialog was asked for. */
+export function EditLoginDialog({ user, refresh, onClose }: Props & { user: UserView }): VNode {
+  const [publish = '', subscribe, deny = ''] = [user.publish, user.subscribe, user.deny].map((list) => list.join('\n'));
+  const [rules, setRules] = useState<Rules>({ publish, subscribe, deny });
+  const [choice, setChoice] = useState<(typeof PASSWORD_CHOICES)[number][0]>('keep');
+  const [password, setPassword] = useState('');
+  const [changed, setChanged] = useState<AddedUser>();
+  if (changed) return <SettingsDialog user={changed} onClose={onClose} />;
+
   async function run(): Promise<void> {
-    const { imported, skipped } = await admin<ImportResult>('POST', '/broker/users/import', { text });
-    toast(
-      `Imported ${plural(imported.length, 'login')}${skipped.length > 0 ? `; ${skipped.length} already existed` : ''}`,
-    );
-    refresh();
+    const passwords = { keep: {}, generate: { generate_password: true }, type: { password } };
+    const body = { version: user.version, ...asLists(rules), ...passwords[choice] };
+    setChanged(await admin<AddedUser>('PUT', `/broker/users/${encodeURIComponent(user.name)}`, body).finally(refresh));
   }
-  const hint = 'Paste a file made by mosquitto_passwd. Devices keep their passwords, and may use every topic.';
   return (
-    <Dialog title="Import from Mosquitto" action={{ label: 'Import', run }} onClose={onClose}>
-      <Input label="Password file" mono rows={6} hint={hint} value={text} onInput={setText} required autofocus />
+    <Dialog title={`Change ${user.name}`} action={{ label: 'Save', run, staysOpen: true }} onClose={onClose}>
+      <RuleFields rules={rules} onChange={setRules} />
+      <Select label="Password" value={choice} options={PASSWORD_CHOICES} onChange={setChoice} />
+      {choice === 'type' && (
+        <Input label="New password" type="password" isNew required value={password} onInput={setPassword} />
+      )}
+      {choice !== 'keep' && <Notice tone="warn">Its devices are disconnected until they have the new password.</Notice>}
     </Dialog>
   );
 }

@@ -8,8 +8,8 @@ interface DialogProps {
   title: string;
   onClose(): void;
   children: ComponentChildren;
-  /** The dialog closes when `run` succeeds, and shows the cause when it fails. */
-  action?: { label: string; run(): Promise<unknown>; danger?: boolean; disabled?: boolean };
+  /** The dialog closes when `run` succeeds, unless it `staysOpen` to give way to another. It shows why `run` failed. */
+  action?: { label: string; run(): Promise<unknown>; danger?: boolean; disabled?: boolean; staysOpen?: boolean };
   wide?: boolean;
 }
 
@@ -29,7 +29,9 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
     // On a slow link the dialog may have been closed by the time that the answer comes.
     await action
       .run()
-      .then(close, ({ message }: Error) => (element.current?.open ? setError(message) : toast(message, 'bad')));
+      .then(action.staysOpen ? undefined : close, ({ message }: Error) =>
+        element.current?.open ? setError(message) : toast(message, 'bad'),
+      );
     setBusy(false);
   }
 

@@ -1,7 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { ignore } from '../../../core/waiting.ts';
 import { formatNumber, sentence } from '../format.ts';
-import { Button, type Tone } from './controls.tsx';
+import { Button, IconButton, type Tone } from './controls.tsx';
 import { Icon, type IconName } from './icon.tsx';
 
 interface Titled {
@@ -116,6 +117,24 @@ export function Facts({ facts }: { facts: [name: string, value: ComponentChildre
           </div>
         ))}
     </dl>
+  );
+}
+
+interface PagerProps {
+  text: string;
+  /** False where there is no such page. */
+  older: false | (() => void);
+  newer: false | (() => void);
+}
+
+export function Pager({ text, older, newer }: PagerProps): VNode | null {
+  if (!older && !newer) return null;
+  return (
+    <footer class="actions">
+      <small>{text}</small>
+      <IconButton repeats icon="left" label="Older" disabled={!older} onClick={older || ignore} />
+      <IconButton repeats icon="right" label="Newer" disabled={!newer} onClick={newer || ignore} />
+    </footer>
   );
 }
 
