@@ -7,6 +7,7 @@ import { readImagerFiles } from './imager.ts';
 import { DATA_PARTITION, LOGIN_CODE, OUTCOME, type Outcome } from './outcome.ts';
 import { type Decision, decide, type Settings } from './settings.ts';
 import { fillBlanks, type Mistake, parseSetupFile, replaceValues, SETUP_FILE } from './setup-file.ts';
+import { applyFleet, storeVariables } from './site.ts';
 import { systemFiles } from './system-files.ts';
 import { setTimeZone } from './time-zone.ts';
 import { reviewLastBoot } from './update/last-boot.ts';
@@ -37,7 +38,7 @@ export function applySetup(box: Box): void {
   // A set-up file that cannot be read must not be written over.
   const imager = typed.lines.length > 0 ? attempt("read Imager's files", () => readImagerFiles(box)) : undefined;
   const file = imager?.values.length ? fillBlanks(typed, imager.values) : typed;
-  const { settings, admin, mistakes, replacements } = decide(file, saved);
+  const { settings, admin, variables, mistakes, replacements } = decide(file, saved);
   const hostname = settings.hostname ?? defaultHostname(box.readText('/etc/machine-id'));
   const dataPartition = box.readText(DATA_PARTITION);
 
@@ -51,11 +52,13 @@ export function applySetup(box: Box): void {
   attempt('store its settings', () => {
     storeAdminKey(box, admin);
     box.save(SETTINGS, JSON.stringify(settings), 0o600);
+    storeVariables(box, variables);
     if (!isLasting) return;
     if (file !== typed || replacements.length > 0) box.overwriteOnBoot(SETUP_FILE, replaceValues(file, replacements));
     for (const name of imager?.files ?? []) box.overwriteOnBoot(name, undefined);
   });
   const aboutConfig = attempt('take bridge.yaml', () => takeDroppedConfig(box, isLasting)) ?? [];
+  const aboutFleet = attempt('join its fleet', () => applyFleet(box, settings, hostname, file.entries)) ?? [];
   attempt('record how its last start ended', () => reviewLastBoot(box));
   const strays = attempt('list the boot partition', () => strayFiles(box)) ?? [];
 
@@ -64,7 +67,7 @@ export function applySetup(box: Box): void {
     wifi: wifiWish(settings),
     ssh,
     dataPartition,
-    mistakes: [...strays, ...(imager?.mistakes ?? []), ...mistakes, ...aboutConfig, ...failures],
+    mistakes: [...strays, ...(imager?.mistakes ?? []), ...mistakes, ...aboutConfig, ...aboutFleet, ...failures],
   };
   box.save(OUTCOME, JSON.stringify(outcome), 0o600);
 }

@@ -20,14 +20,21 @@ const READERS = {
   dns: values.dnsServers,
   time_server: values.timeServer,
   time_zone: values.timeZone,
+  // These are checked together, when the box joins.
+  fleet_url: String,
+  fleet_name: String,
+  fleet_username: String,
+  fleet_password: values.straighten,
+  fleet_key: String,
+  variable: values.variable,
 };
 
 export type Name = keyof typeof READERS;
 
 const NAMES = Object.keys(READERS) as Name[];
-export const SECRETS: Name[] = ['wifi_password', 'admin_key'];
+export const SECRETS: Name[] = ['wifi_password', 'admin_key', 'fleet_password'];
 /** In these, a # may be part of the value. */
-const FREE_TEXT: Name[] = ['wifi_name', ...SECRETS];
+const FREE_TEXT: Name[] = ['wifi_name', 'fleet_username', 'variable', ...SECRETS];
 const ALIASES = new Map<string, Name>([
   ['host_name', 'hostname'],
   ['ssid', 'wifi_name'],
@@ -107,6 +114,11 @@ function unknownLine(word: string, line: number): Mistake {
 
 /** The value without its quotes, or the comment after it. */
 function bareValue(name: Name, typed: string): string {
+  const assignment = name === 'variable' && /^\s*(\w+)\s*=(.*)$/s.exec(typed);
+  return assignment ? `${assignment[1]}=${unquoted(name, assignment[2] ?? '')}` : unquoted(name, typed);
+}
+
+function unquoted(name: Name, typed: string): string {
   const quoted = QUOTED.exec(typed.trim());
   if (quoted) return quoted[1] ?? quoted[2] ?? '';
   if (!FREE_TEXT.includes(name)) return typed.replace(/(^|\s)#.*/s, '').trim();
@@ -146,7 +158,7 @@ export function fillBlanks(file: SetupFile, offered: [Name, string][]): SetupFil
 export function replaceValues(file: SetupFile, replacements: Entry[]): Buffer {
   const lines = [...file.lines];
   for (const { line, value } of replacements) {
-    lines[line - 1] = (lines[line - 1] ?? '').replace(/([=:]).*/, `$1 ${value}`);
+    lines[line - 1] = (lines[line - 1] ?? '').replace(/([=:]).*/, (_, sign) => `${sign} ${value}`);
   }
   return Buffer.from(lines.join(''));
 }

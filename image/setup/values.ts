@@ -3,6 +3,7 @@
 
 import { BlockList, isIP, isIPv4 } from 'node:net';
 import { isUsableKey } from '../../src/app/keys.ts';
+import { variableProblem } from '../../src/core/variables.ts';
 
 export class BadValue extends Error {}
 
@@ -148,5 +149,17 @@ export function dnsServers(text: string): string {
 
 export function timeServer(text: string): string {
   demand(isIP(text) || /^[a-z0-9][a-z0-9.-]{0,252}$/i.test(text), 'must be one name or address');
+  return text;
+}
+
+export function splitVariable(text: string): [name: string, value: string] {
+  const at = text.indexOf('=');
+  return [text.slice(0, at), text.slice(at + 1)];
+}
+
+export function variable(text: string): string {
+  demand(text.includes('='), 'must be a name and a value, such as ROOM=cellar');
+  const problem = variableProblem(...splitVariable(text));
+  demand(!problem, `was not used: ${problem}`);
   return text;
 }

@@ -22,7 +22,13 @@ const SETTINGS = {
 const CLEAN = filledIn(SETTINGS);
 
 test('the shipped file sets nothing and has no mistake', () => {
-  expect(read(TEMPLATE)).toEqual({ settings: {}, admin: { reset: false }, mistakes: [], replacements: [] });
+  expect(read(TEMPLATE)).toEqual({
+    settings: {},
+    admin: { reset: false },
+    variables: {},
+    mistakes: [],
+    replacements: [],
+  });
 });
 
 describe('the file gives the same settings', () => {
