@@ -78,6 +78,7 @@ echo "$manifest" >"$output.rpi-imager-manifest"
 cp src/web/console/icon.svg "$(dirname "$output")/edgebridge.svg"
 {
   dpkg-query --admindir="$root/var/lib/dpkg" --show --showformat='deb ${Package} ${Version}\n'
+  sed -n 's/^==== /npm /p' "$root/usr/lib/edgebridge/dist/THIRD-PARTY-NOTICES.txt"
   find "$root/usr/lib/edgebridge/node_modules" -regextype posix-extended \
     -regex '.*/node_modules/(@[^/]+/)?[^/]+/package.json' -print0 |
     xargs -0 "$NODE" -e 'for (const p of process.argv.slice(1).map(require)) console.log("npm", p.name, p.version)' |

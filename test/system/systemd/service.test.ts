@@ -89,8 +89,7 @@ test('installing starts the gateway for the LAN, as its own user, with keys of i
 });
 
 test('every dependency still loads from the trimmed package', async () => {
-  // uWebSockets.js is loaded by its binary, and is serving already.
-  const names = Object.keys(dependencies).filter((name) => !name.includes('uws'));
+  const names = Object.keys(dependencies);
   const script = `for (const name of ${JSON.stringify(names)}) console.log(await import(name).then(() => name));`;
   expect(await sh('cd /usr/lib/edgebridge; node --input-type=module', script)).toBe(names.join('\n'));
 });
