@@ -31,3 +31,14 @@ export interface AlertAccess {
   /** Newest first. */
   firing(): FiringAlert[];
 }
+
+/** What the form for alerts changes in a config. */
+export interface AlertAmendment {
+  /** An entry for `alerts`, and the id of another whose `to` it gets. */
+  alert?: Record<string, unknown> | undefined;
+  to_as?: string | undefined;
+  /** Entries for `remotes`, by name. */
+  remotes?: Record<string, unknown> | undefined;
+  /** The id of an alert to take out. */
+  without_alert?: string | undefined;
+}

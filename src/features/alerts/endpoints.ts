@@ -19,8 +19,15 @@ function ruleViews(engine: Engine, notifier: Notifier): RuleView[] {
   const views = new Map<Rule, RuleView>();
   for (const rule of engine.rules.values()) {
     const { id, topic, repeat } = rule.config;
-    const traits = { repeats: repeat !== undefined, on_silence: rule.kind === 'silent_for' };
-    views.set(rule, { id, topic, when: describeRule(rule), ...traits, to: notifier.labelsOf(id), subjects: 0 });
+
+    views.set(rule, {
+      id,
+      topic,
+      when: describeRule(rule),
+      repeats: repeat !== undefined,
+      to: notifier.labelsOf(id),
+      subjects: 0,
+    });
   }
   for (const { rule, subject, value, idle } of engine.subjects.tracks()) {
     const view = views.get(rule) as RuleView;

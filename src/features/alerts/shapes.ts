@@ -8,8 +8,6 @@ export interface RuleView {
   /** When it fires, in words. */
   when: string;
   repeats: boolean;
-  /** It fires on silence, so a sensor that is gone for good can be forgotten. */
-  on_silence: boolean;
   /** Its destinations, in words. */
   to: string[];
   /** How many subjects it has had a reading from since the start, or is waiting for. */

@@ -1,10 +1,13 @@
-import type { Message } from '../../core/message.ts';
+import { Message } from '../../core/message.ts';
 import type { Access } from '../../http/endpoint.ts';
+import { nextSequence } from '../../stream/event-ids.ts';
 import { DEFAULT_STREAM_SETTINGS } from '../../stream/settings.ts';
 import type { Stream } from '../../stream/stream.ts';
 import type { Streams } from '../../stream/streams.ts';
+import { ALERT_TOPICS } from '../alert-access.ts';
+import { BOARD_ALERTS, type Board, type TileAlert } from './boards/shapes.ts';
 import type { RecentTopics } from './recent-topics.ts';
-import { type Board, boardStream, FEED_STREAM, LATEST_HEADER, OUTDATED } from './shapes.ts';
+import { boardStream, FEED_STREAM, LATEST_HEADER, OUTDATED } from './shapes.ts';
 
 const SETTINGS = {
   ...DEFAULT_STREAM_SETTINGS,
@@ -15,12 +18,24 @@ const SETTINGS = {
   replay_buffer_size: 256 * 1024,
 };
 
+/** Alerts change in bursts. */
+const ALERTS_GATHER_MS = 100;
+
+type Shown = Pick<Board, 'key' | 'tiles'>;
+
+interface BoardFeed {
+  board: Shown;
+  stream: Stream;
+}
+
 /** Records each message, and passes it to the console's and the boards' streams while they have readers. */
 export class Feed {
+  alertsOn: (board: Shown) => TileAlert[] = () => [];
   readonly #streams: Streams;
   readonly #topics: RecentTopics;
   readonly #everything: Stream;
-  readonly #boards = new Map<string, { stream: Stream; subjects: Set<string> }>();
+  readonly #boards = new Map<string, BoardFeed>();
+  #alertsTimer: NodeJS.Timeout | undefined;
   #boardsBySubject = new Map<string, Stream[]>();
 
   constructor(streams: Streams, topics: RecentTopics) {
@@ -36,26 +51,46 @@ export class Feed {
       noted = this.#withNote(message, isLatest);
       this.#everything.publish(noted);
     }
-    const boards = this.#boardsBySubject.size > 0 ? this.#boardsBySubject.get(message.subject) : undefined;
+    if (this.#boardsBySubject.size === 0) return;
+    if (message.subject.startsWith(ALERT_TOPICS))
+      this.#alertsTimer ??= setTimeout(() => this.#sendAlerts(), ALERTS_GATHER_MS).unref();
+    const boards = this.#boardsBySubject.get(message.subject);
     if (!boards || !isLatest) return;
     for (const stream of boards) if (stream.readerCount > 0) stream.publish(noted ?? this.#withNote(message, true));
   }
 
-  /** Starts the board's stream afresh, so that nothing of a removed tile can be replayed, and its screens reload. */
-  async setBoard(id: string, board: Board | undefined): Promise<void> {
-    const old = this.#boards.get(id)?.stream;
-    if (old) await this.#streams.close(old.id, old.settings, AbortSignal.abort());
-    this.#boards.delete(id);
-    if (board) {
-      const stream = this.#open(boardStream(id), { key: board.key });
-      this.#boards.set(id, { stream, subjects: new Set(board.tiles.map((tile) => tile.subject)) });
-    }
+  /** Its screens stay connected through an edit, and read the board again. A new key ends their connections. */
+  async setBoard(id: string, board: Shown | undefined): Promise<void> {
+    const old = this.#boards.get(id);
+    const kept = old?.board.key === board?.key ? old?.stream : undefined;
+    if (old && !kept) await this.#streams.close(old.stream.id, old.stream.settings, AbortSignal.abort());
+    if (board) this.#boards.set(id, { board, stream: kept ?? this.#open(boardStream(id), { key: board.key }) });
+    else this.#boards.delete(id);
+    if (kept) this.#announceEdit(kept);
     const bySubject = new Map<string, Stream[]>();
-    for (const { stream, subjects } of this.#boards.values()) {
-      for (const subject of subjects) bySubject.set(subject, [...(bySubject.get(subject) ?? []), stream]);
+    for (const { stream, board: one } of this.#boards.values()) {
+      for (const subject of new Set(one.tiles.map((tile) => tile.subject)))
+        bySubject.set(subject, [...(bySubject.get(subject) ?? []), stream]);
     }
     this.#boardsBySubject = bySubject;
     this.#topics.pin(new Set(bySubject.keys()));
+  }
+
+  #announceEdit(stream: Stream): void {
+    const headers = { [LATEST_HEADER]: OUTDATED };
+    stream.flush();
+    // Nothing of a removed tile may be replayed.
+    stream.ring.lostThrough = nextSequence();
+    stream.publish(new Message({ subject: stream.id, payload: Buffer.from('edited'), headers }));
+  }
+
+  #sendAlerts(): void {
+    this.#alertsTimer = undefined;
+    for (const { board, stream } of this.#boards.values()) {
+      if (stream.readerCount === 0) continue;
+      const payload = Buffer.from(JSON.stringify(this.alertsOn(board)));
+      stream.publish(new Message({ subject: BOARD_ALERTS, payload }));
+    }
   }
 
   /** A producer's own header of that name is replaced. */
