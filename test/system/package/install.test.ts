@@ -19,23 +19,43 @@ function freshRepository() {
   return repository;
 }
 
-function tarball() {
+/** Installs the packed checkout into a project, where the browser client can be imported too. */
+function installTarball(cwd) {
   const repository = freshRepository();
-  run(repository, 'npm', 'ci', '--prefer-offline');
-  return join(repository, run(repository, 'npm', 'pack', '--silent').trim().split('\n').at(-1));
+  run(repository, 'npm', 'ci', '--prefer-offline', '--ignore-scripts', '--no-audit');
+  const tarball = join(repository, run(repository, 'npm', 'pack', '--silent').trim().split('\n').at(-1));
+  writeFileSync(join(cwd, 'package.json'), '{}');
+  run(cwd, 'npm', 'install', '--prefer-offline', '--no-audit', tarball);
+  expect(
+    run(cwd, 'node', '-e', "import('edgebridge/client').then((client) => console.log(Object.keys(client).length > 0))"),
+  ).toBe('true\n');
+  return { command: 'node_modules/.bin/edgebridge', home: join(cwd, 'node_modules/edgebridge') };
+}
+
+function installGitUrlGlobally(cwd) {
+  const args = ['install', '-g', '--prefer-offline', '--no-audit', `git+file://${freshRepository()}`];
+  const env = { ...process.env, npm_config_prefix: cwd };
+  const { status, stderr } = spawnSync('npm', args, { cwd, env, encoding: 'utf8' });
+  expect(status, stderr).toBe(0);
+  // npm only warns when it could not write a file.
+  expect(stderr).not.toMatch(/TAR_ENTRY_ERROR|ENOENT/);
+  expect(readdirSync(join(cwd, 'lib/node_modules'))).toEqual(['edgebridge']);
+  return { command: 'bin/edgebridge', home: join(cwd, 'lib/node_modules/edgebridge') };
 }
 
 test.each([
-  ['a tarball', tarball],
-  ['a git URL', () => `git+file://${freshRepository()}`],
-])('installed from %s, it carries a reading from mosquitto_pub to a stream', async (_, source) => {
+  ['from a tarball', installTarball],
+  ['from a git URL with -g', installGitUrlGlobally],
+])('installed %s, it carries a reading from mosquitto_pub to a stream', async (_, install) => {
   const cwd = scratchDir();
-  writeFileSync(join(cwd, 'package.json'), '{}');
-  run(cwd, 'npm', 'install', '--prefer-offline', source());
-  const shipped = readFileSync(join(cwd, 'node_modules/edgebridge/bridge.yaml'), 'utf8');
+  const { command, home } = install(cwd);
+  const { dependencies } = JSON.parse(readFileSync(join(home, 'package.json'), 'utf8'));
+  run(home, 'node', '-e', `${JSON.stringify(Object.keys(dependencies))}.forEach(require)`);
+  expect(Number.parseInt(run(cwd, 'du', '-sm', '.'), 10)).toBeLessThan(60);
+  const shipped = readFileSync(join(home, 'bridge.yaml'), 'utf8');
   writeFileSync(join(cwd, 'bridge.yaml'), shipped.replace(/:(8080|8081|1883)/g, ':0'));
 
-  const gateway = spawn('node_modules/.bin/edgebridge', { cwd, stdio: ['ignore', 'pipe', 'inherit'] });
+  const gateway = spawn(command, { cwd, stdio: ['ignore', 'pipe', 'inherit'] });
   cleanUp(() => gateway.kill('SIGKILL'));
   const ready = await new Promise((resolve, reject) => {
     gateway.once('exit', (code) => reject(new Error(`it exited with ${code}`)));
@@ -58,9 +78,8 @@ test.each([
   );
   expect(await stream.waitForMessages(1)).toMatchObject([{ subject: 'sensors/temperature/shed', payload: 18.5 }]);
   expect(await (await fetch(`http://${ready.http}/`)).text()).toContain('<title>');
-  expect(
-    run(cwd, 'node', '-e', "import('edgebridge/client').then((client) => console.log(Object.keys(client).length > 0))"),
-  ).toBe('true\n');
+  const binary = `dist/uws/uws_linux_${process.arch}_115.node`;
+  expect(readFileSync(`/proc/${gateway.pid}/maps`, 'utf8').includes(binary)).toBe(process.versions.modules === '115');
 });
 
 test('on 32-bit ARM, npm refuses the package and changes nothing', () => {
