@@ -47,7 +47,7 @@ export class StreamConnection implements ReaderTarget, StreamClient, ResponseOwn
   ready(position: number): void {
     const { format, signalsReady } = this.#options;
     const interval = this.#heartbeatSource.settings.heartbeat_interval;
-    this.#notify(signalsReady ? format.heartbeat(interval, position) : format.bookmark?.(position));
+    if (signalsReady) this.#notify(format.heartbeat(interval, position));
   }
 
   /** The id moves a filtered reader on, so that a long silence does not end in a gap. */
@@ -83,7 +83,7 @@ export class StreamConnection implements ReaderTarget, StreamClient, ResponseOwn
   }
 
   /** Writes something that a blocked reader can do without. */
-  #notify(text: string | undefined): void {
+  #notify(text: string): void {
     if (text && !this.blocked && this.#response.write([Buffer.from(text)])) this.#releaseLastWrite();
   }
 

@@ -8,7 +8,7 @@ import { StreamReader } from './reader.ts';
 import { ReaderGroup } from './reader-group.ts';
 import { parseFlag, parseSelection, type Selection } from './selection.ts';
 import type { Stream } from './stream.ts';
-import { JSON_LINES, SSE, SSE_WITH_BOOKMARK, type WireFormat } from './wire-formats.ts';
+import { JSON_LINES, SSE } from './wire-formats.ts';
 
 const SSE_HEADERS = {
   'Content-Type': 'text/event-stream',
@@ -40,14 +40,11 @@ export function busyReply(request: Request, reason: string): Reply {
 }
 
 /**
- * The standard's EventSource asks with `no-cache`, and takes an id that comes with no data without raising an event.
- * Python's clients, whatever they ask with, would raise an empty one.
+ * The standard's EventSource asks in this way. It resumes by itself, so it needs an id even before its first message,
+ * and a heartbeat gives it one unseen. Firefox ignores an id that comes with no data.
  */
-function formatFor({ wantsWebSocket, header }: Request): WireFormat {
-  if (wantsWebSocket) return JSON_LINES;
-  const standard = header('cache-control') === 'no-cache' && !/python/i.test(header('user-agent') ?? '');
-  return standard ? SSE_WITH_BOOKMARK : SSE;
-}
+const isEventSource = ({ header, wantsWebSocket }: Request): boolean =>
+  !wantsWebSocket && header('cache-control') === 'no-cache';
 
 function transportFor({ wantsWebSocket, header }: Request, streams: readonly Stream[]): Reply['transport'] {
   if (wantsWebSocket) return 'websocket';
@@ -100,7 +97,7 @@ export class StreamSubscriptions {
     const { query, caller } = request;
     const selection = parseSelection(query);
     const snapshot = parseFlag(query, 'snapshot');
-    const signalsReady = parseFlag(query, 'ready');
+    const signalsReady = parseFlag(query, 'ready') || isEventSource(request);
     if (snapshot && selection.group !== undefined) {
       throw new HttpError(400, 'snapshot: a group shares its messages, so a member cannot have a snapshot');
     }
@@ -112,7 +109,7 @@ export class StreamSubscriptions {
     // A browser that reconnects repeats its URL, so the header is the later word.
     const lastEventId = request.header('last-event-id') || query.get('last_event_id') || undefined;
     const readsAhead = READS_AHEAD.test(request.header('user-agent') ?? '');
-    const format = formatFor(request);
+    const format = request.wantsWebSocket ? JSON_LINES : SSE;
     const transport = transportFor(request, streams);
     const open = (response: OpenResponse): void => {
       const membership = this.#membership(streams, selection, multiplexed);

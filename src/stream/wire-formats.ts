@@ -13,8 +13,6 @@ export interface WireFormat {
   readonly filler: Buffer | undefined;
   opening(): string;
   heartbeat(intervalMs: number, sequence: number | undefined): string;
-  /** Gives the client an id and raises no event, so that it can resume even before its first message. */
-  bookmark?(sequence: number): string;
 }
 
 /** A snapshot event has no id: a reader that loses the connection half way must not resume from there. */
@@ -86,9 +84,6 @@ export const SSE: WireFormat = {
   heartbeat: (intervalMs, sequence) =>
     `${idLine(sequence)}event: heartbeat\ndata: ${JSON.stringify(heartbeatData(intervalMs))}\n: heartbeat\n\n`,
 };
-
-/** For clients that read as a browser's EventSource does. */
-export const SSE_WITH_BOOKMARK: WireFormat = { ...SSE, bookmark: (sequence) => `${idLine(sequence)}\n` };
 
 /** One line of JSON for each event, which a WebSocket sends as one message. */
 export const JSON_LINES: WireFormat = {

@@ -116,7 +116,7 @@ describe('fan-out', () => {
 
   test('a reader is dropped after write_timeout with no progress, and not while it makes some', () => {
     const { connect, publish, a } = rig({ write_timeout: 1000 });
-    const [frozen, crawling] = [connect('', undefined, 100), connect('', undefined, 100)];
+    const [frozen, crawling] = [connect('', undefined, 200), connect('', undefined, 200)];
     publish('s', padded(0, 5000));
     for (const _ of count(10)) {
       settle(500);

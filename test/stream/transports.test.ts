@@ -111,19 +111,20 @@ describe.each(['main', 'stream'])('on the %s port', (listener) => {
   });
 });
 
-test('compress: false sends plain text, and only a standard EventSource gets a block with no data', async () => {
-  const gateway = await startGateway(hubConfig({ sender: { compress: false, heartbeat_interval: '30ms' } }));
-  const dataless = async (headers: Record<string, string>) => {
-    const stream = await openStream(`${gateway.url}/hub`, { 'Accept-Encoding': 'gzip', ...headers });
-    await waitFor(() => stream.named('heartbeat').length > 1);
-    return stream.raw
+test('compress: false sends plain text, and an EventSource alone gets a heartbeat first', async () => {
+  const gateway = await startGateway(hubConfig({ sender: { compress: false } }));
+  const open = (cache: string) =>
+    openStream(`${gateway.url}/hub`, { 'Accept-Encoding': 'gzip', 'Cache-Control': cache });
+  const streams = [await open('no-store'), await open('no-cache')];
+  await post(gateway, 1);
+  for (const stream of streams) await stream.waitForMessages(1);
+  const blocks = streams.map(({ raw }) =>
+    raw
       .split('\n\n')
       .slice(0, -1)
-      .filter((block) => !block.includes('data: ')).length;
-  };
-  expect(await dataless({ 'Cache-Control': 'no-store' })).toBe(0);
-  expect(await dataless({ 'Cache-Control': 'no-cache', 'User-Agent': 'python-requests/2.32.0' })).toBe(0);
-  expect(await dataless({ 'Cache-Control': 'no-cache' })).toBe(1);
+      .map((block) => /^event: (.*)/m.exec(block)?.[1]),
+  );
+  expect(blocks).toEqual([['message'], ['heartbeat', 'message']]);
 });
 
 test('offers of HTTP/2 are declined on a connection that stays open, and the stream port may post to the main one', async () => {
