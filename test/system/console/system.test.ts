@@ -22,9 +22,8 @@ test('System dismisses what is past, shows the log and what did not fit, restart
     .getByRole('row', { name: /config refused.*onerror/i })
     .waitFor();
 
-  const to = { remote: 'central', outbox: { max_bytes: '64KiB', on_full: 'drop_oldest' } };
-  const remotes = { central: { url: `mqtt://127.0.0.1:${await freePort()}` } };
-  await gateway.reload({ http: { listen }, broker: {}, remotes, flows: [{ from: '#', to }] });
+  const remotes = { central: { url: `mqtt://127.0.0.1:${await freePort()}`, outbox: { max_bytes: '64KiB' } } };
+  await gateway.reload({ http: { listen }, broker: {}, remotes, flows: [{ from: '#', to: { remote: 'central' } }] });
   for (let n = 0; n < 12; n++) await publish('a', 'x'.repeat(10_000));
   const { overflow } = (await gateway.adminJson('/status')).parts.find(
     ({ kind }: { kind: string }) => kind === 'sender',
