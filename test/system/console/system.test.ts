@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { shippedConfig, startGateway } from '../../support/gateway.ts';
+import { connectMqtt } from '../../support/mqtt.ts';
 import { freePort } from '../../support/server-process.ts';
 import { button, choose, confirm, logIn, MARKUP, openConsole } from './console.ts';
 
@@ -12,7 +13,7 @@ test('System dismisses what is past, shows the log and what did not fit, restart
   const backup = Buffer.from(await (await old.admin('/backup')).arrayBuffer());
   await old.stop();
 
-  const { gateway, page, publish } = await openConsole('system', { ...shippedConfig(), http: { listen } });
+  const { gateway, page } = await openConsole('system', { ...shippedConfig(), http: { listen } });
   await gateway.admin('/config', { method: 'PUT', body: JSON.stringify({ [MARKUP]: 1 }) });
   await button(page, 'Dismiss').click();
   await page.getByText('Everything is healthy').waitFor();
@@ -24,7 +25,8 @@ test('System dismisses what is past, shows the log and what did not fit, restart
 
   const remotes = { central: { url: `mqtt://127.0.0.1:${await freePort()}`, outbox: { max_bytes: '64KiB' } } };
   await gateway.reload({ http: { listen }, broker: {}, remotes, flows: [{ from: '#', to: { remote: 'central' } }] });
-  for (let n = 0; n < 12; n++) await publish('a', 'x'.repeat(10_000));
+  const sensor = await connectMqtt(gateway.mqttPort, { protocolVersion: 4 });
+  for (let n = 0; n < 12; n++) await sensor.publishAsync('a', 'x'.repeat(10_000), { qos: 1 });
   const { overflow } = (await gateway.adminJson('/status')).parts.find(
     ({ kind }: { kind: string }) => kind === 'sender',
   );

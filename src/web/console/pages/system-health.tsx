@@ -7,6 +7,7 @@ import { link } from '../route.ts';
 import { Button } from '../ui/controls.tsx';
 import { type Question, useConfirm } from '../ui/dialog.tsx';
 import { Card, Notice, Table } from '../ui/layout.tsx';
+import { DeleteSeries } from './delete-series.tsx';
 
 /** The page on which each cause can be looked into. */
 const PAGE_FOR: Readonly<Record<string, [page: string, label: string]>> = {
@@ -14,7 +15,6 @@ const PAGE_FOR: Readonly<Record<string, [page: string, label: string]>> = {
   link_down: ['flow', 'Open Flow'],
   outbox_filling: ['flow', 'Open Flow'],
   sender_removed: ['letters', 'Open Dead letters'],
-  history_series_limit: ['history', 'Open History'],
 };
 
 interface HealthProps {
@@ -36,6 +36,7 @@ function Remedy({ cause: { code, message }, status, refresh, confirm }: RemedyPr
   if (code === 'config_refused' && (source === 'api' || source === 'rollback' || source === 'signal'))
     return dismiss('DELETE', '/config/refusal');
   if (code === 'outbox_overflow' || code === 'receiver_removed') return dismiss('POST', '/delivery/dismiss');
+  if (code === 'history_series_limit') return <DeleteSeries />;
   if (code === 'store_set_aside') {
     const question = {
       title: 'Delete the damaged files?',

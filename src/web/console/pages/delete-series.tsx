@@ -1,0 +1,55 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { API, admin, call, queryOf } from '../api.ts';
+import { plural } from '../format.ts';
+import { Button, Input } from '../ui/controls.tsx';
+import { Dialog, useConfirm } from '../ui/dialog.tsx';
+import { toast } from '../ui/toasts.tsx';
+
+/** For a history that is full of series that nobody wants, such as those of topics with an id in their name. */
+export function DeleteSeries(): VNode {
+  const [isOpen, setOpen] = useState(false);
+  const [typed, setTyped] = useState('');
+  const [confirmation, confirm] = useConfirm();
+
+  async function count(): Promise<void> {
+    const topic = typed.trim();
+    const query = queryOf({ topic, limit: 100_000, extents: 'false' });
+    const { series } = await call<{ series: { subject: string }[] }>('GET', `${API}/series${query}`);
+    if (!topic || !series[0]) throw new Error('no series matches that filter');
+    confirm({
+      title: `Delete every series of ${topic}?`,
+      detail: `That is ${series.length} now, such as those of ${series[0].subject}. Their readings are gone for good.`,
+      label: 'Delete',
+      async run() {
+        const { readings } = await admin<{ readings: number }>('POST', '/history/delete', { topic });
+        toast(`Deleted ${plural(readings, 'reading')}`);
+        setOpen(false);
+      },
+    });
+  }
+
+  return (
+    <>
+      <Button onClick={() => setOpen(true)}>Delete series</Button>
+      {isOpen && (
+        <Dialog
+          title="Delete series"
+          action={{ label: 'Find them', run: count, staysOpen: true }}
+          onClose={() => setOpen(false)}
+        >
+          <Input
+            label="Topic filter"
+            mono
+            placeholder="old-shed/#"
+            value={typed}
+            onInput={setTyped}
+            required
+            autofocus
+          />
+        </Dialog>
+      )}
+      {confirmation}
+    </>
+  );
+}
