@@ -1,7 +1,9 @@
 // Adds to a config's text in place, since writing the parsed file out again would change its layout.
 import { isMap, isNode, isScalar, isSeq, type Node, type Pair, parseDocument, stringify } from 'yaml';
 import { OperatorError } from '../core/errors.ts';
+import type { AlertAmendment } from '../features/alert-access.ts';
 import type { Amendment } from '../features/config-control.ts';
+import { destinationsOf, removeAlert } from './amend-alerts.ts';
 import { escapePlaceholders } from './secrets.ts';
 import { withLineFeeds } from './source.ts';
 
@@ -10,8 +12,8 @@ type Edit = [start: number, end: number, text: string];
 const inline = (value: unknown): string => stringify(value, { collectionStyle: 'flow', lineWidth: 0 }).trim();
 const startOf = (node: Node): number => node.range?.[0] ?? 0;
 const endOf = (node: Node): number => node.range?.[1] ?? 0;
-const nested = (path: readonly string[], item: unknown): unknown =>
-  path.reduceRight((inner: unknown, key) => ({ [key]: inner }), [item]);
+const nested = (path: readonly string[], value: unknown): unknown =>
+  path.reduceRight((inner: unknown, key) => ({ [key]: inner }), value);
 
 /** Lines at the end of a block map or list, as far in as its other entries. */
 function appendBlock(text: string, block: Node, value: unknown): Edit {
@@ -37,21 +39,31 @@ function editFor(text: string, node: unknown, path: readonly string[], item: unk
   }
   if (isScalar(node) && node.value === null) return [startOf(node), endOf(node), ` ${inline(nested(path, item))} `];
   // GoBridge's comma-separated list.
-  if (isScalar(node) && key === undefined && typeof item === 'string')
+  if (isScalar(node) && key === undefined && Array.isArray(item) && typeof item[0] === 'string')
     return [startOf(node), endOf(node), JSON.stringify(`${node.value},${item}`)];
   const line = text.slice(0, isNode(node) ? startOf(node) : 0).split('\n').length;
   throw new OperatorError(`line ${line} of the config is written in a way that cannot be added to; edit it yourself`);
 }
 
-function addToList(text: string, path: readonly string[], item: unknown): string {
+/** `item` is a list of what to add to the list at this path, or the value of a key that is new. */
+function add(text: string, path: readonly string[], item: unknown): string {
   const { contents } = parseDocument(withLineFeeds(text), { uniqueKeys: false });
   const [start, end, added] = editFor(text, contents, path, item);
   return text.slice(0, start) + added + text.slice(end);
 }
 
-export function amend(text: string, { flow, origin }: Amendment): string {
-  const literal = (_key: string, value: unknown): unknown =>
-    typeof value === 'string' ? escapePlaceholders(value) : value;
-  const withFlow = flow ? addToList(text, ['flows'], JSON.parse(JSON.stringify(flow), literal)) : text;
-  return origin ? addToList(withFlow, ['http', 'cors_origins'], origin) : withFlow;
+function literal<Value>(value: Value): Value {
+  return JSON.parse(JSON.stringify(value), (_key, part) =>
+    typeof part === 'string' ? escapePlaceholders(part) : part,
+  );
+}
+
+export function amend(original: string, amendment: Amendment & AlertAmendment): string {
+  const { flow, origin, remotes, alert, to_as, without_alert } = amendment;
+  let text = without_alert === undefined ? original : removeAlert(original, without_alert);
+  if (flow) text = add(text, ['flows'], [literal(flow)]);
+  if (origin) text = add(text, ['http', 'cors_origins'], [origin]);
+  for (const [name, remote] of Object.entries(remotes ?? {})) text = add(text, ['remotes', name], literal(remote));
+  const shared = to_as === undefined ? undefined : { to: destinationsOf(original, to_as) };
+  return alert ? add(text, ['alerts'], [{ ...literal(alert), ...shared }]) : text;
 }

@@ -104,7 +104,7 @@ test("a board's key reads that board's subjects and nothing else", async () => {
   // What a removed tile showed cannot be replayed.
   const firstId = /^id: (.+)$/m.exec(stream.text)?.[1];
   await gateway.adminJson(`/boards/${id}`, { method: 'PUT', json: { name: 'Shed', tiles: [tile('b')] } });
-  await waitFor(() => stream.ended);
+  await waitFor(() => stream.text.includes('outdated'));
   const resumed = await read(
     `${gateway.url}/events?stream=$board/${id}&token=${key}&snapshot=1&ready=1&last_event_id=${firstId}`,
   );

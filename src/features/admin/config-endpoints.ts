@@ -118,7 +118,8 @@ export function configEndpoints({ config: updates, store }: AdminServices): Endp
       method: 'POST',
       path: `${CONFIG}/amend`,
       access: 'admin',
-      summary: 'Gives the running config with a flow or an origin added, to be applied by PUT. Changes nothing.',
+      summary:
+        'Gives the running config with a flow, origin, remote or alert added, to be applied by PUT. Changes nothing.',
       schemas: schemas('amendConfig'),
       async handle({ body: { flow, origin } }) {
         const amendment = { flow, origin: origin && !updates.http.cors_origins.includes(origin) ? origin : undefined };

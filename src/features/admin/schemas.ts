@@ -141,6 +141,10 @@ export const amendConfig = {
   body: object({
     flow: z.record(text, z.unknown()).optional().describe('An entry for `flows`.'),
     origin: text.optional().describe('An entry for `http.cors_origins`.'),
+    remotes: z.record(text, z.unknown()).optional().describe('Entries for `remotes`, by name.'),
+    alert: z.record(text, z.unknown()).optional().describe('An entry for `alerts`.'),
+    to_as: text.optional().describe('The id of an alert whose `to` the new one gets.'),
+    without_alert: text.optional().describe('The id of an alert to take out.'),
   }),
   reply: object({ base: text.describe('The hash of the config that was added to.'), text }),
 };

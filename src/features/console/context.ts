@@ -1,6 +1,9 @@
 import { schemasIn } from '../../http/validated.ts';
 import type { Services } from '../services.ts';
 
-export type ConsoleServices = Pick<Services, 'log' | 'bus' | 'store' | 'streams' | 'http' | 'retained' | 'history'>;
+export type ConsoleServices = Pick<
+  Services,
+  'log' | 'bus' | 'store' | 'streams' | 'http' | 'retained' | 'history' | 'alerts' | 'broker'
+>;
 
 export const schemas = schemasIn(() => import('./schemas.ts'));

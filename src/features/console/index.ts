@@ -1,7 +1,7 @@
 import { onCommit } from '../../core/contracts.ts';
 import { ignore } from '../../core/waiting.ts';
 import type { Feature } from '../feature.ts';
-import { boardEndpoints } from './board-endpoints.ts';
+import { serveBoards } from './boards/index.ts';
 import type { ConsoleServices } from './context.ts';
 import { withEarlierRuns } from './earlier-runs.ts';
 import { Feed } from './feed.ts';
@@ -13,12 +13,12 @@ import { topicEndpoints } from './topic-endpoints.ts';
 
 /** The console's server side: its files, logins, boards and the latest value of each topic. */
 export function create(services: ConsoleServices): Feature {
-  const { bus, store, streams } = services;
+  const { bus, streams } = services;
   const topics = new RecentTopics();
   const feed = new Feed(streams, topics);
   const login = new Login(services);
   const knownTopics = withEarlierRuns(topics, services);
-  const boards = boardEndpoints(store.table('console-boards'), feed, knownTopics);
+  const boards = serveBoards(services, feed, knownTopics);
 
   const unsubscribe = bus.subscribe((message) => feed.take(message));
   return {

@@ -5,6 +5,7 @@ const PATHS = {
   live: 'M3 12h4l2.5-7 5 14 2.5-7h4',
   boards: 'M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z',
   history: 'M4 12a8 8 0 1 0 2.5-5.8M4 4v4h4M12 8v4l3 2',
+  alerts: 'M5 17l2-3v-4a5 5 0 0 1 10 0v4l2 3zM10 20.5h4',
   flow: 'M3 10h5v4H3zM16 4h5v4h-5zM16 16h5v4h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6',
   devices: 'M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4',
   letters: 'M3 6h18v13H3zM3 7l9 7 9-7',
