@@ -43,10 +43,12 @@ export class ConfigFile {
     return readConfigFile(this.path);
   }
 
-  async parse(bytes: Buffer): Promise<Candidate> {
+  /** `variables` stands in for the text of the box's variables file. */
+  async parse(bytes: Buffer, variables?: string): Promise<Candidate> {
     const config = await this.reader.run('loadConfig', bytes, {
       file: this.path,
       secrets: 'read',
+      variables,
       overrides: this.#overrides,
     });
     return { bytes, config };

@@ -3,12 +3,13 @@ import type { Config } from '../config/config.ts';
 import { ConfigError } from '../config/problems.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { SerialQueue } from '../core/serial-queue.ts';
-import { ignore } from '../core/waiting.ts';
+import { type Deferred, deferred, ignore } from '../core/waiting.ts';
 import {
   type Amendment,
   type ConfigControl,
   type ConfigSource,
   type ConfigState,
+  type ConfigTrial,
   ConflictError,
   type Problem,
   type SecretSpan,
@@ -46,7 +47,9 @@ interface Dependencies {
 export class ConfigUpdates implements ConfigControl {
   readonly problemsOf = problemsOf;
   readonly #with: Dependencies;
-  #running!: { bytes: Buffer; hash: string; at: string; source: ConfigSource; http: HttpConfig };
+  #running!: Candidate & { hash: string; at: string; source: ConfigSource };
+  /** Set while the running config is on trial. `saved` is the one that bridge.yaml still holds. */
+  #trial: { saved: Candidate; replaced: Deferred } | undefined;
   /** Apart, so that a refused request does not hide a refused file. */
   #refusals: { sent?: ConfigState['refusal']; file?: ConfigState['refusal'] } = {};
   readonly #queue = new SerialQueue();
@@ -66,7 +69,7 @@ export class ConfigUpdates implements ConfigControl {
   }
 
   get http(): HttpConfig {
-    return this.#running.http;
+    return this.#running.config.http;
   }
 
   get #refusal(): ConfigState['refusal'] {
@@ -75,15 +78,19 @@ export class ConfigUpdates implements ConfigControl {
 
   async handEdit(): Promise<{ bytes: Buffer; hash: string } | undefined> {
     const bytes = await this.#with.file.read().catch(() => undefined);
-    return bytes && !bytes.equals(this.running) ? { bytes, hash: hashConfig(bytes) } : undefined;
+    return bytes && !bytes.equals(this.#saved) ? { bytes, hash: hashConfig(bytes) } : undefined;
   }
 
   get running(): Buffer {
     return this.#running.bytes;
   }
 
+  get #saved(): Buffer {
+    return this.#trial?.saved.bytes ?? this.running;
+  }
+
   get previous(): Buffer | undefined {
-    return this.#with.history.previous;
+    return this.#trial?.saved.bytes ?? this.#with.history.previous;
   }
 
   state(): ConfigState {
@@ -117,8 +124,8 @@ export class ConfigUpdates implements ConfigControl {
     const { file } = this.#with;
     return this.#update(source, async () => {
       const bytes = await file.read();
-      if (source === 'file' && !this.#refusal && bytes.equals(this.running)) return false;
-      await this.#activate(await file.parseFound(bytes, this.running), source);
+      if (source === 'file' && !this.#refusal && bytes.equals(this.#saved)) return false;
+      await this.#activate(await file.parseFound(bytes, this.#saved), source);
       return true;
     }).catch(ignore);
   }
@@ -140,10 +147,56 @@ export class ConfigUpdates implements ConfigControl {
     });
   }
 
+  async tryOut(bytes: Buffer, seen: Seen, vet: (features: Config['features']) => void): Promise<ConfigTrial> {
+    const { file, history } = this.#with;
+    const replaced = deferred();
+    let saved: Candidate;
+    await this.#update('fleet', async () => {
+      await this.#requireUnchanged(seen);
+      const candidate = await file.parse(bytes);
+      vet(candidate.config.features);
+      saved = this.#running;
+      await this.#run(candidate, 'fleet');
+      this.#trial = { saved, replaced };
+      return true;
+    });
+    const isOnTrial = (): boolean => this.#trial?.replaced === replaced;
+    const keep = async (): Promise<void> => {
+      if (!isOnTrial()) throw new ConflictError('a change on the box took its place');
+      const edit = await this.handEdit();
+      if (edit && !names(seen.over, edit.hash)) throw new ConflictError('bridge.yaml was edited on the box meanwhile');
+      await (await file.stage(bytes))?.commit();
+      this.#trial = undefined;
+      history.record(bytes);
+      await this.#saveHistory();
+    };
+    const undo = async (): Promise<boolean> => {
+      if (!isOnTrial()) return false;
+      await this.#activate(saved, 'rollback');
+      return true;
+    };
+    return { replaced: replaced.promise, keep: () => this.#serially(keep), undo: () => this.#update('fleet', undo) };
+  }
+
+  variableUse(): Pick<Config, 'variables' | 'secrets'> {
+    return this.#running.config;
+  }
+
+  async useVariables(text: string, save: () => Promise<void>): Promise<void> {
+    await this.#update('variables', async () => {
+      if (this.#trial) throw new ConflictError('a pushed config is on trial; try again once that has ended');
+      await this.#activate(await this.#with.file.parse(this.running, text), 'variables');
+      await save();
+      return true;
+    });
+    // bridge.yaml may have been refused for want of this very variable.
+    await this.reloadFile('file');
+  }
+
   dismissRefusal(): Promise<void> {
     return this.#serially(async () => {
       const onDisk = await this.#with.file.read().catch(() => undefined);
-      this.#refusals = onDisk?.equals(this.running) ? {} : { file: this.#refusals.file };
+      this.#refusals = onDisk?.equals(this.#saved) ? {} : { file: this.#refusals.file };
       this.#with.onOutcome();
     });
   }
@@ -183,7 +236,9 @@ export class ConfigUpdates implements ConfigControl {
       try {
         if (!(await attempt())) return;
       } catch (error) {
-        if (!(error instanceof ConflictError)) this.#refuse(error, source);
+        // Nothing is wrong with a box that has refused a push or a variable, and whoever sent it is told.
+        if (!(error instanceof ConflictError) && source !== 'fleet' && source !== 'variables')
+          this.#refuse(error, source);
         throw error;
       }
       const ms = Math.round(performance.now() - started);
@@ -211,11 +266,17 @@ export class ConfigUpdates implements ConfigControl {
     return true;
   }
 
-  async #activate({ bytes, config }: Candidate, source: ConfigSource): Promise<void> {
+  async #activate(candidate: Candidate, source: ConfigSource): Promise<void> {
+    await this.#run(candidate, source);
+    this.#with.history.record(candidate.bytes);
+  }
+
+  async #run({ bytes, config }: Candidate, source: ConfigSource): Promise<void> {
     await this.#with.activate(config);
-    this.#running = { bytes, hash: hashConfig(bytes), at: new Date().toISOString(), source, http: config.http };
+    this.#running = { bytes, config, hash: hashConfig(bytes), at: new Date().toISOString(), source };
     this.#refusals = {};
-    this.#with.history.record(bytes);
+    this.#trial?.replaced.resolve();
+    this.#trial = undefined;
   }
 
   #refuse(error: unknown, source: ConfigSource): void {

@@ -4,6 +4,7 @@ import type { Change, HealthCause, Inlet, Pending } from '../core/contracts.ts';
 import { deadlineIn } from '../core/deadline.ts';
 import type { Message } from '../core/message.ts';
 import type { RedriveResult } from '../core/redrive-result.ts';
+import type { HasSideChannel, SideChannel } from '../core/side-channel.ts';
 import { ignore } from '../core/waiting.ts';
 import type { PartStatus, PipelineControl } from '../features/pipeline-control.ts';
 import type { Endpoint } from '../http/endpoint.ts';
@@ -125,6 +126,10 @@ export class Pipeline implements PipelineControl {
   /** Throws if messages could not pass now. */
   proveMoving(): void {
     this.#router.proveMoving();
+  }
+
+  sideChannel(sessionId: string): SideChannel | undefined {
+    return (this.#parts.sessions.get(sessionId)?.part as Partial<HasSideChannel> | undefined)?.sideChannel;
   }
 
   routes(): readonly RouteConfig[] {

@@ -15,8 +15,8 @@ export interface Config extends Sections {
   directory: string;
   /** The values to keep out of logs and errors. */
   secrets: string[];
-  /** The names of the variables that it uses. */
-  variables: string[];
+  /** The variables that it names, with the values of those that are set. */
+  variables: ReadonlyMap<string, string | undefined>;
   /** For each variable or secret file that was left unread, why. */
   unread: string[];
 }

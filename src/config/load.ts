@@ -5,6 +5,7 @@ import { type Address, parseAddress } from '../core/address.ts';
 import { OperatorError } from '../core/errors.ts';
 import { DESTINATIONS, REMOTE } from '../core/fields.ts';
 import type { Source as MessageSource, Routing } from '../pipeline/model.ts';
+import { readVariablesFile } from '../platform/variables.ts';
 import type { Config } from './config.ts';
 import { type Declared, filtersOf, type PartEntry, receiverOf, sendersOf } from './declared.ts';
 import { FlowReader } from './flows/flows.ts';
@@ -19,7 +20,7 @@ import { isMapping, peek, Reader, suggestion } from './reader.ts';
 import { findSecrets, isSecretName, type SecretsMode } from './secrets.ts';
 import { featureSpecs, type Sections, sectionSchemas } from './sections.ts';
 import { Source } from './source.ts';
-import { readVariablesFile, VariableLookup } from './variables.ts';
+import { VariableLookup } from './variables.ts';
 
 export { ConfigError, type Problem } from './problems.ts';
 
@@ -62,7 +63,7 @@ export async function loadConfig(content: string | Uint8Array, options: LoadOpti
     features,
     directory,
     secrets: [],
-    variables: [...variables.used.keys()],
+    variables: variables.used,
     unread: [...reader.unreadCauses.values()],
   };
   if (options.overrides?.listen !== undefined) config.http.listen = listenOverride(options.overrides.listen);

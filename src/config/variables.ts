@@ -1,17 +1,6 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { describeError } from '../core/errors.ts';
 import { parseVariables, VARIABLES_FILE } from '../core/variables.ts';
-import { readSmallText } from '../platform/configured-file.ts';
-
-export const fromEnvironment = (name: string): string | undefined =>
-  Object.hasOwn(process.env, name) ? process.env[name] : undefined;
-
-/** Empty if there is no such file. */
-export function readVariablesFile(directory: string): string {
-  const path = join(directory, VARIABLES_FILE);
-  return existsSync(path) ? readSmallText(path) : '';
-}
+import { fromEnvironment } from '../platform/variables.ts';
 
 /** The values that a config asks for by name: from the environment, or else from the box's file. */
 export class VariableLookup {

@@ -1,7 +1,16 @@
 import { OperatorError } from '../core/errors.ts';
 import type { HttpConfig } from '../http/config.ts';
 
-export const CONFIG_SOURCES = ['start', 'last_good', 'file', 'signal', 'api', 'rollback'] as const;
+export const CONFIG_SOURCES = [
+  'start',
+  'last_good',
+  'file',
+  'signal',
+  'api',
+  'rollback',
+  'fleet',
+  'variables',
+] as const;
 
 export type ConfigSource = (typeof CONFIG_SOURCES)[number];
 
@@ -47,6 +56,16 @@ export interface Amendment {
   origin?: string | undefined;
 }
 
+/** A config that runs and is not saved, so that any restart brings back the one before it. */
+export interface ConfigTrial {
+  /** Resolves if another update takes its place. */
+  readonly replaced: Promise<void>;
+  /** Saves it. Rejects if it was replaced, or cannot be saved. */
+  keep(): Promise<void>;
+  /** Goes back to the config before it, unless it was replaced. */
+  undo(): Promise<void>;
+}
+
 /** The update does not fit the running config; nothing is wrong with its content. */
 export class ConflictError extends OperatorError {
   override readonly name = 'ConflictError';
@@ -64,6 +83,12 @@ export interface ConfigControl {
   /** A function is called when the update's turn has come, and `seen` is known to hold. */
   replace(bytes: Buffer | (() => Promise<Buffer>), seen?: Seen): Promise<void>;
   rollback(seen?: Seen): Promise<void>;
+  /** `vet` gets the new config's feature sections, by name, and throws to refuse it. */
+  tryOut(bytes: Buffer, seen: Seen, vet: (features: Record<string, unknown>) => void): Promise<ConfigTrial>;
+  /** The variables that the running config uses, and the values that it treats as secrets. */
+  variableUse(): { variables: ReadonlyMap<string, string | undefined>; secrets: readonly string[] };
+  /** Applies the running config again with this text in place of the variables file's, and then calls `save`. */
+  useVariables(text: string, save: () => Promise<void>): Promise<void>;
   /** Forgets a refusal, unless bridge.yaml still holds what was refused. */
   dismissRefusal(): Promise<void>;
   /** Rejects as an update would, short of starting anything. */

@@ -3,6 +3,7 @@ import type { Pending } from '../core/contracts.ts';
 import type { LinkState } from '../core/link.ts';
 import type { Message } from '../core/message.ts';
 import type { RedriveResult } from '../core/redrive-result.ts';
+import type { SideChannel } from '../core/side-channel.ts';
 import type { StrandedBacklog } from '../pipeline/destinations.ts';
 import type { RouteExplanation } from '../pipeline/explain.ts';
 import type { RouteConfig } from '../pipeline/model.ts';
@@ -24,6 +25,8 @@ export interface PartStatus {
 
 export interface PipelineControl {
   parts(): PartStatus[];
+  /** Of an MQTT session. A reload that changes the session makes another, which is here from `afterCommit` on. */
+  sideChannel(sessionId: string): SideChannel | undefined;
   routes(): readonly RouteConfig[];
   /** `from` is the receiver that it comes to, if not by MQTT. Throws OperatorError if it could not arrive. */
   explain(message: Message, from?: string): RouteExplanation[];

@@ -1,5 +1,5 @@
 import type { Pending, Sender } from '../../core/contracts.ts';
-import { RejectedError } from '../../core/errors.ts';
+import { OutageError, RejectedError } from '../../core/errors.ts';
 import type { Link } from '../../core/link.ts';
 import type { Message } from '../../core/message.ts';
 import type { Counter } from '../../core/metrics.ts';
@@ -48,7 +48,8 @@ export class MqttSender implements Sender {
   }
 
   send(message: Message, address: string, routeId: string): Pending {
-    const { publisher, batcher, trail, broker } = this.#session;
+    const { publisher, batcher, trail, broker, sideChannel } = this.#session;
+    if (sideChannel.holding) throw new OutageError('waiting until the pushed config has reached the centre');
     const topic = address || this.#options.default_topic || message.subject;
     const problem = publishProblem(topic);
     if (problem) throw new RejectedError('INVALID_TOPIC', problem);

@@ -3,6 +3,7 @@ import type { Backoff } from '../../core/backoff.ts';
 import type { Session } from '../../core/contracts.ts';
 import { formatSeconds } from '../../core/display.ts';
 import { describeError } from '../../core/errors.ts';
+import type { HasSideChannel } from '../../core/side-channel.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import { GREETING } from '../../protocol/gateway/greeting.ts';
 import type { PartContext } from '../connector.ts';
@@ -21,6 +22,7 @@ import { openLedger } from './managed-subscriptions.ts';
 import { ownPublication } from './publication.ts';
 import { MqttPublisher } from './publisher.ts';
 import { Replays } from './replays.ts';
+import { MqttSideChannel } from './side-channel.ts';
 import { UplinkSubscriptions } from './subscriptions.ts';
 import { Trail } from './trail.ts';
 
@@ -34,11 +36,12 @@ const FAREWELL_MS = 1000;
 const STOPPED = new Error('the session has stopped');
 
 /** Keeps one connection to a broker, for one receiver and any number of senders. */
-export class MqttSession implements Session {
+export class MqttSession implements Session, HasSideChannel {
   readonly intake: MqttIntake;
   readonly subscriptions: UplinkSubscriptions;
   readonly publisher: MqttPublisher;
   readonly batcher: MqttBatcher;
+  readonly sideChannel: MqttSideChannel;
   readonly trail: Trail;
   readonly catchUp: CatchUp = new CatchUp();
   readonly echoes: Echoes = new Echoes(this);
@@ -85,6 +88,7 @@ export class MqttSession implements Session {
       options.max_rate ?? (onAws ? AWS_IOT_RATE : undefined),
     );
     this.batcher = new MqttBatcher(this.publisher);
+    this.sideChannel = new MqttSideChannel(this.publisher, this.subscriptions);
   }
 
   wants(topic: string): boolean {
@@ -102,8 +106,10 @@ export class MqttSession implements Session {
     this.echoes.stop();
     const { birth, will } = this.#options;
     // A broker discards the will at a clean goodbye, which would leave the birth standing.
-    if (birth && will && this.link.state === 'up')
-      await settledOrAborted(this.#announce(will), AbortSignal.timeout(FAREWELL_MS));
+    if (will && (birth || this.sideChannel.used) && (this.link.state === 'up' || this.sideChannel.holding)) {
+      const farewell = Promise.all([this.#announce(will), this.sideChannel.unsubscribe()]);
+      await settledOrAborted(farewell, AbortSignal.timeout(FAREWELL_MS));
+    }
     await this.#connection?.close(STOPPED);
     await this.#running;
   }
@@ -144,7 +150,7 @@ export class MqttSession implements Session {
         this.catchUp.connected(resumed);
         accepted(resumed);
       },
-      receive,
+      receive: (packet) => this.sideChannel.takes(packet) || receive(packet),
     });
     const connack = await Promise.race([connection.opened, connection.closed]);
     if (connack instanceof Error) return connack;
@@ -162,6 +168,9 @@ export class MqttSession implements Session {
     );
     this.publisher.attach(connection, this.broker, connack);
     this.batcher.reset();
+    const held = this.sideChannel.attach(connection);
+    if (held) await held;
+    if (!connection.open) return connection.closed;
     if (this.#options.birth) void this.#announce(this.#options.birth);
     this.subscriptions.attach(connection, this.#adoptExpiry(connack));
     this.link.up();

@@ -27,6 +27,8 @@ interface Request {
   options: IClientSubscribeOptions;
 }
 
+type Send = (reply: (error?: Error | null, packet?: object) => void) => void;
+
 function treeOf(filters: Iterable<string>): TopicTree<string> {
   const tree = new TopicTree<string>();
   for (const filter of filters) tree.add(withoutShare(filter), filter);
@@ -113,6 +115,11 @@ export class UplinkSubscriptions {
     this.#connection = undefined;
     clearTimeout(this.#again);
     if (cause) this.#link?.down(cause);
+  }
+
+  /** For a request that is not the receiver's, since a connection takes one at a time. Resolves with its reason codes. */
+  askInTurn(connection: MqttConnection, send: Send): Promise<number[]> {
+    return this.#turns.run(() => this.#ask(connection, send));
   }
 
   /** Once a run, for the snapshots; but not if live messages may carry the flag too, and could not be told apart. */
@@ -221,10 +228,7 @@ export class UplinkSubscriptions {
   }
 
   /** Resolves with the reason codes of the reply, refusals included. */
-  #ask(
-    connection: MqttConnection,
-    send: (reply: (error?: Error | null, packet?: object) => void) => void,
-  ): Promise<number[]> {
+  #ask(connection: MqttConnection, send: Send): Promise<number[]> {
     let timer: NodeJS.Timeout | undefined;
     return new Promise<number[]>((resolve, reject) => {
       if (!connection.open) return reject(new Error('the connection has closed'));
