@@ -10,7 +10,7 @@ const MAX_TOKENS = 64;
 export const isReadFromFile = ({ method, headers }: RequestHead, endpoint: Endpoint | undefined): boolean =>
   headers.origin === 'null' && method === 'GET' && endpoint?.dashboard === true && !endpoint.publishes;
 
-export interface Credentials {
+export interface OfferedCredentials {
   /** From `X-API-Key` and `Authorization: Bearer`. */
   readonly keys: readonly string[];
   /** From `?token=`. */
@@ -20,7 +20,7 @@ export interface Credentials {
 }
 
 /** A further way in. It is asked only when the configured keys do not give this access. */
-export type Authenticator = (credentials: Credentials, access: Access) => boolean;
+export type Authenticator = (credentials: OfferedCredentials, access: Access) => boolean;
 
 /** Always compares the key's whole length, so that the time taken does not tell how much of a guess was right. */
 export function includesKey(offered: readonly string[], key: string | undefined): boolean {
@@ -50,7 +50,7 @@ export class AccessControl {
     const origin = headers.origin ?? (publishesByGet ? linkingOrigin(headers.referer, site) : undefined);
     const bearer = /^bearer +(.+)$/i.exec(headers.authorization ?? '')?.[1];
     const sameOrigin = origin === undefined ? site === 'none' || site === 'same-origin' : isSameOrigin(origin, host);
-    const credentials: Credentials = {
+    const credentials: OfferedCredentials = {
       keys: [headers['x-api-key'], bearer].filter((key) => key !== undefined),
       tokens: query.getAll('token').slice(0, MAX_TOKENS),
       cookie: sameOrigin && !publishesByGet ? headers.cookie : undefined,
@@ -66,7 +66,7 @@ export class AccessControl {
     return isSameOrigin(origin, host.replace(/(:\d+)?$/, `:${this.streamPort}`));
   }
 
-  #refusal(access: Access, credentials: Credentials, origin?: string, host?: string): HttpError | undefined {
+  #refusal(access: Access, credentials: OfferedCredentials, origin?: string, host?: string): HttpError | undefined {
     const { http } = this;
     if (!http) return new HttpError(503, 'the gateway is starting', { 'Retry-After': '1' });
     if (origin !== undefined && !isSameOrigin(origin, host) && !this.trusts(origin, host)) {
@@ -80,7 +80,7 @@ export class AccessControl {
       : new HttpError(401, 'invalid or missing API key', { 'WWW-Authenticate': 'Bearer realm="edgebridge"' });
   }
 
-  #refusalForFile(access: Access, { tokens }: Credentials): HttpError | undefined {
+  #refusalForFile(access: Access, { tokens }: OfferedCredentials): HttpError | undefined {
     if (access !== 'own' && (typeof access !== 'object' || access.key === undefined))
       return new HttpError(403, 'a page opened as a file can read only a stream that has an api_key');
     return this.#refusal(access, { keys: [], tokens, cookie: undefined });
@@ -93,7 +93,7 @@ export class AccessControl {
     return allowed;
   }
 
-  #holdsKey(http: HttpConfig, access: Access, credentials: Credentials): boolean {
+  #holdsKey(http: HttpConfig, access: Access, credentials: OfferedCredentials): boolean {
     const { keys, tokens } = credentials;
     const adminKey = http.admin_api_key ?? this.adminKeyFallback;
     if (typeof access === 'object') {

@@ -40,11 +40,11 @@ function unpacked(body: Buffer, limit: number): Buffer | HttpError {
 
 /** What the bodies that are still arriving share. */
 interface Progress {
-  readonly bodies: Set<Body>;
+  readonly bodies: Set<ArrivingBody>;
   bytes: number;
 }
 
-class Body implements ExchangeWatcher {
+class ArrivingBody implements ExchangeWatcher {
   silentMs = 0;
   readonly #progress: Progress;
   /** NaN if the request does not say. */
@@ -120,7 +120,7 @@ export class Bodies {
     const arrived: Done = isCompressed(head.headers['content-encoding'])
       ? (body) => done(body instanceof HttpError ? body : unpacked(body, limit))
       : done;
-    const body = new Body(this.#progress, declared, limit, arrived);
+    const body = new ArrivingBody(this.#progress, declared, limit, arrived);
     this.#timer ??= setInterval(() => this.#endSilent(), CHECK_MS).unref();
     exchange.watcher = body;
     exchange.readBody((chunk, last) => body.take(chunk, last));

@@ -10,7 +10,7 @@ import type { HeaderValues, HttpExchange, RequestHead } from './engine.ts';
 import type { OpenResponse } from './open-response.ts';
 import type { Match } from './path-table.ts';
 import { errorReply, type ReplyTarget, sendReply } from './replies.ts';
-import { Upload } from './upload.ts';
+import { BodyUpload } from './upload.ts';
 
 const DEFAULT_MAX_BODY_BYTES = 64 * 1024;
 const MAX_TARGET_BYTES = 32 * 1024;
@@ -161,7 +161,7 @@ export class Dispatcher {
 
     const request = new IncomingRequest(head, to.exchange, match, query, caller);
     const limit = endpoint.maxBodyBytes ?? DEFAULT_MAX_BODY_BYTES;
-    if (endpoint.streamsBody) request.streamed = new Upload(head, to.exchange, limit);
+    if (endpoint.streamsBody) request.streamed = new BodyUpload(head, to.exchange, limit);
     if (endpoint.streamsBody || method === 'GET') {
       this.#answer(endpoint, request, head, to);
       return;

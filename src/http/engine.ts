@@ -72,7 +72,7 @@ export interface HttpListener extends Listener {
 }
 
 /** An engine only moves bytes. All behaviour sits above it. */
-export interface Engine {
+export interface HttpEngine {
   readonly name: 'uws' | 'node';
   listen(address: Address, handler: RequestHandler, certificate?: Certificate): Promise<HttpListener>;
 }

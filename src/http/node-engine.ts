@@ -6,7 +6,7 @@ import { ignore } from '../core/waiting.ts';
 import { acceptBareLineFeeds } from './bare-line-feeds.ts';
 import {
   type Certificate,
-  type Engine,
+  type HttpEngine,
   type HttpListener,
   MAX_HEAD_BYTES,
   type RequestHandler,
@@ -105,4 +105,4 @@ async function listen(address: Address, handler: RequestHandler, certificate?: C
   };
 }
 
-export const nodeEngine: Engine = { name: 'node', listen };
+export const nodeEngine: HttpEngine = { name: 'node', listen };

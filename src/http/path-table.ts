@@ -7,9 +7,9 @@ export interface Match {
 }
 
 /** One segment of the paths. Every `{name}` at a place shares the `variable` branch. */
-class Branch {
-  readonly literal = new Map<string, Branch>();
-  variable: Branch | undefined;
+class PathBranch {
+  readonly literal = new Map<string, PathBranch>();
+  variable: PathBranch | undefined;
   readonly endpoints = new Map<string, Endpoint>();
 }
 
@@ -27,7 +27,7 @@ function decode(segment: string): string {
 }
 
 export class PathTable {
-  readonly #root = new Branch();
+  readonly #root = new PathBranch();
   /** What the endpoints' own paths find, since most requests use one just as it is written. */
   readonly #known = new Map<string, readonly Match[]>();
 
@@ -45,7 +45,7 @@ export class PathTable {
     const segments = segmentsOf(path).map(decode);
     let branches = [this.#root];
     for (const segment of segments) {
-      const next: Branch[] = [];
+      const next: PathBranch[] = [];
       for (const { literal, variable } of branches) {
         const exact = literal.get(segment);
         if (exact) next.push(exact);
@@ -63,7 +63,7 @@ export class PathTable {
   #add(endpoint: Endpoint): void {
     let branch = this.#root;
     for (const segment of segmentsOf(endpoint.path)) {
-      const next = (isVariable(segment) ? branch.variable : branch.literal.get(segment)) ?? new Branch();
+      const next = (isVariable(segment) ? branch.variable : branch.literal.get(segment)) ?? new PathBranch();
       if (isVariable(segment)) branch.variable = next;
       else branch.literal.set(segment, next);
       branch = next;

@@ -16,7 +16,7 @@ import { isServedBy, type ListenerName, listenerAddresses } from './addresses.ts
 import type { HttpConfig } from './config.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { type Endpoint, HttpError, wantsEventStream } from './endpoint.ts';
-import type { Certificate, Engine, HttpListener, RequestHandler } from './engine.ts';
+import type { Certificate, HttpEngine, HttpListener, RequestHandler } from './engine.ts';
 import { nodeEngine } from './node-engine.ts';
 import { type Match, PathTable } from './path-table.ts';
 import { loadUws } from './uws-binary.ts';
@@ -40,7 +40,7 @@ async function readCertificate({ http, configDir }: HttpSetup): Promise<Certific
 }
 
 /** uWS is the faster for streams, but it answers only what browsers send: no HTTP/1.0, for one. */
-function chooseEngine(http: HttpConfig, listener: ListenerName): Engine {
+function chooseEngine(http: HttpConfig, listener: ListenerName): HttpEngine {
   const wantsUws =
     listener === 'http.stream_listen' ? http.engine !== 'node' : listener === 'http.listen' && http.engine === 'uws';
   if (!wantsUws || http.tls_cert_file) return nodeEngine;
@@ -54,7 +54,7 @@ function chooseEngine(http: HttpConfig, listener: ListenerName): Engine {
 /** The gateway's HTTP listeners and the table of what they serve. */
 export class HttpServer implements Lifecycle<HttpSetup> {
   /** The engine of the port that dashboards use, once a config is committed. */
-  engine: Engine['name'] | undefined;
+  engine: HttpEngine['name'] | undefined;
   /** Whether the listeners speak TLS. */
   secure = false;
   readonly #log: Logger;
@@ -141,7 +141,12 @@ export class HttpServer implements Lifecycle<HttpSetup> {
     return this.#disconnect([...this.#opened.keys()], deadline);
   }
 
-  async #open(name: ListenerName, address: Address, engine: Engine, certificate?: Certificate): Promise<HttpListener> {
+  async #open(
+    name: ListenerName,
+    address: Address,
+    engine: HttpEngine,
+    certificate?: Certificate,
+  ): Promise<HttpListener> {
     const listener = await engine.listen(address, this.#handlerFor(name), certificate);
     this.#opened.set(listener, name);
     if (name === 'http.monitor_addr') return listener;

@@ -7,7 +7,7 @@ import type { HttpExchange, RequestHead } from './engine.ts';
 const BUFFER_BYTES = 256 * 1024;
 
 /** A request body that is read as it arrives. The sender waits while its reader does. */
-export class Upload extends Readable {
+export class BodyUpload extends Readable {
   readonly #exchange: HttpExchange;
   readonly #limit: number;
   /** Runs only while we wait for the sender. */

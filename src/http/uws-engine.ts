@@ -5,9 +5,9 @@ import { createServer } from 'node:net';
 import type { HttpRequest, HttpResponse, TemplatedApp, us_listen_socket } from '@trufflesuite/uws-js-unofficial';
 import type { Address } from '../core/address.ts';
 import type {
-  Engine,
   ExchangeWatcher,
   HeaderValues,
+  HttpEngine,
   HttpExchange,
   HttpListener,
   RequestHandler,
@@ -191,6 +191,6 @@ async function listen(uws: Uws, { host, port }: Address, handler: RequestHandler
   };
 }
 
-export function uwsEngine(uws: Uws): Engine {
+export function uwsEngine(uws: Uws): HttpEngine {
   return { name: 'uws', listen: (address, handler) => listen(uws, address, handler) };
 }

@@ -8,7 +8,7 @@ import type { PatternUser } from './matching-time.ts';
 import { gapFrame } from './notices.ts';
 import type { LiveFeed, StreamReader } from './reader.ts';
 import { indexAfter } from './ring.ts';
-import type { Selection } from './selection.ts';
+import type { ReaderSelection } from './selection.ts';
 import { Throttler } from './throttler.ts';
 
 /** The clock is read once for this many readers. */
@@ -26,7 +26,7 @@ interface Round {
 /** The readers of the same streams with the same filters. A message is matched once for all of them. */
 export class StreamAudience implements LiveFeed, PatternUser {
   readonly streams: readonly EventLog[];
-  readonly selection: Selection;
+  readonly selection: ReaderSelection;
   readonly multiplexed: boolean;
   /** The last event that was offered, since an index may name an audience twice. */
   offered = 0;
@@ -39,7 +39,7 @@ export class StreamAudience implements LiveFeed, PatternUser {
   #pending: EventFrame[] = [];
   #round: Round | undefined;
 
-  constructor(streams: readonly EventLog[], selection: Selection, multiplexed: boolean) {
+  constructor(streams: readonly EventLog[], selection: ReaderSelection, multiplexed: boolean) {
     this.streams = streams;
     this.selection = selection;
     this.multiplexed = multiplexed;

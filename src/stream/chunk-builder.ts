@@ -6,7 +6,7 @@ const SHORT_BYTES = 32;
 /** From this size, a further write costs less than a copy does. */
 const LONG_BYTES = 64 * 1024;
 
-interface Span {
+interface ByteSpan {
   readonly buffer: Buffer;
   readonly start: number;
   length: number;
@@ -15,8 +15,8 @@ interface Span {
 /** Joins pieces of buffers into few chunks. Neighbours in one buffer need no copy. */
 export class ChunkBuilder {
   readonly #chunks: Buffer[] = [];
-  #spans: Span[] = [];
-  #last: Span | undefined;
+  #spans: ByteSpan[] = [];
+  #last: ByteSpan | undefined;
 
   append(buffer: Buffer, start = 0, length = buffer.length): void {
     const last = this.#last;
@@ -44,8 +44,8 @@ export class ChunkBuilder {
   }
 }
 
-function join(spans: readonly Span[]): Buffer {
-  const [first] = spans as [Span];
+function join(spans: readonly ByteSpan[]): Buffer {
+  const [first] = spans as [ByteSpan];
   if (spans.length === 1) return first.buffer.subarray(first.start, first.start + first.length);
   const chunk = Buffer.allocUnsafe(spans.reduce((bytes, { length }) => bytes + length, 0));
   let at = 0;

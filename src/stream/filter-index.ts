@@ -3,13 +3,13 @@ import { valueAt } from '../match/path.ts';
 import type { Equality } from '../match/pattern.ts';
 import { TopicTree } from '../match/topic.ts';
 import { equalityKey } from '../match/values.ts';
-import type { Selection } from './selection.ts';
+import type { ReaderSelection } from './selection.ts';
 
 /** More would hardly narrow the candidates further. */
 const MAX_INDEXED_FIELDS = 4;
 
 interface Filtered {
-  readonly selection: Selection;
+  readonly selection: ReaderSelection;
 }
 
 /** One level for each field, with a branch for each wanted value. */

@@ -8,7 +8,7 @@ import { LatestFrames } from './latest-frames.ts';
 import { type GapReason, gapFrame } from './notices.ts';
 import { type Cursor, ReplayPosition } from './replay-position.ts';
 import { indexAfter, type Ring } from './ring.ts';
-import { type Selection, selects } from './selection.ts';
+import { type ReaderSelection, selects } from './selection.ts';
 
 /** Decoding this much of a frame counts as one step of work. */
 const BYTES_PER_STEP = 16;
@@ -26,7 +26,7 @@ export interface ReaderTarget {
 /** What a reader reads, and where it gets new events from once it has caught up. */
 export interface LiveFeed {
   readonly streams: readonly EventLog[];
-  readonly selection: Selection;
+  readonly selection: ReaderSelection;
   readonly multiplexed: boolean;
   /** Whether live readers have been given every match so far. */
   readonly settled: boolean;
@@ -37,7 +37,7 @@ export interface LiveFeed {
 }
 
 /** Frames that are still to be written. */
-interface Run {
+interface FrameRun {
   readonly frames: readonly EventFrame[];
   next: number;
   /** Set for a snapshot, whose frames are not filtered yet. */
@@ -56,7 +56,7 @@ export class StreamReader implements CatchUpTask {
   servedAt = 0;
   readonly audience: LiveFeed;
   readonly #target: ReaderTarget;
-  #runs: Run[] | undefined;
+  #runs: FrameRun[] | undefined;
   #replay: ReplayPosition | undefined;
   /** What a throttled reader has gathered while catching up. */
   #gathered: LatestFrames | undefined;
@@ -156,7 +156,7 @@ export class StreamReader implements CatchUpTask {
     return this.behind;
   }
 
-  #queue(run: Run): void {
+  #queue(run: FrameRun): void {
     this.#runs ??= [];
     this.#runs.push(run);
   }
@@ -189,8 +189,8 @@ export class StreamReader implements CatchUpTask {
     return wanted ? frame : undefined;
   }
 
-  #fillFromRun(batch: FrameBatch, runs: Run[], slice: TimeSlice): void {
-    const run = runs[0] as Run;
+  #fillFromRun(batch: FrameBatch, runs: FrameRun[], slice: TimeSlice): void {
+    const run = runs[0] as FrameRun;
     const { frames, snapshotOf } = run;
     const filteredFrom = this.#filtered ? snapshotOf : undefined;
     while (run.next < frames.length) {

@@ -11,7 +11,7 @@ const MAX_THROTTLE_MS = 24 * 3_600_000;
 const MAX_GROUP_LENGTH = 128;
 
 /** Which messages a reader asked for, and how. */
-export interface Selection {
+export interface ReaderSelection {
   /** Equal for readers that get the same bytes. */
   readonly key: string;
   /** Empty for every subject. */
@@ -71,7 +71,7 @@ function canonical(json: unknown): string {
 }
 
 /** Throws a 400 that names the parameter and the cause. */
-export function parseSelection(query: URLSearchParams): Selection {
+export function parseSelection(query: URLSearchParams): ReaderSelection {
   const topics = parseTopics(query);
   const throttleMs = parseThrottle(single(query, 'throttle'));
   const group = single(query, 'group');
@@ -86,7 +86,7 @@ export function parseSelection(query: URLSearchParams): Selection {
 }
 
 /** Undefined if the pattern gave up on this message. */
-export function selects({ topics, pattern }: Selection, message: Message): boolean | undefined {
+export function selects({ topics, pattern }: ReaderSelection, message: Message): boolean | undefined {
   if (topics.length > 0 && !topics.some((filter) => matchesTopic(filter, message.subject))) return false;
   return pattern ? pattern.matches(message) : true;
 }

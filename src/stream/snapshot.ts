@@ -68,7 +68,7 @@ class SubjectEntry {
 }
 
 /** The latest frame of each subject. When full, it drops the subjects that have been silent longest. */
-export class Snapshot {
+export class SubjectSnapshot {
   readonly #entries = new Map<string, SubjectEntry>();
   /** Where the list begins and ends. */
   readonly #anchor = new SubjectEntry();

@@ -17,7 +17,7 @@ import { PublisherBrake } from './publisher-brake.ts';
 import type { StreamReader } from './reader.ts';
 import { Ring } from './ring.ts';
 import type { StreamSettings } from './settings.ts';
-import { Snapshot } from './snapshot.ts';
+import { SubjectSnapshot } from './snapshot.ts';
 
 const GAP_WARNINGS: Partial<Record<GapReason, string>> = {
   slow_reader: 'a slow reader missed events',
@@ -49,7 +49,7 @@ export interface StreamContext {
 export class Stream implements EventLog {
   readonly id: string;
   readonly ring: Ring;
-  readonly snapshot: Snapshot;
+  readonly snapshot: SubjectSnapshot;
   readonly audiences = new FilterIndex<StreamAudience>();
   readonly connections = new Set<StreamClient>();
   readonly counters: Readonly<Record<'events' | 'gaps' | 'stalled' | 'refused' | 'forgotten', Counter>>;
@@ -71,7 +71,7 @@ export class Stream implements EventLog {
     this.#bus = bus;
     this.#flusher = new Flusher(writeBudget);
     this.#brake = new PublisherBrake(this.ring, () => [...this.connections].map(({ reader }) => reader));
-    this.snapshot = new Snapshot(() => {
+    this.snapshot = new SubjectSnapshot(() => {
       const first = this.counters.forgotten.value++ === 0;
       if (first)
         this.#log.warn('snapshot', {}, 'the snapshot is full; see snapshot_max_subjects and snapshot_max_size');

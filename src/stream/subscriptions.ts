@@ -6,7 +6,7 @@ import { StreamConnection } from './connection.ts';
 import { busy } from './notices.ts';
 import { StreamReader } from './reader.ts';
 import { ReaderGroup } from './reader-group.ts';
-import { parseFlag, parseSelection, type Selection } from './selection.ts';
+import { parseFlag, parseSelection, type ReaderSelection } from './selection.ts';
 import type { Stream } from './stream.ts';
 import { JSON_LINES, SSE } from './wire-formats.ts';
 
@@ -125,7 +125,7 @@ export class StreamSubscriptions {
     return { headers: SSE_HEADERS, transport, open };
   }
 
-  #membership(streams: readonly Stream[], selection: Selection, multiplexed: boolean): Membership {
+  #membership(streams: readonly Stream[], selection: ReaderSelection, multiplexed: boolean): Membership {
     const key = JSON.stringify([multiplexed, streams.map(({ id }) => id)]) + selection.key;
     let membership = this.#memberships.get(key);
     if (!membership) {

@@ -20,7 +20,7 @@ const REPEATED: Reply = { ...ACCEPTED, headers: { 'Idempotent-Replayed': 'true' 
 
 const unavailable = (cause: string): HttpError => new HttpError(503, cause, { 'Retry-After': '1' });
 
-interface Attempt {
+interface KeyedAttempt {
   readonly fingerprint: string;
   delivery: Pending;
 }
@@ -31,7 +31,7 @@ export class HttpReceiver implements Receiver, Serving {
   readonly #config: HttpReceiverConfig;
   readonly #link: Link;
   /** By Idempotency-Key, oldest first. */
-  readonly #attempts = new Map<string, Attempt>();
+  readonly #attempts = new Map<string, KeyedAttempt>();
   readonly #deliveries = new Set<Promise<void>>();
   #inlet: Inlet | undefined;
   #waitingBytes = 0;
@@ -79,7 +79,7 @@ export class HttpReceiver implements Receiver, Serving {
   }
 
   /** A failed attempt is forgotten, so that the publisher's retry goes through. */
-  #remember(key: string, attempt: Attempt): Pending {
+  #remember(key: string, attempt: KeyedAttempt): Pending {
     this.#attempts.set(key, attempt);
     if (this.#attempts.size > this.#config.options.dedup_window) {
       this.#attempts.delete(this.#attempts.keys().next().value as string);

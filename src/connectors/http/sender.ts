@@ -9,7 +9,7 @@ import type { Serving } from '../connector.ts';
 import { senderPath } from './paths.ts';
 import type { SseSenderConfig } from './spec.ts';
 
-interface Context {
+interface SenderServices {
   readonly streams: Streams;
   readonly link: Link;
 }
@@ -19,10 +19,10 @@ export class SseSender implements Sender, Serving {
   readonly endpoints: readonly Endpoint[];
   readonly #id: string;
   readonly #settings: StreamSettings;
-  readonly #context: Context;
+  readonly #context: SenderServices;
   #stream: Stream | undefined;
 
-  constructor(config: SseSenderConfig, key: string | undefined, context: Context) {
+  constructor(config: SseSenderConfig, key: string | undefined, context: SenderServices) {
     this.#id = config.id;
     this.#settings = { ...config.options, path: senderPath(config), access: { key, stream: config.id } };
     this.#context = context;
