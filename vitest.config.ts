@@ -11,8 +11,9 @@ export default defineConfig({
     globalSetup: 'test/support/build.ts',
     maxWorkers: 3,
     projects: [
-      project('default', 'test/**/*.test.ts', MINUTE, ['test/{system,pulsar,image}/**']),
+      project('default', 'test/**/*.test.ts', MINUTE, ['test/{system,recipes,pulsar,image}/**']),
       project('system', 'test/system/**/*.test.ts', 3 * MINUTE),
+      project('recipes', 'test/recipes/**/*.test.ts', 5 * MINUTE),
       project('pulsar', 'test/pulsar/**/*.test.ts', 15 * MINUTE),
       project('image', 'test/image/**/*.test.ts', 60 * MINUTE),
     ],

@@ -1,7 +1,6 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { startGateway } from '../../support/gateway.ts';
+import { startInflux } from '../../support/influx.ts';
 import { connectMqtt } from '../../support/mqtt.ts';
 import { cleanUp, scratchDir } from '../../support/scratch.ts';
 import { freePort, spawnServer } from '../../support/server-process.ts';
@@ -10,25 +9,6 @@ import { waitFor } from '../../support/wait.ts';
 
 const ODD = 'a b,c=d"e\\';
 const FORGERY = 'x"\nforged value=1 1\\';
-
-async function startInflux(port: number) {
-  const directory = scratchDir();
-  const config = `reporting-enabled = false
-    bind-address = "127.0.0.1:${await freePort()}"
-    [meta]\ndir = "${directory}/meta"
-    [data]\ndir = "${directory}/data"\nwal-dir = "${directory}/wal"
-    [monitor]\nstore-enabled = false
-    [http]\nbind-address = "127.0.0.1:${port}"`;
-  writeFileSync(join(directory, 'influxdb.conf'), config);
-  const server = await spawnServer(['influxd', '-config', join(directory, 'influxdb.conf')], /Listening for signals/);
-  cleanUp(server.kill);
-  const query = async (q: string) => {
-    const body = new URLSearchParams({ q, db: 'site', epoch: 'ms' });
-    return (await (await fetch(`http://127.0.0.1:${port}/query`, { method: 'POST', body })).json()).results[0].series;
-  };
-  await query('CREATE DATABASE site');
-  return query;
-}
 
 /** Publishes readings while nothing listens on the port, and restarts the gateway. Gives the events of a stream. */
 async function collectInOutage(webhook: string) {
@@ -51,6 +31,7 @@ test('InfluxDB gets every reading with its own time after an outage, and text st
   const port = await freePort();
   const { gateway, expected } = await collectInOutage(`http://127.0.0.1:${port}/write?db=site`);
   const query = await startInflux(port);
+  await query('CREATE DATABASE site');
   await gateway.restart();
   const letters = await waitFor(async () => {
     const { messages } = await gateway.adminJson('/dlq/messages');
