@@ -24,6 +24,7 @@ const COMMANDS = [
   'restore',
   'restart',
   'update',
+  'fleet',
 ];
 const GOBRIDGE_FLAG = /^-(config|seed-managed-subscriptions)(=|$)/;
 const PROGRAM_FLAGS = ['-h', '--help', '-V', '--version'];

@@ -20,6 +20,9 @@ export const FEATURES: readonly FeatureEntry[] = [
   { name: 'history', spec: () => import('./history/spec.ts'), load: () => import('./history/index.ts') },
   { name: 'alerts', spec: () => import('./alerts/spec.ts'), load: () => import('./alerts/index.ts') },
   { name: 'console', load: () => import('./console/index.ts') },
+  { name: 'variables', load: () => import('./variables/index.ts') },
+  { name: 'fleet', spec: () => import('./fleet/spec.ts'), load: () => import('./fleet/index.ts') },
+  { name: 'fleet-centre', load: () => import('./fleet/centre.ts') },
   ...ifSet('EDGEBRIDGE_SYSTEM_STATE', { name: 'updates', load: () => import('./updates/index.ts') }),
   ...ifSet('EDGEBRIDGE_REDIRECT_PORT', { name: 'port-redirect', load: () => import('./port-redirect/index.ts') }),
 ];
