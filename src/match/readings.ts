@@ -181,6 +181,26 @@ export function readValues(payload: Uint8Array, values: Values, expected?: Layou
   return BARE;
 }
 
+/**
+ * Puts just one value into `values`, if the payload has this layout as far as that value and ends as the layout does.
+ * Returns whether it has. The rest is not looked at.
+ */
+export function readOneValue(payload: Uint8Array, values: Values, { frame }: Layout, wanted: number): boolean {
+  if (!frame || payload.length > MAX_READ_BYTES) return false;
+  const { bytes, places } = frame;
+  let at = 0;
+  let from = 0;
+  for (let slot = 0; slot <= wanted; slot++) {
+    const to = places[slot] as number;
+    if (at + to - from >= payload.length) return false;
+    while (from < to) if (payload[at++] !== bytes[from++]) return false;
+    at =
+      slot < wanted && payload[at] === QUOTE ? stringEnd(payload, at + 1) + 1 : readScalar(payload, at, values, slot);
+    if (at <= 0) return false;
+  }
+  return payload[at] === bytes[from] && payload[payload.length - 1] === bytes[bytes.length - 1];
+}
+
 /** A payload's readings, by field. */
 export function readFields(payload: Uint8Array): Map<string, Value> {
   const values: Values = [];

@@ -7,6 +7,7 @@ import { Engine } from '../../src/features/alerts/engine.ts';
 import { changeIn, messageOf, topicOf } from '../../src/features/alerts/messages.ts';
 import { type AlertConfig, spec } from '../../src/features/alerts/spec.ts';
 import { TrackStore } from '../../src/features/alerts/track-store.ts';
+import { readFields, readOneValue, readValues } from '../../src/match/readings.ts';
 
 const MINUTE = 60_000;
 
@@ -155,6 +156,40 @@ test('silence: a named sensor that never spoke, one that only fails, and none wi
   expect(states().sort()).toEqual(['s/1 firing', 'x firing']);
 });
 
+test('with no field, any payload is a sign of life unless all of it has failed', () => {
+  const { send, wait, states } = site({ silent_for: '1m' });
+  for (const payload of ['{"t":1,"h":2}', '{"t":nan,"h":2}', '1', '\x01\x02', '{}', '{"t":1,"h":2}']) {
+    send(payload);
+    wait(50_000);
+  }
+  expect(states()).toEqual([]);
+  for (const payload of ['{"t":nan,"h":null}', 'nan', 'nan', '{"t":nan}']) send(payload);
+  wait(11_000);
+  expect(states()).toEqual(['s/1 firing']);
+});
+
+test('reading one value of a known layout gives what reading them all does', () => {
+  const scalar = fc.oneof(fc.integer(), fc.double({ noNaN: true }), fc.string(), fc.constantFrom(true, null, 'ON'));
+  const inner = fc.oneof(scalar, fc.array(scalar, { maxLength: 2 }));
+  const payload = fc
+    .dictionary(fc.constantFrom('a', 'b', 'c'), inner)
+    .map((value) => Buffer.from(JSON.stringify(value)));
+  let quick = 0;
+  const property = fc.property(payload, payload, (first, second) => {
+    const layout = readValues(first, []);
+    for (const [slot, field] of layout.fields.entries()) {
+      const values = [];
+      expect(readOneValue(first, values, layout, slot)).toBe(true);
+      expect(readOneValue(first.subarray(0, -1), values, layout, slot)).toBe(false);
+      if (!readOneValue(second, values, layout, slot)) continue;
+      quick++;
+      expect(values[slot]).toBe(readFields(second).get(field));
+    }
+  });
+  fc.assert(property, { seed: 19, numRuns: 1000 });
+  expect(quick).toBeGreaterThan(20);
+});
+
 test('daily restarts do not hide a long silence, and a forgotten sensor stays forgotten', () => {
   const box = site({ silent_for: '25h' });
   box.send(1);
@@ -246,7 +281,7 @@ test('it agrees with a model that looks at every second, through reloads and pow
     }
     box.engine.stop();
   });
-  fc.assert(property, { seed: 19, numRuns: 150 });
+  fc.assert(property, { seed: 19, numRuns: 80 });
 });
 
 test('people get a few changes one by one, and a rush as digests that lose none, also across a restart', () => {

@@ -29,9 +29,9 @@ function ruleViews(engine: Engine, notifier: Notifier): RuleView[] {
       subjects: 0,
     });
   }
-  for (const { rule, subject, value, idle } of engine.subjects.tracks()) {
+  for (const { rule, subject, hasRead, idle } of engine.subjects.tracks()) {
     const view = views.get(rule) as RuleView;
-    if (value !== undefined || !idle) view.subjects++;
+    if (hasRead || !idle) view.subjects++;
     else view.unreadable ??= subject;
   }
   return [...views.values()];

@@ -1,30 +1,20 @@
 import { firstReport, isSwitch, noteReport } from '../../core/cadence.ts';
 import { steadyNow } from '../../core/clock.ts';
 import type { Message } from '../../core/message.ts';
-import { wallNow } from '../../core/wall-clock.ts';
-import { readValues, type Value } from '../../match/readings.ts';
 import { ALERT_TOPICS, type FiringAlert } from '../alert-access.ts';
 import { type EpisodeContext, Episodes } from './episodes.ts';
+import { hasOnlyFailures, isReplay, valueIn } from './reading.ts';
 import { hasFailed, Rule } from './rule.ts';
 import type { AlertConfig } from './spec.ts';
-import { Subjects, type Watched } from './subjects.ts';
+import { Subjects } from './subjects.ts';
 import { Track, type TrackRow } from './track.ts';
 
 /** After a start, sensors get this long to reconnect, however long they were quiet before. */
 const GRACE_MS = 300_000;
-/** A retained message whose own time is older than this may be a replay. */
-const RECENT_MS = 60_000;
 
 export interface EngineContext extends EpisodeContext {
   /** It was firing, and the config no longer watches it. */
   removed(alert: string, subject: string): void;
-}
-
-/** Whether a broker is only repeating what it retains. Another gateway's clock may be wrong, so age alone is no proof. */
-function isReplay({ ageUnknown, receivedAt }: Message, watched: Watched): boolean {
-  const advanced = receivedAt > watched.retainedAt;
-  watched.retainedAt = receivedAt;
-  return ageUnknown || (!advanced && wallNow() - receivedAt > RECENT_MS);
 }
 
 /** Judges each reading against the alerts that watch its subject. */
@@ -61,20 +51,10 @@ export class Engine {
   /** It runs in every publisher's call stack. `replayed`: the message only shows that its subject exists. */
   take(message: Message, replayed = false): void {
     if (message.deletes || (message.via.length > 0 && message.via.includes(ALERT_TOPICS))) return;
-    const watched = this.subjects.of(message.subject);
-    if (!watched) return;
-    const { tracks, values } = watched;
-    const layout = readValues(message.payload, values, watched.layout);
-    if (layout !== watched.layout) {
-      watched.layout = layout;
-      values.length = layout.fields.length;
-      for (const track of tracks) track.slot = layout.fields.lastIndexOf(track.rule.field ?? '$');
-    }
-    const old = replayed || (message.retained && isReplay(message, watched));
-    for (const track of tracks) {
-      const value = track.slot < 0 ? undefined : values[track.slot];
-      if (track.rule.kind === 'silent_for') this.#listen(track, message, value, watched, old);
-      else if (!replayed) this.#read(track, message, value, old);
+    for (let track = this.subjects.of(message.subject); track; track = track.next) {
+      const old = replayed || (message.retained && isReplay(message, track));
+      if (track.rule.kind === 'silent_for') this.#listen(track, message, old);
+      else if (!replayed) this.#read(track, message, old);
     }
   }
 
@@ -102,10 +82,12 @@ export class Engine {
     yield* this.troubles.values();
   }
 
-  #read(track: Track, message: Message, value: Value | undefined, old: boolean): void {
+  #read(track: Track, message: Message, old: boolean): void {
     const { rule } = track;
+    const value = valueIn(message.payload, track);
     const verdict = rule.kind === 'match' ? rule.judgeMessage(message) : rule.judgeValue(value);
     if (verdict === undefined) return;
+    track.hasRead = true;
     if (message.retained) {
       const before = track.retainedVerdict;
       track.retainedVerdict = verdict;
@@ -113,27 +95,31 @@ export class Engine {
       // What a broker retains is news only if it has changed since we last saw it.
       if (old && (before ?? verdict) === verdict) return;
     }
+    if (verdict !== 'bad' && !track.episode && typeof value === 'number') return;
     track.value = hasFailed(value) ? null : (value ?? null);
     if (verdict === 'bad') track.quoted = rule.quote(message);
     else if (!track.episode) return;
     this.episodes.judge(track, verdict);
   }
 
-  #listen(track: Track, message: Message, value: Value | undefined, { values }: Watched, old: boolean): void {
+  #listen(track: Track, message: Message, old: boolean): void {
     const { rule, value: before } = track;
-    if (rule.field !== undefined && track.slot < 0) return;
-    const failed = rule.field === undefined ? values.length > 0 && values.every(hasFailed) : hasFailed(value);
+    const isWhole = rule.field === undefined;
+    const value = isWhole && track.layout?.frame ? undefined : valueIn(message.payload, track);
+    if (!isWhole && track.slot < 0) return;
+    const failed = isWhole && value === undefined ? hasOnlyFailures(message.payload, track) : hasFailed(value);
     if (old || failed) {
       this.#expect(track);
       return;
     }
-    const now = steadyNow();
+    // A whole number is stored with no allocation.
+    const now = Math.ceil(steadyNow());
     let noteworthy = track.heardAt < 0 || track.quietSince !== undefined;
     track.heardAt = now;
     track.quietSince = track.forgotten = undefined;
     track.value = value ?? null;
     track.quoted = rule.quote(message);
-    if (rule.config.silent_for === 'auto') noteworthy = this.#learn(track, now, isSwitch(before, value)) || noteworthy;
+    if (rule.learns) noteworthy = this.#learn(track, now, isSwitch(before, value)) || noteworthy;
     if (track.episode) this.episodes.end(track);
     else if (noteworthy) this.episodes.changed(track);
   }
@@ -151,7 +137,7 @@ export class Engine {
 
   #expect(track: Track): void {
     if (track.heardAt >= 0 || track.forgotten) return;
-    track.heardAt = steadyNow();
+    track.heardAt = Math.ceil(steadyNow());
     this.episodes.changed(track);
   }
 
@@ -189,7 +175,7 @@ export class Engine {
   }
 
   #restore(): void {
-    const now = steadyNow();
+    const now = Math.ceil(steadyNow());
     for (const row of this.#context.store.rows()) {
       const rule = this.rules.get(row.alert);
       const track = rule?.signature === row.signature && new Track(rule, row.subject);

@@ -51,12 +51,14 @@ export class Rule {
   readonly field: string | undefined;
   /** While this stays the same, so does the meaning of what is known of each subject. */
   readonly signature: string;
+  /** Its silence is judged by how often each sensor reports. */
+  readonly learns: boolean;
   readonly #sign: number;
   readonly #limit: number;
   readonly #clearAt: number;
   readonly #wanted: string;
   readonly #checks: Check[];
-  readonly #quoted: [name: string, read: (message: Message) => unknown][];
+  readonly #quoted: [name: string, read: (message: Message) => unknown][] | undefined;
 
   constructor(config: AlertConfig) {
     const { above, below, clear_at, equals, match = [], message = '' } = config;
@@ -65,12 +67,14 @@ export class Rule {
     const matched = match.flatMap(({ field }) => (isPayloadField(field) ? formatPath(parsePath(field) ?? []) : []));
     this.field = config.field ?? ((above ?? below ?? equals) === undefined ? matched[0] : '$');
     this.signature = `${this.kind} ${this.field ?? ''}`;
+    this.learns = config.silent_for === 'auto';
     this.#sign = below === undefined ? 1 : -1;
     this.#limit = this.#sign * (above ?? below ?? 0);
     this.#clearAt = this.#sign * (clear_at ?? above ?? below ?? 0);
     this.#wanted = String(typeof equals === 'string' ? valueOfText(equals) : equals).toLowerCase();
     this.#checks = match.map(compileCheck);
-    this.#quoted = payloadFieldsIn(message).map((name) => [name, compileField(name)]);
+    const quoted = payloadFieldsIn(message);
+    this.#quoted = quoted.length > 0 ? quoted.map((name) => [name, compileField(name)]) : undefined;
   }
 
   /** For `above`, `below` and `equals`. Undefined if the value is no reading. */
@@ -99,7 +103,7 @@ export class Rule {
 
   /** The payload fields that its `message` names. */
   quote(message: Message): Record<string, string> | undefined {
-    if (this.#quoted.length === 0) return undefined;
+    if (!this.#quoted) return undefined;
     const readable = asJson(message);
     const textOf = (value: unknown): string => (asText(value ?? '') ?? '').slice(0, MAX_QUOTED_LENGTH);
     return Object.fromEntries(this.#quoted.map(([name, read]) => [name, textOf(read(readable))]));

@@ -1,4 +1,3 @@
-import type { Layout, Values } from '../../match/readings.ts';
 import { TopicTree } from '../../match/topic.ts';
 import type { Rule } from './rule.ts';
 import { Track } from './track.ts';
@@ -8,13 +7,8 @@ export const MAX_SUBJECT_LENGTH = 1024;
 const MAX_IGNORED = 20_000;
 const SWEEP_EVERY_MS = 10_000;
 
-/** A subject that some alert watches. */
-export interface Watched {
-  layout: Layout | undefined;
-  readonly values: Values;
-  tracks: Track[];
-  /** The time of its latest retained message. */
-  retainedAt: number;
+function* chainFrom(first: Track | undefined): Generator<Track> {
+  for (let track = first; track; track = track.next) yield track;
 }
 
 /** Finds the tracks of a subject with one look-up, however many alerts there are. */
@@ -22,7 +16,7 @@ export class Subjects {
   /** The latest subject that a limit kept from being watched. */
   refused: string | undefined;
   readonly #filters = new TopicTree<Rule>();
-  readonly #watched = new Map<string, Watched>();
+  readonly #watched = new Map<string, Track>();
   readonly #ignored = new Set<string>();
   #count = 0;
   #sweptAt = Number.NEGATIVE_INFINITY;
@@ -32,27 +26,32 @@ export class Subjects {
   }
 
   *tracks(): Generator<Track> {
-    for (const { tracks } of this.#watched.values()) yield* tracks;
+    for (const first of this.#watched.values()) yield* chainFrom(first);
   }
 
-  of(subject: string): Watched | undefined {
+  /** The first of its tracks, which leads to the others. */
+  of(subject: string): Track | undefined {
     return this.#watched.get(subject) ?? (this.#ignored.has(subject) ? undefined : this.#admit(subject));
   }
 
   /** Undefined if the alert does not watch this subject. */
   trackOf(rule: Rule, subject: string): Track | undefined {
-    return this.of(subject)?.tracks.find((track) => track.rule === rule);
+    return [...chainFrom(this.of(subject))].find((track) => track.rule === rule);
   }
 
   /** Puts a track from before a reload in its place. Returns whether it has one. */
   adopt(track: Track): boolean {
-    const tracks = this.of(track.subject)?.tracks ?? [];
+    const tracks = [...chainFrom(this.of(track.subject))];
     const place = tracks.findIndex(({ rule }) => rule === track.rule);
-    if (place >= 0) tracks[place] = track;
-    return place >= 0;
+    if (place < 0) return false;
+    const before = tracks[place - 1];
+    track.next = tracks[place + 1];
+    if (before) before.next = track;
+    else this.#watched.set(track.subject, track);
+    return true;
   }
 
-  #admit(subject: string): Watched | undefined {
+  #admit(subject: string): Track | undefined {
     const rules = this.#filters.match(subject);
     const tooLong = subject.length > MAX_SUBJECT_LENGTH;
     if (rules.length === 0) {
@@ -66,16 +65,17 @@ export class Subjects {
       return undefined;
     }
     const tracks = rules.map((rule) => new Track(rule, subject));
-    const watched: Watched = { layout: undefined, values: [], tracks, retainedAt: Number.POSITIVE_INFINITY };
-    this.#watched.set(subject, watched);
+    for (const [index, track] of tracks.entries()) track.next = tracks[index + 1];
+    this.#watched.set(subject, tracks[0] as Track);
     this.#count += tracks.length;
-    return watched;
+    return tracks[0];
   }
 
   #sweep(): void {
     if (performance.now() - this.#sweptAt < SWEEP_EVERY_MS) return;
     this.#sweptAt = performance.now();
-    for (const [subject, { tracks }] of this.#watched) {
+    for (const [subject, first] of this.#watched) {
+      const tracks = [...chainFrom(first)];
       if (!tracks.every(({ idle }) => idle)) continue;
       this.#watched.delete(subject);
       this.#count -= tracks.length;

@@ -1,7 +1,7 @@
 import { type Cadence, silenceLimit } from '../../core/cadence.ts';
 import { steadyNow } from '../../core/clock.ts';
 import { clockMark, correctStoredTime, wallClockConfirmed, wallNow } from '../../core/wall-clock.ts';
-import type { Value } from '../../match/readings.ts';
+import type { Layout, Value } from '../../match/readings.ts';
 import type { AlertValue } from '../alert-access.ts';
 import type { Rule, Verdict } from './rule.ts';
 
@@ -41,14 +41,18 @@ export function beginningOf({ began: [time, mark] }: Episode): number {
   return mark === undefined ? time : correctStoredTime(time, mark).time;
 }
 
-/** What one alert knows of one subject. */
+/** What one alert knows of one subject. The fields that every reading touches come first, to share a cache line. */
 export class Track {
   rule: Rule;
-  /** Where the alert's field is among the values of the subject's latest payload, or -1. */
+  /** That of another alert on the same subject. */
+  next: Track | undefined;
+  /** The shape of the subject's latest payload, and where the alert's field is in that, or -1. */
+  layout: Layout | undefined;
   slot = -1;
-  /** The latest reading. */
-  value: Value | undefined;
+  hasRead = false;
   episode: Episode | undefined;
+  /** The latest reading. A number within its limit is not kept, since nothing would ever show it. */
+  value: Value | undefined;
   /** For silence: when the wait for the next reading began. Negative until the subject is known to be a sensor. */
   heardAt = -1;
   /** For silence: it has said nothing since this start of an earlier or the present run. */
@@ -60,6 +64,8 @@ export class Track {
   quoted: Record<string, string> | undefined;
   /** The verdict on the latest message with the retain flag. */
   retainedVerdict: Verdict | undefined;
+  /** That message's own time. */
+  retainedAt: number | undefined;
   /** The interval that the store knows. */
   savedEvery = 0;
   timer: NodeJS.Timeout | undefined;

@@ -25,7 +25,7 @@ function testOf({ kind, config }: Rule): string {
     case 'silent_for':
       return silent_for === 'auto' ? 'silent for longer than usual' : `silent for ${span(silent_for)}`;
     case 'gateway':
-      return `the gateway has ${gateway.includes('any') ? 'any trouble' : gateway.join(' or ')}`;
+      return gateway.includes('any') ? 'any trouble' : `trouble with ${gateway.join(' or ')}`;
   }
 }
 
