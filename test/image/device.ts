@@ -55,7 +55,7 @@ export async function startTraffic(vm: Vm, prefix: string, acknowledged: Set<str
   return device;
 }
 
-/** A device that publishes two numbered messages a second to the queue, through restarts and power cuts. */
+/** A device that publishes a numbered message each second to the queue, through restarts and power cuts. */
 export class SteadyTraffic {
   readonly acknowledged = new Set<string>();
   readonly #timer: NodeJS.Timeout;
@@ -66,18 +66,19 @@ export class SteadyTraffic {
     let count = 0;
     this.#timer = setInterval(() => {
       this.#device ??= this.#connect(currentVm());
-      if (!this.#device.connected) return;
+      // A slow emulator must not spend all its time on this.
+      if (!this.#device.connected || Object.keys(this.#device.outgoing).length > 0) return;
       const [payload, sentAt] = [`${count++}`, performance.now()];
       this.#device.publish(QUEUE, payload, { qos: 1 }, (error) => {
         if (error) return;
         this.acknowledged.add(payload);
         this.#longestWait = Math.max(this.#longestWait, performance.now() - sentAt);
       });
-    }, 500);
+    }, 1000);
   }
 
   #connect({ mqttPort }: Vm) {
-    const device = connect({ host: '127.0.0.1', port: mqttPort, ...LOGIN, reconnectPeriod: 0, connectTimeout: 10_000 });
+    const device = connect({ host: '127.0.0.1', port: mqttPort, ...LOGIN, reconnectPeriod: 0, connectTimeout: 30_000 });
     device.on('error', () => {});
     return device.once('close', () => {
       device.end(true);

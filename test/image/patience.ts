@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 const MAX_ATTEMPT_MS = 10_000;
 
 /** Repeats `attempt` until it returns something truthy without throwing. */
-export async function eventually<T>(what: string, attempt: () => T | Promise<T>, seconds = 420, pollMs = 500) {
+export async function eventually<T>(what: string, attempt: () => T | Promise<T>, seconds = 1200, pollMs = 500) {
   let lastError: unknown;
   for (let spent = 0; spent < seconds * 1000; ) {
     const start = performance.now();

@@ -92,6 +92,9 @@ test('a good update is installed while the gateway serves, tried, and confirmed'
 });
 
 describe('the box goes back by itself, and says why, from a system', () => {
+  test('whose root does not mount', () =>
+    expectRollback(makeBundle(card.folder, 'unmountable'), /its files could not be read from the card/));
+
   test('whose gateway crashes', async () => {
     const root = unpackRoot(card.folder);
     writeFileSync(
@@ -102,9 +105,6 @@ describe('the box goes back by itself, and says why, from a system', () => {
     await expectRollback(bundle, /its gateway crashed.*Error: a broken build/s);
     expect(await reportWith(/Rolled back/)).toContain('its gateway crashed');
   });
-
-  test('whose root does not mount', () =>
-    expectRollback(makeBundle(card.folder, 'unmountable'), /its files could not be read from the card/));
 
   test('whose kernel panics', () => {
     const root = join(card.folder, 'no-init');

@@ -160,6 +160,8 @@ export class Vm {
     ];
     const virt = [
       ['-M', 'virt,memory-backend=ram', '-cpu', 'cortex-a53', '-m', '512'],
+      // While it is busy, its clock counts instructions, so that a loaded host sets off none of its timeouts.
+      ['-icount', 'shift=1'],
       // Memory keeps its contents through a reset.
       ['-object', `memory-backend-file,id=ram,size=512M,share=on,mem-path=${this.#memory}`],
       // A Pi has no clock that runs while it is off.
