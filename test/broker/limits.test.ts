@@ -47,6 +47,26 @@ test('a flood waits for a subscriber that keeps taking messages', async () => {
   expect(subscriber.payloads.join()).toBe(flood.map(({ payload }) => payload).join());
 });
 
+test('subscribers that freeze together pause a flood once, not once each', async () => {
+  const { connect, tap } = await startBroker({ max_packet_size: '64KiB', max_client_buffer: '1MiB' });
+  const routed = tap('t');
+  for (let n = 0; n < 10; n++)
+    await (await connect({ acknowledges: false, properties: { receiveMaximum: 1 } })).subscribe('t');
+  const publisher = await connect();
+  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  publisher.send(...Array.from({ length: 70 }, () => publisher.publishPacket('t', Buffer.alloc(10_000))));
+  const ping = () => {
+    publisher.send({ cmd: 'pingreq' });
+    return publisher.next('pingresp');
+  };
+  for (let n = 0; n < 3; n++) await ping();
+  expect(routed.length).toBeLessThan(70);
+  vi.advanceTimersByTime(100);
+  await ping();
+  expect(routed).toHaveLength(70);
+});
+
 test('a new subscriber gets more retained messages than its buffer would hold', async () => {
   const client = await (await startBroker({ max_packet_size: '128KiB', max_client_buffer: '256KiB' })).connect();
   for (let n = 0; n < 100; n++) await client.publish(`r/${n}`, Buffer.alloc(100_000), { qos: 0, retain: true });

@@ -43,7 +43,9 @@ export class FanOut {
         continue;
       }
       const safe = backlog.add(deliveryFor(publication, target, retain));
-      this.brake ??= backlog.brake;
+      // Reading it starts the subscriber's pause. They all run at once, or many that froze together would add up.
+      const { brake } = backlog;
+      this.brake ??= brake;
       // Absent subscribers all wait on one commit.
       if (!safe || safe === last) continue;
       pending = both(pending, safe);

@@ -6,6 +6,11 @@ const CHUNK_BYTES = 64 * 1024;
 /** The fixed header, and the lengths of the topic and the properties. */
 const MOST_FRAMING_BYTES = 11;
 
+const chunks = new WeakMap<ArrayBufferLike, Buffer>();
+
+/** The whole chunk that these bytes keep alive, if they lie on a tape. */
+export const chunkBehind = (bytes: Buffer): Buffer | undefined => chunks.get(bytes.buffer);
+
 /** For text as short as a topic, a loop is quicker than a call into Node. False if it is not all ASCII. */
 function writeAscii(target: Buffer, at: number, text: string): boolean {
   let bits = 0;
@@ -33,6 +38,7 @@ export class FrameTape {
     if (this.end + mostBytes > this.chunk.length) {
       this.chunk = Buffer.allocUnsafeSlow(Math.max(CHUNK_BYTES, mostBytes));
       this.end = 0;
+      chunks.set(this.chunk.buffer, this.chunk);
     }
     const { chunk } = this;
     const restBytes = (properties ? varintSize(properties.length) + properties.length : 0) + payload.length;

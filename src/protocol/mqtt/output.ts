@@ -1,10 +1,12 @@
 import type { Duplex } from 'node:stream';
 import { idleDescriptor, writeNow } from '../../platform/socket-internals.ts';
 import { type EncodedPacket, rawFrame } from './encoded-packet.ts';
-import type { FrameTape } from './frame-tape.ts';
+import { chunkBehind, type FrameTape } from './frame-tape.ts';
 import { PUBREL } from './packet-types.ts';
 
 const WRITE_AT_BYTES = 48 * 1024;
+/** Connections share what is on a tape, so more of it may wait, and it leaves in fewer writes. */
+const WRITE_TAPE_AT_BYTES = 144 * 1024;
 const SLAB_BYTES = 64 * 1024;
 const ACK_BYTES = 4;
 /** A shorter run of a tape is copied, rather than written apart and left to keep its whole chunk alive. */
@@ -51,6 +53,7 @@ export class Output {
   /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
   #pieces: (EncodedPacket | number)[] = [];
   #copiedBytes = 0;
+  #tapeBytes = 0;
   /** Consecutive packets of a tape, which follow the pieces. */
   #runChunk: Buffer | undefined;
   #runStart = 0;
@@ -73,16 +76,16 @@ export class Output {
   }
 
   get full(): boolean {
-    return this.bytes >= WRITE_AT_BYTES;
+    return this.bytes - this.#tapeBytes >= WRITE_AT_BYTES || this.#tapeBytes >= WRITE_TAPE_AT_BYTES;
   }
 
   /** Every buffer that it keeps alive. */
   *buffers(): Generator<Buffer> {
-    yield* this.#queued ?? [];
+    for (const part of this.#queued ?? []) yield chunkBehind(part) ?? part;
     for (const piece of this.#pieces) {
       if (typeof piece === 'number') continue;
-      yield piece.head;
-      if (piece.payload) yield piece.payload;
+      yield chunkBehind(piece.head) ?? piece.head;
+      if (piece.payload) yield chunkBehind(piece.payload) ?? piece.payload;
     }
   }
 
@@ -101,6 +104,7 @@ export class Output {
       this.#runStart = start;
     }
     this.#runEnd = end;
+    this.#tapeBytes += end - start;
     this.#added(end - start, 0);
     return true;
   }
@@ -204,6 +208,7 @@ export class Output {
     this.#pieces = [];
     this.bytes = 0;
     this.#copiedBytes = 0;
+    this.#tapeBytes = 0;
     let parts: Buffer[] | undefined;
     let start = 0;
     let at = 0;
