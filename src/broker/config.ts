@@ -3,6 +3,8 @@ import { address, byteSize, checked, duration } from '../core/fields.ts';
 import { grantProblem, MAX_FILTERS } from './logins/filters.ts';
 
 const LARGEST_MQTT_PACKET = 268_435_455;
+/** Zigbee2MQTT's list of devices passes 1 MB on a large network. */
+const USUAL_PACKET_LIMIT = 4 * 1024 * 1024;
 const LONGEST_SESSION_MS = 3650 * 8.64e7;
 const TLS_LISTENERS = ['tls_listen', 'wss_listen', 'amqp10_tls_listen', 'amqp091_tls_listen'] as const;
 
@@ -56,8 +58,10 @@ const fields = z.strictObject({
     ),
   anonymous: anonymousSchema.optional().describe('The topics of anonymous clients. When absent, they may use all.'),
   max_packet_size: byteSize({ min: 128, max: LARGEST_MQTT_PACKET })
-    .prefault('1088KiB')
-    .describe('The largest packet that a client may send. The default fits a 1 MiB payload and any topic.'),
+    .prefault('4MiB')
+    .describe(
+      'The largest packet that a client may send. The default gives way to half of a smaller `max_client_buffer`.',
+    ),
   max_connections: z
     .int()
     .min(1)
@@ -105,7 +109,12 @@ const fields = z.strictObject({
 export type BrokerConfig = z.output<typeof fields>;
 export type BrokerTls = z.output<typeof tlsSchema>;
 
-export const brokerSchema = fields.superRefine((broker, context) => {
+function fitPacketLimit(broker: BrokerConfig): BrokerConfig {
+  if (broker.max_packet_size !== USUAL_PACKET_LIMIT) return broker;
+  return { ...broker, max_packet_size: Math.min(USUAL_PACKET_LIMIT, Math.floor(broker.max_client_buffer / 2)) };
+}
+
+export const brokerSchema = fields.overwrite(fitPacketLimit).superRefine((broker, context) => {
   const report = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message });
   for (const key of TLS_LISTENERS) {
     if (broker[key] && !broker.tls) report([key], 'needs a certificate: add broker.tls');

@@ -81,11 +81,11 @@ test('an oversized packet is refused from its header, before and after login', a
   await stranger.closed;
   const client = await connect({ clientId: 'big' });
   expect(await client.publish('t', Buffer.alloc(1 << 20))).toBe(0);
-  client.socket.write(Buffer.from([0x30, 0x80, 0x80, 0x80, 0x01]));
+  client.socket.write(Buffer.from([0x30, 0x80, 0x80, 0x80, 0x02]));
   expect((await client.next('disconnect')).reasonCode).toBe(0x95);
   expect(logs.filter(({ cause }) => cause === 'packet_too_large')).toMatchObject([
     { address: '127.0.0.1' },
-    { client_id: 'big', detail: expect.stringContaining('2097157 bytes') },
+    { client_id: 'big', detail: expect.stringContaining('4194309 bytes') },
   ]);
 });
 
@@ -142,7 +142,7 @@ const added = ({ broker }, user) =>
 const lines = (count) => Array.from({ length: count }, (_, n) => `u${n}:$6$AAAA$${'A'.repeat(86)}==`).join('\n');
 
 test.each([
-  ['packet bytes', 1088 * 1024, 0x95, (running, n) => published(running, Buffer.alloc(n - 10))],
+  ['packet bytes', 4 << 20, 0x95, (running, n) => published(running, Buffer.alloc(n - 11))],
   ['user properties', 1000, 0x97, (running, n) => published(running, 'x', { properties: properties(n) })],
   ['topic aliases', 1024, 0x94, (running, n) => published(running, 'x', { properties: { topicAlias: n } })],
   [
@@ -258,6 +258,8 @@ test('a reload changes the limits and keeps the connections', async () => {
   expect(await client.publish('t', Buffer.alloc(4000))).toBe(0);
   expect(await client.subscribe('x'.repeat(4000))).toEqual([1]);
   expect((await connect()).connack.properties.maximumPacketSize).toBe(5000);
+  await apply({ max_client_buffer: '3MiB' });
+  expect((await connect()).connack.properties.maximumPacketSize).toBe(1.5 * 2 ** 20);
 });
 
 test('packet ids in flight are tracked exactly, in any order of acknowledgement and as they wrap', () => {

@@ -61,7 +61,7 @@ test('CONNACK advertises what works', async () => {
   expect(connack.properties).toEqual({
     sharedSubscriptionAvailable: true,
     topicAliasMaximum: 1024,
-    maximumPacketSize: 1088 * 1024,
+    maximumPacketSize: 4 << 20,
     receiveMaximum: 8192,
     sessionExpiryInterval: 3600,
     assignedClientIdentifier: expect.any(String),

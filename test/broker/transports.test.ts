@@ -109,7 +109,7 @@ test('a half-sent WebSocket message gives way when another needs its memory, and
   const sender = await dial('wss');
   await sender.publishAsync('t', Buffer.alloc(500_000), { qos: 1 });
   expect(causes()).toEqual(['slow_client']);
-  (await open()).send(Buffer.alloc(2_000_000));
+  (await open()).send(Buffer.alloc(5_000_000));
   await until(() => expect(causes()).toEqual(['packet_too_large', 'slow_client']));
 });
 
