@@ -1,33 +1,71 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Board, BoardContent, Tile } from '../../../features/console/shapes.ts';
-import { admin, GATEWAY_URL } from '../api.ts';
-import { usePoll } from '../hooks.ts';
+import type { Status } from '../../../features/admin/shapes.ts';
+import type { Board, BoardContent, Tile, TileAlert } from '../../../features/console/boards/shapes.ts';
+import { admin, queryOf } from '../api.ts';
+import { useDashboardAddress, usePoll } from '../hooks.ts';
 import { go, link } from '../route.ts';
 import { Button, IconButton, Input, Segments, Snippet } from '../ui/controls.tsx';
 import { Dialog, useConfirm } from '../ui/dialog.tsx';
-import { Empty, Page } from '../ui/layout.tsx';
+import { Empty, Notice, Page, Unloaded } from '../ui/layout.tsx';
+import { toast } from '../ui/toasts.tsx';
+import { changeBoard, placeOf } from './board-requests.ts';
+import { CommandLog } from './command-log.tsx';
+import { withKind } from './control-fields.tsx';
+import { isControl } from './control-tiles.tsx';
 import type { PageProps } from './page.ts';
-import { EditTileDialog, saveBoard } from './tile-dialogs.tsx';
+import { EditTileDialog, PinDialog } from './tile-dialogs.tsx';
 import { Tiles } from './tiles.tsx';
+
+const NEW_CONTROL = withKind(
+  { subject: '', field: '$', kind: 'value', label: '', unit: '', stale_after_ms: 0 },
+  'switch',
+);
+
+const ACCESS = [
+  [false, 'Only reads'],
+  [true, 'May use the controls'],
+] as const;
+
+type Change = (edit: (board: Board) => Partial<BoardContent>) => Promise<unknown>;
 
 interface BoardProps {
   board: Board;
-  refresh(): void;
+  change: Change;
   onClose(): void;
 }
 
-function WallDialog({ board, refresh, onClose }: BoardProps): VNode {
-  const address = `${GATEWAY_URL}/${link('wall', board.id, board.key)}`;
+function WallDialog({
+  board,
+  status,
+  change,
+  refresh,
+  onClose,
+}: BoardProps & { status: Status; refresh(): void }): VNode {
+  const dashboards = useDashboardAddress(status);
+  const place = link('wall', board.id, board.key);
+  const allow = (control: boolean): unknown =>
+    change(() => ({ control })).catch((error: Error) => toast(error.message, 'bad'));
   return (
     <Dialog title="Show on a wall tablet" onClose={onClose}>
-      <p>This link needs no login. Its key reads the topics on this board and nothing else.</p>
-      <Snippet text={address} />
+      <p>
+        This link needs no login. Its key reads the topics on this board
+        {board.control ? ", sends its tiles' commands, and does nothing else." : ' and nothing else.'}
+      </p>
+      {(board.control || board.tiles.some(isControl)) && (
+        <Segments label="Whoever has the link" value={board.control ?? false} options={ACCESS} onChange={allow} />
+      )}
+      {dashboards && <Snippet text={`${dashboards.url}/${place}`} />}
+      {dashboards?.localOnly && (
+        <Notice tone="warn">
+          Only this machine can open it. For a tablet, set http.stream_listen to 0.0.0.0:8081.
+        </Notice>
+      )}
       <footer class="actions">
         <Button onClick={() => admin('POST', `/boards/${board.id}/key`).then(refresh)}>
           Revoke and make a new link
         </Button>
-        <a class="button primary" href={address}>
+        <a class="button primary" href={place}>
           Open here
         </a>
       </footer>
@@ -35,9 +73,13 @@ function WallDialog({ board, refresh, onClose }: BoardProps): VNode {
   );
 }
 
-function RenameDialog({ board, refresh, onClose }: BoardProps): VNode {
+function RenameDialog({ board, change, onClose }: BoardProps): VNode {
   const [name, setName] = useState(board.name);
-  const run = (): Promise<void> => saveBoard(board, { name }).then(refresh);
+  const run = (): Promise<unknown> =>
+    change((now) => {
+      if (now.name !== board.name) throw new Error(`this board has been renamed to ${now.name} meanwhile`);
+      return { name };
+    });
   return (
     <Dialog title="Rename board" action={{ label: 'Save', run }} onClose={onClose}>
       <Input label="Board name" value={name} onInput={setName} required autofocus />
@@ -45,9 +87,15 @@ function RenameDialog({ board, refresh, onClose }: BoardProps): VNode {
   );
 }
 
-function spliced(tiles: readonly Tile[], start: number, count: number, ...added: Tile[]): Partial<BoardContent> {
-  return { tiles: [...tiles.slice(0, start), ...added, ...tiles.slice(start + count)] };
-}
+/** Takes the tile out, and puts these in, this many places later. */
+const replacing =
+  (seen: Tile, added: Tile[], later = 0) =>
+  ({ tiles }: Board): Partial<BoardContent> => {
+    const place = placeOf(seen, tiles);
+    const others = tiles.filter((_, index) => index !== place);
+    const at = Math.max(0, place + later);
+    return { tiles: [...others.slice(0, at), ...added, ...others.slice(at)] };
+  };
 
 function NoTiles({ title }: { title: string }): VNode {
   return (
@@ -62,39 +110,83 @@ function NoTiles({ title }: { title: string }): VNode {
   );
 }
 
-export function BoardsPage({ store, argument }: PageProps): VNode {
-  const { data, refresh } = usePoll<{ boards: Board[] }>('/boards', 5000);
+export function BoardsPage({ store, status, argument }: PageProps): VNode {
+  const { data, error, refresh } = usePoll<{ boards: Board[] }>('/boards', 5000);
+  const alerts = usePoll<{ alerts: TileAlert[] }>('/alerts', 2000).data?.alerts;
   const [editing, setEditing] = useState(false);
-  // A number is the index of the tile that is being edited.
-  const [dialog, setDialog] = useState<'wall' | 'rename' | number>();
+  // A dialog keeps the board that it was opened on, whatever the page shows by now.
+  const [dialog, setDialog] = useState<{ kind: 'wall' | 'rename' | 'control' | 'tile'; on?: Board; tile?: Tile }>();
   const [confirmation, confirm] = useConfirm();
-  const board = data?.boards.find(({ id }) => id === argument) ?? data?.boards[0];
-  if (!data || !board) return <Page title="Boards">{data && <NoTiles title="No boards yet" />}</Page>;
+  if (!data) return <Unloaded title="Boards" error={error} />;
+  const board = data.boards.find(({ id }) => id === argument) ?? data.boards[0];
+  const changeOf =
+    ({ id }: Board): Change =>
+    (edit) =>
+      changeBoard(id, edit).finally(refresh);
 
-  const { tiles } = board;
-  const change = (changes: Partial<BoardContent>): Promise<void> => saveBoard(board, changes).then(refresh);
-  const swap = (at: number): Promise<void> => change(spliced(tiles, at, 2, ...tiles.slice(at, at + 2).reverse()));
-  const dialogProps = { board, refresh, onClose: () => setDialog(undefined) };
+  function dialogView(): VNode | undefined {
+    const { kind, on, tile } = dialog ?? {};
+    const onClose = (): void => {
+      setDialog(undefined);
+      refresh();
+    };
+    if (kind === 'control') return <PinDialog tile={NEW_CONTROL} boardId={on?.id} onClose={onClose} />;
+    if (!on) return undefined;
+    const change = changeOf(on);
+    if (tile)
+      return <EditTileDialog tile={tile} save={(edited) => change(replacing(tile, [edited]))} onClose={onClose} />;
+    if (kind === 'rename') return <RenameDialog board={on} change={change} onClose={onClose} />;
+    const current = data?.boards.find(({ id }) => id === on.id) ?? on;
+    return <WallDialog board={current} status={status} change={change} refresh={refresh} onClose={onClose} />;
+  }
+
+  const addControl = (
+    <Button icon="plus" onClick={() => setDialog({ kind: 'control', on: board })}>
+      Add a control
+    </Button>
+  );
+  if (!board) {
+    return (
+      <Page title="Boards" actions={addControl}>
+        <NoTiles title="No boards yet" />
+        {dialogView()}
+      </Page>
+    );
+  }
+
+  const { id, name, tiles, version } = board;
+  const change = changeOf(board);
   const remove = (): void =>
     confirm({
-      title: `Delete ${board.name}?`,
+      title: `Delete ${name}?`,
       detail: 'Its tiles go, and tablets that show it stop.',
       label: 'Delete',
-      run: () => admin('DELETE', `/boards/${board.id}`).then(refresh),
+      run: () => admin('DELETE', `/boards/${id}${queryOf({ version })}`).finally(refresh),
     });
 
-  const controls = (index: number): VNode => (
+  const tileActions = (tile: Tile, index: number): VNode => (
     <footer class="actions">
-      <IconButton icon="left" label="Move earlier" disabled={index === 0} onClick={() => swap(index - 1)} />
-      <IconButton icon="right" label="Move later" disabled={index === tiles.length - 1} onClick={() => swap(index)} />
-      <IconButton icon="edit" label="Edit tile" onClick={() => setDialog(index)} />
-      <IconButton icon="close" label="Remove tile" onClick={() => change(spliced(tiles, index, 1))} />
+      <IconButton
+        icon="left"
+        label="Move earlier"
+        disabled={index === 0}
+        onClick={() => change(replacing(tile, [tile], -1))}
+      />
+      <IconButton
+        icon="right"
+        label="Move later"
+        disabled={index === tiles.length - 1}
+        onClick={() => change(replacing(tile, [tile], 1))}
+      />
+      <IconButton icon="edit" label="Edit tile" onClick={() => setDialog({ kind: 'tile', on: board, tile })} />
+      <IconButton icon="close" label="Remove tile" onClick={() => change(replacing(tile, []))} />
     </footer>
   );
 
   const actions = editing ? (
     <>
-      <Button onClick={() => setDialog('rename')}>Rename</Button>
+      {addControl}
+      <Button onClick={() => setDialog({ kind: 'rename', on: board })}>Rename</Button>
       <Button onClick={remove}>Delete board</Button>
       <Button kind="primary" icon="check" onClick={() => setEditing(false)}>
         Done
@@ -105,29 +197,27 @@ export function BoardsPage({ store, argument }: PageProps): VNode {
       <Button icon="edit" onClick={() => setEditing(true)}>
         Edit
       </Button>
-      <Button kind="primary" icon="expand" onClick={() => setDialog('wall')}>
+      <Button kind="primary" icon="expand" onClick={() => setDialog({ kind: 'wall', on: board })}>
         Wall display
       </Button>
     </>
   );
 
-  const names = data.boards.map(({ id, name }) => [id, name] as const);
+  const names = data.boards.map((one) => [one.id, one.name] as const);
   return (
-    <Page title={board.name} note="Pin more from the Live page" actions={actions}>
-      {names.length > 1 && (
-        <Segments label="Boards" value={board.id} options={names} onChange={(id) => go('boards', id)} />
-      )}
+    <Page title={name} note="Pin more from the Live page" actions={actions}>
+      {names.length > 1 && <Segments label="Boards" value={id} options={names} onChange={(to) => go('boards', to)} />}
       {tiles.length === 0 && <NoTiles title="This board is empty" />}
-      <Tiles store={store} tiles={tiles} controls={editing ? controls : undefined} />
-      {dialog === 'wall' && <WallDialog {...dialogProps} />}
-      {dialog === 'rename' && <RenameDialog {...dialogProps} />}
-      {typeof dialog === 'number' && (
-        <EditTileDialog
-          tile={tiles[dialog] as Tile}
-          save={(tile) => change(spliced(tiles, dialog, 1, tile))}
-          onClose={dialogProps.onClose}
-        />
-      )}
+      <Tiles
+        key={id}
+        store={store}
+        tiles={tiles}
+        alerts={alerts}
+        sender={editing ? undefined : { id, version }}
+        editing={editing ? tileActions : undefined}
+      />
+      {tiles.some(isControl) && <CommandLog />}
+      {dialogView()}
       {confirmation}
     </Page>
   );

@@ -13,6 +13,7 @@ import { ChartPanel } from '../ui/chart-panel.tsx';
 import { Input } from '../ui/controls.tsx';
 import { Empty, Notice, Page } from '../ui/layout.tsx';
 import { Subject } from '../ui/reading.tsx';
+import { AlertButton } from './alert-form.tsx';
 import type { PageProps } from './page.ts';
 
 const MAX_LISTED = 60;
@@ -101,7 +102,13 @@ export function HistoryPage({ store, argument }: PageProps): VNode {
     );
   }
   return (
-    <Page title="History" note={`Choose up to ${COLOURS.length} series. Drag across the chart to look closer`}>
+    <Page
+      title="History"
+      note={`Choose up to ${COLOURS.length} series. Drag across the chart to look closer`}
+      actions={
+        chosen[0] && <AlertButton {...chosen[0]} value={store.latest(chosen[0].subject, chosen[0].field)?.value} />
+      }
+    >
       {error && <Notice tone="warn">{error.message}</Notice>}
       {chosen.length > 0 && (
         <section class="card history" aria-label="Chart">

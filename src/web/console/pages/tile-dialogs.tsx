@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Board, BoardContent, Tile } from '../../../features/console/shapes.ts';
+import type { Board, Tile } from '../../../features/console/boards/shapes.ts';
 import { admin } from '../api.ts';
 import { DEFAULT_TILE_SPAN_MS } from '../data/plot.ts';
 import { usePoll } from '../hooks.ts';
@@ -8,10 +8,15 @@ import { SPANS } from '../ui/chart-panel.tsx';
 import { Input, Select } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
 import { toast } from '../ui/toasts.tsx';
+import { changeBoard } from './board-requests.ts';
+import { ControlFields, withKind } from './control-fields.tsx';
 
 const KINDS = [
   ['chart', 'Value and chart'],
   ['value', 'Value only'],
+  ['switch', 'A switch'],
+  ['button', 'A button'],
+  ['setpoint', 'A set point'],
 ] as const;
 
 const SILENCES = [
@@ -25,10 +30,6 @@ const SILENCES = [
 
 const TILE_SPANS = [SPANS[0], [DEFAULT_TILE_SPAN_MS, 'Six hours'], ...SPANS.slice(1)] as const;
 
-export function saveBoard({ id, name, tiles }: Board, changes: Partial<BoardContent>): Promise<Board> {
-  return admin('PUT', `/boards/${id}`, { name, tiles, ...changes });
-}
-
 function TileFields({ tile, onChange }: { tile: Tile; onChange(tile: Tile): void }): VNode {
   return (
     <>
@@ -37,7 +38,7 @@ function TileFields({ tile, onChange }: { tile: Tile; onChange(tile: Tile): void
         <Input label="Unit" value={tile.unit} onInput={(unit) => onChange({ ...tile, unit })} />
       </div>
       <div class="row">
-        <Select label="Show" value={tile.kind} options={KINDS} onChange={(kind) => onChange({ ...tile, kind })} />
+        <Select label="Show" value={tile.kind} options={KINDS} onChange={(kind) => onChange(withKind(tile, kind))} />
         <Select<number>
           label="Stale after"
           value={tile.stale_after_ms}
@@ -45,6 +46,7 @@ function TileFields({ tile, onChange }: { tile: Tile; onChange(tile: Tile): void
           onChange={(stale_after_ms) => onChange({ ...tile, stale_after_ms })}
         />
       </div>
+      {tile.command && <ControlFields key={tile.kind} tile={tile} command={tile.command} onChange={onChange} />}
       {tile.kind === 'chart' && (
         <Select<number>
           label="Time in the chart"
@@ -57,25 +59,28 @@ function TileFields({ tile, onChange }: { tile: Tile; onChange(tile: Tile): void
   );
 }
 
-export function PinDialog({ tile: suggested, onClose }: { tile: Tile; onClose(): void }): VNode {
+interface PinProps {
+  tile: Tile;
+  boardId?: string | undefined;
+  onClose(): void;
+}
+
+export function PinDialog({ tile: suggested, boardId, onClose }: PinProps): VNode {
   const boards = usePoll<{ boards: Board[] }>('/boards').data?.boards;
   const [tile, setTile] = useState(suggested);
-  const [chosenId, setChosenId] = useState<string>();
+  const [chosenId, setChosenId] = useState(boardId);
   const [name, setName] = useState('Home');
   const id = chosenId ?? boards?.[0]?.id ?? '';
 
   async function pin(): Promise<void> {
-    // Read again, so that a tile which another tab has just added is not lost.
-    const current = (await admin<{ boards: Board[] }>('GET', '/boards')).boards;
-    const board = current.find((one) => one.id === (chosenId ?? current[0]?.id));
-    if (board) await saveBoard(board, { tiles: [...board.tiles, tile] });
-    else await admin('POST', '/boards', { name, tiles: [tile] });
+    const board = id === '' ? undefined : await changeBoard(id, ({ tiles }) => ({ tiles: [...tiles, tile] }));
+    if (!board) await admin('POST', '/boards', { name, tiles: [tile] });
     toast(`Pinned to ${board?.name ?? name}`);
   }
 
   const options = [...(boards ?? []).map((board) => [board.id, board.name] as const), ['', 'A new board'] as const];
   return (
-    <Dialog title="Pin to a board" action={{ label: 'Pin', run: pin }} onClose={onClose}>
+    <Dialog title="Pin to a board" action={{ label: 'Pin', run: pin, disabled: !boards }} onClose={onClose}>
       <TileFields tile={tile} onChange={setTile} />
       <div class="row">
         <Select label="Board" value={id} options={options} onChange={setChosenId} />
@@ -95,7 +100,7 @@ export function EditTileDialog({ tile: original, save, onClose }: EditProps): VN
   const [tile, setTile] = useState(original);
   return (
     <Dialog title="Edit tile" action={{ label: 'Save', run: () => save(tile) }} onClose={onClose}>
-      <p class="mono muted">{`${tile.subject} ${tile.field}`}</p>
+      {!tile.command && <p class="mono muted">{`${tile.subject} ${tile.field}`}</p>}
       <TileFields tile={tile} onChange={setTile} />
     </Dialog>
   );

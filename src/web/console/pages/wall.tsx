@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import { type BoardData, boardStream } from '../../../features/console/shapes.ts';
+import { BOARD_ALERTS, type BoardData, type TileAlert } from '../../../features/console/boards/shapes.ts';
+import { boardStream } from '../../../features/console/shapes.ts';
 import { API, call } from '../api.ts';
 import { TopicStore } from '../data/topic-store.ts';
 import { useTick } from '../hooks.ts';
@@ -45,6 +46,9 @@ export function Wall({ id, token }: { id: string; token: string }): VNode {
       </Empty>
     );
   }
+  // What came live is newer than the board, and goes when the board is read again.
+  const live = store.topics.get(BOARD_ALERTS)?.payload;
+  const alerts = Array.isArray(live) ? (live as TileAlert[]) : board?.alerts;
   return (
     <main class="wall">
       <header class="heading">
@@ -57,7 +61,14 @@ export function Wall({ id, token }: { id: string; token: string }): VNode {
         </div>
       </header>
       <ConnectionNotice store={store} />
-      {board && store.generation > 0 && <Tiles store={store} tiles={board.tiles} />}
+      {board && store.generation > 0 && (
+        <Tiles
+          store={store}
+          tiles={board.tiles}
+          alerts={alerts}
+          sender={board.control ? { id, token, version: board.version } : undefined}
+        />
+      )}
     </main>
   );
 }
