@@ -1,5 +1,6 @@
-import { steadyNow } from '../../../core/clock.ts';
+import { resumeSteadyClock, steadyNow } from '../../../core/clock.ts';
 import { Message } from '../../../core/message.ts';
+import { ignore } from '../../../core/waiting.ts';
 import { ADMIN } from '../../../http/api-paths.ts';
 import { type Endpoint, HttpError, type Request } from '../../../http/endpoint.ts';
 import { validated } from '../../../http/validated.ts';
@@ -60,6 +61,9 @@ class Tickets {
 export function commandEndpoints(boards: Boards, services: Pick<Services, 'store' | 'broker' | 'log'>): Endpoint[] {
   const log = new ActivityLog<CommandRecord>(services.store, 'console-commands');
   const tickets = new Tickets();
+  // The steady clock stands still while the box is off, so a command in an outbox would outlive a power cut.
+  const expiries = services.store.table<number>('console-command-expiry');
+  resumeSteadyClock(expiries.get('latest') ?? 0);
   const latest = new WeakMap<Tile, { payload: string; at: number }>();
 
   function controlled(request: Request): [Board, CommandRecord['by']] {
@@ -106,6 +110,7 @@ export function commandEndpoints(boards: Boards, services: Pick<Services, 'store
         services.log.info(record, 'command sent');
         // At QoS 0 no broker keeps it for a device that is away.
         const init = { qos: 0, expiresAt: steadyNow() + EXPIRY_MS } as const;
+        expiries.put('latest', init.expiresAt).catch(ignore);
         await broker.publish(new Message({ subject: topic, payload: Buffer.from(payload), ...init }));
         return { json: { sent: true } };
       },
