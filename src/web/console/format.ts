@@ -21,6 +21,11 @@ export function formatTime(iso: string): string {
   return new Date(iso).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
 }
 
+/** The gateway's messages give times in UTC. */
+export function withLocalTimes(text: string): string {
+  return text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, formatTime);
+}
+
 /** Integers keep every digit. */
 export function formatNumber(value: number | bigint): string {
   return (typeof value === 'bigint' || Math.abs(value) >= 1e6 ? whole : precise).format(value);

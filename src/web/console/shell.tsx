@@ -1,10 +1,10 @@
 import type { ComponentType, VNode } from 'preact';
-import { useEffect, useMemo } from 'preact/hooks';
+import { useEffect, useMemo, useRef } from 'preact/hooks';
 import type { Status } from '../../features/admin/shapes.ts';
 import { FEED_STREAM } from '../../features/console/shapes.ts';
 import { API, admin, call } from './api.ts';
 import { TopicStore } from './data/topic-store.ts';
-import { formatNumber, sentence } from './format.ts';
+import { formatNumber, sentence, withLocalTimes } from './format.ts';
 import { BoardsPage } from './pages/boards.tsx';
 import { ConfigPage } from './pages/config.tsx';
 import { DeadLettersPage } from './pages/dead-letters.tsx';
@@ -17,7 +17,7 @@ import { QueuesPage } from './pages/queues.tsx';
 import { SystemPage } from './pages/system.tsx';
 import { link } from './route.ts';
 import { ConnectionBadge, ConnectionNotice } from './ui/connection.tsx';
-import { IconButton } from './ui/controls.tsx';
+import { Button, IconButton } from './ui/controls.tsx';
 import { Icon, type IconName } from './ui/icon.tsx';
 import { Notice } from './ui/layout.tsx';
 import { ThemeButton } from './ui/theme.tsx';
@@ -52,13 +52,19 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
   const store = useMemo(openStore, []);
   const [page, argument] = route;
   const [current, title, View] = PAGES.find(([id]) => id === page) ?? LIVE;
-  const [cause] = status.health.causes;
+  const [cause, ...otherCauses] = status.health.causes;
+  const loadedVersion = useRef(status.version).current;
+  const main = useRef<HTMLElement>(null);
 
   useEffect(() => () => store.close(), [store]);
   useEffect(() => {
     document.title = `${title} · ${status.id}`;
     if (page !== current) location.replace(link(current));
   }, [title, status.id, page]);
+  useEffect(() => {
+    // Someone who has chosen a page by keyboard goes on in it, rather than through the rest of the list.
+    if (document.activeElement?.closest('nav')) main.current?.focus();
+  }, [current]);
 
   return (
     <div class="shell">
@@ -83,11 +89,19 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
         <ThemeButton />
         <IconButton icon="exit" label="Log out" onClick={() => call('DELETE', `${API}/session`).then(refresh)} />
       </footer>
-      <main key={current}>
+      <main key={current} ref={main} tabIndex={-1}>
         <ConnectionNotice store={store} statusIsOld={statusIsOld} />
         {cause && !statusIsOld && current !== 'system' && (
           <Notice tone="warn">
-            {sentence(cause.message)} <a href={link('system')}>Details</a>
+            <span class="brief">{sentence(withLocalTimes(cause.message))}</span>
+            <a href={link('system')}>
+              {otherCauses.length > 0 ? `Details, and ${otherCauses.length} more` : 'Details'}
+            </a>
+          </Notice>
+        )}
+        {status.version !== loadedVersion && (
+          <Notice tone="warn" actions={<Button onClick={() => location.reload()}>Reload</Button>}>
+            {`The gateway now runs ${status.version}, and this page is from ${loadedVersion}.`}
           </Notice>
         )}
         <View

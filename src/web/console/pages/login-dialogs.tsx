@@ -20,9 +20,9 @@ interface Rules {
 }
 
 const PRESETS = [
-  ['#', 'Every topic'],
-  ['%u/#', 'Under its name'],
-  ['+/%u/#', 'As Tasmota needs'],
+  ['#', 'All topics'],
+  ['%u/#', 'Its own'],
+  ['+/%u/#', 'For Tasmota'],
 ] as const;
 
 const PASSWORD_CHOICES = [

@@ -23,6 +23,7 @@ interface LoginProps {
 export function LoginPage({ code, onLogin }: LoginProps): VNode {
   const [secret, setSecret] = useState('');
   const [error, setError] = useState<string>();
+  const [busy, setBusy] = useState(false);
   const [why] = useState(reason);
   useEffect(() => explainNextLogin(undefined), []);
   const logIn = async (secret: string): Promise<void> =>
@@ -36,7 +37,11 @@ export function LoginPage({ code, onLogin }: LoginProps): VNode {
 
   function submit(event: Event): void {
     event.preventDefault();
-    logIn(secret).catch((failure: Error) => setError(failure.message));
+    if (busy) return;
+    setBusy(true);
+    logIn(secret)
+      .catch((failure: Error) => setError(failure.message))
+      .finally(() => setBusy(false));
   }
 
   return (
@@ -54,7 +59,9 @@ export function LoginPage({ code, onLogin }: LoginProps): VNode {
           autofocus
         />
         {error && <Notice tone="bad">{error}</Notice>}
-        <Button kind="primary">Log in</Button>
+        <Button kind="primary" disabled={busy}>
+          Log in
+        </Button>
         <p class="muted">
           On the SD-card image, the code is in <code>edgebridge-report.txt</code> on the card, which also says how to
           reset a lost key. Elsewhere the key is <code>http.admin_api_key</code> in bridge.yaml, or else in{' '}

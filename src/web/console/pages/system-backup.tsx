@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type { RestoreAccepted, RestoreOutcome } from '../../../app/maintenance-schemas.ts';
 import { formatBytes } from '../../../core/display.ts';
 import { ADMIN, type ApiError, admin, afterRestart, upload } from '../api.ts';
@@ -8,6 +8,7 @@ import { usePoll, useWindowEvent } from '../hooks.ts';
 import { Download, FileButton } from '../ui/controls.tsx';
 import { useConfirm } from '../ui/dialog.tsx';
 import { Card, Notice, Progress } from '../ui/layout.tsx';
+import { toast } from '../ui/toasts.tsx';
 import { explainNextLogin } from './login.tsx';
 
 type LastRestore = { last: RestoreOutcome | null };
@@ -29,6 +30,8 @@ export function Backup(): VNode {
   const { data, refresh } = usePoll<LastRestore>('/restore');
   const [step, setStep] = useState<{ text: string; fraction?: number }>();
   const [failure, setFailure] = useState<string>();
+  // Empty once the user has gone to another page.
+  const card = useRef<HTMLDivElement>(null);
   const [confirmation, confirm] = useConfirm();
   useWindowEvent('beforeunload', (event) => step?.fraction !== undefined && event.preventDefault());
 
@@ -44,7 +47,9 @@ export function Backup(): VNode {
       await afterRestart(async () => (await admin<LastRestore>('GET', '/restore')).last?.id === id);
       explainNextLogin(undefined);
     } catch (error) {
-      setFailure((error as ApiError).message);
+      const { message } = error as ApiError;
+      if (card.current) setFailure(message);
+      else toast(message, 'bad');
     }
     setStep(undefined);
     refresh();
@@ -66,7 +71,7 @@ export function Backup(): VNode {
         One file with the config, keys, logins, boards, stored messages and history. It holds secrets, so keep it
         private.
       </p>
-      <div class="row">
+      <div ref={card} class="row">
         <Download href={`${ADMIN}/backup`}>Download backup</Download>
         <FileButton disabled={step !== undefined} onFile={ask}>
           Restore a backup

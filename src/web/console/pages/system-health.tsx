@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { formatBytes } from '../../../core/display.ts';
 import type { Part, Status } from '../../../features/admin/shapes.ts';
 import { admin } from '../api.ts';
-import { formatNumber, formatSpan, formatTime, plural } from '../format.ts';
+import { formatNumber, formatSpan, formatTime, plural, withLocalTimes } from '../format.ts';
 import { link } from '../route.ts';
 import { Button } from '../ui/controls.tsx';
 import { type Question, useConfirm } from '../ui/dialog.tsx';
@@ -79,7 +79,7 @@ export function Health({ status, refresh }: HealthProps): VNode {
       {verdict === 'not_running' && <Notice tone="warn">The gateway is starting or stopping.</Notice>}
       {causes.map((cause, index) => (
         <Notice key={cause.code + index} tone={verdict === 'degraded' ? 'warn' : 'bad'} actions={actions(cause)}>
-          {cause.message}
+          {withLocalTimes(cause.message)}
         </Notice>
       ))}
       {confirmation}
@@ -89,7 +89,7 @@ export function Health({ status, refresh }: HealthProps): VNode {
 
 function fill({ outbox }: Part): string {
   if (!outbox) return '';
-  const fullIn = outbox.seconds_left === undefined ? '' : `, full in ${formatSpan(outbox.seconds_left * 1000)}`;
+  const fullIn = outbox.seconds_left ? `, full in ${formatSpan(outbox.seconds_left * 1000)}` : '';
   return `${formatBytes(outbox.bytes)} of ${formatBytes(outbox.max_bytes)}${fullIn}`;
 }
 

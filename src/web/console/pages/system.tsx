@@ -114,7 +114,7 @@ export function SystemPage({ status, store, statusIsOld, refreshStatus }: PagePr
                   ['Processor', system.cpu_celsius && `${Math.round(system.cpu_celsius)} °C`],
                   ['State folder', status.store.directory],
                   ...Object.entries(status.listeners).map(([name, at]): [string, string] => [
-                    `${name.toUpperCase()} listener`,
+                    `Port for ${/^(https?|mqtts?|wss?|amqp.*)$/.test(name) ? name.toUpperCase() : name}`,
                     at,
                   ]),
                 ]}

@@ -17,8 +17,12 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
   const element = useRef<HTMLDialogElement>(null);
   const [busy, setBusy] = useState(false);
   const [error, setError] = useState<string>();
-  useLayoutEffect(() => element.current?.showModal(), []);
-  // Closing the element, rather than just removing it, returns the focus to where it was.
+  useLayoutEffect(() => {
+    const dialog = element.current as HTMLDialogElement;
+    dialog.showModal();
+    // Closing the element, rather than just removing it, returns the focus to where it was.
+    return () => dialog.close();
+  }, []);
   const close = (): void => element.current?.close();
 
   async function submit(event: Event): Promise<void> {
@@ -36,7 +40,12 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
   }
 
   return (
-    <dialog ref={element} class={wide ? 'wide' : undefined} aria-label={title} onClose={onClose}>
+    <dialog
+      ref={element}
+      class={wide ? 'wide' : undefined}
+      aria-label={title}
+      onClose={() => element.current && onClose()}
+    >
       <form class="stack" onSubmit={submit}>
         <header class="heading">
           <h2>{title}</h2>

@@ -32,5 +32,5 @@ function toggle(): void {
 }
 
 export function ThemeButton(): VNode {
-  return <IconButton icon="theme" label="Switch between light and dark" onClick={toggle} />;
+  return <IconButton repeats icon="theme" label="Switch between light and dark" onClick={toggle} />;
 }
