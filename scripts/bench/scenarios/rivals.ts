@@ -62,7 +62,9 @@ async function bestFanOut(bench: Bench, readers: number, guesses: Record<PeerNam
 }
 
 async function usualSite(bench: Bench, subject: Subject, p99AtMost?: number): Promise<Trial> {
-  const result = await trial(await warm(subject), 20, 200, 2 * bench.seconds);
+  // The second warm-up leaves out what the first still costs: compiling, and storing its readings.
+  await trial(await warm(subject), 20, 200, bench.seconds);
+  const result = await trial(subject, 20, 200, 2 * bench.seconds);
   const label = `${subject.name}${result.complete ? '' : ' (some were lost)'}`;
   bench.report(`${label}, p99`, result.p99, 'ms', p99AtMost === undefined ? undefined : { atMost: p99AtMost });
   bench.report('  share of a core', result.cpu, '');
@@ -106,7 +108,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       const best = await bestFanOut(bench, 100, { FlashMQ: 650, NATS: 650, Mosquitto: 550 });
       const subject = withGzip(await shipped(bench, true, variedReadings()));
-      const ours = await fanOutLimit(bench, subject, 2400, { readers: 100 });
+      const ours = await fanOutLimit(bench, subject, 2800, { readers: 100 });
       bench.report('over the best peer', ours / best, 'x', { atLeast: 3 });
     },
   },
@@ -152,14 +154,14 @@ export const scenarios: Scenario[] = [
       const samples = variedReadings();
       const { pid, gateway } = await shipped(bench, false);
       const subscribers = mqttSubject('edgebridge, MQTT', { pid, port: gateway.mqttPort }, samples, FLOODING);
-      const byMqtt = await fanOutLimit(bench, subscribers, 8 * best, { memory: { atMost: 100 } });
+      const byMqtt = await fanOutLimit(bench, subscribers, 5 * best, { memory: { atMost: 100 } });
       bench.report('MQTT over the best peer', byMqtt / best, 'x', { atLeast: 4 });
       await bench.cleanUp();
       const subject = await shipped(bench, false, samples, FLOODING);
-      bench.report('streams over the best peer', (await fanOutLimit(bench, subject, 55_000)) / best, 'x', {
+      bench.report('streams over the best peer', (await fanOutLimit(bench, subject, 45_000)) / best, 'x', {
         atLeast: 10,
       });
-      const compressed = await fanOutLimit(bench, withGzip(subject), 130_000);
+      const compressed = await fanOutLimit(bench, withGzip(subject), 110_000);
       bench.report('streams with gzip over the best peer', compressed / best, 'x', { atLeast: 20 });
     },
   },
@@ -174,8 +176,8 @@ export const scenarios: Scenario[] = [
           { topic: 'sensors/temperature/a', payload: SHAPES[shape](bytes) },
         ];
         const measure = async (subject: Subject, label: string): Promise<number> => {
-          await largeFlood(subject, bytes, bench.seconds / 6);
-          const rate = await largeFlood(subject, bytes, bench.seconds / 3);
+          await largeFlood(subject, bytes, bench.seconds / 3);
+          const rate = await largeFlood(subject, bytes, bench.seconds / 2);
           bench.report(`${bytes} bytes, ${label}`, rate, 'msg/s');
           return rate;
         };
