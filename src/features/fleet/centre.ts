@@ -29,7 +29,13 @@ export function create({ broker }: Pick<Services, 'broker'>): Feature {
         schemas: schemas('listSites'),
         async handle({ query }) {
           const sites = await list();
-          return { json: { total: sites.length, sites: sites.slice(0, query.limit) } satisfies FleetReply };
+          return {
+            json: {
+              now: new Date().toISOString(),
+              total: sites.length,
+              sites: sites.slice(0, query.limit),
+            } satisfies FleetReply,
+          };
         },
       }),
     ],

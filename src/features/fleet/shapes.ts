@@ -33,7 +33,7 @@ export const siteStatus = z.object({
 
 const site = siteStatus.extend({ name: text, last_seen: z.iso.datetime().optional() });
 
-export const fleetReply = z.object({ total: count, sites: z.array(site) });
+export const fleetReply = z.object({ now: z.iso.datetime(), total: count, sites: z.array(site) });
 
 export type Outcome = z.infer<typeof outcome>;
 export type SiteStatus = z.infer<typeof siteStatus>;

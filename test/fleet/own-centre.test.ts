@@ -1,0 +1,4 @@
+import { fleetScenarios } from './scenarios.ts';
+import { startOwnCentre } from './support.ts';
+
+fleetScenarios(startOwnCentre);
