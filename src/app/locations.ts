@@ -31,6 +31,11 @@ export function candidateLocations(options: LocationOptions): Location[] {
   return options.config === undefined && existsSync(dirname(INSTALLED.configFile)) ? [own, INSTALLED] : [own];
 }
 
+/** For commands that only read a config, and were given none. */
+export function usualConfigFile(): string {
+  return existsSync('bridge.yaml') || !existsSync(dirname(INSTALLED.configFile)) ? 'bridge.yaml' : INSTALLED.configFile;
+}
+
 const pointerPath = (configFile: string): string => join(dirname(configFile), `.${basename(configFile)}.state`);
 
 /** The state folder that this location used last, found without reading a config file that may be broken. */

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { usualConfigFile } from '../app/locations.ts';
 import { ConfigError } from '../config/problems.ts';
 import { OperatorError } from '../core/errors.ts';
 import { loadWithoutSecrets } from './config-file.ts';
@@ -11,7 +12,7 @@ export function register(program: Command): void {
   program
     .command('check')
     .description('validate a config without opening a socket, store or secret')
-    .argument('[file]', 'the config file', 'bridge.yaml')
+    .argument('[file]', 'the config file', usualConfigFile())
     .option(...JSON_FLAG)
     .action(async (file: string, options: { json?: boolean }) => {
       try {

@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { usualConfigFile } from '../app/locations.ts';
 import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { Message, type QoS } from '../core/message.ts';
@@ -83,7 +84,7 @@ export function register(program: Command): void {
     .option('--header <name=value>', 'one of its headers (repeatable)', addHeader)
     .addOption(new Option('--qos <qos>', 'its QoS').choices(['0', '1', '2']).default('1'))
     .option('--retained', 'it is retained')
-    .option('--config <file>', 'the config file', 'bridge.yaml')
+    .option('--config <file>', 'the config file', usualConfigFile())
     .option(...JSON_FLAG)
     .action(async (options: Options) => {
       const message = new Message({

@@ -174,7 +174,8 @@ export class Source {
     const seen = new Set<unknown>();
     for (const { key } of pairs) {
       if (!isScalar(key)) continue;
-      if (seen.has(key.value)) this.#reportAt(key.range?.[0] ?? 0, `the key "${key.source}" is repeated`);
+      if (seen.has(key.value))
+        this.#reportAt(key.range?.[0] ?? 0, `the key "${key.source}" is repeated; merge it with the one above`);
       seen.add(key.value);
     }
   }
