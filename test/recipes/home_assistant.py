@@ -3,12 +3,14 @@
 import asyncio
 import json
 import sys
+from pathlib import Path
 
 from homeassistant import auth, bootstrap, config_entries, core, loader
 from homeassistant.setup import async_setup_component
 
 
 async def main(folder, form):
+    Path(folder, "configuration.yaml").touch()
     hass = core.HomeAssistant(folder)
     hass.config.skip_pip = True
     loader.async_setup(hass)

@@ -112,7 +112,6 @@ recipeTest('esphome', 'it accepts the file, and reads the log of a device that r
 recipeTest('zigbee2mqtt', 'it logs in, sends a long device list, and gets the commands', async (recipe) => {
   await recipe.startBox();
   await recipe.run('user add');
-  await recipe.configure('max_packet_size');
   await recipe.configure('flows:');
   const data = scratchDir();
   writeFileSync(join(data, 'configuration.yaml'), recipe.block('server:'));
