@@ -3,7 +3,10 @@ import { QUICK_RECONNECT, type Relay } from './relays.ts';
 
 const QUICK_RETRY = { backoff: { initial_interval: '200ms', max_interval: '1s' }, send_timeout: '5s' };
 
-export type Ports = Record<'http' | 'mqtt' | 'amqp091' | 'amqp10' | 'upstream' | 'central' | 'redis', number>;
+export type Ports = Record<
+  'http' | 'mqtt' | 'amqp091' | 'amqp10' | 'upstream' | 'central' | 'redis' | 'alerts',
+  number
+>;
 
 /** Each edition changes streams, senders, receivers and routes, and none changes where a reading goes. */
 export function soakConfig(edition: number, ports: Ports, relays: readonly Relay[]): Loose {
@@ -34,6 +37,15 @@ export function soakConfig(edition: number, ports: Ports, relays: readonly Relay
     http: { listen: at('http') },
     broker: { listen: at('mqtt'), amqp091_listen: at('amqp091'), amqp10_listen: at('amqp10') },
     history: { keep: `${400 + (edition % 2)}d` },
+    alerts: [
+      {
+        id: 'alarm',
+        topic: 'alarm/+',
+        field: '$.level',
+        above: 5 + (edition % 3),
+        to: { webhook: `http://${at('alerts')}` },
+      },
+    ],
     queues: { declare: [{ name: 'jobs', groups: ['mqtt', 'amqp091', 'amqp10'] }] },
     sessions: [
       mqttSession('upstream'),
@@ -45,6 +57,7 @@ export function soakConfig(edition: number, ports: Ports, relays: readonly Relay
       local('relay'),
       local('flood'),
       local('bulk'),
+      local('alarm'),
       {
         id: 'post',
         transport: 'http',
@@ -79,6 +92,7 @@ export function soakConfig(edition: number, ports: Ports, relays: readonly Relay
       ]),
       route('flood', ['stream']),
       route('bulk', ['central']),
+      route('alarm', ['central']),
       route(
         'relay',
         relays.map(({ id }) => id),

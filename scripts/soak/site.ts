@@ -33,6 +33,7 @@ export async function startSite(withPulsar: boolean) {
     mqtt: await freePort(),
     amqp091: await freePort(),
     amqp10: await freePort(),
+    alerts: await freePort(),
     upstream: links.upstream.port,
     central: links.central.port,
     redis: links.redis.port,

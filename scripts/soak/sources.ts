@@ -18,6 +18,17 @@ function byMqtt(port: number, topic: string, qos: 1 | 2 = 1, options?: IClientOp
   return (payload) => (client.connected ? client.publishAsync(topic, payload, { qos }) : NOT_CONNECTED(payload));
 }
 
+/** Each reading raises an alert on a subject of its own, and ends it. */
+function byAlarm(port: number): Send {
+  const client = connectMqtt(port);
+  return async (payload) => {
+    if (!client.connected) return NOT_CONNECTED(payload);
+    const reading = JSON.parse(payload);
+    for (const level of [9, 1])
+      await client.publishAsync(`alarm/${reading.n}`, JSON.stringify({ ...reading, level }), { qos: 1 });
+  };
+}
+
 function byHttp(url: string): Send {
   return async (body) => {
     const response = await fetch(url, { method: 'POST', body });
@@ -122,6 +133,7 @@ export function startSources({ gateway, upstream, ports }: Site, ledger: Ledger)
     // The imitation of SQS takes little more.
     relay: source('relay', byMqtt(ports.mqtt, 'relay/readings'), 10),
     flood: source('flood', byMqtt(ports.mqtt, 'flood/readings'), 2),
+    alarm: source('alarm', byAlarm(ports.mqtt), 2),
     bulk: source('bulk', byMqtt(ports.mqtt, 'bulk/readings'), 2),
   };
 }
