@@ -108,7 +108,7 @@ function Watching({ topic, subjects, unreadable }: RuleView): VNode {
     <>
       <span class="mono">{topic}</span>{' '}
       {subjects === 0 && unreadable !== undefined ? (
-        <Badge tone="warn">Messages come, but not that value</Badge>
+        <Badge tone="warn">Value not found</Badge>
       ) : (
         <small>{subjects === 0 ? 'no reading yet' : plural(subjects, 'sensor')}</small>
       )}
