@@ -121,8 +121,11 @@ export function configEndpoints({ config: updates, store }: AdminServices): Endp
       summary:
         'Gives the running config with a flow, origin, remote or alert added, to be applied by PUT. Changes nothing.',
       schemas: schemas('amendConfig'),
-      async handle({ body: { flow, origin } }) {
-        const amendment = { flow, origin: origin && !updates.http.cors_origins.includes(origin) ? origin : undefined };
+      async handle({ body: { origin, ...rest } }) {
+        const amendment = {
+          ...rest,
+          origin: origin && !updates.http.cors_origins.includes(origin) ? origin : undefined,
+        };
         const { running } = updates;
         const { hash: base } = updates.state();
         const text = await updates.amend(await (await mask()).hide(running), amendment).catch((error: unknown) => {

@@ -59,32 +59,6 @@ export interface Topics {
   topics: TopicView[];
 }
 
-export interface Tile {
-  subject: string;
-  /** A payload path, such as `$` or `$.value`. */
-  field: string;
-  kind: 'chart' | 'value';
-  label: string;
-  unit: string;
-  /** 0: judged from how often the sensor usually reports. */
-  stale_after_ms: number;
-  /** How far back its chart goes. Absent: six hours. */
-  span_ms?: number | undefined;
-}
-
-export interface BoardContent {
-  name: string;
-  tiles: Tile[];
-}
-
-export interface Board extends BoardContent {
-  id: string;
-  key: string;
-}
-
-/** All that a board's key may read. */
-export interface BoardData extends BoardContent, Topics {}
-
 export interface LoginReply {
   /** Only after a login with the first-boot code, whose holder has no other way to learn it. */
   admin_key?: string | undefined;

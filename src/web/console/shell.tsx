@@ -5,6 +5,8 @@ import { FEED_STREAM } from '../../features/console/shapes.ts';
 import { API, admin, call } from './api.ts';
 import { TopicStore } from './data/topic-store.ts';
 import { formatNumber, sentence, withLocalTimes } from './format.ts';
+import { usePoll } from './hooks.ts';
+import { AlertsPage } from './pages/alerts.tsx';
 import { BoardsPage } from './pages/boards.tsx';
 import { ConfigPage } from './pages/config.tsx';
 import { DeadLettersPage } from './pages/dead-letters.tsx';
@@ -29,6 +31,7 @@ const PAGES: Entry[] = [
   LIVE,
   ['boards', 'Boards', BoardsPage],
   ['history', 'History', HistoryPage],
+  ['alerts', 'Alerts', AlertsPage],
   ['flow', 'Flow', FlowPage],
   ['devices', 'Devices', DevicesPage],
   ['letters', 'Dead letters', DeadLettersPage],
@@ -55,6 +58,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
   const [cause, ...otherCauses] = status.health.causes;
   const loadedVersion = useRef(status.version).current;
   const main = useRef<HTMLElement>(null);
+  const firing = usePoll<{ alerts: unknown[] }>('/alerts', 5000).data?.alerts.length ?? 0;
 
   useEffect(() => () => store.close(), [store]);
   useEffect(() => {
@@ -80,6 +84,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
           <a key={id} href={link(id)} aria-current={id === current ? 'page' : undefined}>
             <Icon name={id} />
             <span>{name}</span>
+            {id === 'alerts' && firing > 0 && <b>{formatNumber(firing)}</b>}
             {id === 'letters' && status.dlq.count > 0 && <b>{formatNumber(status.dlq.count)}</b>}
           </a>
         ))}

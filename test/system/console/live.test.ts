@@ -230,7 +230,18 @@ test('on a phone in the dark, every page fits, on one stream and with nothing fr
   await page.reload();
   await publish(`long/${'x'.repeat(300)}`, 'y'.repeat(300));
   await page.getByRole('treeitem').last().getByText('yyy').waitFor();
-  for (const name of ['Live', 'Boards', 'History', 'Flow', 'Devices', 'Dead letters', 'Queues', 'Config', 'System']) {
+  for (const name of [
+    'Live',
+    'Boards',
+    'History',
+    'Alerts',
+    'Flow',
+    'Devices',
+    'Dead letters',
+    'Queues',
+    'Config',
+    'System',
+  ]) {
     await page.getByRole('navigation').getByRole('link', { name }).click();
     await page
       .locator('.page', { has: page.getByRole('heading', { name, level: 1 }) })

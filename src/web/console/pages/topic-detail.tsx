@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import type { Tile } from '../../../features/console/shapes.ts';
+import type { Tile } from '../../../features/console/boards/shapes.ts';
 import {
   type Field,
   fieldName,
@@ -19,6 +19,7 @@ import { ChartPanel } from '../ui/chart-panel.tsx';
 import { Badge, Button, IconButton } from '../ui/controls.tsx';
 import { Empty } from '../ui/layout.tsx';
 import { Reading, Subject } from '../ui/reading.tsx';
+import { AlertButton } from './alert-form.tsx';
 import { historyLink } from './history.tsx';
 import { PinDialog } from './tile-dialogs.tsx';
 
@@ -66,6 +67,7 @@ function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; f
               Compare
             </a>
           )}
+          {plotted && <AlertButton {...series} value={field.value} />}
           <Button icon="pin" kind="primary" onClick={pin}>
             Pin
           </Button>
