@@ -2,6 +2,7 @@ import type { ComponentType, VNode } from 'preact';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
 import type { Status } from '../../features/admin/shapes.ts';
 import { FEED_STREAM } from '../../features/console/shapes.ts';
+import type { FleetReply } from '../../features/fleet/shapes.ts';
 import { API, admin, call } from './api.ts';
 import { TopicStore } from './data/topic-store.ts';
 import { formatNumber, sentence, withLocalTimes } from './format.ts';
@@ -11,6 +12,7 @@ import { BoardsPage } from './pages/boards.tsx';
 import { ConfigPage } from './pages/config.tsx';
 import { DeadLettersPage } from './pages/dead-letters.tsx';
 import { DevicesPage } from './pages/devices.tsx';
+import { FleetPage } from './pages/fleet.tsx';
 import { FlowPage } from './pages/flow.tsx';
 import { HistoryPage } from './pages/history.tsx';
 import { LivePage } from './pages/live.tsx';
@@ -34,6 +36,7 @@ const PAGES: Entry[] = [
   ['alerts', 'Alerts', AlertsPage],
   ['flow', 'Flow', FlowPage],
   ['devices', 'Devices', DevicesPage],
+  ['fleet', 'Fleet', FleetPage],
   ['letters', 'Dead letters', DeadLettersPage],
   ['queues', 'Queues', QueuesPage],
   ['config', 'Config', ConfigPage],
@@ -59,6 +62,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
   const loadedVersion = useRef(status.version).current;
   const main = useRef<HTMLElement>(null);
   const firing = usePoll<{ alerts: unknown[] }>('/alerts', 5000).data?.alerts.length ?? 0;
+  const isCentre = Boolean(usePoll<FleetReply>('/fleet?limit=0', 30_000).data?.total);
 
   useEffect(() => () => store.close(), [store]);
   useEffect(() => {
@@ -80,7 +84,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
         </div>
       </header>
       <nav aria-label="Pages">
-        {PAGES.map(([id, name]) => (
+        {PAGES.filter(([id]) => id !== 'fleet' || isCentre || id === current).map(([id, name]) => (
           <a key={id} href={link(id)} aria-current={id === current ? 'page' : undefined}>
             <Icon name={id} />
             <span>{name}</span>

@@ -11,6 +11,7 @@ import { toast } from '../ui/toasts.tsx';
 import { asEdited, Difference, Editor } from './config-editor.tsx';
 import { ApplyDialog, RollBackDialog } from './config-review.tsx';
 import type { PageProps } from './page.ts';
+import { VariablesButton } from './variables.tsx';
 
 interface Draft {
   text: string;
@@ -65,6 +66,7 @@ function ConfigEditor({ config, refresh }: { config: ConfigReply; refresh(): voi
   });
   const actions = (
     <>
+      <VariablesButton />
       {draft ? (
         <Button onClick={() => setEdits({ discarded: draft })}>Discard</Button>
       ) : (

@@ -8,6 +8,7 @@ const PATHS = {
   alerts: 'M5 17l2-3v-4a5 5 0 0 1 10 0v4l2 3zM10 20.5h4',
   flow: 'M3 10h5v4H3zM16 4h5v4h-5zM16 16h5v4h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6',
   devices: 'M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4',
+  fleet: 'M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4',
   letters: 'M3 6h18v13H3zM3 7l9 7 9-7',
   queues: 'M4 6h16M4 12h16M4 18h10',
   config: 'M4 7h9M17 7h3M4 17h3M11 17h9M13 4.5h4v5h-4zM7 14.5h4v5H7z',
