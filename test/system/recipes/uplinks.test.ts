@@ -1,4 +1,4 @@
-import { cpSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { makeCertificates } from '../../support/certificates.ts';
@@ -8,6 +8,14 @@ import { scratchDir } from '../../support/scratch.ts';
 import { freePort } from '../../support/server-process.ts';
 import { waitFor } from '../../support/wait.ts';
 import { startCloud } from './cloud.ts';
+
+/** A box with a TLS listener. With `trust` in its environment, a program takes its authority for a public one. */
+async function startCentre(recipe) {
+  const { ca, serverCert, serverKey } = makeCertificates(scratchDir());
+  const address = `127.0.0.1:${await freePort()}`;
+  const broker = { tls_listen: address, tls: { cert_file: serverCert, key_file: serverKey } };
+  return { centre: await recipe.startBox({ broker }), address, trust: { NODE_EXTRA_CA_CERTS: ca } };
+}
 
 recipeTest('cloud-broker', 'readings go up and commands come down, by password and by certificate', async (recipe) => {
   const cloud = await startCloud({ north: 'ITS PASSWORD' });
@@ -43,16 +51,13 @@ recipeTest('cloud-broker', 'readings go up and commands come down, by password a
 });
 
 recipeTest('metered-link', 'an alarm goes at once, and readings follow as summaries', async (recipe) => {
-  const { ca, serverCert, serverKey } = makeCertificates(scratchDir());
-  const port = await freePort();
-  const tls = { cert_file: serverCert, key_file: serverKey };
-  await recipe.startBox({ broker: { tls_listen: `127.0.0.1:${port}`, tls } });
+  const { address, trust } = await startCentre(recipe);
   await recipe.run('user add');
   const summaries = await recipe.watch('north/sensors/#');
   const alarms = await recipe.watch('north/alarms/#');
 
-  const site = await recipe.startBox({}, { env: { NODE_EXTRA_CA_CERTS: ca } });
-  recipe.replace({ 'central.example.com:8883': `127.0.0.1:${port}`, ': 5m': ': 1s', ': 15m': ': 2s' });
+  const site = await recipe.startBox({}, { env: trust });
+  recipe.replace({ 'central.example.com:8883': address, ': 5m': ': 1s', ': 15m': ': 2s' });
   await recipe.configure('flows:');
   expect(await recipe.run('explain')).toContain('north/sensors/shed');
   const sensor = await recipe.watch('cmnd/#');
@@ -78,4 +83,35 @@ recipeTest('influxdb-grafana', "readings reach InfluxDB, and the panel's query f
     { tags: { room: 'hall' }, values: [[expect.any(Number), 21.5]] },
   ]);
   expect(await recipe.run('ORDER BY')).toContain('21.5,"hall"');
+});
+
+recipeTest('fleet', 'a box joins, is listed, and takes a changed template', async (recipe) => {
+  const { centre, address, trust } = await startCentre(recipe);
+  const readings = await recipe.watch('sites/#');
+  await recipe.run('user add operator');
+  const laptop = { cwd: scratchDir(), env: { ...trust, EDGEBRIDGE_MQTT_PASSWORD: recipe.password } };
+  const publicKey = (await recipe.run('fleet keygen', laptop)).trim();
+  await recipe.run('user add shed');
+
+  const site = await recipe.startBox({}, { env: trust });
+  const sensor = await recipe.watch('cmnd/#');
+  recipe.replace({
+    'central.example.com': address,
+    'THE PUBLIC KEY': publicKey,
+    FLEET_PASSWORD: 'FLEET_PASSWORD',
+    '0.0.0.0:8081': '127.0.0.1:0, listen: 127.0.0.1:0',
+    '0.0.0.0:1883': '127.0.0.1:0',
+  });
+  const template = recipe.block('# site.yaml');
+  writeFileSync(join(site.directory, 'site.yaml'), template);
+  await recipe.run('variables.env');
+  await (await recipe.watch('fleet/shed/status', centre)).waitForMessages(1);
+  expect(await recipe.run('fleet list', laptop)).toMatch(/^shed +ok /m);
+  sensor.publish('sensors/door', 'open');
+  await readings.waitForMessages(1);
+
+  writeFileSync(join(laptop.cwd, 'site.yaml'), template.replace('/{subject}', '/new/{subject}'));
+  expect(await recipe.run('fleet push', laptop)).toContain('confirmed');
+  sensor.publish('sensors/door', 'shut');
+  expect(await readings.lines(2)).toEqual(['sites/shed/sensors/door open', 'sites/shed/new/sensors/door shut']);
 });
