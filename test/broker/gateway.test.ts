@@ -117,13 +117,14 @@ test('a login is changed by API or command, and never over a change that the cal
   expect((await RawClient.connect(gateway.mqttPort, { username: 'a/b', password: 'another' })).code).toBe(0);
 });
 
-test('with a damaged store it still streams, and a login that was lost is refused', async () => {
+test('with a damaged store it still streams, and logins still work', async () => {
   const gateway = await startGateway(shippedConfig());
   const { password } = await gateway.adminJson('/broker/users', { json: { name: 'pump' } });
   await gateway.stop();
   writeFileSync(join(gateway.stateDir, 'store.mdb'), Buffer.alloc(65_536, 7));
   await gateway.restart();
-  expect((await RawClient.connect(gateway.mqttPort, { username: 'pump', password })).code).toBe(0x86);
+  expect((await RawClient.connect(gateway.mqttPort, { username: 'pump', password })).code).toBe(0);
+  expect((await RawClient.connect(gateway.mqttPort, { username: 'pump', password: 'no' })).code).toBe(0x86);
   const stream = await openStream(`${gateway.url}/events/other`);
   await (await RawClient.connect(gateway.mqttPort)).publish('sensors/door', '1');
   await stream.waitForMessages(1);

@@ -60,6 +60,7 @@ export class Audiences {
   readonly #cache = new Map<string, Audience>();
   #cachedBytes = 0;
   #misses = 0;
+  #lastTargets: readonly DeliveryTarget[] = NOBODY;
   readonly #systemFilterAdded: () => void;
 
   /** `systemFilterAdded` is called for each filter under `$SYS/`. */
@@ -122,6 +123,7 @@ export class Audiences {
 
   forget(): void {
     if (this.#cache.size > 0) this.#cache.clear();
+    this.#lastTargets = NOBODY;
     this.#cachedBytes = 0;
     this.#misses = 0;
   }
@@ -135,7 +137,7 @@ export class Audiences {
     const audience = { topic, taps, targets, groups };
     if (++this.#misses > MISSES_BEFORE_RENEWAL) this.forget();
     if (this.#cachedBytes > CACHE_BYTES) return audience;
-    this.#cachedBytes += ENTRY_BYTES + topic.length + 8 * audience.targets.length;
+    this.#cachedBytes += ENTRY_BYTES + topic.length;
     this.#cache.set(topic, audience);
     return audience;
   }
@@ -154,6 +156,15 @@ export class Audiences {
         targets.set(match.session, earlier ? mergeTargets(earlier, match) : match);
       }
     });
-    return { targets: [...targets.values()], groups };
+    return { targets: this.#shareList([...targets.values()]), groups };
+  }
+
+  /** Many topics under one wildcard have the same subscribers, and then share one list of them. */
+  #shareList(targets: readonly DeliveryTarget[]): readonly DeliveryTarget[] {
+    const last = this.#lastTargets;
+    if (last.length === targets.length && last.every((target, index) => target === targets[index])) return last;
+    this.#lastTargets = targets;
+    this.#cachedBytes += 8 * targets.length;
+    return targets;
   }
 }

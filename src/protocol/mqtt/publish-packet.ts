@@ -20,7 +20,7 @@ export function readUint16(buffer: Buffer, at: number): number {
 
 const LONGEST_REMEMBERED_TOPIC = 128;
 /** By a hash of their bytes. Comparing is quicker than decoding, and a string that is met again is quicker to look up. */
-const recentTopics: string[] = new Array(1024).fill('');
+const recentTopics: string[] = new Array(8192).fill('');
 
 function readTopic(buffer: Buffer, start: number, end: number): string {
   if (end - start > LONGEST_REMEMBERED_TOPIC) return readText(buffer, start, end);
