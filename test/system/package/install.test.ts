@@ -51,7 +51,8 @@ test.each([
   const { command, home } = install(cwd);
   const { dependencies } = JSON.parse(readFileSync(join(home, 'package.json'), 'utf8'));
   run(home, 'node', '-e', `${JSON.stringify(Object.keys(dependencies))}.forEach(require)`);
-  expect(Number.parseInt(run(cwd, 'du', '-sm', '.'), 10)).toBeLessThan(60);
+  // With -g, npm 10 adds 24 MB of lmdb's binaries for other platforms to any package that has `bundleDependencies`.
+  expect(Number.parseInt(run(cwd, 'du', '-sm', '.'), 10)).toBeLessThan(80);
   const shipped = readFileSync(join(home, 'bridge.yaml'), 'utf8');
   writeFileSync(join(cwd, 'bridge.yaml'), shipped.replace(/:(8080|8081|1883)/g, ':0'));
 
