@@ -131,6 +131,11 @@ test('apply and backup work inside the sandbox', async () => {
   expect(await sh('edgebridge backup /root/shed.backup >/dev/null; stat -c %a /root/shed.backup')).toBe('600');
 });
 
+test("check and explain find the service's config", async () => {
+  expect(await sh('edgebridge check')).toContain(`${CONFIG} is valid`);
+  expect(await sh('edgebridge explain --topic shed')).toContain('/events/all');
+});
+
 test('a backup is restored as the manual says', async () => {
   await sh('edgebridge apply /root/good.yaml');
   await sh('systemctl stop edgebridge && edgebridge restore /root/shed.backup && systemctl start edgebridge');
