@@ -56,6 +56,24 @@ test.each(WIRES)('a slow %s reader of public/# gets no private message from a bu
   check(peer, 'public', 0, true);
 });
 
+test.each(WIRES)(
+  'a %s reader that blocks within a replayed event gets the rest of it, though the ring wraps',
+  (wire) => {
+    const { connect, send, check } = world(1 << 20);
+    const { lastId } = connect('topic=none');
+    for (const _ of Array(3)) send('public', 70_000);
+    // Its stream's name goes between the head and the rest of each event, so those are two writes.
+    const peer = connect('stream=a&topic=public/%23', lastId, wire === 'gzip' ? 60 : 40, wire);
+    settle();
+    for (const _ of Array(40)) send('private', 70_000);
+    peer.allow();
+    settle();
+    expect(peer.text).not.toContain('private');
+    expect(peer.story).toEqual(['0', 'gap slow_reader']);
+    check(peer, 'public', 0, true);
+  },
+);
+
 test("whatever the sizes, filters and stalls, a reader's bytes are exactly its own messages", () => {
   const area = fc.constantFrom('public', 'private');
   const size = fc.oneof(
