@@ -3,7 +3,10 @@ import { parse } from 'yaml';
 import { problems } from '../config/loading.ts';
 import { codeBlocks, PAGES } from './pages.ts';
 
-const blocks = PAGES.flatMap((page) => codeBlocks(page, 'yaml'));
+/** A block that belongs to another program starts with its file's name. */
+const FOREIGN = /^# (?!bridge\.yaml)\S+\.ya?ml\n/;
+
+const blocks = PAGES.flatMap((page) => codeBlocks(page, 'yaml')).filter(({ code }) => !FOREIGN.test(code));
 
 /** A part of a config is checked in the smallest file that can hold it. */
 function asConfig(code: string) {
@@ -13,6 +16,7 @@ function asConfig(code: string) {
   if (Array.isArray(value))
     return value[0].from ? JSON.stringify({ broker: {}, flows: value }) : flow({ steps: value });
   if (value.to) return flow(value);
+  if (!value.remotes && code.includes('remote: central')) code += 'remotes: { central: mqtt://central.lan }\n';
   return value.broker ? code : `${code}broker: {}\n`;
 }
 
