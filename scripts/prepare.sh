@@ -7,7 +7,7 @@ set -eu
 # Moving it back is safe because package.json has `bundleDependencies`: npm unpacks such a package before any of its
 # dependencies, so nothing is being written there meanwhile.
 if [ "${npm_config_global:-}" = true ] && [ -n "${_PACOTE_NO_PREPARE_:-}" ]; then
-  installed=$npm_config_global_prefix/lib/node_modules
+  installed=${npm_config_global_prefix:?}/lib/node_modules
   for aside in "$installed"/.edgebridge-*; do
     # An older version that is being replaced lies aside too, and only that has a manifest yet.
     if [ -d "$aside" ] && [ ! -e "$aside/package.json" ]; then
