@@ -20,7 +20,7 @@ import type { PageProps } from './pages/page.ts';
 import { QueuesPage } from './pages/queues.tsx';
 import { SystemPage } from './pages/system.tsx';
 import { link } from './route.ts';
-import { ConnectionBadge, ConnectionNotice } from './ui/connection.tsx';
+import { ConnectionBadge, ConnectionNotice, useOffline } from './ui/connection.tsx';
 import { Button, IconButton } from './ui/controls.tsx';
 import { Icon, type IconName } from './ui/icon.tsx';
 import { Notice } from './ui/layout.tsx';
@@ -59,6 +59,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
   const [page, argument] = route;
   const [current, title, View] = PAGES.find(([id]) => id === page) ?? LIVE;
   const [cause, ...otherCauses] = status.health.causes;
+  const offline = useOffline(store, statusIsOld);
   const loadedVersion = useRef(status.version).current;
   const main = useRef<HTMLElement>(null);
   const firing = usePoll<{ alerts: unknown[] }>('/alerts', 5000).data?.alerts.length ?? 0;
@@ -100,7 +101,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
       </footer>
       <main key={current} ref={main} tabIndex={-1}>
         <ConnectionNotice store={store} statusIsOld={statusIsOld} />
-        {cause && !statusIsOld && current !== 'system' && (
+        {cause && !offline && current !== 'system' && (
           <Notice tone="warn">
             <span class="brief">{sentence(withLocalTimes(cause.message))}</span>
             <a href={link('system')}>

@@ -24,13 +24,29 @@ test('System dismisses what is past, shows the log and what did not fit, restart
     .waitFor();
 
   const remotes = { central: { url: `mqtt://127.0.0.1:${await freePort()}`, outbox: { max_bytes: '64KiB' } } };
-  await gateway.reload({ http: { listen }, broker: {}, remotes, flows: [{ from: '#', to: { remote: 'central' } }] });
+  await gateway.reload({
+    http: { listen },
+    broker: {},
+    history: {},
+    remotes,
+    flows: [{ from: '#', to: { remote: 'central' } }],
+  });
   const sensor = await connectMqtt(gateway.mqttPort, { protocolVersion: 4 });
   for (let n = 0; n < 12; n++) await sensor.publishAsync('a', 'x'.repeat(10_000), { qos: 1 });
   const { overflow } = (await gateway.adminJson('/status')).parts.find(
     ({ kind }: { kind: string }) => kind === 'sender',
   );
   await page.getByRole('row', { name: new RegExp(`central .* ${overflow.count} messages, from .* to `) }).waitFor();
+
+  for (const letter of 'abcd') {
+    const fields = Array.from({ length: 300 }, (_, n) => [letter + n, n]);
+    await sensor.publishAsync('wide', JSON.stringify(Object.fromEntries(fields)), { qos: 1 });
+  }
+  await button(page, 'Delete series').dblclick({ delay: 100 });
+  await page.keyboard.type('wide\n');
+  await confirm(page, 'Delete');
+  expect((await gateway.adminJson('/api/v1/series?topic=wide')).series).toEqual([]);
+  await button(page, 'Delete series').waitFor({ state: 'hidden' });
 
   await button(page, 'Restart').click();
   await confirm(page, 'Restart');

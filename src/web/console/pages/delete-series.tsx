@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { API, admin, call, queryOf } from '../api.ts';
-import { plural } from '../format.ts';
+import { formatNumber, plural } from '../format.ts';
 import { Button, Input } from '../ui/controls.tsx';
 import { Dialog, useConfirm } from '../ui/dialog.tsx';
 import { toast } from '../ui/toasts.tsx';
@@ -19,7 +19,7 @@ export function DeleteSeries(): VNode {
     if (!topic || !series[0]) throw new Error('no series matches that filter');
     confirm({
       title: `Delete every series of ${topic}?`,
-      detail: `That is ${series.length} now, such as those of ${series[0].subject}. Their readings are gone for good.`,
+      detail: `That is ${formatNumber(series.length)} now, such as those of ${series[0].subject}. Their readings are gone for good.`,
       label: 'Delete',
       async run() {
         const { readings } = await admin<{ readings: number }>('POST', '/history/delete', { topic });

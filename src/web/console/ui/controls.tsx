@@ -182,7 +182,12 @@ export function Segments<Value>({ label, value, options, onChange }: ChoiceProps
   return (
     <fieldset class="segments" aria-label={label}>
       {options.map(([option, text]) => (
-        <button key={option} type="button" aria-pressed={option === value} onClick={() => onChange(option)}>
+        <button
+          key={option}
+          type="button"
+          aria-pressed={option === value}
+          onClick={(event) => event.detail > 1 || onChange(option)}
+        >
           {text}
         </button>
       ))}

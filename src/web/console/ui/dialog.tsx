@@ -25,6 +25,13 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
   }, []);
   const close = (): void => element.current?.close();
 
+  // The second half of the double click that opened it must not take the focus from its first field.
+  const pressed = useRef(false);
+  function onMouseDown(event: MouseEvent): void {
+    if (event.detail > 1 && !pressed.current) event.preventDefault();
+    else pressed.current = true;
+  }
+
   async function submit(event: Event): Promise<void> {
     event.preventDefault();
     if (!action || action.disabled || busy) return;
@@ -44,6 +51,7 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
       ref={element}
       class={wide ? 'wide' : undefined}
       aria-label={title}
+      onMouseDown={onMouseDown}
       onClose={() => element.current && onClose()}
     >
       <form class="stack" onSubmit={submit}>
