@@ -46,6 +46,7 @@ test('System dismisses what is past, shows the log and what did not fit, restart
   await page.keyboard.type('wide\n');
   await confirm(page, 'Delete');
   expect((await gateway.adminJson('/api/v1/series?topic=wide')).series).toEqual([]);
+  await sensor.publishAsync('wide', '1', { qos: 1 });
   await button(page, 'Delete series').waitFor({ state: 'hidden' });
 
   await button(page, 'Restart').click();

@@ -17,6 +17,10 @@ const MAX_DEPTH = 10;
 
 const order = new Intl.Collator(undefined, { numeric: true });
 
+/** The gateway's own topics, such as $alerts, come after the sensors' that they repeat. */
+const isOwn = ({ path }: Branch): number => Number(path.startsWith('$'));
+const byName = (a: Branch, b: Branch): number => isOwn(a) - isOwn(b) || order.compare(a.name, b.name);
+
 export function buildTree(subjects: Iterable<string>): Branch {
   const root: Branch = { path: '', name: '', depth: -1, parent: undefined, topics: 0 };
   for (const subject of subjects) {
@@ -60,7 +64,7 @@ function isTopic({ topics, children = new Map() }: Branch): boolean {
 export function visibleRows(root: Branch, isOpen: (branch: Branch) => boolean): Branch[] {
   const rows: Branch[] = [];
   const visit = (parent: Branch): void => {
-    parent.sorted ??= [...(parent.children?.values() ?? [])].sort((a, b) => order.compare(a.name, b.name));
+    parent.sorted ??= [...(parent.children?.values() ?? [])].sort(byName);
     for (const branch of parent.sorted) {
       rows.push(branch);
       if (branch.children && isOpen(branch)) visit(branch);

@@ -106,7 +106,7 @@ function Watching({ topic, subjects, unreadable }: RuleView): VNode {
   if (topic === undefined) return <>This gateway</>;
   return (
     <>
-      <span class="mono">{topic}</span>{' '}
+      <div class="mono">{topic}</div>
       {subjects === 0 && unreadable !== undefined ? (
         <Badge tone="warn">Value not found</Badge>
       ) : (

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
+import { isLoopback, parseAddress } from '../../../core/address.ts';
 import { payloadSource } from '../data/payload.ts';
 import { plural } from '../format.ts';
 import { useTick, useWindowEvent } from '../hooks.ts';
@@ -13,13 +14,15 @@ import { TopicDetail } from './topic-detail.tsx';
 import { TopicList } from './topic-list.tsx';
 
 function NoTopics({ mqtt }: { mqtt: string | undefined }): VNode {
+  // A broker that the network can reach would refuse the simulator, which has no login.
+  const maySimulate = isLoopback(parseAddress(mqtt ?? '')?.host ?? '');
   return (
     <div class="card">
       <Empty icon="live" title="No messages yet">
         {mqtt ? (
           <p>
-            Every topic appears here as soon as something publishes to it. <a href={link('devices')}>Add a device</a>,
-            or try some made-up sensors:
+            Every topic appears here as soon as something publishes to it. <a href={link('devices')}>Add a device</a>
+            {maySimulate ? ', or try some made-up sensors:' : '.'}
           </p>
         ) : (
           <p>
@@ -27,7 +30,7 @@ function NoTopics({ mqtt }: { mqtt: string | undefined }): VNode {
             connected.
           </p>
         )}
-        {mqtt && <Snippet text="edgebridge simulate" />}
+        {maySimulate && <Snippet text="edgebridge simulate" />}
       </Empty>
     </div>
   );
