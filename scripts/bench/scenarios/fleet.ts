@@ -49,7 +49,7 @@ async function simulateSite(bench: Bench, port: number, name: string, key: strin
       last_update,
       at,
     };
-    const leaves = ['report', 'status'] as const;
+    const leaves = last_update?.state === 'on_trial' ? (['status'] as const) : (['report', 'status'] as const);
     return Promise.all(
       leaves.map((leaf) =>
         client.publishAsync(siteTopic(name, leaf), JSON.stringify(status), { qos: 1, retain: true }),
@@ -62,7 +62,6 @@ async function simulateSite(bench: Bench, port: number, name: string, key: strin
     if (id === taken) return;
     taken = id;
     const { sequence, config } = header as ConfigHeader;
-    void report(config, { id, sequence, state: 'applying', config });
     await client.subscribeAsync(siteTopic(name, 'config'), { qos: 0, resubscribe: true } as never);
     await report(config, { id, sequence, state: 'on_trial', config });
     await report(config, { id, sequence, state: 'confirmed', config });

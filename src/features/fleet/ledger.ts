@@ -1,4 +1,5 @@
 import { SerialQueue } from '../../core/serial-queue.ts';
+import { ignore } from '../../core/waiting.ts';
 import type { Store, Table } from '../../store/store.ts';
 import type { UpdateHeader } from './orders.ts';
 import type { Outcome } from './shapes.ts';
@@ -39,7 +40,7 @@ export class Ledger {
       const flushed = this.#table.put(ROW, { ...this.entries, ...changes });
       this.#store.hurry();
       await flushed;
-      this.show(changes);
+      this.entries = { ...this.entries, ...changes };
     });
   }
 
@@ -51,6 +52,7 @@ export class Ledger {
 
   /** What cannot be written is worked out again at the next start. */
   async record(changes: Entries): Promise<void> {
-    await this.begin(changes).catch(() => this.show(changes));
+    await this.begin(changes).catch(ignore);
+    this.show(changes);
   }
 }

@@ -70,8 +70,10 @@ export class Reporter {
 
   async #send(status: SiteStatus): Promise<void> {
     const payload = Buffer.from(JSON.stringify(status));
+    // A config on trial is gone if the site is, so it has no place in the last report.
+    const leaves: Leaf[] = status.last_update?.state === 'on_trial' ? ['status'] : ['report', 'status'];
     try {
-      await Promise.all([this.#outlet.retain('report', payload), this.#outlet.retain('status', payload)]);
+      await Promise.all(leaves.map((leaf) => this.#outlet.retain(leaf, payload)));
       this.refusal = undefined;
     } catch (error) {
       this.#told = undefined;

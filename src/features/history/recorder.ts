@@ -17,8 +17,12 @@ const DESCRIPTIONS = [
 ];
 /** Home Assistant's discovery under a prefix of the user's own. */
 const DISCOVERY_KEY = /"(uniq_id|unique_id|\w+_topic|(stat|cmd|avty)_t)"\s*:/;
+/** What a fleet's sites say of themselves, at a dozen series each. A fleet of vans may use such topics for readings. */
+const SITE_TOPIC = /^fleet\/[^/]+\/(status|report)$/;
+const SITE_STATUS = /^\{"online":(false\}$|true,"version":"[^"]*","config":")/;
 
 function describesDevice({ subject, payload }: Message): boolean {
+  if (SITE_TOPIC.test(subject)) return SITE_STATUS.test(payload.toString('latin1', 0, 128));
   if (DESCRIPTIONS.some((pattern) => pattern.test(subject))) return true;
   return subject.endsWith('/config') && DISCOVERY_KEY.test(payload.toString('latin1', 0, 8192));
 }
