@@ -12,8 +12,8 @@ export interface SideChannel {
   readonly refusal: string | undefined;
   /** Subscribes now and on each connection, which brings the topics' retained messages every time. */
   listen(listener: SideListener | undefined): void;
-  /** Resolves once the broker has acknowledged it, and rejects while the link is down. */
-  retain(topic: string, payload: Buffer): Promise<void>;
+  /** At QoS 1, resolves once the broker has acknowledged it. Rejects while the link is down. */
+  retain(topic: string, payload: Buffer, qos: 0 | 1): Promise<void>;
 }
 
 /** An ability that only some sessions have. */

@@ -7,7 +7,7 @@ import { ownPublication } from './publication.ts';
 import type { MqttPublisher } from './publisher.ts';
 import type { UplinkSubscriptions } from './subscriptions.ts';
 
-const RETAINING = { qos: 1, retain: true, timeout: 30_000, throttle_retry_after: 500 } as const;
+const RETAINING = { retain: true, timeout: 30_000, throttle_retry_after: 500 } as const;
 
 export class MqttSideChannel implements SideChannel {
   refusal: string | undefined;
@@ -36,8 +36,8 @@ export class MqttSideChannel implements SideChannel {
     if (this.#connection?.open) void this.#subscribe(this.#connection);
   }
 
-  async retain(topic: string, payload: Buffer): Promise<void> {
-    await this.#publisher.publish(ownPublication(topic, payload, RETAINING));
+  async retain(topic: string, payload: Buffer, qos: 0 | 1): Promise<void> {
+    await this.#publisher.publish(ownPublication(topic, payload, { ...RETAINING, qos }));
   }
 
   /** Pending while the listener holds the routes back. */

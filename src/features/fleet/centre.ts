@@ -5,7 +5,7 @@ import { schemasIn, validated } from '../../http/validated.ts';
 import type { Feature } from '../feature.ts';
 import type { Services } from '../services.ts';
 import type { FleetReply, Site } from './shapes.ts';
-import { STATUS_FILTERS } from './topics.ts';
+import { siteTopic } from './topics.ts';
 
 const schemas = schemasIn(() => import('./schemas.ts'));
 
@@ -13,10 +13,12 @@ const schemas = schemasIn(() => import('./schemas.ts'));
 export function create({ broker }: Pick<Services, 'broker'>): Feature {
   async function list(): Promise<Site[]> {
     const sites = new (await import('./sites.ts')).Sites();
-    for (const filter of STATUS_FILTERS) {
+    const hear = (filter: string): void => {
       for (const { subject, payload, receivedAt } of broker()?.retained(filter) ?? [])
         sites.hear(subject, payload, receivedAt);
-    }
+    };
+    hear(siteTopic('+', 'status'));
+    for (const name of sites.offline()) hear(siteTopic(name, 'report'));
     return sites.all();
   }
   return {

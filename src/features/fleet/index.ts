@@ -45,7 +45,9 @@ class FleetSite implements Feature<FleetConfig> {
     this.#ledger = new Ledger(store, () => this.#reporter.tell());
     this.#reporter = new Reporter({
       status: () => this.#status(),
-      retain: async (leaf, payload) => this.#channel?.retain(siteTopic(this.#settings.name, leaf), payload),
+      // The status follows its copy down the link, so one acknowledgement does for both.
+      retain: async (leaf, payload) =>
+        this.#channel?.retain(siteTopic(this.#settings.name, leaf), payload, leaf === 'status' ? 1 : 0),
     });
     const common = { ledger: this.#ledger, log, stopping: this.#stopping.signal };
     this.#pushes = {

@@ -31,6 +31,11 @@ export class Sites {
     return { name, ...said, last_seen: status.at === undefined ? said.at : new Date(status.at).toISOString() };
   }
 
+  /** Those whose report has more to say than their status. */
+  offline(): string[] {
+    return [...this.#heard].flatMap(([name, { status }]) => (status?.said.online === false ? name : []));
+  }
+
   /** By name, with `site-9` before `site-10`. */
   all(): Site[] {
     const names = [...this.#heard.keys()].sort(new Intl.Collator('en', { numeric: true }).compare);
