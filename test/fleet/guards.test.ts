@@ -63,6 +63,7 @@ test('a site takes no order that is forged, meant for another, old, or that woul
 
 test('a rollout stops at the first failure, and a local edit is reported and kept', async () => {
   const { port, gateway: centre } = await startOwnCentre({
+    history: {},
     alerts: [{ id: 'site-offline', topic: 'fleet/+/status', field: '$.online', equals: false }],
   });
   const fleet = await openFleet(port);
@@ -94,6 +95,8 @@ test('a rollout stops at the first failure, and a local edit is reported and kep
       { name: 'shed', online: true, edited_locally: true, last_update: { state: 'conflict' } },
     ],
   });
+
+  expect((await centre.adminJson('/api/v1/series?topic=fleet/%23')).series).toEqual([]);
 
   const overwritten = fleet.push(next, '--all', '--overwrite');
   await waitFor(() => fleet.latest('fleet/barn/config'));
