@@ -11,6 +11,7 @@ import type { Services } from '../services.ts';
 import { ConfigPushes } from './config-push.ts';
 import { Ledger, shortened } from './ledger.ts';
 import { type ConfigHeader, isNewer, type Order, openOrder, orderId, type UpdateHeader } from './orders.ts';
+import { hasFailed } from './progress.ts';
 import { Reporter } from './reporter.ts';
 import type { SiteStatus } from './shapes.ts';
 import type { FleetConfig } from './spec.ts';
@@ -149,7 +150,7 @@ class FleetSite implements Feature<FleetConfig> {
     const last = this.#ledger.entries[header.kind];
     if (isNewer(header, last?.sequence)) return false;
     // After a move to another broker, that one holds its own copy of the push.
-    const isCopy = header.kind === 'config' && header.config === last?.config && last.state === 'confirmed';
+    const isCopy = header.kind === 'config' && header.config === last?.config && !hasFailed(last);
     if (!isCopy) this.#reject(header.kind, id, 'it is not newer than the last one that the site took');
     return true;
   }
