@@ -3,8 +3,8 @@ import { parse } from 'yaml';
 import { problems } from '../config/loading.ts';
 import { codeBlocks, PAGES } from './pages.ts';
 
-/** A block that belongs to another program starts with its file's name. */
-const FOREIGN = /^# (?!bridge\.yaml)\S+\.ya?ml\n/;
+/** The settings of a device or of another program. */
+const FOREIGN = /^mqtt:/m;
 
 const blocks = PAGES.flatMap((page) => codeBlocks(page, 'yaml')).filter(({ code }) => !FOREIGN.test(code));
 

@@ -39,7 +39,7 @@ async function startSite(sender = {}) {
   return { site, origin, config, gateway, streams: `http://127.0.0.1:${gateway.port('streams')}` };
 }
 
-/** `/default/` has nginx's own settings and the main port. `/tuned/` has those of docs/streams.md. */
+/** `/default/` has nginx's own settings and the main port. `/tuned/` has HTTP/1.1 and passes upgrades on. */
 async function startNginx(gateway: GatewayProcess) {
   const [port, directory] = [await freePort(), scratchDir()];
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((kind) => `${kind}_temp_path ${kind};`);
