@@ -1,14 +1,19 @@
+import { generateKeyPairSync } from 'node:crypto';
+import { formatPublicKey } from '../../src/features/fleet/keys.ts';
 import type { Loose } from '../../test/support/gateway-process.ts';
 import { QUICK_RECONNECT, type Relay } from './relays.ts';
 
 const QUICK_RETRY = { backoff: { initial_interval: '200ms', max_interval: '1s' }, send_timeout: '5s' };
 
+export const SITE_NAME = 'soak';
+export const FLEET_KEY = generateKeyPairSync('ed25519').privateKey;
+
 export type Ports = Record<
-  'http' | 'mqtt' | 'amqp091' | 'amqp10' | 'upstream' | 'central' | 'redis' | 'alerts',
+  'http' | 'mqtt' | 'amqp091' | 'amqp10' | 'upstream' | 'central' | 'centre' | 'redis' | 'webhook',
   number
 >;
 
-/** Each edition changes streams, senders, receivers and routes, and none changes where a reading goes. */
+/** Each edition changes streams, senders, receivers, routes and flows, and none changes where a reading goes. */
 export function soakConfig(edition: number, ports: Ports, relays: readonly Relay[]): Loose {
   const at = (name: keyof Ports): string => `127.0.0.1:${ports[name]}`;
   const mqttSession = (id: 'upstream' | 'central'): Loose => ({
@@ -30,6 +35,8 @@ export function soakConfig(edition: number, ports: Ports, relays: readonly Relay
     ...more,
   });
   const bind = (id: string, address = '', sender_id = id): Loose => ({ id, sender_id, address });
+  const webhook = `http://${at('webhook')}`;
+  const timeout = `${3 + (edition % 2)}s`;
   // The relays' parts take turns to change, so that each also lives through reloads.
   const seconds = (turn: number): number => 5 + (Math.floor((edition + turn) / 10) % 2);
 
@@ -43,9 +50,25 @@ export function soakConfig(edition: number, ports: Ports, relays: readonly Relay
         topic: 'alarm/+',
         field: '$.level',
         above: 5 + (edition % 3),
-        to: { webhook: `http://${at('alerts')}` },
+        to: { webhook: `${webhook}/alerts` },
       },
     ],
+    remotes: { centre: { url: `mqtt://${at('centre')}`, keep_alive: 3 + (edition % 2), ...QUICK_RECONNECT } },
+    fleet: { remote: 'centre', name: SITE_NAME, trusted_keys: [formatPublicKey(FLEET_KEY)], confirm_within: '3s' },
+    flows: [
+      { from: 'meter/#', to: { remote: 'centre', topic: 'readings' } },
+      {
+        from: 'meter/#',
+        steps: [
+          { where: { field: '$.n', operator: 'gt', value: -1 - (edition % 2) } },
+          { map: '{ "parts": [1, 2].{ "source": $$.source, "n": $$.n, "part": $ } }' },
+          { split: '$.parts' },
+          { changed: { or_every: `${10 + (edition % 3)}m` } },
+        ],
+        to: { webhook: `${webhook}/parts`, timeout },
+      },
+      { from: 'device/#', to: { webhook: `${webhook}/batches`, format: 'ndjson', gzip: true, timeout } },
+    ].map((flow) => ({ ...flow, policy: QUICK_RETRY })),
     queues: { declare: [{ name: 'jobs', groups: ['mqtt', 'amqp091', 'amqp10'] }] },
     sessions: [
       mqttSession('upstream'),

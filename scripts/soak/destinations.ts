@@ -31,9 +31,9 @@ export async function startDestinations(
     filter: string,
     persistent = false,
   ): Promise<MqttClient> => {
-    const see = ledger.destination(name, sources);
+    const account = ledger.open(name, sources);
     const session = persistent ? { clientId: name, clean: false, properties: { sessionExpiryInterval: 3600 } } : {};
-    const client = connectMqtt(port, session).on('message', (_topic, payload) => see(parse(payload)));
+    const client = connectMqtt(port, session).on('message', (_topic, payload) => account.see(parse(payload)));
     await client.subscribeAsync(filter, { qos: 1 });
     return client;
   };
@@ -41,38 +41,43 @@ export async function startDestinations(
   await subscriber('queue group over MQTT', QUEUED, ports.mqtt, '$share/mqtt/$queue/jobs');
   for (const { id } of relays)
     await subscriber(`out and back through ${id}`, ['relay'], ports.mqtt, `back/${id}`, true);
-  const collector = await subscriber('central broker, by outbox', [...ROUTED, 'bulk'], central.port, 'readings');
+  const collector = await subscriber(
+    'central broker, by outbox',
+    [...ROUTED, 'bulk', 'meter'],
+    central.port,
+    'readings',
+  );
 
-  const seeAmqp091 = ledger.destination('queue group over AMQP 0.9.1', QUEUED);
+  const overAmqp091 = ledger.open('queue group over AMQP 0.9.1', QUEUED);
   withAmqp091(ports.amqp091, (channel) => {
     const take = (message: ConsumeMessage | null): void => {
       if (!message) return;
-      seeAmqp091(parse(message.content));
+      overAmqp091.see(parse(message.content));
       channel.ack(message);
     };
     return channel.consume('$queue/jobs', take, { arguments: { 'x-consumer-group': 'amqp091' } });
   });
 
-  const seeAmqp10 = ledger.destination('queue group over AMQP 1.0', QUEUED);
+  const overAmqp10 = ledger.open('queue group over AMQP 1.0', QUEUED);
   withAmqp10(ports.amqp10, (connection) =>
     connection
       .open_receiver({ source: '$queue/jobs', properties: { 'consumer-group': 'amqp10' } })
-      .on('message', ({ message }) => seeAmqp10(parse(message.body.content ?? message.body))),
+      .on('message', ({ message }) => overAmqp10.see(parse(message.body.content ?? message.body))),
   );
 
-  const seeRedis = ledger.destination('Redis, by direct_hold', ROUTED);
+  const inRedis = ledger.open('Redis, by direct_hold', ROUTED);
   const store = new Redis(redis.port, '127.0.0.1').on('error', ignore);
   forever(async () => {
     for (const key of await store.keys('mqtt:*')) {
       for (const member of await store.zpopmin(key, 100_000)) {
         const [, source, n] = /source\W+(\w+)\W+n\W+(\d+)/.exec(member) ?? [];
-        if (source) seeRedis({ source, n: Number(n) });
+        if (source) inRedis.see({ source, n: Number(n) });
       }
     }
   });
 
   const reader = (name: string, sources: string[], query = ''): StreamReader =>
-    new StreamReader(`${gateway.url}/live${query}`, ledger.destination(name, sources));
+    new StreamReader(`${gateway.url}/live${query}`, ledger.open(name, sources, { stored: false }));
   const streams = [
     reader('stream reader', STREAMED),
     reader('stream reader with a pattern', ['feed'], `?q=${encodeURIComponent('{"source":"feed"}')}`),

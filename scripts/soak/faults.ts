@@ -3,43 +3,51 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { GatewayProcess } from '../../test/support/gateway-process.ts';
 import { waitFor } from '../../test/support/wait.ts';
 import type { Destinations } from './destinations.ts';
 import type { Ledger } from './ledger.ts';
 import type { Site } from './site.ts';
 import type { Sources } from './sources.ts';
+import type { Webhooks } from './webhooks.ts';
 
 /** More than the stream's replay buffer and the kernel's buffers hold. */
 const FLOOD_MB = 48;
 
-/** `length` is how long it should last, in milliseconds. */
+/** `length` is how long it should last, in milliseconds. A fault that has no length may use it as a seeded draw. */
 export type Faults = Record<string, (length: number) => Promise<unknown>>;
 
-export function restarts({ gateway }: Site): Faults {
-  const restart = async (signal: NodeJS.Signals): Promise<void> => {
-    if (!gateway.running) throw new Error(`the gateway died by itself: ${gateway.child.signalCode} ${gateway.stderr}`);
-    const code = await gateway.stop(signal);
-    if (signal === 'SIGTERM' && code !== 0) throw new Error(`a stop ended with exit code ${code}: ${gateway.stderr}`);
-    await gateway.start();
-  };
-  return { 'kill -9': () => restart('SIGKILL'), 'stop and start': () => restart('SIGTERM') };
+export async function restart(
+  gateway: GatewayProcess,
+  signal: NodeJS.Signals,
+  whileDown?: () => Promise<void>,
+): Promise<void> {
+  if (!gateway.running) throw new Error(`the gateway died by itself: ${gateway.child.signalCode} ${gateway.stderr}`);
+  const code = await gateway.stop(signal);
+  if (signal === 'SIGTERM' && code !== 0) throw new Error(`a stop ended with exit code ${code}: ${gateway.stderr}`);
+  await whileDown?.();
+  await gateway.start();
 }
 
-export function reloads({ gateway, config }: Site): Faults {
-  let edition = 0;
+export function restarts({ gateway }: Site): Faults {
+  return { 'kill -9': () => restart(gateway, 'SIGKILL'), 'stop and start': () => restart(gateway, 'SIGTERM') };
+}
+
+export function reloads({ gateway, nextConfig }: Site): Faults {
   return {
     reload: async () => {
       const from = gateway.logs.length;
-      gateway.writeConfig(config(++edition));
+      gateway.writeConfig(nextConfig());
       await gateway.waitForLog('config applied', from);
     },
   };
 }
 
 export function surroundings(
-  { gateway, links, upstream, central }: Site,
+  { gateway, links, upstream, central, diskFaults }: Site,
   { streams, collector }: Destinations,
   { feed, bulk, flood }: Sources,
+  webhooks: Webhooks,
   ledger: Ledger,
 ): Faults {
   const storeIsFull = async (): Promise<boolean> => (await gateway.adminJson('/status')).store.state === 'full';
@@ -69,8 +77,9 @@ export function surroundings(
     'restart the upstream broker': async () => {
       feed.paused = true;
       await sleep(500);
-      const stored = ledger.accounts.filter(({ destination }) => !destination.startsWith('stream'));
-      const owesFeed = (): boolean => stored.some(({ missing }) => [...missing].some((key) => key.startsWith('feed')));
+      const stored = ledger.accounts.filter((account) => account.stored);
+      const owesFeed = (): boolean =>
+        stored.some(({ missing }) => [...missing.values()].some(({ source }) => source === 'feed'));
       await waitFor(() => !owesFeed(), 'the feed to drain', 90_000);
       links.upstream.cut();
       await upstream.restart();
@@ -81,18 +90,20 @@ export function surroundings(
       feed.paused = false;
     },
     // With the uplink down the outbox takes the store's free pages, and then needs more.
-    'fill the disk': async (length) => {
-      const filler = join(gateway.stateDir, 'filler');
-      links.central.cut();
-      await once(spawn('dd', ['if=/dev/zero', `of=${filler}`, 'bs=64k'], { stdio: 'ignore' }), 'exit');
-      await waitFor(
-        async () => !(await bulk.burst()) && gateway.running && (await storeIsFull()),
-        'the store to run out of disk',
-      );
-      await sleep(length);
-      rmSync(filler);
-      links.central.restore();
-    },
+    'fill the disk': (length) =>
+      diskFaults.run(async () => {
+        const filler = join(gateway.stateDir, 'filler');
+        links.central.cut();
+        await once(spawn('dd', ['if=/dev/zero', `of=${filler}`, 'bs=64k'], { stdio: 'ignore' }), 'exit');
+        await waitFor(
+          async () => !(await bulk.burst()) && gateway.running && (await storeIsFull()),
+          'the store to run out of disk',
+        );
+        await sleep(length);
+        rmSync(filler);
+        links.central.restore();
+      }),
+    'answer webhooks with 503': (length) => webhooks.refuseDuring(() => sleep(length)),
     'freeze a reader': async (length) => {
       const response = streams.at(-1)?.response?.pause();
       for (let megabytes = 0; megabytes < FLOOD_MB; megabytes++)

@@ -3,41 +3,72 @@ export interface Reading {
   n: number;
 }
 
-interface Account {
-  readonly destination: string;
-  readonly sources: readonly string[];
-  readonly seen: Set<string>;
-  readonly missing: Set<string>;
-  owed: number;
-  repeats: number;
+/** On the clock of `performance.now`. */
+export interface Receipt {
+  readonly source: string;
+  readonly sentAt: number;
+  readonly acknowledgedAt: number;
 }
 
-const keyOf = ({ source, n }: Reading): string => `${source}#${n}`;
+export const keyOf = ({ source, n }: Reading): string => `${source}#${n}`;
+
+/** What one destination is owed: everything that its sources had acknowledged. */
+export class Account {
+  readonly destination: string;
+  readonly sources: readonly string[];
+  /** Whether its readings may wait in store.mdb. */
+  readonly stored: boolean;
+  readonly missing = new Map<string, Receipt>();
+  /** Acknowledged and not seen, for a reason that the manual gives. */
+  readonly excused = new Set<string>();
+  owed = 0;
+  repeats = 0;
+  readonly #seen = new Set<string>();
+  readonly #excusable = new Set<string>();
+
+  constructor(destination: string, sources: readonly string[], stored: boolean) {
+    this.destination = destination;
+    this.sources = sources;
+    this.stored = stored;
+  }
+
+  owe(key: string, receipt: Receipt): void {
+    this.owed++;
+    if (this.#seen.has(key)) return;
+    if (this.#excusable.has(key)) this.excused.add(key);
+    else this.missing.set(key, receipt);
+  }
+
+  see(reading: Reading): void {
+    const key = keyOf(reading);
+    if (this.#seen.has(key)) this.repeats++;
+    this.#seen.add(key);
+    this.missing.delete(key);
+    this.excused.delete(key);
+  }
+
+  /** It holds too if the acknowledgement is still on its way. */
+  excuse(key: string): void {
+    this.#excusable.add(key);
+    if (this.missing.delete(key)) this.excused.add(key);
+  }
+}
 
 /** What was acknowledged to each source, against what each destination has seen. */
 export class Ledger {
   readonly accounts: Account[] = [];
   acknowledged = 0;
 
-  acknowledge(reading: Reading): void {
+  acknowledge(reading: Reading, sentAt: number): void {
     const key = keyOf(reading);
+    const receipt = { source: reading.source, sentAt, acknowledgedAt: performance.now() };
     this.acknowledged++;
-    for (const account of this.accounts) {
-      if (!account.sources.includes(reading.source)) continue;
-      account.owed++;
-      if (!account.seen.has(key)) account.missing.add(key);
-    }
+    for (const account of this.accounts) if (account.sources.includes(reading.source)) account.owe(key, receipt);
   }
 
-  /** Declares a destination that must get everything from these sources. Returns how it reports a reading. */
-  destination(destination: string, sources: readonly string[]): (reading: Reading) => void {
-    const account: Account = { destination, sources, seen: new Set(), missing: new Set(), owed: 0, repeats: 0 };
+  open(destination: string, sources: readonly string[], { stored = true } = {}): Account {
+    const account = new Account(destination, sources, stored);
     this.accounts.push(account);
-    return (reading) => {
-      const key = keyOf(reading);
-      if (account.seen.has(key)) account.repeats++;
-      account.seen.add(key);
-      account.missing.delete(key);
-    };
+    return account;
   }
 }

@@ -1,4 +1,4 @@
-// npm run soak [-- --minutes N --seed N --no-pulsar]
+// npm run soak [-- --minutes N --seed N --no-pulsar --verbose]
 import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
@@ -6,14 +6,16 @@ import fc from 'fast-check';
 import { ignore } from '../../src/core/waiting.ts';
 import { waitFor } from '../../test/support/wait.ts';
 import { megabytes } from '../bench/harness/processes.ts';
-import { followAlerts } from './alerts.ts';
 import { MEMORY_CAP_MB } from './box.ts';
+import { damagePages } from './damage.ts';
 import { startDestinations } from './destinations.ts';
 import { type Faults, reloads, restarts, surroundings } from './faults.ts';
+import { fleetPushes } from './fleet.ts';
 import { followHistory } from './history.ts';
 import { Ledger } from './ledger.ts';
 import { startSite } from './site.ts';
 import { startSources } from './sources.ts';
+import { startWebhooks } from './webhooks.ts';
 
 /** A shorter run ends while the process is still warming up. */
 const MINUTES_TO_JUDGE_MEMORY = 10;
@@ -23,21 +25,34 @@ const { values } = parseArgs({
     minutes: { type: 'string', default: '20' },
     seed: { type: 'string', default: '1' },
     'no-pulsar': { type: 'boolean' },
+    verbose: { type: 'boolean' },
   },
 });
 const minutes = Number(values.minutes);
 const site = await startSite(!values['no-pulsar']);
 const ledger = new Ledger();
 const destinations = await startDestinations(site, ledger);
-await waitFor(() => destinations.streams.every(({ response }) => response));
-const auditHistory = followHistory(site, ledger);
-followAlerts(site, ledger);
+await waitFor(() => destinations.streams.every(({ placed }) => placed));
+const history = followHistory(site, ledger);
+const webhooks = startWebhooks(site, ledger);
+const damage = damagePages(site, ledger, history.account, webhooks);
+const fleet = fleetPushes(site);
 const sources = startSources(site, ledger);
 const start = performance.now();
 const progress = (): number => (performance.now() - start) / (minutes * 60_000);
 const inflicted: Record<string, number> = {};
-const samples: { at: number; memory: number; descriptors: number }[] = [];
+let samples: { memory: number; descriptors: number }[] = [];
 const failures: string[] = [];
+let peak = 0;
+let linesTold = 0;
+
+/** With `--verbose`, prints what the gateway has logged since the last event, and then this one. */
+function tell(event: string): void {
+  if (!values.verbose) return;
+  const { logs } = site.gateway;
+  while (linesTold < logs.length) console.log(JSON.stringify(logs[linesTold++]));
+  console.log(new Date().toISOString(), event);
+}
 
 /** Goes through the faults in a seeded order, each once a round. */
 async function inflict(faults: Faults, until: number, pause: number): Promise<void> {
@@ -50,26 +65,27 @@ async function inflict(faults: Faults, until: number, pause: number): Promise<vo
     for (const [index, name] of order.entries()) {
       if (progress() >= until) return;
       const length = lengths[index] as number;
+      tell(`${name} begins`);
       await faults[name]?.(length);
+      tell(`${name} ends`);
       inflicted[name] = (inflicted[name] ?? 0) + 1;
       await sleep(length * pause);
     }
   }
 }
 
+/** `from` and `to` are shares of the time since the last restart. */
 function median(from: number, to: number, of: 'memory' | 'descriptors'): number {
-  const within = samples.filter(({ at }) => at >= from && at < to).map((sample) => sample[of]);
+  const within = samples.slice(from * samples.length, to * samples.length).map((sample) => sample[of]);
   return within.sort((a, b) => a - b)[within.length >> 1] ?? Number.NaN;
 }
 
 const sampler = setInterval(() => {
   try {
     const { pid } = site.gateway;
-    samples.push({
-      at: progress(),
-      memory: megabytes(pid, 'RssAnon'),
-      descriptors: readdirSync(`/proc/${pid}/fd`).length,
-    });
+    const memory = megabytes(pid, 'RssAnon');
+    peak = Math.max(peak, memory || 0);
+    samples.push({ memory, descriptors: readdirSync(`/proc/${pid}/fd`).length });
   } catch {
     // It is between a kill and its restart.
   }
@@ -77,30 +93,36 @@ const sampler = setInterval(() => {
 
 try {
   // Restarts end early, so that one process lives long enough to show a leak.
-  const reload = reloads(site);
-  const processFaults = inflict({ ...restarts(site), ...reload }, 0.4, 1).then(() => inflict(reload, 1, 1));
-  await Promise.all([processFaults, inflict(surroundings(site, destinations, sources, ledger), 1, 0.4)]);
-  await sleep(3000);
+  const reload = { ...reloads(site), ...fleet.reloads };
+  const restart = { ...restarts(site), ...damage.restarts, ...fleet.restarts };
+  const processFaults = inflict({ ...restart, ...reload }, 0.4, 0.5).then(() => {
+    samples = [];
+    return inflict(reload, 1, 0.5);
+  });
+  await Promise.all([processFaults, inflict(surroundings(site, destinations, sources, webhooks, ledger), 1, 0.4)]);
+  await Promise.all([sleep(3000), fleet.audit()]);
 } catch (error) {
   failures.push(String(error));
 }
+tell(`the faults have ended ${failures.join()}`);
 for (const source of Object.values(sources)) source.paused = true;
-await auditHistory().catch((error) => failures.push(String(error)));
+await history.audit().catch((error) => failures.push(String(error)));
 await waitFor(() => ledger.accounts.every(({ missing }) => missing.size === 0), '', 60_000).catch(ignore);
 clearInterval(sampler);
 
-const peak = Math.max(...samples.map(({ memory }) => memory || 0));
-const growth = (of: 'memory' | 'descriptors'): [number, number] => [median(0.55, 0.7, of), median(0.85, 1, of)];
+const growth = (of: 'memory' | 'descriptors'): [number, number] => [median(0.25, 0.5, of), median(0.75, 1, of)];
 const [memory, descriptors] = [growth('memory'), growth('descriptors')];
 console.table(inflicted);
 console.table(
-  ledger.accounts.map(({ destination, owed, repeats, missing }) => ({
+  ledger.accounts.map(({ destination, owed, repeats, excused, missing }) => ({
     destination,
     owed,
     repeats,
+    excused: excused.size,
     missing: missing.size,
   })),
 );
+console.log(`fleet pushes: ${JSON.stringify(fleet.outcomes)}`);
 console.log(`announced gaps: ${destinations.streams.map(({ gaps }) => gaps).join(', ')}`);
 console.log(
   `anonymous memory: ${memory.map(Math.round).join(' then ')} MB, ${Math.round(peak)} at its peak, of ${MEMORY_CAP_MB}; descriptors: ${descriptors.join(' then ')}`,
@@ -108,8 +130,9 @@ console.log(
 
 for (const { destination, owed, missing } of ledger.accounts) {
   if (missing.size > 0 || owed === 0)
-    failures.push(`${destination} lacks ${missing.size} of ${owed}: ${[...missing].slice(0, 10).join(' ')}`);
+    failures.push(`${destination} lacks ${missing.size} of ${owed}: ${[...missing.keys()].slice(0, 10).join(' ')}`);
 }
+failures.push(...damage.unreported());
 if (!site.gateway.running)
   failures.push(`the gateway died: ${site.gateway.child.signalCode} ${site.gateway.stderr.slice(-2000)}`);
 if (minutes >= MINUTES_TO_JUDGE_MEMORY && !(memory[1] <= memory[0] * 1.1))
@@ -119,7 +142,7 @@ if (failures.length > 0) for (const line of site.gateway.logs.slice(-60)) consol
 console.log(
   failures.length > 0
     ? `FAILED\n${failures.join('\n')}`
-    : `none of ${ledger.acknowledged} acknowledged messages was lost`,
+    : `none of ${ledger.acknowledged} acknowledged messages was lost, but for those excused above`,
 );
 await site.stop();
 process.exit(failures.length > 0 ? 1 : 0);

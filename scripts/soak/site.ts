@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { SerialQueue } from '../../src/core/serial-queue.ts';
 import { GatewayProcess, type Loose } from '../../test/support/gateway-process.ts';
 import { startMosquitto } from '../../test/support/mosquitto.ts';
 import { startRedis } from '../../test/support/redis.ts';
@@ -22,10 +23,12 @@ export async function startSite(withPulsar: boolean) {
     startRedis(),
     startRelays(withPulsar),
   ]);
+  const webhookPort = await freePort();
   const links = {
     upstream: await TcpProxy.start(upstream.port),
     central: await TcpProxy.start(central.port),
     redis: await TcpProxy.start(redis.port),
+    webhook: await TcpProxy.start(webhookPort),
     ...Object.fromEntries(relays.flatMap(({ id, link }) => (link ? [[id, link]] : []))),
   };
   const ports: Ports = {
@@ -33,15 +36,17 @@ export async function startSite(withPulsar: boolean) {
     mqtt: await freePort(),
     amqp091: await freePort(),
     amqp10: await freePort(),
-    alerts: await freePort(),
     upstream: links.upstream.port,
     central: links.central.port,
+    centre: links.central.port,
     redis: links.redis.port,
+    webhook: links.webhook.port,
   };
-  const config = (edition: number): Loose => soakConfig(edition, ports, relays);
+  let edition = 0;
+  const nextConfig = (moved: Partial<Ports> = {}): Loose => soakConfig(edition++, { ...ports, ...moved }, relays);
 
   const directory = mkdtempSync(join(tmpdir(), 'edgebridge-soak-'));
-  const gateway = new GatewayProcess(directory, config(0), { prefix: capMemory() });
+  const gateway = new GatewayProcess(directory, nextConfig(), { prefix: capMemory() });
   const unmount = mountSmallDisk(gateway.stateDir);
   await gateway.start();
   await gateway.waitUntilSubscribed();
@@ -52,5 +57,7 @@ export async function startSite(withPulsar: boolean) {
     unmount();
     rmSync(directory, { recursive: true });
   };
-  return { gateway, upstream, central, redis, relays, links, ports, config, stop };
+  // These take turns, since a repair waits for room on a full disk.
+  const diskFaults = new SerialQueue();
+  return { gateway, upstream, central, redis, relays, links, ports, webhookPort, diskFaults, nextConfig, stop };
 }

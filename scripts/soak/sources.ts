@@ -99,10 +99,11 @@ class Source {
 
   async #sendOne(padding: number): Promise<boolean> {
     const reading = { source: this.#name, n: this.#next++ };
+    const sentAt = performance.now();
     this.#outstanding++;
     try {
       await this.#send(JSON.stringify({ ...reading, pad: 'x'.repeat(padding) }));
-      this.#ledger.acknowledge(reading);
+      this.#ledger.acknowledge(reading, sentAt);
       return true;
     } catch {
       return false;
@@ -133,6 +134,7 @@ export function startSources({ gateway, upstream, ports }: Site, ledger: Ledger)
     // The imitation of SQS takes little more.
     relay: source('relay', byMqtt(ports.mqtt, 'relay/readings'), 10),
     flood: source('flood', byMqtt(ports.mqtt, 'flood/readings'), 2),
+    meter: source('meter', byMqtt(ports.mqtt, 'meter/readings'), 10),
     alarm: source('alarm', byAlarm(ports.mqtt), 2),
     bulk: source('bulk', byMqtt(ports.mqtt, 'bulk/readings'), 2),
   };
