@@ -6,7 +6,7 @@ function causesIn(source: string) {
   if (!/Generator<HealthCause>|\bhealth\(\) \{|\bhealth: /.test(source)) return [];
   const tables = source.match(/_CODES = \{[^}]*\}/g) ?? [];
   const codes = [
-    ...source.matchAll(/\bcode: '([a-z]+_[a-z_]+)'/g),
+    ...source.matchAll(/\bcode: '(?!custom')([a-z_]+)'/g),
     ...tables.flatMap((table) => [...table.matchAll(/: '([a-z_]+)'/g)]),
   ];
   return codes.map(([, code]) => code);
