@@ -188,7 +188,7 @@ export class ConfigPushes {
     const { ledger, log } = this.#with;
     const cause = ending.cause && shortened(maskSecrets(ending.cause));
     const confirmed = state === 'confirmed';
-    log[confirmed ? 'info' : 'warn']({ state, cause }, 'a pushed config has ended its trial');
+    log[confirmed ? 'info' : 'warn']({ state, cause }, 'a config push has ended');
     await ledger.record({
       config: { ...outcome, state, cause, problems },
       ...(confirmed && { expected: outcome.config }),
