@@ -54,7 +54,7 @@ const fields = z.strictObject({
     .boolean()
     .optional()
     .describe(
-      'Admit clients that give no user name, or an unknown one. When absent, listeners on loopback admit those that give none.',
+      'Admit clients that give no user name, or an unknown one. When absent, listeners on loopback admit those that give none, unless a proxy forwarded them.',
     ),
   anonymous: anonymousSchema.optional().describe('The topics of anonymous clients. When absent, they may use all.'),
   max_packet_size: byteSize({ min: 128, max: LARGEST_MQTT_PACKET })

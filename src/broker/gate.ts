@@ -33,6 +33,8 @@ export class Pass {
   /** The user name that it gave. With an unknown one it may still be let in, as anonymous. */
   claimedName: string | undefined;
   published = 0;
+  /** Its WebSocket handshake came through a proxy, so a loopback listener does not make it local. */
+  forwarded = false;
   /** Runs until the client asks to log in. */
   timer: NodeJS.Timeout | undefined;
   readonly #gate: Gate;
@@ -167,7 +169,8 @@ export class Gate {
       if (this.#users.get(name)?.hash !== user.hash) throw REVOKED;
     }
     if (!user && !this.#admitsAnonymous(pass)) {
-      throw new Refusal('anonymous', 'it gave no user name: add one with `edgebridge user add`');
+      const how = pass.forwarded ? 'is not local, and ' : '';
+      throw new Refusal('anonymous', `it ${how}gave no user name: add one with \`edgebridge user add\``);
     }
     pass.login = this.#access.loginOf(user?.name, pass.clientId);
     return pass.login;
@@ -199,8 +202,8 @@ export class Gate {
     return guest || this.#config().allow_anonymous ? undefined : name;
   }
 
-  #admitsAnonymous({ arrival }: Pass): boolean {
-    return this.#config().allow_anonymous ?? isLoopback(arrival.listener.host || 'localhost');
+  #admitsAnonymous({ arrival, forwarded }: Pass): boolean {
+    return this.#config().allow_anonymous ?? (isLoopback(arrival.listener.host || 'localhost') && !forwarded);
   }
 
   #certifiedUser(socket: Socket | TLSSocket): User | undefined {

@@ -7,7 +7,7 @@ import { WebSocket } from 'ws';
 import { makeCertificates } from '../support/certificates.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { scratchDir } from '../support/scratch.ts';
-import { RawClient, startBroker, until } from './support.ts';
+import { RawClient, startBroker, until, withUser } from './support.ts';
 
 const FREE = '127.0.0.1:0';
 
@@ -132,4 +132,29 @@ test('a page connects only from an origin that the config names', async () => {
   await expect(open({ origin: 'http://other.example' })).rejects.toThrow('403');
   await expect(open({ origin: 'http://rebound.example', host: 'rebound.example' })).rejects.toThrow('403');
   expect(causes()).toEqual(['bad_origin']);
+});
+
+test('a WebSocket that a proxy forwarded is not local, so it needs a login', async () => {
+  const running = await startBroker({ ws_listen: FREE });
+  const dial = (headers, login = {}) =>
+    connectMqtt(running.broker.addresses.ws.port, { protocol: 'ws', wsOptions: { headers }, ...login });
+  const login = await withUser(running, 'phone');
+  for (const headers of [
+    { host: 'site.example.com' },
+    { host: '192.0.2.7:443' },
+    { 'X-Forwarded-For': '127.0.0.1' },
+    { 'X-Real-IP': '192.0.2.7' },
+    { Forwarded: 'for=192.0.2.7' },
+    { Via: '1.1 Caddy' },
+  ]) {
+    await expect(dial(headers)).rejects.toThrow('Not authorized');
+    await dial(headers, login);
+  }
+  for (const host of ['127.0.0.1:9001', 'LOCALHOST', '[::1]:9001', 'panel.localhost']) await dial({ host });
+
+  await running.apply({ ws_listen: FREE, allow_anonymous: true });
+  const visitor = await dial({ 'X-Forwarded-For': '192.0.2.7' });
+  await running.apply({ ws_listen: FREE });
+  await until(() => expect(visitor.connected).toBe(false));
+  expect(running.broker.gate.devices()).toHaveLength(10);
 });

@@ -9,7 +9,7 @@ import type { Link } from '../../src/core/link.ts';
 import type { Message } from '../../src/core/message.ts';
 import { deferred } from '../../src/core/waiting.ts';
 import { waitFor } from '../support/wait.ts';
-import { call, serve } from './harness.ts';
+import { ADMIN_KEY, call, serve } from './harness.ts';
 
 /** A receiver on a real server, whose routes answer as `routes` says. */
 async function receiving(written: object = {}, key?: string) {
@@ -210,4 +210,19 @@ test.each(['envelope', 'raw', 'form'])('a %s receiver takes a body that says it 
   const { post, messages } = await receiving({ format });
   await post('ON', { 'Content-Type': 'application/vnd.edgebridge.raw' }, '?subject=cmnd/pump');
   expect(messages.map(({ subject, payload }) => `${subject} ${payload}`)).toEqual(['cmnd/pump ON']);
+});
+
+test('through a proxy, a path needs a key or `public: true`', async () => {
+  const KEY = 'the-key-of-this-receiver';
+  const [local, open, keyed] = [await receiving(), await receiving({ public: true }), await receiving({}, KEY)];
+  const body = '{"subject":"a"}';
+  for (const headers of [{ 'X-Forwarded-For': '192.0.2.7' }, { Host: '192.0.2.1' }]) {
+    const refused = await local.post(body, headers);
+    expect([refused.status, refused.json().error]).toEqual([403, expect.stringContaining('through a proxy')]);
+    expect((await local.post(body, { ...headers, 'X-API-Key': ADMIN_KEY })).status).toBe(200);
+    expect((await open.post(body, headers)).status).toBe(200);
+    expect((await keyed.post(body, { ...headers, 'X-API-Key': KEY })).status).toBe(200);
+  }
+  expect((await local.post(body)).status).toBe(200);
+  expect(local.messages).toHaveLength(3);
 });

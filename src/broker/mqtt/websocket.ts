@@ -5,7 +5,7 @@ import { WebSocketServer } from 'ws';
 import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
 import type { HttpConfig } from '../../http/config.ts';
-import { isHostAllowed, isOriginAllowed } from '../../http/origins.ts';
+import { isForwarded, isHostAllowed, isOriginAllowed } from '../../http/origins.ts';
 import type { Pass } from '../gate.ts';
 import { halfSent, type Intake } from './intake.ts';
 import { WebSocketStream } from './websocket-stream.ts';
@@ -44,6 +44,7 @@ server.on('upgrade', (request, socket, head) => {
     socket.end('HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n', () => socket.destroy());
     return;
   }
+  pass.forwarded = isForwarded((name) => request.headers[name]?.toString());
   const largestFrame = maxPacketBytes + FRAME_ALLOWANCE_BYTES;
   const websockets = new WebSocketServer({
     noServer: true,

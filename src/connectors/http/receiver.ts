@@ -5,6 +5,7 @@ import type { Link } from '../../core/link.ts';
 import { Message, type MessageInit } from '../../core/message.ts';
 import { ignore, settledOrAborted } from '../../core/waiting.ts';
 import { type Endpoint, HttpError, type Reply, type Request } from '../../http/endpoint.ts';
+import { isForwarded } from '../../http/origins.ts';
 import type { Serving } from '../connector.ts';
 import { readMessage } from './formats.ts';
 import { receiverPath } from './paths.ts';
@@ -40,6 +41,8 @@ export class HttpReceiver implements Receiver, Serving {
     this.#config = config;
     this.#link = link;
     const { format, max_body_size } = config.options;
+    // The config was accepted only because the listener is on loopback, which a proxy gets around.
+    const localOnly = key === undefined && !config.options.public;
     const post: Endpoint = {
       method: 'POST',
       path: receiverPath(config),
@@ -47,7 +50,14 @@ export class HttpReceiver implements Receiver, Serving {
       summary: `Publishes a message to the receiver ${config.id}.`,
       query: format === 'envelope' ? {} : { subject: "The message's subject. The default is the receiver's id." },
       maxBodyBytes: max_body_size,
-      handle: (request) => this.#handle(request),
+      handle: (request) => {
+        if (localOnly && isForwarded(request.header) && request.caller.refusal('admin'))
+          throw new HttpError(
+            403,
+            'through a proxy, this path needs an api_key, or public: true to let anyone publish',
+          );
+        return this.#handle(request);
+      },
     };
     this.endpoints = format === 'form' ? [post, { ...post, method: 'GET', publishes: true }] : [post];
   }

@@ -20,7 +20,10 @@ const receiverOptions = z.strictObject({
   path: path().describe('Where to POST. The default is `/transport/http/receivers/ID/messages`.'),
   api_key: apiKey().optional().describe('The key that publishers must give.'),
   credentials_uri: credentialsUri(),
-  public: z.boolean().prefault(false).describe('Lets anyone publish with no key on a listener beyond loopback.'),
+  public: z
+    .boolean()
+    .prefault(false)
+    .describe('Lets anyone publish with no key on a listener beyond loopback, or through a proxy.'),
   format: choice('envelope', 'raw', 'form')
     .prefault('envelope')
     .describe(

@@ -22,7 +22,7 @@ async function startNginx(site: string) {
 recipeTest('nginx', 'the console, a stream and MQTT work through it, and none without a login', async (recipe) => {
   const { ca, serverCert, serverKey } = makeCertificates(scratchDir());
   const [port, httpPort, wsPort] = [await freePort(), await freePort(), await freePort()];
-  // As in the package's config, so that only the page's own line keeps anonymous clients out.
+  // As in the package's config, so that only nginx's headers keep anonymous clients out.
   const gateway = await recipe.startBox({ broker: { allow_anonymous: undefined } });
   recipe.replace({
     8080: httpPort,
@@ -60,6 +60,8 @@ recipeTest('nginx', 'the console, a stream and MQTT work through it, and none wi
   });
   const webSocket = { protocol: 'wss', path: '/mqtt', wsOptions: { ...tls, headers: browser } };
   await expect(connectMqtt(port, webSocket)).rejects.toThrow(/not authorized|bad user/i);
+  const posingAsLocal = { ...webSocket, wsOptions: { ...tls, headers: { host: 'localhost' } } };
+  await expect(connectMqtt(port, posingAsLocal)).rejects.toThrow(/not authorized|bad user/i);
   const phone = await connectMqtt(port, { ...webSocket, username: 'phone', password: 'the-phone-password' });
   await phone.publishAsync('sensors/shed', '4.5', { qos: 1 });
   await waitFor(() => events.includes('"subject":"sensors/shed"'), 'the event');
