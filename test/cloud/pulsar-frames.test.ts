@@ -24,8 +24,10 @@ test('a huge message becomes a dead letter, whole or in fragments, and the rest 
   cleanUp(() => void server.close());
   const acknowledged = [];
   server.on('connection', (socket) => {
+    // In the order of Pulsar's ConsumerMessage class.
+    const rest = { properties: { a: 'b' }, publishTime: '2026-04-03T08:00:00.000Z', redeliveryCount: 0, key: 'k' };
     const frame = (messageId, bytes) =>
-      JSON.stringify({ messageId, payload: Buffer.alloc(bytes, 'x').toString('base64') });
+      JSON.stringify({ messageId, payload: Buffer.alloc(bytes, 'x').toString('base64'), ...rest });
     socket.on('message', (data) => acknowledged.push(JSON.parse(String(data)).messageId));
     socket.send(frame('whole', 3e6));
     const pieces = frame('pieces', 3e6).match(/.{1,65536}/g);

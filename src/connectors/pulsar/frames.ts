@@ -24,7 +24,7 @@ export interface ConsumerFrame {
 const METADATA = ['topic', 'messageId', 'publishTime', 'eventTime', 'key'];
 const RFC_3339 = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/;
 
-/** What the start of a frame says. Pulsar writes the id and the payload first. */
+/** What the start of a frame says. Pulsar writes the fields of its ConsumerMessage class in order: the id, then the payload. */
 export function clippedFrame(start: Buffer): ConsumerFrame | undefined {
   const text = start.toString('latin1', 0, 2 * SAMPLE_BYTES);
   const [, messageId, payload = ''] = /^\{"messageId":"([\w+/=]+)","payload":"([\w+/]*)/.exec(text) ?? [];
