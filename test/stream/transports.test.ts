@@ -1,13 +1,15 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { type ClientOptions, WebSocket } from 'ws';
 import { call, send } from '../http/harness.ts';
+import { makeCertificates } from '../support/certificates.ts';
 import { type Loose, shippedConfig, startGateway } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
-import { cleanUp } from '../support/scratch.ts';
+import { cleanUp, scratchDir } from '../support/scratch.ts';
 import { openStream } from '../support/sse.ts';
 import { waitFor } from '../support/wait.ts';
 import { hubConfig, post } from './hub.ts';
@@ -151,4 +153,33 @@ test('a burst of 16 kB messages at QoS 1 waits for a reader that keeps reading',
   await Promise.all(Array.from({ length: 1500 }, () => sensor.publishAsync('sensors/log', payload, { qos: 1 })));
   await waitFor(() => reader.events.length === 1500 || reader.named('gap').length > 0);
   expect(reader.named('gap')).toEqual([]);
+});
+
+test('over TLS, a WebSocket on either port needs its key, gets large events whole, and is closed at a stop', async () => {
+  const { ca, serverCert, serverKey } = makeCertificates(scratchDir());
+  const gateway = await startGateway({
+    http: { ...http, tls_cert_file: serverCert, tls_key_file: serverKey },
+    broker: {},
+    flows: [{ from: '#', to: { stream: '/all', api_key: KEY } }],
+  });
+  const tls = { ca: readFileSync(ca) };
+  const readers = [];
+  for (const listener of ['http', 'streams']) {
+    const url = `wss://127.0.0.1:${gateway.port(listener)}/all`;
+    await expect(openSocket(url, tls)).rejects.toThrow('401');
+    readers.push(
+      await openSocket(`${url}?token=${KEY}`, { ...tls, origin: new URL(url.replace('wss', 'https')).origin }),
+    );
+  }
+  const sent = [10, 450_000, 20_000, 450_000, 1].map((length, n) => ({ n, text: 'é'.repeat(length) }));
+  const device = await connectMqtt(gateway.mqttPort);
+  for (const { socket } of readers) socket.pause();
+  for (const payload of sent) await device.publishAsync('t', JSON.stringify(payload), { qos: 1 });
+  for (const { socket, events, until } of readers) {
+    socket.resume();
+    await until(sent.length);
+    expect(events.map(({ data }) => data.payload)).toEqual(sent);
+  }
+  const codes = readers.map(async ({ socket }) => (await once(socket, 'close'))[0]);
+  expect([await gateway.stop(), await Promise.all(codes)]).toEqual([0, [1001, 1001]]);
 });

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { RawClient } from '../../broker/support.ts';
 import { health, numbers, publish, runningHash, sha256, streamsConfig } from '../../operate/support.ts';
 import { type GatewayProcess, runCli } from '../../support/gateway.ts';
 import { connectMqtt } from '../../support/mqtt.ts';
@@ -90,6 +91,36 @@ test('a disk that something else keeps full: purge and reload work, and it recov
   disk.free();
   await recovered(gateway);
   expect(await tryToStore(gateway, numbers(100))).toHaveLength(100);
+});
+
+test('on a full disk MQTT 3.1.1 devices stay connected, and one with a persistent session loses nothing', async () => {
+  const { gateway, disk } = await gatewayOnSmallDisk(streamsConfig(['a']));
+  await gateway.start();
+  const connect = (options = {}) => RawClient.connect(gateway.mqttPort, { version: 4, ...options });
+  const will = { topic: 'sensors/will', payload: 'gone' };
+  const [reader, plug, meter] = await Promise.all(
+    [{}, { will }, { will, clientId: 'meter', clean: false }].map(connect),
+  );
+  for (const device of [plug, meter]) await device.subscribe('cmnd', { qos: 0 });
+  disk.fill();
+  const stored = await fillWithMessages(gateway);
+  disk.fill();
+  await reader.subscribe('sensors/#');
+
+  const readings = (name: string) => numbers(5).map((n) => `${name} ${n}`.padEnd(50_000, '.'));
+  for (const reading of readings('plug')) await plug.publish('sensors/lost', reading);
+  meter.send(...readings('meter').map((reading) => meter.publishPacket('sensors/lost', reading)));
+  await reader.received(10);
+  await reader.publish('cmnd', 'on');
+  await Promise.all([plug.received(1), meter.received(1), meter.sync()]);
+  const acknowledged = () => meter.packets.filter(({ cmd }) => cmd === 'puback').length;
+  expect(acknowledged()).toBe(0);
+
+  disk.free();
+  await waitFor(() => acknowledged() === 5);
+  expect(await deadLetters(gateway)).toEqual([...stored, ...readings('meter')]);
+  await Promise.all([reader, plug, meter].map((client) => client.sync()));
+  expect(reader.payloads).toEqual([...readings('plug'), ...readings('meter')]);
 });
 
 test('a first start on a full disk streams, and stores once there is room', async () => {
