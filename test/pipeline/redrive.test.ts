@@ -107,3 +107,95 @@ test('a republished message follows its cause, under an id of its own', async ()
   expect(events.map(({ subject }) => subject)).toEqual(['raw/a', 'copy/raw/a', 'raw/a', 'copy/raw/a']);
   expect(new Set(events.map(({ id }) => id)).size).toBe(4);
 });
+
+test("the console's feed shows a republished reading once on each topic", async () => {
+  const gateway = await startGateway({
+    broker: {},
+    flows: [
+      { from: 'raw/#', to: [{ topic: 'copy/{#}' }, { stream: '/events/raw' }] },
+      { from: 'same/#', to: { topic: '{subject}' } },
+      { from: { post: '/in' }, to: { topic: '{subject}' } },
+      { from: '#', to: { stream: '/events/all' } },
+    ],
+  });
+  const feed = await openStream(`${gateway.url}/events?stream=$console`, { 'x-api-key': gateway.adminKey });
+  await publish(gateway, 'raw/a', '1');
+  await publish(gateway, 'same/a', '2', '2');
+  expect((await fetch(`${gateway.url}/in`, { method: 'POST', body: '{"subject":"posted"}' })).status).toBe(200);
+  await publish(gateway, 'end', '4');
+  await waitFor(() => feed.messages().at(-1)?.subject === 'end');
+  expect(feed.messages().map(({ subject }) => subject)).toEqual([
+    'raw/a',
+    'copy/a',
+    'same/a',
+    'same/a',
+    'posted',
+    'end',
+  ]);
+});
+
+test('a cancelled job keeps what it has not sent, and a later one sends just that', async () => {
+  const held = [];
+  const broker = await scriptedBroker({ publish: (packet) => held.push(packet) });
+  const config = (prefix) => pipeline([fromBroker(), toMqtt(broker.port)], onlyFor(prefix));
+  const gateway = await startGateway(config('nothing'));
+  await publish(gateway, 'sensors/x', ...numbers(1200));
+  expect((await gateway.cli(['dlq', 'redrive', '--cancel'])).stderr).toContain('no redrive has run');
+  // A route that holds each message keeps the job in its first batch until the broker answers.
+  const holding = config('sensors');
+  holding.routes[0].delivery_mode = 'direct_hold';
+  await gateway.reload(holding);
+
+  await gateway.adminJson('/dlq/redrive-job', { json: {} });
+  await waitFor(() => held.length > 0);
+  expect((await gateway.admin('/dlq/redrive-job', { json: {} })).status).toBe(409);
+  expect((await gateway.adminJson('/dlq/redrive-job', { method: 'DELETE' })).job.state).toBe('running');
+  broker.script = {};
+  for (const packet of held) broker.peer.acknowledge(packet);
+  expect(await gateway.cli(['dlq', 'redrive', '--cancel'])).toMatchObject({
+    code: 0,
+    stdout: 'Redrove 1000. It was cancelled, and the rest are kept.\n',
+  });
+  expect((await gateway.adminJson('/dlq')).count).toBe(200);
+
+  expect(await gateway.cli(['dlq', 'redrive', '--all'])).toMatchObject({ code: 0, stdout: 'Redrove 200.\n' });
+  await waitUntilDrained(gateway);
+  expect(broker.payloads.map(String)).toEqual(numbers(1200));
+});
+
+test('--to-route chooses among the routes that took the place of one', async () => {
+  const gateway = await startGateway(streamsConfig(['a']));
+  await publish(gateway, 'sensors/lost', ...numbers(3));
+  const routes = ['a', 'b'].map((id) => ({ id: `new-${id}`, receiver_id: 'in', bindings: [`to-${id}`] }));
+  await gateway.reload(streamsConfig(['a', 'b'], { routes }));
+  const [a, b] = [await openStream(`${gateway.url}/events/a`), await openStream(`${gateway.url}/events/b`)];
+  const redrive = (...args) => gateway.cli(['dlq', 'redrive', ...args]);
+
+  expect((await redrive('--all')).stdout).toContain('name one (--to-route), such as new-a or new-b');
+  expect(await redrive('--all', '--to-route', 'typo')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('no route typo'),
+  });
+  const [first] = await deadLetters(gateway);
+  expect((await redrive(first.id, '--to-route', 'new-a')).stdout).toBe('Redrove 1.\n');
+  expect((await redrive('--all', '--to-route', 'new-b')).stdout).toBe('Redrove 2.\n');
+  await publish(gateway, 'sensors/end', '9');
+  const payloads = async (stream, count) => (await stream.waitForMessages(count)).map(({ payload }) => payload);
+  expect([await payloads(a, 2), await payloads(b, 3)]).toEqual([
+    [0, 9],
+    [1, 2, 9],
+  ]);
+  expect((await gateway.adminJson('/dlq')).count).toBe(0);
+});
+
+test('--to-route sends a letter that a removed sender refused to the sender of that route', async () => {
+  const broker = await scriptedBroker({ publish: (packet, peer) => peer.acknowledge(packet, 0x99) });
+  const gateway = await startGateway(pipeline([fromBroker(), toMqtt(broker.port)]));
+  await publish(gateway, 'sensors/a/x', '7');
+  await waitFor(async () => (await deadLetters(gateway))[0]?.sender_id === 'out');
+  await gateway.reload(streamsConfig(['a']));
+  const stream = await openStream(`${gateway.url}/events/a`);
+  expect((await gateway.cli(['dlq', 'redrive', '--all'])).stdout).toContain('name a route for it (--to-route)');
+  expect((await gateway.cli(['dlq', 'redrive', '--all', '--to-route', 'sort'])).stdout).toBe('Redrove 1.\n');
+  expect(await stream.waitForMessages(1)).toMatchObject([{ subject: 'sensors/a/x', payload: 7 }]);
+});
