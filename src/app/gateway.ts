@@ -248,7 +248,7 @@ export class Gateway implements Monitor {
     );
   }
 
-  /** A transport's driver is loaded only once a config names it. Three of them lead to parts of the gateway itself. */
+  /** A transport's driver is loaded only once a config names it. Four of them use parts of the gateway itself. */
   async #connectorFor(transport: string, broker: EmbeddedBroker | undefined): Promise<Connector> {
     switch (transport) {
       case 'broker':
@@ -257,6 +257,8 @@ export class Gateway implements Monitor {
         return (await import('../connectors/queue/index.ts')).queueConnector(() => this.#queues.catalog);
       case 'http':
         return (await import('../connectors/http/index.ts')).httpConnector(this.streams);
+      case 'mqtt':
+        return (await import('../connectors/mqtt/index.ts')).mqttConnector(this.store);
       default:
         return (await import(`../connectors/${transport}/index.ts`)).connector;
     }

@@ -46,7 +46,7 @@ export class Pipeline implements PipelineControl {
     config: Config,
     connectorFor: PartServices['connectorFor'],
   ): Promise<Change & { endpoints: Endpoint[] }> {
-    const { log, metrics, store } = this.#context;
+    const { log, metrics } = this.#context;
     const [old, next] = [this.#parts, new RunningParts()];
     const abort = async (): Promise<void> => next.discard(old);
     try {
@@ -55,8 +55,6 @@ export class Pipeline implements PipelineControl {
         log,
         metrics,
         configDir: config.directory,
-        hurry: () => store.hurry(),
-        table: (name) => store.table(name),
         connectorFor,
       });
     } catch (error) {

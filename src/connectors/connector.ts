@@ -3,7 +3,6 @@ import type { Receiver, Sender, Session } from '../core/contracts.ts';
 import type { Link } from '../core/link.ts';
 import type { Metrics } from '../core/metrics.ts';
 import type { Endpoint } from '../http/endpoint.ts';
-import type { Table } from '../store/table.ts';
 import type { ReceiverConfig, SenderConfig, SessionConfig } from './spec.ts';
 
 export interface PartContext<OwnSession = Session | undefined> {
@@ -15,10 +14,6 @@ export interface PartContext<OwnSession = Session | undefined> {
   readonly session: OwnSession;
   /** The folder of bridge.yaml, against which relative paths in it resolve. */
   readonly configDir: string;
-  /** Asks the store to flush now, since a source is blocked on its acknowledgements. */
-  hurry(): void;
-  /** Durable rows of the transport's own. */
-  table<Row>(name: string): Table<Row>;
 }
 
 /** The HTTP paths that a part serves for as long as it runs. */

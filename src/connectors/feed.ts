@@ -40,10 +40,10 @@ export class Feed<Token> {
   #closed = false;
   #idle: Deferred | undefined;
 
-  constructor(inlet: Inlet, hurry: () => void, settler: Settler<Token>) {
+  constructor(inlet: Inlet, settler: Settler<Token>) {
     this.#pump.inlet = inlet;
     this.#settler = settler;
-    this.#pacer = new FlushPacer(hurry);
+    this.#pacer = new FlushPacer(() => inlet.hurry());
   }
 
   /** The routes have no room. */

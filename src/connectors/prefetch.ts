@@ -12,7 +12,6 @@ const COUNT_AFTER_FULL_STORE = 10;
 /** How many messages a broker may send ahead to one subscription, from one connection to the next. */
 export class Prefetch {
   readonly #inlet: Inlet;
-  readonly #hurry: () => void;
   readonly #wanted: () => number;
   readonly #maxBytes: number;
   #next: number | undefined;
@@ -21,9 +20,8 @@ export class Prefetch {
    * Without a configured count, it follows the routes' window up to the protocol's limit. `subscriptions` is how many
    * the receiver has, which share its memory.
    */
-  constructor(inlet: Inlet, hurry: () => void, configured: number | undefined, limit: number, subscriptions = 1) {
+  constructor(inlet: Inlet, configured: number | undefined, limit: number, subscriptions = 1) {
     this.#inlet = inlet;
-    this.#hurry = hurry;
     this.#wanted = () => configured || Math.min(inlet.window, limit);
     this.#maxBytes = MAX_WAITING_BYTES / subscriptions;
   }
@@ -51,7 +49,7 @@ export class Prefetch {
       await feed.idle();
       attempt.fail(`${why}: subscribing again, for ${next} at a time`);
     };
-    const feed: Feed<Token> = new Feed(this.#inlet, this.#hurry, {
+    const feed: Feed<Token> = new Feed(this.#inlet, {
       accept: (token) => attempt.over || settler.accept(token),
       discard: (token) => attempt.over || (settler.discard ?? settler.accept)(token),
       refuse: (token) => attempt.over || settler.refuse(token),

@@ -14,6 +14,8 @@ export interface Inlet {
   room(): Pending;
   /** Pending while messages wait for room in a full store. */
   unblocked(): Pending;
+  /** Asks the store to flush now, since the source is blocked on its acknowledgements. */
+  hurry(): void;
   /** Stores a message that the receiver cannot route (too large, say) as a dead letter. Acknowledge as for `deliver`. */
   reject(message: Message, code: string, reason: string): Pending;
   /** Puts a retained message from an earlier run back into the snapshots of the streams that it routes to. */

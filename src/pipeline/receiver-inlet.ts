@@ -43,6 +43,10 @@ export class ReceiverInlet implements Inlet {
     context.metrics.gauge('receiver_in_flight', 'Messages taken in and not yet acknowledged.', () => this.#count);
   }
 
+  hurry(): void {
+    this.#context.hurry();
+  }
+
   /** Messages are waiting for room in a store. */
   get blocked(): boolean {
     return this.#backpressure.waits && this.#backpressure.occupied;

@@ -36,6 +36,8 @@ export class TestInlet {
 
   unblocked() {}
 
+  hurry() {}
+
   room() {
     return this.full?.promise;
   }
@@ -62,7 +64,7 @@ export interface PartOptions {
 export async function startParts(spec: TransportSpec, connector: Connector, options: PartOptions) {
   const log = pino({ level: 'silent' });
   const links = { session: new Link(log), receiver: new Link(log), sender: new Link(log) };
-  const common = { log, metrics: new Metrics(), hurry() {}, configDir: options.configDir ?? '.' };
+  const common = { log, metrics: new Metrics(), configDir: options.configDir ?? '.' };
   const create = (kind: keyof typeof links, factory: unknown, session?: unknown): Loose | undefined => {
     if (!options[kind]) return undefined;
     const topics = (options.topics ?? []).map((topic) => spec.receiver?.topic?.parse(topic));

@@ -13,14 +13,14 @@ type Subscription = Pick<Feed<unknown>, 'close' | 'idle'>;
 
 /** Keeps a subscription open on a session. Closing it gives whatever is unsettled back to the broker. */
 export function amqpReceiver<Opened extends Closable>(
-  { session, link, hurry }: PartContext<AmqpSession<Opened>>,
+  { session, link }: PartContext<AmqpSession<Opened>>,
   configuredPrefetch: number,
   subscribe: (connection: Opened, attempt: Attempt, prefetch: Prefetch) => Promise<Subscription>,
 ): Receiver {
   let dialer: Dialer<Subscription> | undefined;
   return {
     start(inlet: Inlet): void {
-      const prefetch = new Prefetch(inlet, hurry, configuredPrefetch, MAX_PREFETCH);
+      const prefetch = new Prefetch(inlet, configuredPrefetch, MAX_PREFETCH);
       dialer = session.attach(
         link,
         (connection, attempt) => subscribe(connection, attempt, prefetch),

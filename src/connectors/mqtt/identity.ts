@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { RUN_ID } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
-import type { PartContext } from '../connector.ts';
+import type { Store } from '../../store/store.ts';
 import { brokerName, brokerUrls } from './broker-url.ts';
 import type { MqttSessionConfig } from './config.ts';
 
@@ -12,7 +12,7 @@ export interface Identity {
   clientId: string;
 }
 
-export type IdentityStore = Pick<PartContext, 'table' | 'hurry'>;
+export type IdentityStore = Pick<Store, 'table' | 'hurry'>;
 
 /** Made once a run, so that it holds even while the store takes no writes. */
 let newGatewayId: string | undefined;

@@ -3,14 +3,18 @@ import type { Connector, PartContext } from '../connector.ts';
 import { brokerUrls } from './broker-url.ts';
 import type { MqttReceiverConfig, MqttSenderConfig, MqttSessionConfig } from './config.ts';
 import { loadSecrets } from './dial.ts';
-import { loadIdentity } from './identity.ts';
+import { type IdentityStore, loadIdentity } from './identity.ts';
 import { MqttSender } from './sender.ts';
 import { MqttSession } from './session.ts';
 
-async function createSession(config: MqttSessionConfig, context: PartContext): Promise<MqttSession> {
+async function createSession(
+  config: MqttSessionConfig,
+  context: PartContext,
+  store: IdentityStore,
+): Promise<MqttSession> {
   // A missing or bad file fails the config now, and not each attempt to connect.
   for (const url of brokerUrls(config.options.session)) await loadSecrets(config, url, context.configDir);
-  return new MqttSession(config, await loadIdentity(config, context), context);
+  return new MqttSession(config, await loadIdentity(config, store), context, store);
 }
 
 function createReceiver({ topics }: MqttReceiverConfig, { session, link }: PartContext<MqttSession>): Receiver {
@@ -27,4 +31,8 @@ function createSender(config: MqttSenderConfig, context: PartContext<MqttSession
   return new MqttSender(config, context);
 }
 
-export const connector: Connector = { createSession, createReceiver, createSender };
+export const mqttConnector = (store: IdentityStore): Connector => ({
+  createSession: (config: MqttSessionConfig, context: PartContext) => createSession(config, context, store),
+  createReceiver,
+  createSender,
+});

@@ -51,7 +51,8 @@ export class MqttIntake {
 
   constructor(
     read: (packet: Incoming) => Arrival,
-    { log, metrics, hurry }: Pick<PartContext, 'log' | 'metrics' | 'hurry'>,
+    { log, metrics }: Pick<PartContext, 'log' | 'metrics'>,
+    hurry: () => void,
   ) {
     this.#read = read;
     this.#hurry = hurry;

@@ -16,7 +16,7 @@ import type { Announcement, MqttSessionConfig, SessionOptions } from './config.t
 import { MqttConnection } from './connection.ts';
 import { dialer, loadSecrets } from './dial.ts';
 import { Echoes } from './echoes.ts';
-import type { Identity } from './identity.ts';
+import type { Identity, IdentityStore } from './identity.ts';
 import { MqttIntake } from './intake.ts';
 import { openLedger } from './managed-subscriptions.ts';
 import { ownPublication } from './publication.ts';
@@ -66,7 +66,7 @@ export class MqttSession implements Session, HasSideChannel {
   #attempts = 0;
   #accepted = false;
 
-  constructor(config: MqttSessionConfig, identity: Identity, context: PartContext) {
+  constructor(config: MqttSessionConfig, identity: Identity, context: PartContext, store: IdentityStore) {
     const options = config.options.session;
     this.#config = config;
     this.#options = options;
@@ -76,10 +76,10 @@ export class MqttSession implements Session, HasSideChannel {
     this.#persistent = config.session_mode !== 'ephemeral';
     this.keptByBroker = this.#persistent;
     this.#identity = identity;
-    const ledger = this.#persistent ? openLedger(context, identity) : undefined;
+    const ledger = this.#persistent ? openLedger(store, identity) : undefined;
     this.subscriptions = new UplinkSubscriptions(options, this.#backoff, ledger, context.log);
     this.subscriptions.onSubscribed = () => this.catchUp.subscribed();
-    this.intake = new MqttIntake(arrivalReader(options, this), context);
+    this.intake = new MqttIntake(arrivalReader(options, this), context, () => store.hurry());
     this.trail = new Trail(identity);
     const onAws = brokerUrls(options).some(({ host }) => AWS_IOT_HOST.test(host));
     this.publisher = new MqttPublisher(

@@ -26,12 +26,12 @@ export class PulsarReceiver implements Receiver {
   }
 
   start(inlet: Inlet): void {
-    const { link, log, hurry } = this.#context;
+    const { link, log } = this.#context;
     const { options, topics } = this.#config;
     this.#subscriptions = topics.map((entry) => {
       const topicLink = new Link(log.child({}, { level: 'silent' }));
       topicLink.watch(() => this.#subscriptions.every(({ current }) => current) && link.up());
-      const prefetch = new Prefetch(inlet, hurry, options.receiver_queue_size, MAX_RECEIVER_QUEUE_SIZE, topics.length);
+      const prefetch = new Prefetch(inlet, options.receiver_queue_size, MAX_RECEIVER_QUEUE_SIZE, topics.length);
       return new Redialer(topicLink, { ...timing(options), ready: () => prefetch.ready() }, (attempt) => {
         attempt.onEnd((cause) => this.#stopped || link.down(`${entry.topic}: ${cause.message}`));
         return this.#subscribe(entry, prefetch, attempt);

@@ -14,6 +14,7 @@ export class QueueReceiver implements Receiver {
   readonly #catalog: () => Catalog;
   readonly #context: PartContext;
   readonly #acknowledger: Acknowledger<Lease>;
+  #inlet: Inlet | undefined;
   #member: Member | undefined;
   #awaitedRoom: Pending;
 
@@ -23,12 +24,13 @@ export class QueueReceiver implements Receiver {
     this.#context = context;
     this.#acknowledger = new Acknowledger<Lease>(
       (lease, error) => (error ? lease.release() : lease.ack()),
-      context.hurry,
+      () => this.#inlet?.hurry(),
     );
   }
 
   start(inlet: Inlet): void {
     const { id, options } = this.#config;
+    this.#inlet = inlet;
     this.#member = this.#catalog()
       .ensureGroup(options.queue, options.group ?? id)
       .join({

@@ -56,7 +56,7 @@ export class SqsReceiver implements Receiver {
 
   start(inlet: Inlet): void {
     this.#inlet = inlet;
-    this.#feed = new Feed(inlet, this.#context.hurry, {
+    this.#feed = new Feed(inlet, {
       accept: (handle) => this.#leases.accept(handle),
       refuse: (handle) => this.#leases.release([handle]),
     });
