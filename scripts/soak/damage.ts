@@ -4,11 +4,11 @@ import { rowsOf } from '../../src/features/history/blocks.ts';
 import { BLOCK, idOf, NAME, timeOf } from '../../src/features/history/keys.ts';
 import { END_OF_TIME } from '../../src/readings/series.ts';
 import { withoutChecksum } from '../../src/store/records.ts';
-import { waitFor } from '../../test/support/wait.ts';
 import { type Faults, restart } from './faults.ts';
 import { HISTORY_FIELD, HISTORY_SUBJECTS } from './history.ts';
 import { type Account, keyOf, type Ledger } from './ledger.ts';
 import { type LivePage, livePages, overwrite, type StoredRecord } from './pages.ts';
+import { eventually } from './patience.ts';
 import type { Site } from './site.ts';
 import type { Webhooks } from './webhooks.ts';
 
@@ -58,7 +58,7 @@ export function damagePages(
   const reportOf = async (cause: string): Promise<string> => {
     const find = async (): Promise<{ message: string } | undefined> =>
       (await gateway.adminJson('/status')).health.causes.find(({ code }: { code: string }) => code === cause);
-    return (await waitFor(find, `the health cause ${cause}`)).message;
+    return (await eventually(find, `the health cause ${cause}`)).message;
   };
 
   /** Two turns in three hit a page that some destination still waits for. The third hits any, such as the tree's own. */

@@ -4,9 +4,9 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayProcess } from '../../test/support/gateway-process.ts';
-import { waitFor } from '../../test/support/wait.ts';
 import type { Destinations } from './destinations.ts';
 import type { Ledger } from './ledger.ts';
+import { eventually } from './patience.ts';
 import type { Site } from './site.ts';
 import type { Sources } from './sources.ts';
 import type { Webhooks } from './webhooks.ts';
@@ -38,7 +38,7 @@ export function reloads({ gateway, nextConfig }: Site): Faults {
     reload: async () => {
       const from = gateway.logs.length;
       gateway.writeConfig(nextConfig());
-      await gateway.waitForLog('config applied', from);
+      await eventually(() => gateway.logs.slice(from).some(({ msg }) => msg === 'config applied'), 'the reload');
     },
   };
 }
@@ -51,6 +51,7 @@ export function surroundings(
   ledger: Ledger,
 ): Faults {
   const storeIsFull = async (): Promise<boolean> => (await gateway.adminJson('/status')).store.state === 'full';
+  const isSubscribed = async (): Promise<boolean> => (await gateway.admin('/api/v1/monitor/ready?level=subscribed')).ok;
   const linkFaults = Object.entries(links).flatMap(([name, link]) =>
     (['cut', 'freeze'] as const).map((harm) => [
       `${harm} the ${name} link`,
@@ -68,7 +69,7 @@ export function surroundings(
       links.central.cut();
       await sleep(1000);
       await central.restart();
-      await waitFor(() => collector.connected);
+      await eventually(() => collector.connected, 'the collector to connect');
       await collector.unsubscribeAsync('readings');
       await collector.subscribeAsync('readings', { qos: 1 });
       links.central.restore();
@@ -77,16 +78,13 @@ export function surroundings(
     'restart the upstream broker': async () => {
       feed.paused = true;
       await sleep(500);
-      const stored = ledger.accounts.filter((account) => account.stored);
-      const owesFeed = (): boolean =>
-        stored.some(({ missing }) => [...missing.values()].some(({ source }) => source === 'feed'));
-      await waitFor(() => !owesFeed(), 'the feed to drain', 90_000);
+      await eventually(() => ledger.backlog('feed') === 0, 'the feed to drain');
       links.upstream.cut();
       await upstream.restart();
       const { connections } = links.upstream;
       links.upstream.restore();
-      await waitFor(() => links.upstream.connections > connections);
-      await gateway.waitUntilSubscribed();
+      await eventually(() => links.upstream.connections > connections, 'the gateway to connect upstream');
+      await eventually(isSubscribed, 'every receiver to subscribe');
       feed.paused = false;
     },
     // With the uplink down the outbox takes the store's free pages, and then needs more.
@@ -95,7 +93,7 @@ export function surroundings(
         const filler = join(gateway.stateDir, 'filler');
         links.central.cut();
         await once(spawn('dd', ['if=/dev/zero', `of=${filler}`, 'bs=64k'], { stdio: 'ignore' }), 'exit');
-        await waitFor(
+        await eventually(
           async () => !(await bulk.burst()) && gateway.running && (await storeIsFull()),
           'the store to run out of disk',
         );

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { hashConfig } from '../../src/app/config-history.ts';
 import { ADMIN_KEY, runCli } from '../../test/support/gateway-process.ts';
-import { waitFor } from '../../test/support/wait.ts';
 import { FLEET_KEY, SITE_NAME } from './config.ts';
 import { type Faults, restart } from './faults.ts';
+import { eventually } from './patience.ts';
 import type { Site } from './site.ts';
 
 export interface FleetPushes {
@@ -32,7 +32,7 @@ export function fleetPushes({ gateway, central, upstream, nextConfig }: Site): F
   const runningHash = async (): Promise<string> => (await gateway.adminJson('/status')).config.hash;
   const savedHash = (): string => hashConfig(readFileSync(gateway.configFile));
 
-  async function pushOnce({ astray, killOnTrial, seconds = 10 }: Push): Promise<string> {
+  async function pushOnce({ astray, killOnTrial, seconds = 30 }: Push): Promise<string> {
     const config = nextConfig(astray ? { centre: upstream.port } : {});
     const text = Buffer.from(stringify({ ...config, http: { ...config.http, admin_api_key: ADMIN_KEY } }));
     const hash = hashConfig(text);
@@ -44,13 +44,13 @@ export function fleetPushes({ gateway, central, upstream, nextConfig }: Site): F
       ended = true;
     });
     if (killOnTrial) {
-      await waitFor(async () => ended || (await runningHash()) === hash, 'the push to be tried', 60_000);
+      await eventually(async () => ended || (await runningHash()) === hash, 'the push to be tried');
       if (!ended) await restart(gateway, 'SIGKILL');
     }
     const { stdout } = await pushed;
     const state: string = stdout ? JSON.parse(stdout).sites[0].state : 'no broker';
     outcomes[state] = (outcomes[state] ?? 0) + 1;
-    await waitFor(async () => (await runningHash()) === savedHash(), 'the running config to be the saved one', 60_000);
+    await eventually(async () => (await runningHash()) === savedHash(), 'the running config to be the saved one');
     if (astray && savedHash() === hash) throw new Error('a push that names the wrong centre was saved');
     if (state === 'confirmed' && savedHash() !== hash) throw new Error('a confirmed push was not saved');
     return state;

@@ -61,7 +61,9 @@ export function followHistory({ gateway }: Site, ledger: Ledger): HistoryAccount
     await sleep(1000);
     for (const [source, subject] of Object.entries(HISTORY_SUBJECTS)) {
       const response = await gateway.admin(`/api/v1/readings?subject=${subject}&field=${HISTORY_FIELD}&format=csv`);
-      for (const [n] of (await response.text()).matchAll(/\d+$/gm)) account.see({ source, n: Number(n) });
+      const rows = await response.text();
+      if (!response.ok) throw new Error(`history answered ${response.status}: ${rows}`);
+      for (const [n] of rows.matchAll(/\d+$/gm)) account.see({ source, n: Number(n) });
     }
     for (const [key, receipt] of account.missing)
       if (unsaved.some((span) => mayHaveComeBetween(receipt, ...span))) account.excuse(key);

@@ -23,6 +23,7 @@ export class Account {
   readonly excused = new Set<string>();
   owed = 0;
   repeats = 0;
+  readonly #missingFrom = new Map<string, number>();
   readonly #seen = new Set<string>();
   readonly #excusable = new Set<string>();
 
@@ -36,21 +37,34 @@ export class Account {
     this.owed++;
     if (this.#seen.has(key)) return;
     if (this.#excusable.has(key)) this.excused.add(key);
-    else this.missing.set(key, receipt);
+    else {
+      this.missing.set(key, receipt);
+      this.#missingFrom.set(receipt.source, this.missingFrom(receipt.source) + 1);
+    }
+  }
+
+  missingFrom(source: string): number {
+    return this.#missingFrom.get(source) ?? 0;
   }
 
   see(reading: Reading): void {
     const key = keyOf(reading);
     if (this.#seen.has(key)) this.repeats++;
     this.#seen.add(key);
-    this.missing.delete(key);
+    this.#strike(key);
     this.excused.delete(key);
   }
 
   /** It holds too if the acknowledgement is still on its way. */
   excuse(key: string): void {
     this.#excusable.add(key);
-    if (this.missing.delete(key)) this.excused.add(key);
+    if (this.#strike(key)) this.excused.add(key);
+  }
+
+  #strike(key: string): boolean {
+    const source = this.missing.get(key)?.source;
+    if (source) this.#missingFrom.set(source, this.missingFrom(source) - 1);
+    return this.missing.delete(key);
   }
 }
 
@@ -64,6 +78,11 @@ export class Ledger {
     const receipt = { source: reading.source, sentAt, acknowledgedAt: performance.now() };
     this.acknowledged++;
     for (const account of this.accounts) if (account.sources.includes(reading.source)) account.owe(key, receipt);
+  }
+
+  /** The most of a source's readings that still wait in the store for one destination. */
+  backlog(source: string): number {
+    return Math.max(0, ...this.accounts.map((account) => (account.stored ? account.missingFrom(source) : 0)));
   }
 
   open(destination: string, sources: readonly string[], { stored = true } = {}): Account {

@@ -13,6 +13,7 @@ import { type Faults, reloads, restarts, surroundings } from './faults.ts';
 import { fleetPushes } from './fleet.ts';
 import { followHistory } from './history.ts';
 import { Ledger } from './ledger.ts';
+import { eventually } from './patience.ts';
 import { startSite } from './site.ts';
 import { startSources } from './sources.ts';
 import { startWebhooks } from './webhooks.ts';
@@ -43,6 +44,7 @@ const progress = (): number => (performance.now() - start) / (minutes * 60_000);
 const inflicted: Record<string, number> = {};
 let samples: { memory: number; descriptors: number }[] = [];
 const failures: string[] = [];
+const fail = (error: unknown): void => void failures.push(String(error));
 let peak = 0;
 let linesTold = 0;
 
@@ -63,10 +65,10 @@ async function inflict(faults: Faults, until: number, pause: number): Promise<vo
   );
   for (const [order, lengths] of fc.sample(fc.noBias(round), { seed: Number(values.seed), numRuns: minutes * 60 })) {
     for (const [index, name] of order.entries()) {
-      if (progress() >= until) return;
+      if (progress() >= until || failures.length > 0) return;
       const length = lengths[index] as number;
       tell(`${name} begins`);
-      await faults[name]?.(length);
+      await faults[name]?.(length).catch(fail);
       tell(`${name} ends`);
       inflicted[name] = (inflicted[name] ?? 0) + 1;
       await sleep(length * pause);
@@ -91,23 +93,22 @@ const sampler = setInterval(() => {
   }
 }, 250);
 
-try {
-  // Restarts end early, so that one process lives long enough to show a leak.
-  const reload = { ...reloads(site), ...fleet.reloads };
-  const restart = { ...restarts(site), ...damage.restarts, ...fleet.restarts };
-  const processFaults = inflict({ ...restart, ...reload }, 0.4, 0.5).then(() => {
-    samples = [];
-    return inflict(reload, 1, 0.5);
-  });
-  await Promise.all([processFaults, inflict(surroundings(site, destinations, sources, webhooks, ledger), 1, 0.4)]);
-  await Promise.all([sleep(3000), fleet.audit()]);
-} catch (error) {
-  failures.push(String(error));
-}
+// Restarts end early, so that one process lives long enough to show a leak.
+const reload = { ...reloads(site), ...fleet.reloads };
+const restart = { ...restarts(site), ...damage.restarts, ...fleet.restarts };
+const processFaults = inflict({ ...restart, ...reload }, 0.4, 0.5).then(() => {
+  samples = [];
+  return inflict(reload, 1, 0.5);
+});
+await Promise.all([processFaults, inflict(surroundings(site, destinations, sources, webhooks, ledger), 1, 0.4)]);
+await Promise.all([sleep(3000), fleet.audit().catch(fail)]);
 tell(`the faults have ended ${failures.join()}`);
 for (const source of Object.values(sources)) source.paused = true;
-await history.audit().catch((error) => failures.push(String(error)));
-await waitFor(() => ledger.accounts.every(({ missing }) => missing.size === 0), '', 60_000).catch(ignore);
+await history.audit().catch(fail);
+await eventually(
+  () => ledger.accounts.every((account) => account === history.account || account.missing.size === 0),
+  'the backlogs',
+).catch(ignore);
 clearInterval(sampler);
 
 const growth = (of: 'memory' | 'descriptors'): [number, number] => [median(0.25, 0.5, of), median(0.75, 1, of)];

@@ -6,6 +6,8 @@ import type { Ledger } from './ledger.ts';
 import type { Site } from './site.ts';
 
 const MAX_OUTSTANDING = 200;
+/** A source waits while a destination is this far behind, so that a slow machine gets less traffic and can still finish. */
+const MAX_BACKLOG_SECONDS = 15;
 const LARGE_BYTES = 64 << 10;
 
 /** Resolves once the payload is acknowledged. */
@@ -88,7 +90,8 @@ class Source {
     this.#send = send;
     this.#ledger = ledger;
     setInterval(() => {
-      if (!this.paused && this.#outstanding < window) this.#sendOne(this.#next % 50 === 0 ? 8000 : 100);
+      if (this.paused || this.#outstanding >= window) return;
+      if (ledger.backlog(name) < MAX_BACKLOG_SECONDS * perSecond) this.#sendOne(this.#next % 50 === 0 ? 8000 : 100);
     }, 1000 / perSecond);
   }
 
