@@ -12,17 +12,25 @@ interface Titled {
   children?: ComponentChildren;
 }
 
+function Heading({ note, actions, children }: Omit<Titled, 'title'>): VNode {
+  return (
+    <header class="heading">
+      <div>
+        {children}
+        {note && <p>{note}</p>}
+      </div>
+      <div class="actions">{actions}</div>
+    </header>
+  );
+}
+
 /** With `fill`, the page takes the window's height and its parts scroll themselves. */
 export function Page({ title, note, actions, children, fill }: Titled & { fill?: boolean }): VNode {
   return (
     <div class={fill ? 'page fill' : 'page'}>
-      <header class="heading">
-        <div>
-          <h1>{title}</h1>
-          {note && <p>{note}</p>}
-        </div>
-        <div class="actions">{actions}</div>
-      </header>
+      <Heading note={note} actions={actions}>
+        <h1>{title}</h1>
+      </Heading>
       {children}
     </div>
   );
@@ -31,13 +39,9 @@ export function Page({ title, note, actions, children, fill }: Titled & { fill?:
 export function Card({ title, note, actions, children }: Titled): VNode {
   return (
     <section class="card" aria-label={title}>
-      <header class="heading">
-        <div>
-          <h2>{title}</h2>
-          {note && <p>{note}</p>}
-        </div>
-        <div class="actions">{actions}</div>
-      </header>
+      <Heading note={note} actions={actions}>
+        <h2>{title}</h2>
+      </Heading>
       {children}
     </section>
   );
