@@ -201,8 +201,8 @@ export class ConfigUpdates implements ConfigControl {
     });
   }
 
-  async validate(bytes: Buffer): Promise<Config> {
-    return (await this.#with.file.parse(bytes)).config;
+  async validate(bytes: Buffer, variables?: string): Promise<Config> {
+    return (await this.#with.file.parse(bytes, variables)).config;
   }
 
   /** Waits for the update in progress, and takes no more. */

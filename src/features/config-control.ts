@@ -91,8 +91,8 @@ export interface ConfigControl {
   useVariables(text: string, save: () => Promise<void>): Promise<void>;
   /** Forgets a refusal, unless bridge.yaml still holds what was refused. */
   dismissRefusal(): Promise<void>;
-  /** Rejects as an update would, short of starting anything. */
-  validate(bytes: Buffer): Promise<{ http: HttpConfig }>;
+  /** Rejects as an update would, short of starting anything. `variables` stands in for the variables file's text. */
+  validate(bytes: Buffer, variables?: string): Promise<{ http: HttpConfig }>;
   /** Why an update was rejected, with secrets masked. */
   problemsOf(error: unknown): Problem[];
   secretSpans(text: string): Promise<SecretSpan[]>;

@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.ts';
 import { parseVariables, withVariables } from '../../src/core/variables.ts';
-import { startGateway } from '../support/gateway.ts';
+import { ADMIN_KEY, startGateway } from '../support/gateway.ts';
 import { scratchDir } from '../support/scratch.ts';
 import { waitFor } from '../support/wait.ts';
 
@@ -63,11 +63,12 @@ test('a variable that is set through the API applies at once, or changes nothing
     422, 422,
   ]);
   expect([readFileSync(file, 'utf8'), statSync(file).mode & 0o777]).toEqual([saved, 0o600]);
+  const version = expect.stringMatching(/^[0-9a-f]{16}$/);
   expect((await gateway.adminJson('/variables')).variables).toEqual([
-    { name: 'GRAFANA', source: 'file', used: true },
-    { name: 'LEVEL', source: 'default', used: true },
-    { name: 'SITE', source: 'file', used: true, value: 'shed' },
-    { name: 'SPARE', source: 'file', used: false },
+    { name: 'GRAFANA', source: 'file', used: true, version },
+    { name: 'LEVEL', source: 'default', used: true, version: 'unset' },
+    { name: 'SITE', source: 'file', used: true, value: 'shed', version },
+    { name: 'SPARE', source: 'file', used: false, version },
   ]);
   const series = await fetch(`${gateway.url}/api/v1/series`, { headers: { 'x-api-key': 'not-to-be-shown-again' } });
   expect([series.status, (await gateway.adminJson('/status')).health.status]).toEqual([200, 'ok']);
@@ -75,4 +76,27 @@ test('a variable that is set through the API applies at once, or changes nothing
   const backup = gunzipSync(await (await gateway.admin('/backup?history=false')).arrayBuffer());
   const { files } = JSON.parse(backup.toString('utf8', 0, backup.indexOf('\n')));
   expect(atob(files['variables.env'])).toBe(saved);
+});
+
+test('a change is refused if the variable is no longer as seen, and one that changes the admin key is warned of', async () => {
+  const gateway = await startGateway({ http: { admin_api_key: `\${KEY:-${ADMIN_KEY}}` } });
+  gateway.adminKey = ADMIN_KEY;
+  const change = async (version: string, value?: string) => {
+    const request = value === undefined ? { method: 'DELETE' } : { method: 'PUT', json: { value } };
+    return (await gateway.admin(`/variables/SITE?version=${version}`, request)).status;
+  };
+  const version = async () => (await gateway.adminJson('/variables')).variables.at(-1).version;
+  expect([await change('unset', 'a'), await change('unset', 'b')]).toEqual([200, 409]);
+  const seen = await version();
+  expect([await change(seen, 'c'), await change(seen, 'd'), await change(seen)]).toEqual([200, 409, 409]);
+  expect(await change(await version())).toBe(200);
+
+  const validate = async (name: string, value: string) =>
+    (await gateway.admin(`/variables/${name}/validate`, { json: { value } })).json();
+  expect(await validate('SITE', 'a')).toEqual({ warnings: [] });
+  expect(await validate('KEY', 'short')).toEqual({ error: expect.stringContaining('admin_api_key') });
+  expect(await validate('KEY', 'another-key-altogether')).toEqual({
+    warnings: [expect.stringContaining('the admin key changes')],
+  });
+  expect((await gateway.adminJson('/variables')).variables).toMatchObject([{ name: 'KEY', source: 'default' }]);
 });

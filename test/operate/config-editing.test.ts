@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { cutOffs } from '../../src/features/admin/cut-offs.ts';
+import { cutOffs } from '../../src/features/cut-offs.ts';
 import { httpSchema } from '../../src/http/config.ts';
 import { type GatewayProcess, startGateway } from '../support/gateway.ts';
 import { health, runningHash, sha256, streamsConfig, streamsText, verdict } from './support.ts';

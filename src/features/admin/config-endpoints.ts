@@ -9,8 +9,8 @@ import { validated } from '../../http/validated.ts';
 import { maskSecrets } from '../../platform/log.ts';
 import type { Table } from '../../store/table.ts';
 import { ConflictError, type Problem, type Seen } from '../config-control.ts';
+import { cutOffs } from '../cut-offs.ts';
 import { type AdminServices, schemas } from './context.ts';
-import { cutOffs } from './cut-offs.ts';
 import { PlaceholderError, SecretMask } from './secret-mask.ts';
 import type { ConfigReply, Validation } from './shapes.ts';
 

@@ -32,18 +32,31 @@ export function create({ config }: Pick<Services, 'config'>): Feature {
         access: 'admin',
         summary: 'Sets a variable and applies it. 422, and nothing changes, if the config would not run with it.',
         schemas: schemas('setVariable'),
-        handle: async ({ body }, { params }) => ({
-          json: await (await variables()).set(params.name as string, body.value),
+        handle: async ({ body, query }, { params }) => ({
+          json: await (await variables()).set(params.name as string, body.value, query.version),
         }),
       }),
-      {
+      validated({
         method: 'DELETE',
         path: `${PATH}/{name}`,
         access: 'admin',
         summary: 'Removes a variable. 422, and nothing changes, if the config needs it.',
-        schemas: schemas('listVariables'),
-        handle: async ({ params }) => ({ json: await (await variables()).set(params.name as string, undefined) }),
-      },
+        schemas: schemas('removeVariable'),
+        handle: async ({ query }, { params }) => ({
+          json: await (await variables()).set(params.name as string, undefined, query.version),
+        }),
+      }),
+      validated({
+        method: 'POST',
+        path: `${PATH}/{name}/validate`,
+        access: 'admin',
+        summary: 'Says how a change of a variable would cut off the console, or why it is refused. Changes nothing.',
+        schemas: schemas('validateVariable'),
+        async handle({ body }, { params, header, remoteAddress }) {
+          const visitor = { host: header('host'), address: remoteAddress };
+          return { json: { warnings: await (await variables()).warnings(params.name as string, body.value, visitor) } };
+        },
+      }),
     ],
     prepare: async () => onCommit(ignore),
     stop: async () => {},

@@ -7,8 +7,21 @@ import { Badge, Button, Input } from '../ui/controls.tsx';
 import { Dialog, useConfirm } from '../ui/dialog.tsx';
 import { Notice, Table } from '../ui/layout.tsx';
 import { toast } from '../ui/toasts.tsx';
+import { explainNextLogin } from './login.tsx';
 
 const pathOf = (name: string): string => `/variables/${encodeURIComponent(name)}`;
+
+async function cutOffBy(name: string, value?: string): Promise<string | undefined> {
+  const { warnings } = await admin<{ warnings: string[] }>('POST', `${pathOf(name)}/validate`, { value });
+  return warnings.length > 0 ? `This will cut off this console: ${warnings.join('; and ')}.` : undefined;
+}
+
+/** No value removes it. */
+async function change(name: string, version: string, value: string | undefined, cutsOff: boolean): Promise<void> {
+  const path = `${pathOf(name)}?version=${version}`;
+  await (value === undefined ? admin('DELETE', path) : admin('PUT', path, { value }));
+  if (cutsOff) explainNextLogin('A variable was changed. Log in with the admin key that holds now.');
+}
 
 function shownValue({ source, used, value }: Variable): VNode {
   if (source === 'default') return <Badge>Not set: the config's default holds</Badge>;
@@ -19,14 +32,24 @@ function shownValue({ source, used, value }: Variable): VNode {
 function ValueDialog({ known, onClose }: { known: Variable | undefined; onClose(): void }): VNode {
   const [name, setName] = useState(known?.name ?? '');
   const [value, setValue] = useState(known?.value ?? '');
+  const [warned, setWarned] = useState<{ name: string; value: string; text: string }>();
+  const warning = warned?.name === name && warned.value === value ? warned.text : undefined;
   async function run(): Promise<void> {
-    await admin('PUT', pathOf(name.trim()), { value });
+    const text = warning ? undefined : await cutOffBy(name.trim(), value);
+    if (text) return setWarned({ name, value, text });
+    await change(name.trim(), known?.version ?? 'unset', value, warning !== undefined);
     toast(`${name.trim()} is set`);
+    onClose();
   }
   return (
     <Dialog
       title={known ? `Set ${name}` : 'Add a variable'}
-      action={{ label: 'Save and apply', run }}
+      action={{
+        label: warning ? 'Save anyway' : 'Save and apply',
+        run,
+        danger: warning !== undefined,
+        staysOpen: true,
+      }}
       onClose={onClose}
     >
       {!known && <Input label="Name" placeholder="SITE" value={name} onInput={setName} mono required autofocus />}
@@ -39,6 +62,7 @@ function ValueDialog({ known, onClose }: { known: Variable | undefined; onClose(
         required={known?.source === 'file' && known.value === undefined}
         autofocus={known !== undefined}
       />
+      {warning && <Notice tone="bad">{warning}</Notice>}
     </Dialog>
   );
 }
@@ -47,13 +71,15 @@ function VariablesDialog({ onClose }: { onClose(): void }): VNode {
   const { data, error, refresh } = usePoll<VariablesReply>('/variables');
   const [editing, setEditing] = useState<{ known?: Variable }>();
   const [confirmation, confirm] = useConfirm();
-  const remove = ({ name }: Variable): void =>
+  async function remove({ name, version }: Variable): Promise<void> {
+    const warning = await cutOffBy(name);
     confirm({
       title: `Remove ${name}?`,
-      detail: 'Its value cannot be brought back.',
+      detail: `Its value cannot be brought back. ${warning ?? ''}`,
       label: 'Remove',
-      run: () => admin('DELETE', pathOf(name)).then(refresh),
+      run: () => change(name, version, undefined, warning !== undefined).then(refresh),
     });
+  }
   const actions = (variable: Variable): VNode =>
     variable.source === 'environment' ? (
       <small>From the environment</small>

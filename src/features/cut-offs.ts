@@ -1,7 +1,7 @@
-import { formatAddress, isLoopback } from '../../core/address.ts';
-import { listenerAddresses } from '../../http/addresses.ts';
-import type { HttpConfig } from '../../http/config.ts';
-import { isHostAllowed } from '../../http/origins.ts';
+import { formatAddress, isLoopback } from '../core/address.ts';
+import { listenerAddresses } from '../http/addresses.ts';
+import type { HttpConfig } from '../http/config.ts';
+import { isHostAllowed } from '../http/origins.ts';
 
 export interface Visitor {
   /** The request's Host header. */
