@@ -30,7 +30,7 @@ class StoredJob extends Job {
   }
 
   get wanted(): boolean {
-    return this.#forwarder.log.get(this.sequence) !== undefined;
+    return this.#forwarder.log.has(this.sequence);
   }
 
   end(outcome: Pending): void {
