@@ -124,7 +124,8 @@ export class ConfigUpdates implements ConfigControl {
     const { file } = this.#with;
     return this.#update(source, async () => {
       const bytes = await file.read();
-      if (source === 'file' && !this.#refusal && bytes.equals(this.#saved)) return false;
+      // The watcher also reports the gateway's own save, which must not wipe out the refusal of a later request.
+      if (source === 'file' && !this.#refusals.file && bytes.equals(this.#saved)) return false;
       await this.#activate(await file.parseFound(bytes, this.#saved), source);
       return true;
     }).catch(ignore);

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { cutOffs } from '../../src/features/cut-offs.ts';
 import { httpSchema } from '../../src/http/config.ts';
@@ -54,6 +55,9 @@ test('a rollback and an update act only on what their caller saw, a refused hand
   expect(await runningHash(gateway)).toBe(sha256(A));
 
   expect(await put(gateway, '', 'oops: 1')).toBe(422);
+  // As when the watcher is late to see the save before it. Nothing should follow, so there is no event to wait for.
+  gateway.writeConfig(A);
+  await sleep(300);
   expect((await health(gateway)).causes).toEqual(['config_refused']);
   await gateway.adminJson('/config/refusal', { method: 'DELETE' });
   expect(await health(gateway)).toEqual({ status: 'ok', causes: [] });

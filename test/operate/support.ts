@@ -3,6 +3,7 @@ import { stringify } from 'yaml';
 import { ADMIN_KEY, type GatewayProcess, type Loose } from '../support/gateway.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { fromBroker } from '../support/uplink-configs.ts';
+import { waitFor } from '../support/wait.ts';
 
 /** `sensors/NAME/…` goes to the stream /events/NAME. Anything else under `sensors/` becomes a dead letter. */
 export function streamsConfig(names: string[], changes: Loose = {}): Loose {
@@ -52,9 +53,11 @@ export async function publish(gateway: GatewayProcess, topic: string, ...payload
 
 export const numbers = (count: number, from = 0) => Array.from({ length: count }, (_, index) => String(from + index));
 
-/** Makes a change and waits for the gateway's verdict on it. */
+/** Changes the file or sends a signal, and waits for the gateway's verdict on it. */
 export async function verdict(gateway: GatewayProcess, change: () => unknown) {
   const from = gateway.logs.length;
   await change();
-  return gateway.waitForLog(/^config (applied|refused)$/, from);
+  // The log line of an earlier request may arrive after its reply.
+  const isVerdict = ({ msg, source }: Loose) => /^config (applied|refused)$/.test(msg) && /file|signal/.test(source);
+  return waitFor(() => gateway.logs.slice(from).find(isVerdict), 'the verdict on the config');
 }
