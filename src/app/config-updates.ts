@@ -11,9 +11,9 @@ import {
   type ConfigState,
   type ConfigTrial,
   ConflictError,
-  type Problem,
   type SecretSpan,
   type Seen,
+  type ShownProblem,
 } from '../features/config-control.ts';
 import type { HttpConfig } from '../http/config.ts';
 import { maskSecrets } from '../platform/log.ts';
@@ -22,8 +22,8 @@ import { type ConfigHistory, hashConfig, shortHash } from './config-history.ts';
 
 const SAVE_RETRY_MS = 60_000;
 
-function problemsOf(error: unknown): Problem[] {
-  const problems: readonly Problem[] =
+function problemsOf(error: unknown): ShownProblem[] {
+  const problems: readonly ShownProblem[] =
     error instanceof ConfigError ? error.problems : [{ message: describeError(error) }];
   return problems.map(({ line, column, message }) => ({ line, column, message: maskSecrets(message) }));
 }

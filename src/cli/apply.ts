@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { shortHash } from '../app/config-history.ts';
 import { readConfigFile } from '../config/read-file.ts';
 import { OperatorError } from '../core/errors.ts';
-import type { ConfigState, Problem } from '../features/admin/shapes.ts';
+import type { ConfigState, ShownProblem } from '../features/admin/shapes.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions, print } from './output.ts';
 
@@ -10,7 +10,7 @@ type Options = GatewayOptions & OutputOptions & { rollback?: boolean };
 
 /** The gateway's message names its own bridge.yaml, but the lines are those of the file that was sent. */
 function pointingAt(file: string, error: unknown): unknown {
-  const { problems } = (error instanceof RefusedError ? error.reply : {}) as { problems?: Problem[] };
+  const { problems } = (error instanceof RefusedError ? error.reply : {}) as { problems?: ShownProblem[] };
   if (!problems) return error;
   const lines = problems.map(({ line, column, message }) => `${file}${line ? `:${line}:${column}` : ''}: ${message}`);
   return new OperatorError(`refused, and the running config stays:\n${lines.join('\n')}`, { exitCode: 2 });

@@ -1,18 +1,18 @@
 // What a dialect reads out of a file. The loader joins the dialects' results, and checks them as one.
-import type { Path, ReceiverConfig, SenderConfig, SessionConfig, TransportSpec } from '../connectors/spec.ts';
+import type { KeyPath, ReceiverConfig, SenderConfig, SessionConfig, TransportSpec } from '../connectors/spec.ts';
 import type { Binding, OutboxCap, RouteConfig, Target } from '../pipeline/model.ts';
 import { type OutboxOverrides, type Stores, whenFull } from './gobridge/stores.ts';
 import type { Place } from './place.ts';
 import { peek } from './reader.ts';
 
 /** Something that the file declares. It keeps its id when it is invalid, so that one mistake is reported once. */
-export interface Entry<T> {
-  path: Path;
+export interface Declaration<T> {
+  path: KeyPath;
   id: string | undefined;
   value: T | undefined;
 }
 
-export interface PartEntry<T> extends Entry<T> {
+export interface PartEntry<T> extends Declaration<T> {
   place: Place;
   transport: string | undefined;
   sessionId: string | undefined;

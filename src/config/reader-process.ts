@@ -10,14 +10,14 @@ import type { Tasks } from './reader-tasks.ts';
 const LINGER_MS = 5000;
 /** 10,000 rules fit in 170. A file of nothing but commas would take a small box's whole memory. */
 const MAX_HEAP_MB = 224;
-const OUT_OF_MEMORY: Answer = {
+const OUT_OF_MEMORY: ReaderAnswer = {
   error: `the config has too many values: reading it takes more than ${MAX_HEAP_MB} MB of memory`,
   exitCode: 2,
 };
 
 type Result<Name extends keyof Tasks> = Awaited<ReturnType<Tasks[Name]>>;
-export type Question = { task: keyof Tasks; args: unknown[] };
-export type Answer = { value: unknown } | { problems: readonly Problem[] } | { error: string; exitCode: 1 | 2 };
+export type ReaderQuestion = { task: keyof Tasks; args: unknown[] };
+export type ReaderAnswer = { value: unknown } | { problems: readonly Problem[] } | { error: string; exitCode: 1 | 2 };
 
 /**
  * Reads configs in a child process, one at a time. Streams keep flowing meanwhile, and the parser, the schemas and all
@@ -50,7 +50,7 @@ export class ReaderProcess {
     });
   }
 
-  async #exchange(question: Question): Promise<Answer> {
+  async #exchange(question: ReaderQuestion): Promise<ReaderAnswer> {
     clearTimeout(this.#linger);
     const child = this.#child?.connected ? this.#child : this.#start();
     child.ref();

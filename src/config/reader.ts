@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import * as z from 'zod';
-import type { Path } from '../connectors/spec.ts';
+import type { KeyPath } from '../connectors/spec.ts';
 import { type Place, placeAt } from './place.ts';
 import { alternatives, elementOf, keysAt, literalsOf, shapeOf } from './schema-walk.ts';
 import { fillPlaceholders, placeholderSlip, type SecretsMode } from './secrets.ts';
@@ -86,7 +86,7 @@ function likeliest(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
 }
 
 /** Turns a value that names another part of the file into what its schema takes. Undefined: it has been reported. */
-export type Resolver = (value: unknown, path: Path) => unknown;
+export type Resolver = (value: unknown, path: KeyPath) => unknown;
 
 /** Parses parts of a Source against schemas, and reports each mistake at its place. */
 export class Reader {
@@ -109,13 +109,13 @@ export class Reader {
   }
 
   /** Whether a value at or below this path was left unread. */
-  hasUnread(path: Path): boolean {
+  hasUnread(path: KeyPath): boolean {
     const prefix = formatPath(path);
     return [...this.#unread].some((place) => place === prefix || place.startsWith(`${prefix}.`));
   }
 
   /** Reports a mistake below a place, unless what is there was left unread. */
-  report(place: Place, below: Path, message: string): void {
+  report(place: Place, below: KeyPath, message: string): void {
     const path = place.pathOf(below);
     if (!this.hasUnread(path)) this.source.report(path, place.reword(message));
   }
@@ -125,7 +125,7 @@ export class Reader {
   }
 
   /** Undefined if the value is wrong, or cannot be made whole without a secret. */
-  parse<T>(schema: z.ZodType<T>, value: unknown, where: Path | Place, unused: UnusedKeys = {}): T | undefined {
+  parse<T>(schema: z.ZodType<T>, value: unknown, where: KeyPath | Place, unused: UnusedKeys = {}): T | undefined {
     const place = 'pathOf' in where ? where : placeAt(where);
     let used = value;
     for (const [key, judge] of Object.entries(unused))
@@ -154,7 +154,7 @@ export class Reader {
     return this.parse(schema, written, [name], unused) ?? schema.parse(written === undefined ? undefined : {});
   }
 
-  #drop(value: unknown, path: Path, steps: readonly string[], judge: z.ZodType): unknown {
+  #drop(value: unknown, path: KeyPath, steps: readonly string[], judge: z.ZodType): unknown {
     if (Array.isArray(value)) return value.map((item, index) => this.#drop(item, [...path, index], steps, judge));
     if (!isMapping(value)) return value;
     const entries = Object.entries(value).flatMap(([key, child]) => {
@@ -167,14 +167,14 @@ export class Reader {
   }
 
   /** Leaves out the keys that hold an unread secret, so that their defaults stand in. */
-  #withoutUnread(value: unknown, place: Place, below: Path): unknown {
+  #withoutUnread(value: unknown, place: Place, below: KeyPath): unknown {
     if (!isMapping(value)) return value;
     const known = Object.entries(value).filter(([key]) => !this.#unread.has(formatPath(place.pathOf([...below, key]))));
     return Object.fromEntries(known.map(([key, child]) => [key, this.#withoutUnread(child, place, [...below, key])]));
   }
 
   #report(schema: z.ZodType, issue: z.core.$ZodIssue, place: Place): void {
-    const below = issue.path as Path;
+    const below = issue.path as KeyPath;
     const path = place.pathOf(below);
     if (issue.code === 'unrecognized_keys') {
       for (const key of issue.keys)
@@ -185,7 +185,7 @@ export class Reader {
   }
 
   /** Reads a value as its author meant it: any letter case in keys, `password: 1234`, a section left empty. */
-  #conform(schema: z.core.$ZodType | undefined, value: unknown, place: Place, below: Path): unknown {
+  #conform(schema: z.core.$ZodType | undefined, value: unknown, place: Place, below: KeyPath): unknown {
     const schemas = alternatives(schema);
     const accepts = (type: string): boolean => schemas.some((candidate) => candidate._zod.def.type === type);
     const resolver = this.resolvers.size > 0 && value !== undefined && this.#resolverOf(schemas);
@@ -218,7 +218,7 @@ export class Reader {
     return accepts('string') && !accepts(typeof value.value) ? value.text : value.value;
   }
 
-  #slipIn(value: unknown, accepts: (type: string) => boolean, path: () => Path): string | undefined {
+  #slipIn(value: unknown, accepts: (type: string) => boolean, path: () => KeyPath): string | undefined {
     if (typeof value === 'string') return /[${]/.test(value) ? placeholderSlip(value, this.source.text) : undefined;
     if (value === null) {
       if (accepts('object')) return undefined;
@@ -236,7 +236,7 @@ export class Reader {
     return schema && this.resolvers.get(z.globalRegistry.get(schema)?.title ?? '');
   }
 
-  #conformMapping(schemas: z.core.$ZodType[], mapping: Record<string, unknown>, place: Place, below: Path): object {
+  #conformMapping(schemas: z.core.$ZodType[], mapping: Record<string, unknown>, place: Place, below: KeyPath): object {
     const shape = shapeOf(schemas);
     const entries = Object.entries(mapping).map(([written, child]) => {
       const lower = written.toLowerCase();
@@ -246,7 +246,7 @@ export class Reader {
     return Object.fromEntries(entries);
   }
 
-  #fill(written: string, path: Path): string {
+  #fill(written: string, path: KeyPath): string {
     const { text, unread } = fillPlaceholders(written, this.#directory, this.#mode, this.#variables);
     for (const { name, cause } of unread) {
       if (this.#mode === 'read') this.source.report(path, cause);

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Path } from '../connectors/spec.ts';
+import type { KeyPath } from '../connectors/spec.ts';
 
 /** The schemas that an input may satisfy, without their defaults, transforms and unions. */
 export function alternatives(schema: z.core.$ZodType | undefined): z.core.$ZodType[] {
@@ -29,7 +29,7 @@ export function literalsOf(schemas: readonly z.core.$ZodType[]): unknown[] {
   return schemas.flatMap((schema) => (schema instanceof z.ZodLiteral ? [...schema.values] : []));
 }
 
-export function keysAt(root: z.core.$ZodType, path: Path): string[] {
+export function keysAt(root: z.core.$ZodType, path: KeyPath): string[] {
   let schemas = alternatives(root);
   for (const step of path) schemas = alternatives(shapeOf(schemas).get(String(step)) ?? elementOf(schemas));
   return [...shapeOf(schemas).keys()];

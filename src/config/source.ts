@@ -11,7 +11,7 @@ import {
   type Pair,
   parseDocument,
 } from 'yaml';
-import type { Path } from '../connectors/spec.ts';
+import type { KeyPath } from '../connectors/spec.ts';
 import { describeError } from '../core/errors.ts';
 import { MAX_CONFIG_BYTES } from '../core/limits.ts';
 import { ConfigError, type Problem } from './problems.ts';
@@ -39,7 +39,7 @@ const PLAINER_MESSAGES: Readonly<Record<string, string>> = {
   RESOURCE_EXHAUSTION: `this is nested more than ${MAX_DEPTH} deep`,
 };
 
-export function formatPath(path: Path): string {
+export function formatPath(path: KeyPath): string {
   return path.map((step, index) => (typeof step === 'number' ? `[${step}]` : index ? `.${step}` : step)).join('');
 }
 
@@ -93,14 +93,14 @@ export class Source {
   }
 
   /** `at: 'key'` points at the key of the last step rather than its value. */
-  report(path: Path, message: string, at: 'key' | 'value' = 'value'): void {
+  report(path: KeyPath, message: string, at: 'key' | 'value' = 'value'): void {
     const { node, key, exact } = this.#locate(path);
     const pointed = at === 'key' || !exact || !isScalar(node) ? (key ?? node) : node;
     this.#reportAt(pointed?.range?.[0] ?? 0, path.length > 0 ? `${formatPath(path)}: ${message}` : message);
   }
 
   /** The start of the text that follows the value at this path. */
-  textAfter(path: Path): string {
+  textAfter(path: KeyPath): string {
     const { node, exact } = this.#locate(path);
     return exact && node ? this.#after(node) : '\0';
   }
@@ -181,7 +181,7 @@ export class Source {
   }
 
   /** The node at a path or, if there is none, the nearest one above it. */
-  #locate(path: Path): { node: Node | null; key: Node | undefined; exact: boolean } {
+  #locate(path: KeyPath): { node: Node | null; key: Node | undefined; exact: boolean } {
     let node = this.#document.contents;
     let key: Node | undefined;
     for (const step of path) {

@@ -55,7 +55,7 @@ export class Attempt {
   }
 }
 
-export interface Timing {
+export interface DialTiming {
   backoff: Backoff;
   connectTimeout: number;
   /** Each attempt waits for this first. */
@@ -67,12 +67,12 @@ export class Redialer<Opened> {
   /** Set while the link is up. */
   current: Opened | undefined;
   readonly #link: Link;
-  readonly #timing: Timing;
+  readonly #timing: DialTiming;
   readonly #open: (attempt: Attempt) => Promise<Opened>;
   #running: AbortController | undefined;
   #attempt: Attempt | undefined;
 
-  constructor(link: Link, timing: Timing, open: (attempt: Attempt) => Promise<Opened>) {
+  constructor(link: Link, timing: DialTiming, open: (attempt: Attempt) => Promise<Opened>) {
     this.#link = link;
     this.#timing = timing;
     this.#open = open;

@@ -1,11 +1,11 @@
 import type * as z from 'zod';
 import type { BrokerConfig } from '../broker/config.ts';
 import type { HttpConfig } from '../http/config.ts';
-import type { SenderKind, Source } from '../pipeline/model.ts';
+import type { RouteSource, SenderKind } from '../pipeline/model.ts';
 
 export type PartKind = 'session' | 'receiver' | 'sender';
 
-export type Path = readonly (string | number)[];
+export type KeyPath = readonly (string | number)[];
 
 interface Declared<Options> {
   id: string;
@@ -32,7 +32,7 @@ export interface SenderConfig<Options = unknown> extends Declared<Options> {
 }
 
 /** Reports a mistake at a path below the part being checked, such as `['options', 'path']`. */
-export type Report = (path: Path, message: string) => void;
+export type Report = (path: KeyPath, message: string) => void;
 
 /** What a check may compare a part with. */
 export interface Surroundings {
@@ -64,7 +64,7 @@ export interface TransportSpec {
     filtersTopics?: true;
     /** Its source puts its messages on the bus. */
     announced?: true;
-    whenFull: Source['when_full'];
+    whenFull: RouteSource['when_full'];
     check?: Check<ReceiverConfig<never, never>>;
   };
   sender?: {

@@ -5,7 +5,7 @@ import { OperatorError } from '../core/errors.ts';
 import { checkCertificates } from '../platform/certificates.ts';
 import { readConfiguredFile } from '../platform/configured-file.ts';
 import type { Credentials } from './credentials.ts';
-import type { Path, Report } from './spec.ts';
+import type { KeyPath, Report } from './spec.ts';
 import type { TlsConfig } from './tls-schema.ts';
 
 const UNPAIRED = 'a client certificate and its key must be given together';
@@ -69,7 +69,7 @@ export function expectsTls(tls: TlsConfig, stored: Credentials = {}): boolean {
 }
 
 /** What `loadTls` would refuse, where the file alone shows it: a credentials file may hold the other half of a pair. */
-export function checkTls(tls: TlsConfig, credentialsUri: string | undefined, report: Report, parent: Path): void {
+export function checkTls(tls: TlsConfig, credentialsUri: string | undefined, report: Report, parent: KeyPath): void {
   const unpaired = !(tls.cert_file ?? tls.cert_pem) !== !(tls.key_file ?? tls.key_pem);
   if (unpaired && credentialsUri === undefined) report([...parent, 'tls'], UNPAIRED);
 }

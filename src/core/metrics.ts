@@ -5,7 +5,7 @@ export interface Counter {
   value: number;
 }
 
-export interface Series {
+export interface MetricSeries {
   readonly name: string;
   readonly help: string;
   readonly type: 'counter' | 'gauge';
@@ -17,7 +17,7 @@ export interface Series {
 export class Metrics {
   readonly #labels: Labels;
   readonly #parent: Metrics | undefined;
-  readonly #series = new Map<string, Series>();
+  readonly #series = new Map<string, MetricSeries>();
   readonly #children = new Set<Metrics>();
 
   constructor(labels: Labels = {}, parent?: Metrics) {
@@ -54,7 +54,7 @@ export class Metrics {
     });
   }
 
-  *collect(): Generator<Series> {
+  *collect(): Generator<MetricSeries> {
     yield* this.#series.values();
     for (const child of this.#children) yield* child.collect();
   }

@@ -14,7 +14,7 @@ export const CONFIG_SOURCES = [
 
 export type ConfigSource = (typeof CONFIG_SOURCES)[number];
 
-export interface Problem {
+export interface ShownProblem {
   /** Absent when the fault has no place in the file, such as a taken port. */
   line?: number | undefined;
   column?: number | undefined;
@@ -27,7 +27,7 @@ export interface ConfigState {
   applied_at: string;
   source: ConfigSource;
   previous_hash?: string | undefined;
-  refusal?: { at: string; source: ConfigSource; error: string; problems: Problem[] } | undefined;
+  refusal?: { at: string; source: ConfigSource; error: string; problems: ShownProblem[] } | undefined;
 }
 
 /** A secret in the text of a config. */
@@ -94,7 +94,7 @@ export interface ConfigControl {
   /** Rejects as an update would, short of starting anything. `variables` stands in for the variables file's text. */
   validate(bytes: Buffer, variables?: string): Promise<{ http: HttpConfig }>;
   /** Why an update was rejected, with secrets masked. */
-  problemsOf(error: unknown): Problem[];
+  problemsOf(error: unknown): ShownProblem[];
   secretSpans(text: string): Promise<SecretSpan[]>;
   amend(text: string, amendment: Amendment): Promise<string>;
 }

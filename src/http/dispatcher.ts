@@ -28,7 +28,7 @@ const methodsOf = (matches: readonly Match[]): string =>
   [...new Set(matches.map(({ endpoint }) => endpoint.method))].join(', ');
 
 /** What one listener serves. */
-export interface Site {
+export interface ServedPaths {
   find(path: string): readonly Match[];
   /** Set on the stream port, which takes no bodies: the port that serves everything. */
   mainPort(): number | undefined;
@@ -100,7 +100,7 @@ export class Dispatcher {
     this.#denied = metrics.counter('http_denied_total', 'HTTP requests refused for their key, Origin or Host.');
   }
 
-  dispatch(head: RequestHead, exchange: HttpExchange, site: Site): void {
+  dispatch(head: RequestHead, exchange: HttpExchange, site: ServedPaths): void {
     this.#requests.value++;
     const mainPort = site.mainPort();
     let to: ReplyTarget = { exchange, headOnly: head.method === 'HEAD', headers: this.#headersFor(head, mainPort) };

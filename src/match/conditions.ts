@@ -18,7 +18,7 @@ import {
 /** An absent field is passed as undefined. */
 type Test = (field: unknown) => boolean;
 
-export type FieldReader = (message: Message) => unknown;
+export type FieldGetter = (message: Message) => unknown;
 
 export interface Condition {
   readonly field: string;
@@ -27,7 +27,7 @@ export interface Condition {
 }
 
 /** The reader gives undefined for an absent field. Throws a PatternError for a malformed path. */
-export function compileField(field: string): FieldReader {
+export function compileField(field: string): FieldGetter {
   if (field === 'subject') return (message) => message.subject;
   if (field === '$') return payloadValue;
   if (/^\$[.[]/.test(field)) {

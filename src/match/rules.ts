@@ -1,11 +1,11 @@
 import type { Message } from '../core/message.ts';
-import { type Condition, compileCondition, compileField, type FieldReader, readerFor } from './conditions.ts';
+import { type Condition, compileCondition, compileField, type FieldGetter, readerFor } from './conditions.ts';
 import { type Interval, Intervals } from './intervals.ts';
 import { type RuleKey, rarestKeys } from './rule-keys.ts';
 import { TopicTree } from './topic.ts';
 import { asNumber, asText, equalityKey, type Scalar } from './values.ts';
 
-export interface Rule {
+export interface MatchRule {
   readonly match: readonly Condition[];
 }
 
@@ -18,7 +18,7 @@ const LONGEST_REMEMBERED_SUBJECT = 256;
 
 /** An index of rules by their keys on one field. */
 class FieldIndex {
-  readonly #read: FieldReader;
+  readonly #read: FieldGetter;
   /** One hash table for each way to read the field: as text, as a number, or as its first N characters. */
   readonly #lookups = new Map<unknown, { keyOf: (field: unknown) => unknown; rules: Map<unknown, number[]> }>();
   readonly #filters = new Map<string, number[]>();
@@ -74,7 +74,7 @@ function append<Key>(lists: Map<Key, number[]>, key: Key, rule: number): number[
 }
 
 /** The result visits lists of candidate rules, each in ascending order. A rule that is in none cannot match. */
-function indexRules(rules: readonly Rule[]): (message: Message, visit: (rules: number[]) => void) => void {
+function indexRules(rules: readonly MatchRule[]): (message: Message, visit: (rules: number[]) => void) => void {
   const fields = new Map<string, FieldIndex>();
   const unindexed: number[] = [];
   for (const [rule, key] of rarestKeys(rules.map(({ match }) => match)).entries()) {
@@ -92,7 +92,7 @@ function indexRules(rules: readonly Rule[]): (message: Message, visit: (rules: n
   };
 }
 
-function compileTests(rules: readonly Rule[]): (rule: number, message: Message) => boolean {
+function compileTests(rules: readonly MatchRule[]): (rule: number, message: Message) => boolean {
   const tests = rules.map((rule) => rule.match.map(compileCondition));
   return (rule, message) => {
     for (const test of tests[rule] ?? []) if (!test(message)) return false;
@@ -101,7 +101,7 @@ function compileTests(rules: readonly Rule[]): (rule: number, message: Message) 
 }
 
 /** Sensors repeat their subjects, so costly rules that read nothing else are run once for each. */
-function rememberedBySubject<Result>(rules: readonly Rule[], choose: Chooser<Result>): Chooser<Result> {
+function rememberedBySubject<Result>(rules: readonly MatchRule[], choose: Chooser<Result>): Chooser<Result> {
   const conditions = rules.flatMap((rule) => rule.match);
   const costly = rules.length > FEW_RULES || conditions.some(({ operator }) => operator === 'regex');
   if (!costly || conditions.some(({ field }) => field !== 'subject')) return choose;
@@ -118,7 +118,7 @@ function rememberedBySubject<Result>(rules: readonly Rule[], choose: Chooser<Res
 }
 
 /** The result gives the index of the first rule whose conditions all hold, or -1. */
-export function compileRules(rules: readonly Rule[]): Chooser<number> {
+export function compileRules(rules: readonly MatchRule[]): Chooser<number> {
   const holds = compileTests(rules);
   const candidates = indexRules(rules);
 
@@ -142,7 +142,7 @@ export function compileRules(rules: readonly Rule[]): Chooser<number> {
 }
 
 /** The result gives the index of every rule whose conditions all hold, ascending. */
-export function compileAllRules(rules: readonly Rule[]): Chooser<readonly number[]> {
+export function compileAllRules(rules: readonly MatchRule[]): Chooser<readonly number[]> {
   const holds = compileTests(rules);
   const candidates = indexRules(rules);
   return rememberedBySubject(rules, (message) => {

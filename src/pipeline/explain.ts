@@ -5,7 +5,7 @@ import { quote, whyUnmet } from '../match/describe.ts';
 import { matchesTopic, topicNameProblem } from '../match/topic.ts';
 import { whyNotSelected } from '../match/topic-selection.ts';
 import { compileAddress } from './address.ts';
-import { type Binding, type RouteConfig, type Routing, rulesOf, type Source } from './model.ts';
+import { type Binding, type RouteConfig, type RouteSource, type Routing, rulesOf } from './model.ts';
 import { compileResolver } from './resolver.ts';
 import { type StepExplanation, traceSteps } from './steps/trace.ts';
 
@@ -54,7 +54,7 @@ interface Part {
   options?: unknown;
 }
 
-export interface Setting {
+export interface ExplainScope {
   receivers?: readonly Part[] | undefined;
   senders?: readonly Part[] | undefined;
   /** The receiver that the message comes to. Unset: it comes by MQTT, if any receiver takes that. */
@@ -76,7 +76,7 @@ interface Traced {
  * Where each route would send a message, and why, and then the routes that would take it from those. It sends nothing
  * and needs no running gateway, only `loadSteps`. Throws OperatorError for a message that could not arrive.
  */
-export function explain(routing: Routing, message: Message, setting: Setting = {}): RouteExplanation[] {
+export function explain(routing: Routing, message: Message, setting: ExplainScope = {}): RouteExplanation[] {
   const sources = new Map(routing.sources.map((source) => [source.id, source]));
   const { from } = setting;
   if (from !== undefined && !sources.has(from))
@@ -85,7 +85,7 @@ export function explain(routing: Routing, message: Message, setting: Setting = {
   const problem = byMqtt && topicNameProblem(message.subject);
   if (problem) throw new OperatorError(`no message can have this topic: ${problem}`, { exitCode: 2 });
 
-  const whyElsewhere = (source: Source | undefined): string | undefined => {
+  const whyElsewhere = (source: RouteSource | undefined): string | undefined => {
     if (!source) return 'only the gateway itself sends through it';
     if (from !== undefined) return source.id === from ? undefined : `the message comes to receiver ${from}`;
     return byMqtt && !source.filters ? `receiver ${source.id} takes no MQTT messages` : undefined;
@@ -118,7 +118,7 @@ const queueName = (written: unknown): string => String(written).replace(/^\$queu
 function comingBack(
   { message, delivery }: Sent,
   routeId: string,
-  { receivers = [], senders = [] }: Setting,
+  { receivers = [], senders = [] }: ExplainScope,
 ): { message: Message; receiverIds: string[] } {
   const { transport, address, sender_id, problem } = delivery;
   const optionsOf = (part: Part | undefined): { default_topic?: string; queue?: string } => part?.options ?? {};
@@ -137,7 +137,7 @@ function comingBack(
 
 function whyNotReceived(
   { flow, topics }: RouteConfig,
-  source: Source | undefined,
+  source: RouteSource | undefined,
   { subject }: Message,
 ): string | undefined {
   const { id, filters } = source ?? {};

@@ -1,7 +1,7 @@
 import type { Pending } from '../core/contracts.ts';
 import { Fifo } from '../core/fifo.ts';
 import { type Deferred, deferred, ignore } from '../core/waiting.ts';
-import type { DurableLog, LogEntry } from '../store/store.ts';
+import type { DurableLog, LogRecord } from '../store/store.ts';
 import { Job } from './job.ts';
 import type { Outgoing } from './outgoing.ts';
 import type { RetryingSender } from './retrying-sender.ts';
@@ -22,7 +22,7 @@ class StoredJob extends Job {
   done = false;
   readonly #forwarder: LogForwarder;
 
-  constructor(forwarder: LogForwarder, { sequence, record }: LogEntry, outgoing: Outgoing, now: number) {
+  constructor(forwarder: LogForwarder, { sequence, record }: LogRecord, outgoing: Outgoing, now: number) {
     super(outgoing, Number.POSITIVE_INFINITY, now);
     this.#forwarder = forwarder;
     this.sequence = sequence;
@@ -155,7 +155,7 @@ export class LogForwarder {
     return true;
   }
 
-  #send(entries: readonly LogEntry[]): void {
+  #send(entries: readonly LogRecord[]): void {
     const now = performance.now();
     for (const entry of entries) {
       this.next = entry.sequence + 1;

@@ -53,7 +53,7 @@ export interface Binding {
   targets: Target[];
 }
 
-export interface Rule {
+export interface BindingRule {
   binding_id: string;
   match: Condition[];
 }
@@ -62,7 +62,7 @@ export interface Rule {
 export type Choice =
   | { type: 'fixed'; binding_ids: string[] }
   | { type: 'header'; header: string; by_value: Record<string, string>; fallback: string | undefined }
-  | { type: 'rules'; rules: Rule[]; every_match: boolean; fallback: string | undefined };
+  | { type: 'rules'; rules: BindingRule[]; every_match: boolean; fallback: string | undefined };
 
 export interface StepConfig {
   /** The name of its folder in `steps/`. */
@@ -86,7 +86,7 @@ export interface RouteConfig {
 }
 
 /** A receiver, as the routes see it. */
-export interface Source {
+export interface RouteSource {
   id: string;
   /** When a store is full: refuse the publisher, or leave the upstream waiting and deliver once there is room. */
   when_full: 'refuse' | 'wait';
@@ -97,7 +97,7 @@ export interface Source {
 }
 
 export interface Routing {
-  sources: Source[];
+  sources: RouteSource[];
   routes: RouteConfig[];
   /** By BASE, the sender that drains an outbox named BASE or BASE~… whose own sender is gone. */
   heirs?: Record<string, string> | undefined;
@@ -110,4 +110,5 @@ export interface Routing {
   };
 }
 
-export const rulesOf = ({ choice }: RouteConfig): readonly Rule[] => (choice.type === 'rules' ? choice.rules : []);
+export const rulesOf = ({ choice }: RouteConfig): readonly BindingRule[] =>
+  choice.type === 'rules' ? choice.rules : [];

@@ -6,7 +6,7 @@ import { both, type Deferred, deferred } from '../core/waiting.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
 import type { MessageBus } from './bus.ts';
 import type { Destination } from './destination.ts';
-import type { Source } from './model.ts';
+import type { RouteSource } from './model.ts';
 import type { Route } from './route.ts';
 import { StoreBackpressure } from './store-backpressure.ts';
 
@@ -68,7 +68,7 @@ export class ReceiverInlet implements Inlet {
     return this.#count > 0 && !this.blocked && performance.now() - this.#lastProgress > patience + STUCK_AFTER_MS;
   }
 
-  configure(routes: readonly Route[], { when_full, announced }: Source): void {
+  configure(routes: readonly Route[], { when_full, announced }: RouteSource): void {
     this.#announced = announced;
     this.#routes = routes;
     this.window = Math.min(...routes.map(({ config }) => config.policy.max_in_flight));

@@ -3,14 +3,14 @@ import { ignore } from '../core/waiting.ts';
 import { throttled } from '../platform/log.ts';
 import { reportAtCap } from '../store/log-cap.ts';
 import type { QueuesConfig } from './config.ts';
-import type { Policy, QueueContext, QueueServices } from './context.ts';
+import type { QueueContext, QueuePolicy, QueueServices } from './context.ts';
 import type { Group } from './group.ts';
 import { QUEUE_PREFIX, queueNameOf, queueNameProblem, reservedNameProblem } from './names.ts';
 import { Queue } from './queue.ts';
 import type { GroupRecord } from './stored.ts';
 
 /** Every queue, by name, and the caps on them together. */
-export class Catalog {
+export class QueueCatalog {
   readonly context: QueueContext;
   readonly #queues = new Map<string, Queue>();
   #config: QueuesConfig;
@@ -97,7 +97,7 @@ export class Catalog {
     return this.#config.declare.find((declared) => declared.name === name);
   }
 
-  #policyOf(name: string): Policy {
+  #policyOf(name: string): QueuePolicy {
     return Object.assign({}, this.#config, this.#declaration(name));
   }
 

@@ -7,7 +7,7 @@ import type { QueuesConfig } from './config.ts';
 import type { GroupRecord } from './stored.ts';
 
 /** The settings in force for one queue. */
-export type Policy = Omit<QueuesConfig, 'declare' | 'max_queues' | 'max_total_bytes'>;
+export type QueuePolicy = Omit<QueuesConfig, 'declare' | 'max_queues' | 'max_total_bytes'>;
 
 export interface QueueServices {
   readonly store: Store;

@@ -1,6 +1,6 @@
 import { type Endpoint, HttpError, type Request } from '../http/endpoint.ts';
 import { schemasIn, validated } from '../http/validated.ts';
-import type { Catalog } from './catalog.ts';
+import type { QueueCatalog } from './catalog.ts';
 import type { Group } from './group.ts';
 import { findGroupMessage, listGroupMessages } from './group-messages.ts';
 import { queueNameOf } from './names.ts';
@@ -18,7 +18,7 @@ function requireIdle(group: Group): void {
   throw new HttpError(409, `the group "${group.name}" still has members: ${names}`);
 }
 
-export function queueEndpoints(catalog: () => Catalog): Endpoint[] {
+export function queueEndpoints(catalog: () => QueueCatalog): Endpoint[] {
   const queueOf = ({ params }: Request): Queue => {
     const name = queueNameOf(params.queue ?? '');
     const queue = catalog().find(name);

@@ -1,16 +1,16 @@
 import { Fifo } from '../core/fifo.ts';
 import { PARTITION_KEY } from '../core/identity.ts';
 import { decodeMessage } from '../store/message-codec.ts';
-import type { DurableLog, LogEntry } from '../store/store.ts';
+import type { DurableLog, LogRecord } from '../store/store.ts';
 import { Entry } from './lease.ts';
-import type { Note, Position, Stored } from './stored.ts';
+import type { Note, Position, QueuedMessage } from './stored.ts';
 
 /** How many unsettled messages a group tracks at once: delivered, backing off, or behind another with their key. */
 export const MAX_OPEN = 10_000;
 
 export interface Offer {
   readonly entry: Entry;
-  readonly stored: Stored;
+  readonly stored: QueuedMessage;
 }
 
 /** What one group has left to do, and in which order. */
@@ -51,7 +51,7 @@ export class GroupProgress {
   }
 
   /** Reads the unsettled messages from this sequence number on, in order, and changes nothing. */
-  *unsettled(from: number): Generator<{ sequence: number; stored: Stored; size: number }> {
+  *unsettled(from: number): Generator<{ sequence: number; stored: QueuedMessage; size: number }> {
     const view = (sequence: number, record: Buffer) => ({
       sequence,
       stored: decodeMessage<Note | undefined>(record),
@@ -90,7 +90,7 @@ export class GroupProgress {
   }
 
   /** Undefined if the record is damaged or dropped. */
-  load(entry: Entry): Stored | undefined {
+  load(entry: Entry): QueuedMessage | undefined {
     const record = this.#log.get(entry.sequence);
     return record && this.#decode(record);
   }
@@ -135,24 +135,24 @@ export class GroupProgress {
     for (const entry of this.#open.values()) clearTimeout(entry.timer);
   }
 
-  #decode(record: Buffer): Stored {
+  #decode(record: Buffer): QueuedMessage {
     this.bytesRead += record.length;
     return decodeMessage<Note | undefined>(record);
   }
 
-  #read(): LogEntry | undefined {
+  #read(): LogRecord | undefined {
     if (this.#cursor >= this.#log.flushedEnd) return undefined;
     const read = this.#readFrom(this.#cursor);
     this.#cursor = read ? read.sequence + 1 : this.#log.flushedEnd;
     return read;
   }
 
-  #readFrom(sequence: number): LogEntry | undefined {
+  #readFrom(sequence: number): LogRecord | undefined {
     const record = this.#log.get(sequence);
     return record ? { sequence, record } : this.#log.read(sequence + 1, 1)[0];
   }
 
-  #isFirstOfKey(entry: Entry, { message }: Stored): boolean {
+  #isFirstOfKey(entry: Entry, { message }: QueuedMessage): boolean {
     const key = message.headers[PARTITION_KEY];
     if (!key) return true;
     const before = this.#lastWithKey.get(key);

@@ -2,12 +2,12 @@ import { backoffDelay } from '../core/backoff.ts';
 import { RejectedError } from '../core/errors.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import type { DurableLog } from '../store/store.ts';
-import type { Policy, QueueContext } from './context.ts';
+import type { QueueContext, QueuePolicy } from './context.ts';
 import { DeadLetterWriter } from './dead-letter-writer.ts';
 import { GroupProgress, type Offer } from './group-progress.ts';
 import type { Entry } from './lease.ts';
 import { type Consumer, Member, type MemberGroup } from './member.ts';
-import type { GroupRecord, Position, Stored } from './stored.ts';
+import type { GroupRecord, Position, QueuedMessage } from './stored.ts';
 
 const MAX_MEMBERS = 1000;
 /** How much is handled before other work gets a turn. */
@@ -24,7 +24,7 @@ export interface GroupQueue {
   readonly context: QueueContext;
   readonly log: DurableLog;
   readonly metrics: Metrics;
-  readonly policy: Policy;
+  readonly policy: QueuePolicy;
   checkpointSoon(): void;
   removeGroup(group: Group): Promise<void>;
 }
@@ -73,7 +73,7 @@ export class Group implements MemberGroup {
     this.#metrics = metrics;
   }
 
-  get policy(): Policy {
+  get policy(): QueuePolicy {
     return this.queue.policy;
   }
 
@@ -83,7 +83,7 @@ export class Group implements MemberGroup {
   }
 
   /** A redriven dead letter is for the group that gave it up, and no other. */
-  isFor({ note }: Stored): boolean {
+  isFor({ note }: QueuedMessage): boolean {
     return note?.group === undefined || note.group === this.name;
   }
 

@@ -1,7 +1,7 @@
-import type { Policy } from './context.ts';
+import type { QueuePolicy } from './context.ts';
 import type { Offer } from './group-progress.ts';
 import { type Entry, Lease, type LeaseHolder, type Outcomes } from './lease.ts';
-import type { Stored } from './stored.ts';
+import type { QueuedMessage } from './stored.ts';
 
 /** What a front end gives the core for each of its consumers. */
 export interface Consumer {
@@ -12,12 +12,12 @@ export interface Consumer {
   readonly trusted?: boolean;
   /** Whether it can take one more, given how many it holds. Call `Member.wake` when this turns true unprompted. */
   hasRoom(held: number): boolean;
-  deliver(lease: Lease, stored: Stored): void;
+  deliver(lease: Lease, stored: QueuedMessage): void;
 }
 
 /** A group, as its members see it. */
 export interface MemberGroup extends Outcomes {
-  readonly policy: Policy;
+  readonly policy: QueuePolicy;
   inFlight: number;
   wake(): void;
   pull(member: Member): boolean;

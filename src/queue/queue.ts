@@ -5,7 +5,7 @@ import type { Counter, Metrics } from '../core/metrics.ts';
 import { LogCap } from '../store/log-cap.ts';
 import { encodeMessage } from '../store/message-codec.ts';
 import type { DurableLog } from '../store/store.ts';
-import type { Policy, QueueContext } from './context.ts';
+import type { QueueContext, QueuePolicy } from './context.ts';
 import { Group, type Lifetime } from './group.ts';
 import { groupNameProblem, QUEUE_PREFIX } from './names.ts';
 import type { GroupRecord, Note, Position } from './stored.ts';
@@ -25,7 +25,7 @@ export class Queue {
   readonly log: DurableLog;
   readonly metrics: Metrics;
   readonly groups = new Map<string, Group>();
-  policy: Policy;
+  policy: QueuePolicy;
   closed = false;
   readonly #published: Counter;
   readonly #cap: LogCap;
@@ -35,7 +35,7 @@ export class Queue {
   #lastCommit: Promise<void> | undefined;
   #checkpointTimer: NodeJS.Timeout | undefined;
 
-  constructor(name: string, policy: Policy, context: QueueContext) {
+  constructor(name: string, policy: QueuePolicy, context: QueueContext) {
     this.name = name;
     this.topic = QUEUE_PREFIX + name;
     this.policy = policy;

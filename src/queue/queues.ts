@@ -5,7 +5,7 @@ import { OperatorError, OutageError } from '../core/errors.ts';
 import type { Endpoint } from '../http/endpoint.ts';
 import type { DeadLetter } from '../store/dead-letters.ts';
 import type { AmqpListeners } from './amqp/listeners.ts';
-import { Catalog } from './catalog.ts';
+import { QueueCatalog } from './catalog.ts';
 import type { QueueServices } from './context.ts';
 import { queueEndpoints } from './endpoints.ts';
 import type { QueuesSetup } from './setup.ts';
@@ -17,14 +17,14 @@ const wantsAmqp = (config: BrokerConfig | undefined): boolean =>
 export class Queues implements Lifecycle<QueuesSetup> {
   readonly endpoints: readonly Endpoint[] = queueEndpoints(() => this.catalog);
   readonly #services: QueueServices;
-  #catalog: Catalog | undefined;
+  #catalog: QueueCatalog | undefined;
   #amqp: AmqpListeners | undefined;
 
   constructor(services: QueueServices) {
     this.#services = services;
   }
 
-  get catalog(): Catalog {
+  get catalog(): QueueCatalog {
     if (!this.#catalog) throw new OutageError('the queues have not started');
     return this.#catalog;
   }
@@ -43,7 +43,7 @@ export class Queues implements Lifecycle<QueuesSetup> {
     return {
       commit: () => {
         if (this.#catalog) this.#catalog.configure(setup.queues);
-        else this.#catalog = new Catalog(this.#services, setup.queues);
+        else this.#catalog = new QueueCatalog(this.#services, setup.queues);
         listeners?.commit();
       },
       abort: async () => listeners?.abort(),

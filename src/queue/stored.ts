@@ -10,7 +10,7 @@ export interface Note {
   amqp10?: { before: string } | { whole: string };
 }
 
-export interface Stored {
+export interface QueuedMessage {
   readonly message: Message;
   readonly note: Note | undefined;
 }

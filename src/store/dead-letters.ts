@@ -7,7 +7,7 @@ import { type ThrottledLog, throttled } from '../platform/log.ts';
 import { type Cap, LogCap } from './log-cap.ts';
 import { mergeLogs, skipEntries } from './log-merge.ts';
 import { decodeMessage, encodeMessage } from './message-codec.ts';
-import type { DurableLog, LogEntry, Store } from './store.ts';
+import type { DurableLog, LogRecord, Store } from './store.ts';
 import { type SequenceRange, TimeSequence } from './time-sequence.ts';
 
 const PREFIX = 'dlq/';
@@ -74,7 +74,7 @@ interface KindLog {
 const ownerOf = ([route, sender, queue]: Kind): string =>
   queue ? `queue ${queue}` : sender ? `sender ${sender}` : `route ${route}`;
 
-function toDeadLetter({ sequence, record }: LogEntry): DeadLetter {
+function toDeadLetter({ sequence, record }: LogRecord): DeadLetter {
   const { message, note } = decodeMessage<StoredFailure>(record);
   const { steady_at: _, ...failure } = note;
   return { id: String(sequence), ...failure, message };
@@ -209,7 +209,7 @@ export class DeadLetters {
     for (const { kind, log } of this.#kindLogs.values()) if (kind[3] === 'outage') watcher(kind[1], log);
   }
 
-  async *#read(logs: readonly DurableLog[], [from, before]: SequenceRange): AsyncGenerator<LogEntry> {
+  async *#read(logs: readonly DurableLog[], [from, before]: SequenceRange): AsyncGenerator<LogRecord> {
     let share = 0;
     for (const entry of mergeLogs(logs, from)) {
       if (entry.sequence >= before) return;

@@ -1,5 +1,5 @@
 import { type Committer, type Participant, refuse, type Writes } from './committer.ts';
-import { type LogEntry, type LogHeader, LogRecords } from './log-records.ts';
+import { type LogHeader, type LogRecord, LogRecords } from './log-records.ts';
 import type { Records } from './records.ts';
 
 /** A commit trims as much as it appends, plus at most this. That keeps it short, and within the ballast on a full disk. */
@@ -16,14 +16,14 @@ export class DurableLog implements Participant {
   #stored: LogHeader;
   #start: number;
   #end: number;
-  #appends: LogEntry[] = [];
+  #appends: LogRecord[] = [];
   #unflushedCount = 0;
   #unflushedBytes = 0;
   readonly #removals = new Set<number>();
   /** No entry before this is on disk. A long trim leaves it behind `start` for a while. */
   #sweptTo: number;
   /** The last commit's appends, cached for one turn so that a reader that keeps up needs no database read. */
-  #fresh: readonly LogEntry[] = [];
+  #fresh: readonly LogRecord[] = [];
   #destroyed = false;
   #retry: NodeJS.Timeout | undefined;
 
@@ -87,8 +87,8 @@ export class DurableLog implements Participant {
   }
 
   /** Gives at least one entry, whatever its size, if there is one. */
-  read(from: number, maxCount: number, maxBytes = Number.POSITIVE_INFINITY): LogEntry[] {
-    const entries: LogEntry[] = [];
+  read(from: number, maxCount: number, maxBytes = Number.POSITIVE_INFINITY): LogRecord[] {
+    const entries: LogRecord[] = [];
     if (maxCount <= 0 || Math.max(from, this.#start) >= this.#stored.end) return entries;
     let bytes = 0;
     for (const entry of this.#entriesFrom(Math.max(from, this.#start), maxCount)) {
@@ -185,7 +185,7 @@ export class DurableLog implements Participant {
     };
   }
 
-  #announce(appends: readonly LogEntry[]): void {
+  #announce(appends: readonly LogRecord[]): void {
     if (this.#listeners.size === 0) return;
     this.#fresh = appends;
     for (const listener of [...this.#listeners]) listener();
@@ -201,7 +201,7 @@ export class DurableLog implements Participant {
     return index >= 0 && this.#fresh[index]?.sequence === sequence ? index : this.#fresh.length;
   }
 
-  #entriesFrom(from: number, maxCount: number): Iterable<LogEntry> {
+  #entriesFrom(from: number, maxCount: number): Iterable<LogRecord> {
     const index = this.#freshIndex(from);
     if (index === this.#fresh.length) return this.#records.entries(from, this.#stored.end);
     return this.#fresh.slice(index, index + maxCount + this.#removals.size);

@@ -3,9 +3,9 @@ import { FORMAT_KEY, HEADER_PREFIX, isEntryKey, PARITY_KEY } from './keys.ts';
 import { entryPrefixOf, isHeaderAt, isSoundEntryKey, type LogHeader, parseHeader, sequenceOf } from './log-records.ts';
 import type { Key } from './overlay.ts';
 import { withoutChecksum } from './records.ts';
-import { checkFile, type Verdict } from './repair/check.ts';
+import { checkFile, type FileVerdict } from './repair/check.ts';
 
-export interface Inspection extends Verdict {
+export interface Inspection extends FileVerdict {
   format: number | undefined;
   /** Whether the last commit was made by something that keeps neither the parity nor the mirror. */
   changedElsewhere: boolean;

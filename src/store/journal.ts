@@ -92,7 +92,7 @@ export async function findGeneration(store: string, transaction: number | undefi
  * The first page holds the file's id, and frames follow. Each checkpoint stores a new generation in LMDB, and frames of
  * any other generation are ignored, so the file is reused without being erased.
  */
-export class Journal {
+export class StoreJournal {
   readonly #path: string;
   #id: Buffer | undefined;
   #file: FileHandle | undefined;

@@ -1,6 +1,6 @@
 import { chmod, rm } from 'node:fs/promises';
 import { ignore } from '../core/waiting.ts';
-import { Journal } from './journal.ts';
+import { StoreJournal } from './journal.ts';
 import { commitWithParity } from './key-parity.ts';
 import { GENERATION_KEY, PARITY_KEY } from './keys.ts';
 import { commit, type Database, lastTransaction, openDatabase } from './lmdb.ts';
@@ -18,13 +18,13 @@ const KEYS_PER_SMALL_STEP = 100;
  */
 export class JournaledDatabase {
   readonly #records: Records;
-  readonly #journal: Journal;
+  readonly #journal: StoreJournal;
   #generation: Buffer | undefined;
   #copying: Promise<unknown> = Promise.resolve();
 
   constructor(path: string, records: Records) {
     this.#records = records;
-    this.#journal = new Journal(path);
+    this.#journal = new StoreJournal(path);
   }
 
   /** Reads in what a crash left in the journal. Resolves to the journal's damage, if it has any. */

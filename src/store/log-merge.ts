@@ -1,21 +1,21 @@
 import type { DurableLog } from './durable-log.ts';
-import type { LogEntry } from './log-records.ts';
+import type { LogRecord } from './log-records.ts';
 import type { SequenceRange } from './time-sequence.ts';
 
 const READ_COUNT = 128;
 const READ_BYTES = 256 << 10;
 
 /** The entries of logs that share one run of sequence numbers, in order. It holds no read open between steps. */
-export function* mergeLogs(logs: readonly DurableLog[], from: number): Generator<LogEntry> {
+export function* mergeLogs(logs: readonly DurableLog[], from: number): Generator<LogRecord> {
   // One entry each to begin with: most logs of many contribute nothing to a page.
   let cursors = logs.map((log) => ({ log, ahead: log.read(from, 1) }));
   for (;;) {
     cursors = cursors.filter(({ ahead }) => ahead.length > 0);
     if (cursors.length === 0) return;
     const first = cursors.reduce((a, b) =>
-      (a.ahead[0] as LogEntry).sequence < (b.ahead[0] as LogEntry).sequence ? a : b,
+      (a.ahead[0] as LogRecord).sequence < (b.ahead[0] as LogRecord).sequence ? a : b,
     );
-    const entry = first.ahead.shift() as LogEntry;
+    const entry = first.ahead.shift() as LogRecord;
     yield entry;
     if (first.ahead.length === 0) first.ahead = first.log.read(entry.sequence + 1, READ_COUNT, READ_BYTES);
   }

@@ -6,7 +6,7 @@ import { type KeyRange, type Records, startingWith } from './records.ts';
 const ID_LENGTH = 10;
 const SEQUENCE_BYTES = 8;
 
-export interface LogEntry {
+export interface LogRecord {
   readonly sequence: number;
   readonly record: Buffer;
 }
@@ -104,7 +104,7 @@ export class LogRecords {
   }
 
   /** Skips a record whose checksum fails. */
-  entries(from: number, before: number): Generator<LogEntry> {
+  entries(from: number, before: number): Generator<LogRecord> {
     return this.#walk(from, before, (sequence) => {
       const record = this.get(sequence);
       return record && { sequence, record };

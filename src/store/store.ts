@@ -12,7 +12,7 @@ import { StoreFiles } from './store-files.ts';
 import { type Codec, jsonCodec, Table } from './table.ts';
 
 export type { DurableLog } from './durable-log.ts';
-export type { LogEntry } from './log-records.ts';
+export type { LogRecord } from './log-records.ts';
 export type { Codec, Table } from './table.ts';
 
 export interface StoreStatus {

@@ -5,7 +5,7 @@ import { setImmediate } from 'node:timers/promises';
 import pino from 'pino';
 import { Message } from '../../src/core/message.ts';
 import { Metrics } from '../../src/core/metrics.ts';
-import { Catalog } from '../../src/queue/catalog.ts';
+import { QueueCatalog } from '../../src/queue/catalog.ts';
 import { queuesSchema } from '../../src/queue/config.ts';
 import type { Group } from '../../src/queue/group.ts';
 import type { Lease } from '../../src/queue/lease.ts';
@@ -18,7 +18,7 @@ const log = pino({ level: 'silent' });
 export class Core {
   store!: Store;
   deadLetters!: DeadLetters;
-  catalog!: Catalog;
+  catalog!: QueueCatalog;
   readonly #directory = mkdtempSync(join(tmpdir(), 'edgebridge-queue-'));
 
   static async open(config: object = {}) {
@@ -33,7 +33,7 @@ export class Core {
   /** Builds the queues afresh from what the store has flushed, as a start does. */
   load(config: object = {}) {
     const { store, deadLetters } = this;
-    this.catalog = new Catalog({ store, deadLetters, log, metrics: new Metrics() }, queuesSchema.parse(config));
+    this.catalog = new QueueCatalog({ store, deadLetters, log, metrics: new Metrics() }, queuesSchema.parse(config));
   }
 
   async restart(config: object = {}) {

@@ -1,6 +1,6 @@
 import type { QoS } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
-import type { DurableLog, LogEntry } from '../../store/store.ts';
+import type { DurableLog, LogRecord } from '../../store/store.ts';
 import { Delivery } from './delivery.ts';
 import { Publication } from './publication.ts';
 import type { SavePace } from './save-pace.ts';
@@ -17,7 +17,7 @@ interface Note {
   share?: string | undefined;
 }
 
-function deliveryOf({ sequence, record }: LogEntry): Delivery {
+function deliveryOf({ sequence, record }: LogRecord): Delivery {
   const { publication, note } = Publication.decode<Note>(record);
   const delivery = new Delivery(publication, note.qos, note.retain ?? false, note.identifiers);
   delivery.packetId = note.id;
@@ -152,7 +152,7 @@ export class StoredBacklog {
     if (this.#log.end > 0) void this.#log.destroy();
   }
 
-  #unread(count: number, maxBytes: number): LogEntry[] {
+  #unread(count: number, maxBytes: number): LogRecord[] {
     const entries = this.#log.read(this.#unreadStart, count, maxBytes);
     const unread = entries.filter(({ sequence }) => sequence < this.#unreadEnd);
     if (unread.length === 0) this.#unreadStart = this.#unreadEnd;

@@ -24,7 +24,7 @@ type Progress = Omit<Outcome, 'id' | 'sequence'>;
 /** Beside a site's own states there are `waiting`, for one that is off, `no_answer` and `skipped`. */
 export type SiteResult = Progress & { name: string };
 
-export interface Plan {
+export interface RolloutPlan {
   content: Unaddressed<ConfigHeader> | Unaddressed<UpdateHeader>;
   body: Buffer;
   key: KeyObject;
@@ -37,13 +37,13 @@ export interface Plan {
 /** Sends one order to many sites: to one alone, then a few at a time, and to those that are off last of all. */
 export class Rollout {
   readonly #centre: CentreLink;
-  readonly #plan: Plan;
+  readonly #plan: RolloutPlan;
   readonly #results = new Map<string, SiteResult>();
   readonly #unsent: Set<string>;
   readonly #names: readonly string[];
   #stopped = false;
 
-  constructor(centre: CentreLink, names: readonly string[], plan: Plan) {
+  constructor(centre: CentreLink, names: readonly string[], plan: RolloutPlan) {
     this.#centre = centre;
     this.#plan = plan;
     this.#names = names;

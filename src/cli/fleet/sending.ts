@@ -12,7 +12,7 @@ import { describeOutcome } from '../../features/fleet/progress.ts';
 import { siteNameProblem } from '../../features/fleet/topics.ts';
 import { type OutputOptions, print } from '../output.ts';
 import { CentreLink, type CentreOptions } from './centre-link.ts';
-import { type Plan, Rollout, type SiteResult } from './rollout.ts';
+import { Rollout, type RolloutPlan, type SiteResult } from './rollout.ts';
 import { readSigningKey } from './signing-key.ts';
 
 /** With more under way than this, only endings are worth a line. */
@@ -28,7 +28,7 @@ export interface SendOptions extends CentreOptions, OutputOptions {
   offlineWait: number;
 }
 
-interface Sending extends Pick<Plan, 'content' | 'body'> {
+interface Sending extends Pick<RolloutPlan, 'content' | 'body'> {
   title: string;
   /** What the lines of problems refer to. */
   file?: string;

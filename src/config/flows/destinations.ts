@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import { publishFlagFields } from '../../connectors/publish-flags-schema.ts';
-import type { Path } from '../../connectors/spec.ts';
+import type { KeyPath } from '../../connectors/spec.ts';
 import { identifier } from '../../core/fields.ts';
 import type { Binding } from '../../pipeline/model.ts';
 import type { PartEntry, WrittenSender } from '../declared.ts';
@@ -22,14 +22,14 @@ export interface FlowDestination extends Pick<Binding, 'address' | 'overrides'> 
   /** Its part of the ids of a flow and a binding. It outlasts a change of the address or of an option. */
   name: string;
   label: string;
-  path: Path;
-  addressPath: Path;
+  path: KeyPath;
+  addressPath: KeyPath;
 }
 
 type Found = Pick<FlowDestination, 'senderId' | 'name' | 'label'> & Partial<FlowDestination>;
 
 /** Reads each `to`, and makes the senders that they need. */
-export class Destinations {
+export class FlowDestinations {
   /** See `Routing.heirs`. */
   readonly #heirs = new Map<string, string>();
   readonly #reader: Reader;
@@ -82,7 +82,7 @@ export class Destinations {
     return found && { address: '', addressPath: chosen.path, path, ...found };
   }
 
-  #readForm(form: string, chosen: Setting & { text: string }, settings: Settings, path: Path): Found | undefined {
+  #readForm(form: string, chosen: Setting & { text: string }, settings: Settings, path: KeyPath): Found | undefined {
     switch (form) {
       case 'topic':
         return this.#topic(chosen.text, settings, path);
@@ -104,7 +104,7 @@ export class Destinations {
     return `say what kind of place this is, such as { ${form} }; the kinds are ${formKeys().join(', ')}`;
   }
 
-  #place(form: string, chosen: Setting & { text: string }, settings: Settings, path: Path): Found | undefined {
+  #place(form: string, chosen: Setting & { text: string }, settings: Settings, path: KeyPath): Found | undefined {
     const { transport, option, viaRemote } = DESTINATION_FORMS[form] as DestinationForm;
     const keys = keysBesideTo(transport);
     keys.delete(option ?? form);
@@ -121,7 +121,7 @@ export class Destinations {
     return option ? { ...found, label: `${form} ${chosen.text}` } : { ...found, label: form, address: chosen.text };
   }
 
-  #via(transport: string, via: Setting | undefined, path: Path): Remote | undefined {
+  #via(transport: string, via: Setting | undefined, path: KeyPath): Remote | undefined {
     const named = via ? [findRemote(this.#reader, this.#remotes, via)] : [...this.#remotes.values()];
     const fitting = named.filter((remote) => remote?.transport === transport);
     if (fitting.length === 1) return fitting[0];
@@ -131,14 +131,14 @@ export class Destinations {
     return undefined;
   }
 
-  #topic(address: string, settings: Settings, path: Path): Found {
+  #topic(address: string, settings: Settings, path: KeyPath): Found {
     const options = optionsBeside(this.#reader, settings, ['topic'], keysBesideTo('broker'));
     const inherited = implied(KEEP_FLAGS, path);
     this.#parts.request({ id: EMBEDDED_BROKER, transport: 'broker', path, inherited, settings: new Map() });
     return { senderId: EMBEDDED_BROKER, name: 'topic', label: 'topic', address, overrides: this.#overrides(options) };
   }
 
-  #webhook(url: Setting, settings: Settings, path: Path): Found | undefined {
+  #webhook(url: Setting, settings: Settings, path: KeyPath): Found | undefined {
     const options = optionsBeside(this.#reader, settings, ['webhook', 'id'], keysBesideTo('webhook'));
     const written = settings.get('id');
     const id = written && this.#reader.parse(identifier(), written.value, written.path);
@@ -160,7 +160,7 @@ export class Destinations {
     return { senderId: id, name: id, label: `sender ${id}`, address, addressPath: (topic ?? chosen).path };
   }
 
-  #remote(chosen: Setting, settings: Settings, path: Path): Found | undefined {
+  #remote(chosen: Setting, settings: Settings, path: KeyPath): Found | undefined {
     const remote = findRemote(this.#reader, this.#remotes, chosen);
     if (!remote) return undefined;
     const { name, transport, kind } = remote;
@@ -193,7 +193,11 @@ export class Destinations {
     return { ...found, senderId, address, addressPath: topic.path, overrides: this.#overrides(only(options, travels)) };
   }
 
-  #remoteSender({ name, transport, sessionId, settings: inherited }: Remote, settings: Settings, path: Path): string {
+  #remoteSender(
+    { name, transport, sessionId, settings: inherited }: Remote,
+    settings: Settings,
+    path: KeyPath,
+  ): string {
     return this.#request(name, { transport, sessionId, path, inherited, settings });
   }
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Path, SessionConfig } from '../../connectors/spec.ts';
+import type { KeyPath, SessionConfig } from '../../connectors/spec.ts';
 import { identifier } from '../../core/fields.ts';
 import { mapPlaceholders } from '../../pipeline/address.ts';
 import type { Binding, RouteConfig } from '../../pipeline/model.ts';
@@ -12,7 +12,7 @@ import type { Stores } from '../gobridge/stores.ts';
 import { placeAt } from '../place.ts';
 import { isMapping, type Reader } from '../reader.ts';
 import { formatPath } from '../source.ts';
-import { Destinations, type FlowDestination } from './destinations.ts';
+import { type FlowDestination, FlowDestinations } from './destinations.ts';
 import { digest, distinctIds, readable } from './ids.ts';
 import { overlaps } from './overlap.ts';
 import { buildPart } from './parts.ts';
@@ -30,7 +30,7 @@ export const flowFields = z.strictObject({
 const FLOW_KEYS = ['from', 'except', 'to', ...Object.keys(flowFields.shape)];
 
 interface Flow extends z.output<typeof flowFields> {
-  path: Path;
+  path: KeyPath;
   /** Undefined if a feature feeds it. */
   number: number | undefined;
   source: FlowSource;
@@ -57,7 +57,7 @@ export class FlowReader {
   readonly #remotes: Remotes;
   readonly #sessions: PartEntry<SessionConfig>[] = [];
   readonly #sources: Sources;
-  readonly #destinations: Destinations;
+  readonly #destinations: FlowDestinations;
   readonly #flows: Flow[];
 
   constructor(reader: Reader, context: Context) {
@@ -68,12 +68,12 @@ export class FlowReader {
       if (remote?.sessionId) this.#sessions.push(buildPart(reader, 'session', { ...remote, id: remote.sessionId }));
     }
     this.#sources = new Sources(reader, this.#remotes, context.declared.receivers);
-    this.#destinations = new Destinations(reader, this.#remotes, context.declared.senders);
+    this.#destinations = new FlowDestinations(reader, this.#remotes, context.declared.senders);
     this.#flows = reader.list('flows').flatMap((written, index) => this.#readFlow(written, index) ?? []);
   }
 
   /** For a `to` in a feature's section: the id of a route that only the feature feeds. */
-  featureRoute(written: unknown, path: Path): string | undefined {
+  featureRoute(written: unknown, path: KeyPath): string | undefined {
     const destinations = this.#destinations.read({ value: written, path });
     if (!destinations) return undefined;
     const name = String(path[0]);
@@ -95,7 +95,7 @@ export class FlowReader {
   }
 
   /** For the name of a remote in a feature's section: its session. */
-  connectionOf(written: unknown, path: Path): SessionConfig | undefined {
+  connectionOf(written: unknown, path: KeyPath): SessionConfig | undefined {
     const remote = findRemote(this.#reader, this.#remotes, { value: written, path });
     if (remote && remote.transport !== 'mqtt')
       this.#reader.source.report(path, `expected an MQTT remote, and this one is ${remote.transport}`);

@@ -1,12 +1,17 @@
 import * as z from 'zod';
-import type { Path } from '../../connectors/spec.ts';
+import type { KeyPath } from '../../connectors/spec.ts';
 import { type Reader, suggestion } from '../reader.ts';
 import type { Remote } from './remotes.ts';
 import { knownSettings, only, type Setting, type Settings } from './settings.ts';
 import { keysOnRemote } from './transports.ts';
 
 /** The one key that says what kind of source or destination this is. `topic` does so only if no other does. */
-export function formOf(reader: Reader, settings: Settings, path: Path, forms: readonly string[]): string | undefined {
+export function formOf(
+  reader: Reader,
+  settings: Settings,
+  path: KeyPath,
+  forms: readonly string[],
+): string | undefined {
   const [form = settings.has('topic') ? 'topic' : undefined, second] = [...settings.keys()].filter(
     (key) => key !== 'topic' && forms.includes(key),
   );

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type * as z from 'zod';
-import type { PartKind, Path } from '../../connectors/spec.ts';
+import type { KeyPath, PartKind } from '../../connectors/spec.ts';
 import { TRANSPORTS } from '../../connectors/specs.ts';
 import type { PartEntry } from '../declared.ts';
 import { partSchema } from '../gobridge/part-schema.ts';
@@ -39,7 +39,7 @@ export interface PartRequest {
   id: string;
   transport: string;
   sessionId?: string | undefined;
-  path: Path;
+  path: KeyPath;
   /** Its defaults, and what its remote says. */
   inherited?: Settings | undefined;
   /** What is written at `path`. */

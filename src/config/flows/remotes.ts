@@ -1,6 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
 import * as z from 'zod';
-import type { Path } from '../../connectors/spec.ts';
+import type { KeyPath } from '../../connectors/spec.ts';
 import { TRANSPORTS } from '../../connectors/specs.ts';
 import { choice } from '../../core/fields.ts';
 import { isMapping, peek, type Reader, suggestion } from '../reader.ts';
@@ -19,7 +19,7 @@ export const urlField = z.union([z.string().trim(), z.array(z.string().trim()).m
 
 export interface Remote {
   name: string;
-  path: Path;
+  path: KeyPath;
   transport: string;
   kind: RemoteTransport;
   /** Its session's id, if the transport has sessions. */

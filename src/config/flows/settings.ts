@@ -1,6 +1,6 @@
 // Flows write a transport's options flat. Its schema has them in groups, such as `options.session`.
 import type * as z from 'zod';
-import type { Path } from '../../connectors/spec.ts';
+import type { KeyPath } from '../../connectors/spec.ts';
 import type { Place } from '../place.ts';
 import { type Reader, suggestion } from '../reader.ts';
 import { alternatives, shapeOf } from '../schema-walk.ts';
@@ -20,18 +20,18 @@ const FLOW_WORDS: [RegExp, string][] = [
 /** A value as the file has it, not yet judged. */
 export interface Setting {
   value: unknown;
-  path: Path;
+  path: KeyPath;
 }
 
 export type Settings = ReadonlyMap<string, Setting>;
 
 export interface FlatKey {
   /** Where the schema has it. */
-  nested: Path;
+  nested: KeyPath;
   schema: z.core.$ZodType;
 }
 
-export function flatKeys(schema: z.core.$ZodType | undefined, above: Path = []): Map<string, FlatKey> {
+export function flatKeys(schema: z.core.$ZodType | undefined, above: KeyPath = []): Map<string, FlatKey> {
   return new Map(
     [...shapeOf(alternatives(schema))].flatMap(([key, child]): [string, FlatKey][] =>
       GROUPS.has(key) ? [...flatKeys(child, [...above, key])] : [[key, { nested: [...above, key], schema: child }]],
@@ -39,12 +39,12 @@ export function flatKeys(schema: z.core.$ZodType | undefined, above: Path = []):
   );
 }
 
-export function settingsOf(mapping: Record<string, unknown>, path: Path): Map<string, Setting> {
+export function settingsOf(mapping: Record<string, unknown>, path: KeyPath): Map<string, Setting> {
   return new Map(Object.entries(mapping).map(([key, value]) => [key.toLowerCase(), { value, path: [...path, key] }]));
 }
 
 /** Values that the file did not write. A mistake in one is reported at `path`. */
-export function implied(values: Record<string, unknown>, path: Path): Settings {
+export function implied(values: Record<string, unknown>, path: KeyPath): Settings {
   return new Map(Object.entries(values).map(([key, value]) => [key, { value, path }]));
 }
 
@@ -67,7 +67,7 @@ export function knownSettings(
 }
 
 /** The settings in the shape of the schema, and the way back to where each was written. */
-export function nest(keys: ReadonlyMap<string, FlatKey>, settings: Settings, path: Path): [value: object, Place] {
+export function nest(keys: ReadonlyMap<string, FlatKey>, settings: Settings, path: KeyPath): [value: object, Place] {
   const value: Record<string, unknown> = {};
   for (const [key, setting] of settings) {
     const groups = keys.get(key)?.nested.slice(0, -1);
@@ -79,7 +79,7 @@ export function nest(keys: ReadonlyMap<string, FlatKey>, settings: Settings, pat
     }
     group[key] = setting.value;
   }
-  const pathOf = (below: Path): Path => {
+  const pathOf = (below: KeyPath): KeyPath => {
     const at = below.findIndex((step) => !GROUPS.has(String(step)));
     const key = String(below[at]);
     if (!keys.has(key)) return path;

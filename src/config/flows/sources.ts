@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { withoutShare } from '../../connectors/mqtt/topics.ts';
-import type { Path, ReceiverConfig } from '../../connectors/spec.ts';
+import type { KeyPath, ReceiverConfig } from '../../connectors/spec.ts';
 import { TRANSPORTS } from '../../connectors/specs.ts';
 import { checked } from '../../core/fields.ts';
 import { writtenFilterProblem } from '../../match/topic-slips.ts';
@@ -71,7 +71,7 @@ export class Sources {
   readonly #declared: readonly PartEntry<ReceiverConfig>[];
   readonly #parts: Parts<ReceiverConfig>;
   /** By receiver. A topic with a mistake is undefined. */
-  readonly #topics = new Map<string, { topic: Topic | undefined; path: Path }[]>();
+  readonly #topics = new Map<string, { topic: Topic | undefined; path: KeyPath }[]>();
   readonly #subscriptionCounts = new Map<string, number>();
 
   constructor(reader: Reader, remotes: Remotes, declared: readonly PartEntry<ReceiverConfig>[]) {
@@ -121,7 +121,7 @@ export class Sources {
   }
 
   /** `key` is the transport's own name for what the form's key says. */
-  #local(form: string, transport: string, key: string, settings: Settings, path: Path): FlowSource | undefined {
+  #local(form: string, transport: string, key: string, settings: Settings, path: KeyPath): FlowSource | undefined {
     const chosen = settings.get(form) as Setting;
     const keys = new Map([...partKeys('receiver', transport)].filter(([name]) => name !== key));
     const options = optionsBeside(this.#reader, settings, [form], keys);
@@ -156,7 +156,7 @@ export class Sources {
     };
   }
 
-  #remote(setting: Setting, settings: Settings, path: Path): FlowSource | undefined {
+  #remote(setting: Setting, settings: Settings, path: KeyPath): FlowSource | undefined {
     const remote = findRemote(this.#reader, this.#remotes, setting);
     if (!remote) return undefined;
     const { name, transport, kind } = remote;
@@ -179,14 +179,14 @@ export class Sources {
   }
 
   /** A queue's consumer. Flows that name the same queue share it, so that each gets every message. */
-  #consumer(remote: Remote, id: string, label: string, settings: Settings, path: Path): FlowSource {
+  #consumer(remote: Remote, id: string, label: string, settings: Settings, path: KeyPath): FlowSource {
     const { transport, sessionId } = remote;
     this.#parts.request({ id, transport, sessionId, path, inherited: remote.settings, settings });
     return { receiverId: id, name: id, label, filters: [], selects: false };
   }
 
   /** An MQTT session has one receiver, whose messages each flow then chooses from. */
-  #subscription(remote: Remote, topic: Setting, options: Settings, path: Path): FlowSource | undefined {
+  #subscription(remote: Remote, topic: Setting, options: Settings, path: KeyPath): FlowSource | undefined {
     const filters = readFilters(this.#reader, topic);
     if (!filters) return undefined;
     const count = (this.#subscriptionCounts.get(remote.name) ?? 0) + filters.length;
@@ -217,7 +217,7 @@ export class Sources {
     };
   }
 
-  #addTopic(receiverId: string, transport: string, settings: Settings, path: Path): void {
+  #addTopic(receiverId: string, transport: string, settings: Settings, path: KeyPath): void {
     const schema = TRANSPORTS.get(transport)?.receiver?.topic ?? z.never();
     const [value, place] = nest(topicKeys(transport), settings, path);
     const topics = this.#topics.get(receiverId) ?? [];
@@ -229,7 +229,7 @@ export class Sources {
   }
 
   /** Nothing tells which subscription brought a message, so each flow would get both copies. */
-  #checkShares(wanted: readonly { topic: Topic | undefined; path: Path }[]): void {
+  #checkShares(wanted: readonly { topic: Topic | undefined; path: KeyPath }[]): void {
     const valid = wanted.flatMap(({ topic, path }) => (topic ? [{ filter: topic.topic, path }] : []));
     for (const { filter, path } of valid.filter(({ filter }) => shareOf(filter) !== '')) {
       const other = valid.find((one) => shareOf(one.filter) !== shareOf(filter) && overlaps(one.filter, filter));

@@ -1,7 +1,7 @@
-import type { Path, ReceiverConfig, Report, SenderConfig } from '../../connectors/spec.ts';
+import type { KeyPath, ReceiverConfig, Report, SenderConfig } from '../../connectors/spec.ts';
 import { filterSlip } from '../../match/topic-slips.ts';
 import { addressFor, addressProblem } from '../addresses.ts';
-import { type Entry, filtersOf, type PartEntry } from '../declared.ts';
+import { type Declaration, filtersOf, type PartEntry } from '../declared.ts';
 import { suggestion } from '../reader.ts';
 import type { WrittenBinding, WrittenRoute } from './route-schema.ts';
 
@@ -9,15 +9,15 @@ export interface Lists {
   sessions: PartEntry<unknown>[];
   receivers: PartEntry<ReceiverConfig>[];
   senders: PartEntry<SenderConfig>[];
-  bindings: Entry<WrittenBinding>[];
-  routes: (Entry<WrittenRoute> & { receiverId: string | undefined })[];
+  bindings: Declaration<WrittenBinding>[];
+  routes: (Declaration<WrittenRoute> & { receiverId: string | undefined })[];
 }
 
 const ACK_AFTER = { direct_hold: 'target_accept', shared_outbox: 'outbox_persist' };
 
 /** Checks the ids that tie the lists together. */
 export function checkLinks(lists: Lists, report: Report): void {
-  const ids = (entries: readonly Entry<unknown>[]): Set<string> => {
+  const ids = (entries: readonly Declaration<unknown>[]): Set<string> => {
     const seen = new Set<string>();
     for (const { id, path } of entries) {
       if (id !== undefined && seen.has(id)) report([...path, 'id'], `the id "${id}" is already used in ${path[0]}`);
@@ -32,7 +32,7 @@ export function checkLinks(lists: Lists, report: Report): void {
     binding: ids(lists.bindings),
     route: ids(lists.routes),
   };
-  const refer = (path: Path, kind: keyof typeof known, id: string | undefined): void => {
+  const refer = (path: KeyPath, kind: keyof typeof known, id: string | undefined): void => {
     if (id !== undefined && !known[kind].has(id))
       report(path, `there is no ${kind} "${id}"${suggestion(id, [...known[kind]])}`);
   };
@@ -81,7 +81,7 @@ function checkRoute({ resolver, bindings, dispatch_mode, delivery_mode, policy }
     return;
   }
   const listed = new Set(bindings);
-  const choose = (path: Path, id: string | undefined): void => {
+  const choose = (path: KeyPath, id: string | undefined): void => {
     if (id !== undefined && !listed.has(id))
       report(['resolver', ...path], `"${id}" is not in this route's bindings${suggestion(id, bindings)}`);
   };

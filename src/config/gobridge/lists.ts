@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import type { ReceiverConfig, SessionConfig } from '../../connectors/spec.ts';
-import type { Declared, Entry, WrittenSender } from '../declared.ts';
+import type { Declaration, Declared, WrittenSender } from '../declared.ts';
 import { placeAt } from '../place.ts';
 import { peekText, type Reader } from '../reader.ts';
 import { checkLinks } from './links.ts';
@@ -39,7 +39,7 @@ function readEntries<T>(
   reader: Reader,
   name: string,
   schema: z.ZodType<T>,
-): (Entry<T> & { receiverId: string | undefined })[] {
+): (Declaration<T> & { receiverId: string | undefined })[] {
   return reader.list(name).map((item, index) => ({
     path: [name, index],
     id: peekText(item, 'id'),

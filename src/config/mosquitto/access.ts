@@ -4,9 +4,9 @@ import type { ImportRequest, TopicRules } from '../../broker/shapes.ts';
 import { type Line, leave } from './block.ts';
 import { reservedTopics } from './bridge-topics.ts';
 import type { MosquittoConf } from './conf-file.ts';
-import type { Listener } from './listeners.ts';
+import type { MosquittoListener } from './listeners.ts';
 
-export interface Access {
+export interface MosquittoAccess {
   /** Keys of `broker`. */
   settings: { allow_anonymous?: boolean; anonymous?: TopicRules };
   /** What to import, and the lines that name it. */
@@ -14,7 +14,11 @@ export interface Access {
   notes: string[];
 }
 
-function admitsAnonymous(conf: MosquittoConf, listener: Listener, plain: Listener | undefined): boolean {
+function admitsAnonymous(
+  conf: MosquittoConf,
+  listener: MosquittoListener,
+  plain: MosquittoListener | undefined,
+): boolean {
   const { block, head, tls, loopback, byCertificate } = listener;
   // With no listener in its file, Mosquitto 2 serves this machine alone, and asks for no login.
   const admits = conf.securityOf(block).takeFlag('allow_anonymous') ?? !head;
@@ -25,7 +29,7 @@ function admitsAnonymous(conf: MosquittoConf, listener: Listener, plain: Listene
 }
 
 /** Undefined is the gateway's default: only on loopback. */
-function anonymousSetting(conf: MosquittoConf, listeners: readonly Listener[]): boolean | undefined {
+function anonymousSetting(conf: MosquittoConf, listeners: readonly MosquittoListener[]): boolean | undefined {
   const plain = listeners.find(({ key }) => key === 'listen');
   const admitted = listeners.map((listener) => admitsAnonymous(conf, listener, plain));
   if (!admitted.includes(false)) return true;
@@ -40,7 +44,7 @@ function anonymousSetting(conf: MosquittoConf, listeners: readonly Listener[]): 
   return onLoopback ? undefined : false;
 }
 
-export function readAccess(conf: MosquittoConf, listeners: readonly Listener[]): Access {
+export function readAccess(conf: MosquittoConf, listeners: readonly MosquittoListener[]): MosquittoAccess {
   const blocks = [...new Set(listeners.map(({ block }) => conf.securityOf(block)))];
   const guards = [conf.global.find('clientid_prefixes'), ...blocks.map((block) => block.find('plugin'))];
   const guard = guards.find(Boolean);

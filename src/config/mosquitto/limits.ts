@@ -1,6 +1,6 @@
 import { brokerSchema } from '../../broker/config.ts';
 import { type Block, leave, refuse, wordsOf } from './block.ts';
-import type { Listener } from './listeners.ts';
+import type { MosquittoListener } from './listeners.ts';
 
 const HOURS: Readonly<Record<string, number>> = { h: 1, d: 24, w: 7 * 24, m: 30 * 24, y: 365 * 24 };
 const DEFAULT_CLIENT_BUFFER = brokerSchema.parse({}).max_client_buffer;
@@ -22,7 +22,7 @@ function packetSize(bytes: number | undefined): object | undefined {
 }
 
 /** The keys of `broker` that stand for Mosquitto's limits. */
-export function readLimits(global: Block, listeners: readonly Listener[]): object {
+export function readLimits(global: Block, listeners: readonly MosquittoListener[]): object {
   const limits = {};
   const carry = (key: string, settings: object | false | undefined | 0): void => {
     const line = global.find(key);

@@ -6,7 +6,7 @@ import type { MosquittoConf } from './conf-file.ts';
 /** Each keeps some clients out or apart, so without it the listener would let in more. */
 const GUARDS = ['bind_interface', 'mount_point', 'psk_hint', 'tls_engine'];
 
-export interface Listener {
+export interface MosquittoListener {
   block: Block;
   /** The line that opens it, if any does. */
   head: Line | undefined;
@@ -39,7 +39,7 @@ function obstacle(conf: MosquittoConf, block: Block): [Line, string] | undefined
     : undefined;
 }
 
-function readTls(conf: MosquittoConf, block: Block): Listener['tls'] {
+function readTls(conf: MosquittoConf, block: Block): MosquittoListener['tls'] {
   const [cert, key] = [block.take('certfile'), block.take('keyfile')];
   if (!cert || !key) {
     const stray = cert ?? key ?? block.find('cafile') ?? block.find('capath');
@@ -54,7 +54,7 @@ function readTls(conf: MosquittoConf, block: Block): Listener['tls'] {
   };
 }
 
-function readListener(conf: MosquittoConf, block: Block): Listener | undefined {
+function readListener(conf: MosquittoConf, block: Block): MosquittoListener | undefined {
   const [listener, portLine, bound] = [block.take('listener'), block.take('port'), block.take('bind_address')];
   const head = listener ?? portLine ?? bound;
   const [port = '1883', written = wordsOf(bound)[0]] = wordsOf(listener ?? portLine);
@@ -80,7 +80,7 @@ function readListener(conf: MosquittoConf, block: Block): Listener | undefined {
   };
 }
 
-function clash(conf: MosquittoConf, listener: Listener, other: Listener): string | undefined {
+function clash(conf: MosquittoConf, listener: MosquittoListener, other: MosquittoListener): string | undefined {
   const differ = (key: string): boolean =>
     conf.securityOf(listener.block).find(key)?.value !== conf.securityOf(other.block).find(key)?.value;
   if (listener.key === other.key) return `there is one listener of each kind, and that is ${other.address}`;
@@ -100,13 +100,13 @@ function clash(conf: MosquittoConf, listener: Listener, other: Listener): string
 }
 
 /** The listeners that can be carried over together. Those that devices can reach come first. */
-export function readListeners(conf: MosquittoConf): Listener[] {
+export function readListeners(conf: MosquittoConf): MosquittoListener[] {
   const { defaultListener, listeners } = conf;
   const hasDefault = listeners.length === 0 || defaultListener.find('port') || defaultListener.find('bind_address');
   const wanted = (hasDefault ? [defaultListener, ...listeners] : listeners).flatMap(
     (block) => readListener(conf, block) ?? [],
   );
-  const kept: Listener[] = [];
+  const kept: MosquittoListener[] = [];
   for (const listener of wanted.sort((a, b) => Number(a.loopback) - Number(b.loopback))) {
     const reason = kept.map((other) => clash(conf, listener, other)).find(Boolean);
     if (reason) listener.block.leaveAll(listener.head as Line, reason);

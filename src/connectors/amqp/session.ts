@@ -4,7 +4,7 @@ import { settledOrAborted } from '../../core/waiting.ts';
 import type { PartContext } from '../connector.ts';
 import { readCredentials } from '../credentials.ts';
 import { backoffOf } from '../reconnect.ts';
-import { type Attempt, type Dialer, Redialer, type Timing } from '../redialer.ts';
+import { type Attempt, type Dialer, type DialTiming, Redialer } from '../redialer.ts';
 import { expectsTls, loadTls, type TlsOptions } from '../tls.ts';
 import { type AmqpUrl, parseBrokerUrl } from './broker-url.ts';
 import type { SessionFields } from './session-schema.ts';
@@ -39,7 +39,7 @@ export interface Closable {
 /** One connection to a broker, on which each receiver and sender keeps a channel or link of its own. */
 export class AmqpSession<Opened extends Closable> implements Session {
   readonly #link: Link;
-  readonly #timing: Timing;
+  readonly #timing: DialTiming;
   readonly #redialer: Redialer<Opened>;
   readonly #parts = new Set<Redialer<unknown>>();
 
@@ -72,7 +72,7 @@ export class AmqpSession<Opened extends Closable> implements Session {
   attach<Part>(
     link: Link,
     open: (connection: Opened, attempt: Attempt) => Promise<Part>,
-    ready?: Timing['ready'],
+    ready?: DialTiming['ready'],
   ): Dialer<Part> {
     const part = new Redialer(link, { ...this.#timing, ready }, async (attempt) =>
       open(this.#redialer.demand(), attempt),

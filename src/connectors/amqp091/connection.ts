@@ -4,7 +4,7 @@ import type { AmqpTarget, Closable } from '../amqp/session.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { socketOf } from './internals.ts';
-import type { SessionOptions } from './spec.ts';
+import type { Amqp091SessionOptions } from './spec.ts';
 
 const NOT_FOUND = 404;
 
@@ -26,7 +26,7 @@ export class Amqp091Connection implements Closable {
 
   static async open(
     target: AmqpTarget,
-    options: SessionOptions['session'],
+    options: Amqp091SessionOptions['session'],
     attempt: Attempt,
   ): Promise<Amqp091Connection> {
     const { host, port, username, password, tls, path } = target;

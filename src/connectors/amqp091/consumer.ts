@@ -8,14 +8,14 @@ import type { Attempt } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import { type Amqp091Connection, bindChannel } from './connection.ts';
 import { clipLargeBodies } from './internals.ts';
-import type { ReceiverOptions, Topic } from './spec.ts';
+import type { Amqp091ReceiverOptions, Amqp091Topic } from './spec.ts';
 
-export type Config = ReceiverConfig<ReceiverOptions, Topic>;
+export type ConsumerConfig = ReceiverConfig<Amqp091ReceiverOptions, Amqp091Topic>;
 
 async function declare(
   connection: Amqp091Connection,
   channel: Channel,
-  { topic: queue, options }: Topic,
+  { topic: queue, options }: Amqp091Topic,
 ): Promise<void> {
   if (!options.subscription) return;
   const { exchange, exchange_type, routing_key, durable, auto_delete, queue_arguments } = options.subscription;
@@ -40,7 +40,7 @@ function read({ fields, properties, content }: ConsumeMessage, queue: string): M
 
 /** Opens a channel, declares what the receiver's topics ask for, and consumes into a feed. */
 export async function consume(
-  { options: { receiver }, topics }: Config,
+  { options: { receiver }, topics }: ConsumerConfig,
   connection: Amqp091Connection,
   attempt: Attempt,
   prefetch: Prefetch,

@@ -5,13 +5,16 @@ import type { Connector, PartContext } from '../connector.ts';
 import { remoteSender } from '../remote-sender.ts';
 import type { SenderConfig, SessionConfig } from '../spec.ts';
 import { Amqp091Connection } from './connection.ts';
-import { type Config, consume } from './consumer.ts';
+import { type ConsumerConfig, consume } from './consumer.ts';
 import { Amqp091Publisher } from './publisher.ts';
-import type { SenderOptions, SessionOptions } from './spec.ts';
+import type { Amqp091SenderOptions, Amqp091SessionOptions } from './spec.ts';
 
 type Session = AmqpSession<Amqp091Connection>;
 
-async function createSession({ options }: SessionConfig<SessionOptions>, context: PartContext): Promise<Session> {
+async function createSession(
+  { options }: SessionConfig<Amqp091SessionOptions>,
+  context: PartContext,
+): Promise<Session> {
   const load = (): Promise<AmqpTarget> => loadTarget(options.session.broker_url, options, context.configDir);
   await load();
   return new AmqpSession(options.session, context, async (attempt) =>
@@ -19,13 +22,16 @@ async function createSession({ options }: SessionConfig<SessionOptions>, context
   );
 }
 
-function createReceiver(config: Config, context: PartContext<Session>): Receiver {
+function createReceiver(config: ConsumerConfig, context: PartContext<Session>): Receiver {
   return amqpReceiver(context, config.options.receiver.prefetch_count, (connection, attempt, prefetch) =>
     consume(config, connection, attempt, prefetch),
   );
 }
 
-function createSender({ options }: SenderConfig<SenderOptions>, { session, link }: PartContext<Session>): Sender {
+function createSender(
+  { options }: SenderConfig<Amqp091SenderOptions>,
+  { session, link }: PartContext<Session>,
+): Sender {
   const dialer = session.attach(link, (connection, attempt) => Amqp091Publisher.open(options, connection, attempt));
   return remoteSender(dialer);
 }

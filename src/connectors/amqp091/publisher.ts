@@ -9,7 +9,7 @@ import type { Attempt } from '../redialer.ts';
 import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { type Amqp091Connection, bindChannel } from './connection.ts';
-import type { SenderOptions } from './spec.ts';
+import type { Amqp091SenderOptions } from './spec.ts';
 
 interface UnconfirmedPublish {
   readonly messageId: string | undefined;
@@ -20,11 +20,11 @@ interface UnconfirmedPublish {
 /** A channel in confirm mode. */
 export class Amqp091Publisher implements SendingSide {
   readonly window = 2000;
-  readonly #options: SenderOptions['sender'];
+  readonly #options: Amqp091SenderOptions['sender'];
   readonly #channel: ConfirmChannel;
   readonly #unconfirmed: Unconfirmed<UnconfirmedPublish>;
 
-  private constructor(options: SenderOptions['sender'], channel: ConfirmChannel, attempt: Attempt) {
+  private constructor(options: Amqp091SenderOptions['sender'], channel: ConfirmChannel, attempt: Attempt) {
     this.#options = options;
     this.#channel = channel;
     channel.on('error', (error) => this.#rejectCulprits(error.message));
@@ -34,7 +34,7 @@ export class Amqp091Publisher implements SendingSide {
   }
 
   static async open(
-    { sender, publisher }: SenderOptions,
+    { sender, publisher }: Amqp091SenderOptions,
     connection: Amqp091Connection,
     attempt: Attempt,
   ): Promise<Amqp091Publisher> {

@@ -112,22 +112,22 @@ const senderOptions = z.strictObject({
     .describe('How `sender.exchange` is created if it is missing.'),
 });
 
-export type SessionOptions = z.output<typeof sessionOptions>;
-export type ReceiverOptions = z.output<typeof receiverOptions>;
-export type Topic = z.output<typeof topic>;
-export type SenderOptions = z.output<typeof senderOptions>;
+export type Amqp091SessionOptions = z.output<typeof sessionOptions>;
+export type Amqp091ReceiverOptions = z.output<typeof receiverOptions>;
+export type Amqp091Topic = z.output<typeof topic>;
+export type Amqp091SenderOptions = z.output<typeof senderOptions>;
 
 export const spec: TransportSpec = {
   session: {
     options: sessionOptions,
-    check: ({ options }: SessionConfig<SessionOptions>, report) =>
+    check: ({ options }: SessionConfig<Amqp091SessionOptions>, report) =>
       checkTls(options.session.tls, options.credentials_uri, report, ['options', 'session']),
   },
   receiver: {
     options: receiverOptions,
     topic,
     whenFull: 'wait',
-    check({ options, topics }: ReceiverConfig<ReceiverOptions, Topic>, report): void {
+    check({ options, topics }: ReceiverConfig<Amqp091ReceiverOptions, Amqp091Topic>, report): void {
       if (options.receiver.queue_name !== undefined || topics.length > 0) return;
       report([], 'name the queue to consume in options.receiver.queue_name or in topics');
     },

@@ -9,9 +9,9 @@ import { coalesceWrites } from '../coalesce-writes.ts';
 import type { Attempt } from '../redialer.ts';
 import { serverName } from '../tls.ts';
 import { saslMechanism } from './login.ts';
-import type { SessionOptions } from './spec.ts';
+import type { Amqp10SessionOptions } from './spec.ts';
 
-type Settings = SessionOptions['session'];
+type Settings = Amqp10SessionOptions['session'];
 
 export function describeCondition(error: AmqpError | Error | undefined, otherwise: string): string {
   const { condition, description } = (error ?? {}) as AmqpError;

@@ -7,7 +7,7 @@ import type { ReceiverConfig } from '../spec.ts';
 import type { Amqp10Connection } from './connection.ts';
 import { clipLargeMessages, isClipped } from './internals.ts';
 import { attached, terminus } from './link.ts';
-import type { ReceiverOptions } from './spec.ts';
+import type { Amqp10ReceiverOptions } from './spec.ts';
 
 /** rhea remembers every delivery that came after the oldest unsettled one. This many may pass one that is slow. */
 const OVERTAKING = 16_384;
@@ -16,7 +16,7 @@ const PROPERTIES_BYTES = 64 << 10;
 
 /** Attaches a receiving link, whose credit comes back as its messages are settled. */
 export async function consume(
-  { id, options: { receiver: options } }: ReceiverConfig<ReceiverOptions>,
+  { id, options: { receiver: options } }: ReceiverConfig<Amqp10ReceiverOptions>,
   connection: Amqp10Connection,
   attempt: Attempt,
   prefetch: Prefetch,

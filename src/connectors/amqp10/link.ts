@@ -1,11 +1,11 @@
 import type { link as RheaLink, TerminusOptions } from 'rhea';
 import type { Attempt } from '../redialer.ts';
 import { describeCondition } from './connection.ts';
-import type { ReceiverOptions, SenderOptions } from './spec.ts';
+import type { Amqp10ReceiverOptions, Amqp10SenderOptions } from './spec.ts';
 
 const REFUSAL_WAIT_MS = 1000;
 
-export function terminus(options: ReceiverOptions['receiver'] | SenderOptions['sender']): TerminusOptions {
+export function terminus(options: Amqp10ReceiverOptions['receiver'] | Amqp10SenderOptions['sender']): TerminusOptions {
   const { address, durability_mode, routing } = options;
   return {
     address,

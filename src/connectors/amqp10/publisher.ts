@@ -10,7 +10,7 @@ import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { type Amqp10Connection, describeCondition } from './connection.ts';
 import { attached, terminus } from './link.ts';
-import type { SenderOptions } from './spec.ts';
+import type { Amqp10SenderOptions } from './spec.ts';
 
 const SEND_WINDOW = 2000;
 const STANDARD_FORMAT = 0;
@@ -46,7 +46,7 @@ export class Amqp10Publisher implements SendingSide {
   /** What rhea has no room for yet. */
   readonly #waiting = new Fifo<Transfer>();
 
-  private constructor(link: Sender, options: SenderOptions['sender'], attempt: Attempt) {
+  private constructor(link: Sender, options: Amqp10SenderOptions['sender'], attempt: Attempt) {
     this.#link = link;
     this.#durable = options.durable;
     this.#unconfirmed = new Unconfirmed(attempt, options.timeout);
@@ -64,7 +64,7 @@ export class Amqp10Publisher implements SendingSide {
   }
 
   static async open(
-    options: SenderOptions['sender'],
+    options: Amqp10SenderOptions['sender'],
     connection: Amqp10Connection,
     attempt: Attempt,
   ): Promise<Amqp10Publisher> {

@@ -82,11 +82,11 @@ const senderOptions = z.strictObject({
     .describe('The sending link.'),
 });
 
-export type SessionOptions = z.output<typeof sessionOptions>;
-export type ReceiverOptions = z.output<typeof receiverOptions>;
-export type SenderOptions = z.output<typeof senderOptions>;
+export type Amqp10SessionOptions = z.output<typeof sessionOptions>;
+export type Amqp10ReceiverOptions = z.output<typeof receiverOptions>;
+export type Amqp10SenderOptions = z.output<typeof senderOptions>;
 
-function checkSession({ options }: SessionConfig<SessionOptions>, report: Report): void {
+function checkSession({ options }: SessionConfig<Amqp10SessionOptions>, report: Report): void {
   // A credentials file may hold the rest; the same check runs once it has been read.
   if (options.credentials_uri !== undefined) return;
   const { session } = options;
@@ -107,8 +107,10 @@ export const spec: TransportSpec = {
   receiver: {
     options: receiverOptions,
     whenFull: 'wait',
-    check({ options, session_id }: ReceiverConfig<ReceiverOptions>, report, config): void {
-      const session = config.sessions.find(({ id }) => id === session_id) as SessionConfig<SessionOptions> | undefined;
+    check({ options, session_id }: ReceiverConfig<Amqp10ReceiverOptions>, report, config): void {
+      const session = config.sessions.find(({ id }) => id === session_id) as
+        | SessionConfig<Amqp10SessionOptions>
+        | undefined;
       if (options.receiver.durability_mode === 0 || !session || session.options.session?.container_id) return;
       report(
         ['options', 'receiver', 'durability_mode'],
@@ -119,7 +121,7 @@ export const spec: TransportSpec = {
   sender: {
     options: senderOptions,
     kind: 'remote',
-    checkAddress: (address, { options }: SenderConfig<SenderOptions>) =>
+    checkAddress: (address, { options }: SenderConfig<Amqp10SenderOptions>) =>
       address === '' || address === options.sender.address
         ? undefined
         : `an amqp10 sender has one link, so leave this out or write its address, ${options.sender.address}`,

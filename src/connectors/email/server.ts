@@ -3,7 +3,7 @@ import { isLoopback } from '../../core/address.ts';
 const SUBMISSION_PORT = 587;
 const TLS_PORT = 465;
 
-export interface Server {
+export interface SmtpServer {
   host: string;
   port: number;
   /** TLS from the first byte, as opposed to STARTTLS. */
@@ -18,7 +18,7 @@ export function serverProblem(text: string): string | undefined {
   return url.username || url.password ? 'write the login as username and password' : undefined;
 }
 
-export function parseServer(text: string): Server {
+export function parseServer(text: string): SmtpServer {
   const url = new URL(text);
   const host = url.hostname.replace(/^\[|\]$/g, '');
   const port = Number(url.port) || (url.protocol === 'smtps:' ? TLS_PORT : SUBMISSION_PORT);

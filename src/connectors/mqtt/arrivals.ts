@@ -3,8 +3,8 @@ import { fromMqtt, type MqttProperties, stampOf } from '../../protocol/mqtt/mess
 import { PublishProperties } from '../../protocol/mqtt/properties.ts';
 import { sampleOf } from '../oversized.ts';
 import type { CatchUp } from './catch-up.ts';
-import type { SessionOptions } from './config.ts';
-import type { Incoming } from './connection.ts';
+import type { MqttSessionOptions } from './config.ts';
+import type { IncomingPublish } from './connection.ts';
 import { contentHash, type Echoes } from './echoes.ts';
 import type { Arrival } from './intake.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
@@ -24,12 +24,15 @@ interface SessionState {
 }
 
 /** The longest packet that is read whole. */
-export function maxPacketBytes(options: SessionOptions): number {
+export function maxPacketBytes(options: MqttSessionOptions): number {
   return Math.max(READ_AHEAD_BYTES, options.max_payload_bytes) + TOPIC_AND_PROPERTIES_BYTES;
 }
 
 /** Makes a message of each PUBLISH, and says which ones belong in the dead letters. */
-export function arrivalReader(options: SessionOptions, session: SessionState): (packet: Incoming) => Arrival {
+export function arrivalReader(
+  options: MqttSessionOptions,
+  session: SessionState,
+): (packet: IncomingPublish) => Arrival {
   const maxPacket = maxPacketBytes(options);
   const limit = `max_payload_bytes is ${options.max_payload_bytes}`;
   return (packet) => {

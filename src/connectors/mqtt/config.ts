@@ -148,10 +148,10 @@ const sender = z.strictObject({
 
 export const senderOptions = z.strictObject({ sender: sender.prefault({}).describe('How messages are published.') });
 
-export type SessionOptions = z.output<typeof session>;
+export type MqttSessionOptions = z.output<typeof session>;
 export type Announcement = z.output<typeof announcement>;
-export type Topic = z.output<typeof topic>;
-export type PublishOptions = z.output<typeof sender>;
+export type MqttTopic = z.output<typeof topic>;
+export type MqttPublishOptions = z.output<typeof sender>;
 export type MqttSessionConfig = SessionConfig<z.output<typeof sessionOptions>>;
-export type MqttReceiverConfig = ReceiverConfig<unknown, Topic>;
+export type MqttReceiverConfig = ReceiverConfig<unknown, MqttTopic>;
 export type MqttSenderConfig = SenderConfig<z.output<typeof senderOptions>>;

@@ -19,13 +19,13 @@ const CLOSED = 'the broker closed the connection';
 const CHECK_URL = "check the URL's scheme and port, and protocol_version";
 
 /** `clipped`: it was over the limit, and only its start was read. */
-export type Incoming = PublishPacket & { readonly clipped?: true };
+export type IncomingPublish = PublishPacket & { readonly clipped?: true };
 
 export interface Inbound {
   /** Called before any message. `resumed`: the broker kept the session, and will resend what it was not told is done. */
   accepted(resumed: boolean): void;
   /** Returns false to have no more read until `resume`. */
-  receive(packet: Incoming): boolean;
+  receive(packet: IncomingPublish): boolean;
 }
 
 export interface Outbound {
@@ -52,7 +52,7 @@ export class MqttConnection {
   readonly #output: Output;
   readonly #reader: PacketReader;
   /** What came in the same read as the message that paused it. */
-  readonly #unread = new Fifo<Incoming>();
+  readonly #unread = new Fifo<IncomingPublish>();
   #inbound: Inbound | undefined;
   #cause: Error | undefined;
   #answered = false;
@@ -114,7 +114,7 @@ export class MqttConnection {
   resume(): void {
     if (!this.paused) return;
     this.paused = false;
-    while (!this.paused && this.#unread.length > 0) this.#offer(this.#unread.shift() as Incoming);
+    while (!this.paused && this.#unread.length > 0) this.#offer(this.#unread.shift() as IncomingPublish);
     if (!this.paused) this.#socket.resume();
   }
 
@@ -208,8 +208,8 @@ export class MqttConnection {
 
   #takeClipped(head: Buffer, body: number): void {
     if ((head[0] as number) >> 4 !== PUBLISH) throw new Error('the broker sent a packet that is far too large');
-    const read = (v5: boolean): Incoming => ({ ...readPublish(head, 0, body, head.length, v5), clipped: true });
-    let packet: Incoming;
+    const read = (v5: boolean): IncomingPublish => ({ ...readPublish(head, 0, body, head.length, v5), clipped: true });
+    let packet: IncomingPublish;
     try {
       packet = read(this.speaksV5);
     } catch {
@@ -219,12 +219,12 @@ export class MqttConnection {
     this.#receive(packet);
   }
 
-  #receive(packet: Incoming): void {
+  #receive(packet: IncomingPublish): void {
     if (this.paused) this.#unread.push(packet);
     else this.#offer(packet);
   }
 
-  #offer(packet: Incoming): void {
+  #offer(packet: IncomingPublish): void {
     if (!this.open || this.#inbound?.receive(packet) || this.mustRead) return;
     this.paused = true;
     this.#socket.pause();

@@ -8,7 +8,7 @@ import { PUBACK, PUBREC } from '../../protocol/mqtt/packet-types.ts';
 import type { PartContext } from '../connector.ts';
 import type { Unroutable } from '../oversized.ts';
 import { WindowPump } from '../window-pump.ts';
-import type { Inbound, Incoming, MqttConnection } from './connection.ts';
+import type { Inbound, IncomingPublish, MqttConnection } from './connection.ts';
 import { READ_AHEAD_BYTES } from './limits.ts';
 import type { Replay } from './replays.ts';
 
@@ -39,7 +39,7 @@ interface Waiting {
 
 /** Hands a session's messages to the routes as the window allows, and acknowledges them in order once delivered. */
 export class MqttIntake {
-  readonly #read: (packet: Incoming) => Arrival;
+  readonly #read: (packet: IncomingPublish) => Arrival;
   readonly #hurry: () => void;
   readonly #warnings: ThrottledLog;
   readonly #dropped: Counter;
@@ -50,7 +50,7 @@ export class MqttIntake {
   #share: Share | undefined;
 
   constructor(
-    read: (packet: Incoming) => Arrival,
+    read: (packet: IncomingPublish) => Arrival,
     { log, metrics }: Pick<PartContext, 'log' | 'metrics'>,
     hurry: () => void,
   ) {
@@ -101,7 +101,7 @@ export class MqttIntake {
     };
   }
 
-  #receive(share: Share, packet: Incoming): boolean {
+  #receive(share: Share, packet: IncomingPublish): boolean {
     // QoS 2 comes only under a subscription that another program left in the session.
     const answer = packet.qos === 0 ? undefined : ((packet.qos === 1 ? PUBACK : PUBREC) << 16) | packet.packetId;
     if (answer !== undefined && share.broken) return true;

@@ -9,12 +9,12 @@ interface Entry extends Identity {
 }
 
 /** Every filter that a broker may hold for one session. MQTT has no way to ask, so the gateway has to remember. */
-export interface Ledger {
+export interface FilterLedger {
   read(): string[];
   write(filters: Iterable<string>): Promise<void>;
 }
 
-export function openLedger(store: IdentityStore, identity: Identity): Ledger {
+export function openLedger(store: IdentityStore, identity: Identity): FilterLedger {
   const table = store.table<Entry>('mqtt-subscriptions');
   const key = JSON.stringify([identity.broker, identity.clientId]);
   return {

@@ -7,7 +7,7 @@ import { type EncodedPacket, publishFrame } from '../../protocol/mqtt/encoded-pa
 import { fitsMqtt, MESSAGE_ID, toMqttProperties } from '../../protocol/mqtt/message.ts';
 import { encodeProperties } from '../../protocol/mqtt/properties.ts';
 import { qosFor, retainFor } from '../publish-flags.ts';
-import type { PublishOptions } from './config.ts';
+import type { MqttPublishOptions } from './config.ts';
 import type { UplinkAliases } from './topic-aliases.ts';
 import { TRAIL_HEADER } from './trail.ts';
 
@@ -20,7 +20,7 @@ export interface UplinkPublish {
   readonly topic: string;
   /** Its trail, with this route's mark. Undefined where no mark is needed. */
   readonly marks: string | undefined;
-  readonly options: Pick<PublishOptions, 'qos' | 'retain' | 'metadata' | 'timeout' | 'throttle_retry_after'>;
+  readonly options: Pick<MqttPublishOptions, 'qos' | 'retain' | 'metadata' | 'timeout' | 'throttle_retry_after'>;
 }
 
 /** For what a session publishes of its own accord. */
@@ -39,7 +39,7 @@ export type BrokerLimits = NonNullable<IConnackPacket['properties']>;
 /** The message's own properties, and what the gateway adds. A batch has a place of its own for the id and the time. */
 export function propertiesOf(
   { message, topic, marks }: UplinkPublish,
-  form: PublishOptions['metadata'] | 'batch',
+  form: MqttPublishOptions['metadata'] | 'batch',
 ): Buffer {
   const properties = toMqttProperties(message) ?? {};
   properties.userProperties ??= {};

@@ -4,7 +4,7 @@ import type { Link } from '../../core/link.ts';
 import type { Message } from '../../core/message.ts';
 import type { Counter } from '../../core/metrics.ts';
 import type { PartContext } from '../connector.ts';
-import type { MqttSenderConfig, PublishOptions } from './config.ts';
+import type { MqttPublishOptions, MqttSenderConfig } from './config.ts';
 import { Echoes } from './echoes.ts';
 import type { MqttSession } from './session.ts';
 import { publishProblem } from './topics.ts';
@@ -18,7 +18,7 @@ function isFirstHop(message: Message): boolean {
 }
 
 export class MqttSender implements Sender {
-  readonly #options: PublishOptions;
+  readonly #options: MqttPublishOptions;
   readonly #session: MqttSession;
   readonly #link: Link;
   readonly #looped: Counter;

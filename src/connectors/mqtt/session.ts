@@ -12,7 +12,7 @@ import { arrivalReader, maxPacketBytes } from './arrivals.ts';
 import { MqttBatcher } from './batcher.ts';
 import { type BrokerUrl, brokerName, brokerUrls } from './broker-url.ts';
 import { CatchUp } from './catch-up.ts';
-import type { Announcement, MqttSessionConfig, SessionOptions } from './config.ts';
+import type { Announcement, MqttSessionConfig, MqttSessionOptions } from './config.ts';
 import { MqttConnection } from './connection.ts';
 import { dialer, loadSecrets } from './dial.ts';
 import { Echoes } from './echoes.ts';
@@ -57,7 +57,7 @@ export class MqttSession implements Session, HasSideChannel {
   readonly #config: MqttSessionConfig;
   readonly #identity: Identity;
   readonly #persistent: boolean;
-  readonly #options: SessionOptions;
+  readonly #options: MqttSessionOptions;
   readonly #context: PartContext;
   readonly #backoff: Backoff;
   readonly #stopping = new AbortController();

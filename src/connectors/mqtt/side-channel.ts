@@ -1,7 +1,7 @@
 import type { SideChannel, SideListener } from '../../core/side-channel.ts';
 import { ignore } from '../../core/waiting.ts';
 import { FAILURE } from '../../protocol/mqtt/packet-types.ts';
-import type { Incoming, MqttConnection } from './connection.ts';
+import type { IncomingPublish, MqttConnection } from './connection.ts';
 import { reasonText } from './control-client.ts';
 import { ownPublication } from './publication.ts';
 import type { MqttPublisher } from './publisher.ts';
@@ -54,7 +54,7 @@ export class MqttSideChannel implements SideChannel {
   }
 
   /** Whether the routes have no use for the packet. */
-  takes({ topic, payload, qos }: Incoming): boolean {
+  takes({ topic, payload, qos }: IncomingPublish): boolean {
     if (!this.#topics.includes(topic)) return false;
     this.#listener?.received(topic, payload);
     return qos === 0 && !this.#subscriptions.wants(topic);

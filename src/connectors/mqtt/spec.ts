@@ -6,7 +6,7 @@ import { brokerUrls, exposesLogin, PLAINTEXT_LOGIN } from './broker-url.ts';
 import {
   type MqttReceiverConfig,
   type MqttSessionConfig,
-  type SessionOptions,
+  type MqttSessionOptions,
   senderOptions,
   sessionOptions,
   topic,
@@ -16,7 +16,7 @@ import { publishProblem } from './topics.ts';
 
 function checkSession(session: MqttSessionConfig, report: Report, config: Surroundings): void {
   const options = session.options.session;
-  const refuse = (key: keyof SessionOptions, wrong: unknown, message: string): void => {
+  const refuse = (key: keyof MqttSessionOptions, wrong: unknown, message: string): void => {
     if (wrong) report(['options', 'session', key], message);
   };
   const urls = brokerUrls(options);

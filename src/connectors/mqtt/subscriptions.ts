@@ -8,10 +8,10 @@ import { SerialQueue } from '../../core/serial-queue.ts';
 import { ignore } from '../../core/waiting.ts';
 import { TopicTree } from '../../match/topic.ts';
 import { FAILURE } from '../../protocol/mqtt/packet-types.ts';
-import type { SessionOptions, Topic } from './config.ts';
+import type { MqttSessionOptions, MqttTopic } from './config.ts';
 import type { MqttConnection } from './connection.ts';
 import { reasonText } from './control-client.ts';
-import type { Ledger } from './managed-subscriptions.ts';
+import type { FilterLedger } from './managed-subscriptions.ts';
 import { isShared, withoutShare } from './topics.ts';
 
 /** AWS IoT Core takes no more in one request. */
@@ -20,7 +20,7 @@ const RETAINED_ALWAYS = 0;
 const RETAINED_IF_NEW = 1;
 
 /** Delivery is at least once either way, so QoS 2 would only cost a second round trip. */
-const qosOf = ({ qos }: Topic): 0 | 1 => (qos === 0 ? 0 : 1);
+const qosOf = ({ qos }: MqttTopic): 0 | 1 => (qos === 0 ? 0 : 1);
 
 interface Request {
   filters: string[];
@@ -40,11 +40,11 @@ export class UplinkSubscriptions {
   /** Live messages keep their retain flag. */
   liveFlags = false;
   onSubscribed: () => void = ignore;
-  readonly #options: SessionOptions;
+  readonly #options: MqttSessionOptions;
   readonly #backoff: Backoff;
-  readonly #ledger: Ledger | undefined;
+  readonly #ledger: FilterLedger | undefined;
   readonly #log: Logger;
-  #wanted: readonly Topic[] = [];
+  #wanted: readonly MqttTopic[] = [];
   #wantedTree = new TopicTree<string>();
   #link: Link | undefined;
   /** Every filter that the broker may hold. */
@@ -64,7 +64,7 @@ export class UplinkSubscriptions {
   #failures = 0;
 
   /** An ephemeral session has no ledger. */
-  constructor(options: SessionOptions, backoff: Backoff, ledger: Ledger | undefined, log: Logger) {
+  constructor(options: MqttSessionOptions, backoff: Backoff, ledger: FilterLedger | undefined, log: Logger) {
     this.#options = options;
     this.#backoff = backoff;
     this.#ledger = ledger;
@@ -76,7 +76,7 @@ export class UplinkSubscriptions {
     this.#schedule();
   }
 
-  want(topics: readonly Topic[], link: Link): void {
+  want(topics: readonly MqttTopic[], link: Link): void {
     const before = new Map(this.#wanted.map((topic) => [topic.topic, JSON.stringify(topic)]));
     for (const topic of topics)
       if (before.get(topic.topic) !== JSON.stringify(topic)) this.#granted.delete(topic.topic);
@@ -123,7 +123,7 @@ export class UplinkSubscriptions {
   }
 
   /** Once a run, for the snapshots; but not if live messages may carry the flag too, and could not be told apart. */
-  #asksForRetained({ topic }: Topic): boolean {
+  #asksForRetained({ topic }: MqttTopic): boolean {
     return !this.#primed.has(topic) && !this.liveFlags;
   }
 
@@ -147,7 +147,7 @@ export class UplinkSubscriptions {
   async #reconcile(connection: MqttConnection): Promise<void> {
     clearTimeout(this.#again);
     const wanted = this.#wanted;
-    const short = (topic: Topic): boolean => (this.#granted.get(topic.topic) ?? -1) < qosOf(topic);
+    const short = (topic: MqttTopic): boolean => (this.#granted.get(topic.topic) ?? -1) < qosOf(topic);
     const refusals: string[] = [];
 
     // Stored first: a filter that the broker holds and the ledger lacks could never be removed.
@@ -183,7 +183,7 @@ export class UplinkSubscriptions {
   }
 
   /** Neighbours with the same options share a request. The library's other form, a map, misreads some filters. */
-  #requestsFor(topics: readonly Topic[]): Request[] {
+  #requestsFor(topics: readonly MqttTopic[]): Request[] {
     const requests: Request[] = [];
     for (const topic of topics) {
       const options: IClientSubscribeOptions = {

@@ -7,8 +7,8 @@ import type { ReceiverConfig, SenderConfig } from '../spec.ts';
 import { Producers } from './producers.ts';
 import { PulsarReceiver } from './receiver.ts';
 import { UpgradeRefusal } from './refusal.ts';
-import { loadServer, PulsarSocket, type Server, timing } from './socket.ts';
-import type { ReceiverOptions, SenderOptions, TopicOptions } from './spec.ts';
+import { loadServer, type PulsarServer, PulsarSocket, timing } from './socket.ts';
+import type { PulsarReceiverOptions, PulsarSenderOptions, TopicOptions } from './spec.ts';
 
 const UNAUTHORIZED = 401;
 const BAD_GATEWAY = 502;
@@ -17,7 +17,7 @@ const BAD_GATEWAY = 502;
  * A sender knows no topic until a message comes, so it asks the admin API for something harmless. Being forbidden will
  * do: it shows that Pulsar is there and knows the token.
  */
-function probe(server: Server, attempt: Attempt): Promise<void> {
+function probe(server: PulsarServer, attempt: Attempt): Promise<void> {
   return new Promise((resolve, reject) => {
     const lost = (error: Error): void =>
       error instanceof UpgradeRefusal && error.status !== UNAUTHORIZED && error.status < BAD_GATEWAY
@@ -29,7 +29,7 @@ function probe(server: Server, attempt: Attempt): Promise<void> {
 }
 
 async function createSender(
-  { options }: SenderConfig<SenderOptions>,
+  { options }: SenderConfig<PulsarSenderOptions>,
   { link, configDir }: PartContext,
 ): Promise<Sender> {
   await loadServer(options, configDir);
@@ -42,7 +42,7 @@ async function createSender(
 }
 
 async function createReceiver(
-  config: ReceiverConfig<ReceiverOptions, TopicOptions>,
+  config: ReceiverConfig<PulsarReceiverOptions, TopicOptions>,
   context: PartContext,
 ): Promise<Receiver> {
   await loadServer(config.options, context.configDir);

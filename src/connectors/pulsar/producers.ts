@@ -6,8 +6,8 @@ import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { toFrame } from './frames.ts';
 import { UpgradeRefusal } from './refusal.ts';
-import { PulsarSocket, type Server } from './socket.ts';
-import type { SenderOptions } from './spec.ts';
+import { type PulsarServer, PulsarSocket } from './socket.ts';
+import type { PulsarSenderOptions } from './spec.ts';
 import { type PulsarTopic, parseTopic, TOPIC_HINT } from './topic.ts';
 
 /** Past this many, the producer that has been idle longest is closed. */
@@ -40,7 +40,7 @@ function failure({ result, errorMsg }: Answer): Error | undefined {
 /** A producer for each topic in use, opened by the first message for it. */
 export class Producers implements SendingSide {
   readonly window = 1000;
-  readonly #server: Server;
+  readonly #server: PulsarServer;
   readonly #maxFrameBytes: number;
   readonly #attempt: Attempt;
   readonly #unconfirmed: Unconfirmed<string>;
@@ -48,7 +48,7 @@ export class Producers implements SendingSide {
   readonly #producers = new Map<string, Producer>();
   #count = 0;
 
-  constructor(server: Server, options: SenderOptions, attempt: Attempt) {
+  constructor(server: PulsarServer, options: PulsarSenderOptions, attempt: Attempt) {
     this.#server = server;
     this.#maxFrameBytes = options.max_frame_size;
     this.#attempt = attempt;

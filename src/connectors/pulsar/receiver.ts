@@ -8,19 +8,19 @@ import { type Attempt, Redialer } from '../redialer.ts';
 import type { ReceiverConfig } from '../spec.ts';
 import { type ConsumerFrame, clippedFrame, fromFrame } from './frames.ts';
 import { loadServer, openSocket, PulsarSocket, type SocketEvents, timing } from './socket.ts';
-import type { ReceiverOptions, TopicOptions } from './spec.ts';
+import type { PulsarReceiverOptions, TopicOptions } from './spec.ts';
 import { type PulsarTopic, parseTopic } from './topic.ts';
 
 const MAX_RECEIVER_QUEUE_SIZE = 1000;
 
 /** One WebSocket for each topic, so that a topic that fails leaves the others running. */
 export class PulsarReceiver implements Receiver {
-  readonly #config: ReceiverConfig<ReceiverOptions, TopicOptions>;
+  readonly #config: ReceiverConfig<PulsarReceiverOptions, TopicOptions>;
   readonly #context: PartContext;
   #subscriptions: Redialer<Feed<string>>[] = [];
   #stopped = false;
 
-  constructor(config: ReceiverConfig<ReceiverOptions, TopicOptions>, context: PartContext) {
+  constructor(config: ReceiverConfig<PulsarReceiverOptions, TopicOptions>, context: PartContext) {
     this.#config = config;
     this.#context = context;
   }

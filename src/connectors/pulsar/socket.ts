@@ -4,7 +4,7 @@ import { deferred } from '../../core/waiting.ts';
 import { coalesceWrites } from '../coalesce-writes.ts';
 import { readCredentials } from '../credentials.ts';
 import { backoffOf } from '../reconnect.ts';
-import type { Attempt, Timing } from '../redialer.ts';
+import type { Attempt, DialTiming } from '../redialer.ts';
 import { loadTls, type TlsOptions } from '../tls.ts';
 import { clipLargeMessages } from './frame-clipper.ts';
 import { readRefusal } from './refusal.ts';
@@ -14,7 +14,7 @@ import type { ServerOptions } from './spec.ts';
 const METADATA_BYTES = 2 ** 20;
 const CLOSE_TIMEOUT_MS = 2000;
 
-export interface Server {
+export interface PulsarServer {
   /** With no slash at its end. */
   readonly url: string;
   readonly token: string | undefined;
@@ -23,7 +23,7 @@ export interface Server {
 }
 
 /** Read again for each connection, so that a replaced token or certificate takes effect. */
-export async function loadServer(options: ServerOptions, configDir: string): Promise<Server> {
+export async function loadServer(options: ServerOptions, configDir: string): Promise<PulsarServer> {
   const stored = await readCredentials(options.credentials_uri, configDir);
   return {
     url: options.server.replace(/\/+$/, ''),
@@ -33,7 +33,7 @@ export async function loadServer(options: ServerOptions, configDir: string): Pro
   };
 }
 
-export function timing(options: ServerOptions): Timing {
+export function timing(options: ServerOptions): DialTiming {
   return {
     backoff: backoffOf(options),
     connectTimeout: options.connect_timeout,
@@ -59,7 +59,7 @@ export class PulsarSocket {
   /** Stays pending if the socket is lost first. */
   readonly opened: Promise<void> = this.#opening.promise;
 
-  constructor(server: Server, path: string, events: SocketEvents, maxPayloadBytes = 0) {
+  constructor(server: PulsarServer, path: string, events: SocketEvents, maxPayloadBytes = 0) {
     const maxFrameBytes = Math.ceil((maxPayloadBytes * 4) / 3) + METADATA_BYTES;
     this.#events = events;
     this.#socket = new WebSocket(server.url + path, {

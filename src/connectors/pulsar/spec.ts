@@ -82,9 +82,9 @@ const senderOptions = z.strictObject({
 });
 
 export type ServerOptions = z.output<z.ZodObject<typeof serverFields>>;
-export type ReceiverOptions = z.output<typeof receiverOptions>;
+export type PulsarReceiverOptions = z.output<typeof receiverOptions>;
 export type TopicOptions = z.output<typeof topic>;
-export type SenderOptions = z.output<typeof senderOptions>;
+export type PulsarSenderOptions = z.output<typeof senderOptions>;
 
 function checkServer({ server, tls, credentials_uri }: ServerOptions, report: Report): void {
   checkTls(tls, credentials_uri, report, ['options']);
@@ -98,7 +98,7 @@ export const spec: TransportSpec = {
     options: receiverOptions,
     topic,
     whenFull: 'wait',
-    check({ options, topics }: ReceiverConfig<ReceiverOptions, TopicOptions>, report): void {
+    check({ options, topics }: ReceiverConfig<PulsarReceiverOptions, TopicOptions>, report): void {
       checkServer(options, report);
       if (topics.length === 0) report([], 'a pulsar receiver needs at least one entry in topics');
     },
@@ -106,7 +106,7 @@ export const spec: TransportSpec = {
   sender: {
     options: senderOptions,
     kind: 'remote',
-    check: ({ options }: SenderConfig<SenderOptions>, report) => checkServer(options, report),
+    check: ({ options }: SenderConfig<PulsarSenderOptions>, report) => checkServer(options, report),
     checkAddress: (address) => (address.includes('{') || parseTopic(address) ? undefined : TOPIC_HINT),
   },
 };

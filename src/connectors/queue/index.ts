@@ -1,5 +1,5 @@
 import type { Sender } from '../../core/contracts.ts';
-import type { Catalog } from '../../queue/catalog.ts';
+import type { QueueCatalog } from '../../queue/catalog.ts';
 import { queueNameOf } from '../../queue/names.ts';
 import type { Connector, PartContext } from '../connector.ts';
 import type { ReceiverConfig, SenderConfig } from '../spec.ts';
@@ -8,7 +8,7 @@ import type { QueueReceiverOptions, QueueSenderOptions } from './spec.ts';
 
 function createSender(
   { options }: SenderConfig<QueueSenderOptions>,
-  catalog: () => Catalog,
+  catalog: () => QueueCatalog,
   { link }: PartContext,
 ): Sender {
   return {
@@ -21,7 +21,7 @@ function createSender(
   };
 }
 
-export function queueConnector(catalog: () => Catalog): Connector {
+export function queueConnector(catalog: () => QueueCatalog): Connector {
   return {
     createSender: (config: SenderConfig<QueueSenderOptions>, context: PartContext) =>
       createSender(config, catalog, context),

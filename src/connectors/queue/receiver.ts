@@ -1,7 +1,7 @@
 import { Acknowledger } from '../../core/acknowledger.ts';
 import type { Inlet, Pending, Receiver } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
-import type { Catalog } from '../../queue/catalog.ts';
+import type { QueueCatalog } from '../../queue/catalog.ts';
 import type { Lease } from '../../queue/lease.ts';
 import type { Member } from '../../queue/member.ts';
 import type { PartContext } from '../connector.ts';
@@ -11,14 +11,14 @@ import type { QueueReceiverOptions } from './spec.ts';
 /** A member of a consumer group that hands each message to the routes, and acknowledges it when they are done. */
 export class QueueReceiver implements Receiver {
   readonly #config: ReceiverConfig<QueueReceiverOptions>;
-  readonly #catalog: () => Catalog;
+  readonly #catalog: () => QueueCatalog;
   readonly #context: PartContext;
   readonly #acknowledger: Acknowledger<Lease>;
   #inlet: Inlet | undefined;
   #member: Member | undefined;
   #awaitedRoom: Pending;
 
-  constructor(config: ReceiverConfig<QueueReceiverOptions>, catalog: () => Catalog, context: PartContext) {
+  constructor(config: ReceiverConfig<QueueReceiverOptions>, catalog: () => QueueCatalog, context: PartContext) {
     this.#catalog = catalog;
     this.#config = config;
     this.#context = context;

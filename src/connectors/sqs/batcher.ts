@@ -6,8 +6,8 @@ import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { type Encoded, encode } from './encode.ts';
 import { MAX_MESSAGE_BYTES } from './limits.ts';
-import { errorCode, type Queue } from './queue.ts';
-import type { SenderOptions } from './spec.ts';
+import { errorCode, type SqsQueue } from './queue.ts';
+import type { SqsSenderOptions } from './spec.ts';
 
 /** Errors that a message causes. Any other is the queue's, the login's or the network's, and passes or can be put right. */
 const MESSAGE_FAULT = /InvalidParameterValue|InvalidMessageContents|InvalidAttribute|BatchRequestTooLong/;
@@ -19,8 +19,8 @@ function orderedGroup({ entry }: Encoded): string | undefined {
 
 /** Packs messages into SendMessageBatch requests. No two requests under way hold the same FIFO group. */
 export class SqsBatcher implements SendingSide {
-  readonly #queue: Queue;
-  readonly #options: SenderOptions;
+  readonly #queue: SqsQueue;
+  readonly #options: SqsSenderOptions;
   readonly #attempt: Attempt;
   readonly #unconfirmed: Unconfirmed<Encoded>;
   readonly #busyGroups = new Set<string | undefined>();
@@ -28,7 +28,7 @@ export class SqsBatcher implements SendingSide {
   #requests = 0;
   #scheduled = false;
 
-  constructor(queue: Queue, options: SenderOptions, attempt: Attempt) {
+  constructor(queue: SqsQueue, options: SqsSenderOptions, attempt: Attempt) {
     this.#queue = queue;
     this.#options = options;
     this.#attempt = attempt;

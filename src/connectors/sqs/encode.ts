@@ -7,7 +7,7 @@ import type { Message } from '../../core/message.ts';
 import { ATTRIBUTE, type OverflowAttribute } from './attributes.ts';
 import { GROUP_ID, MAX_ATTRIBUTES } from './limits.ts';
 import { isFifo } from './queue-name.ts';
-import type { SenderOptions } from './spec.ts';
+import type { SqsSenderOptions } from './spec.ts';
 
 export interface Encoded {
   readonly entry: Omit<SendMessageBatchRequestEntry, 'Id'>;
@@ -64,7 +64,7 @@ function groupOf({ headers, subject }: Message, configured: string | undefined):
   return GROUP_ID.test(key) ? key : digest(key);
 }
 
-export function encode(message: Message, options: SenderOptions): Encoded {
+export function encode(message: Message, options: SqsSenderOptions): Encoded {
   const { body, encoding } = encodeBody(message.payload);
   const MessageAttributes: Record<string, MessageAttributeValue> = {};
   let bytes = encoding ? body.length : message.payload.length;

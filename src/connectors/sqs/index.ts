@@ -7,9 +7,9 @@ import type { ReceiverConfig, SenderConfig } from '../spec.ts';
 import { SqsBatcher } from './batcher.ts';
 import { createClient, errorCode, openQueue } from './queue.ts';
 import { SqsReceiver } from './receiver.ts';
-import type { ReceiverOptions, SenderOptions } from './spec.ts';
+import type { SqsReceiverOptions, SqsSenderOptions } from './spec.ts';
 
-async function openBatcher(options: SenderOptions, context: PartContext, attempt: Attempt): Promise<SqsBatcher> {
+async function openBatcher(options: SqsSenderOptions, context: PartContext, attempt: Attempt): Promise<SqsBatcher> {
   const queue = await openQueue(options, context, attempt);
   await queue
     .call(options.init_timeout, (sqs, ending) =>
@@ -22,7 +22,7 @@ async function openBatcher(options: SenderOptions, context: PartContext, attempt
   return new SqsBatcher(queue, options, attempt);
 }
 
-async function createSender({ options }: SenderConfig<SenderOptions>, context: PartContext): Promise<Sender> {
+async function createSender({ options }: SenderConfig<SqsSenderOptions>, context: PartContext): Promise<Sender> {
   await createClient(options, context.configDir);
   const timing = {
     backoff: backoffOf(options),
@@ -32,7 +32,10 @@ async function createSender({ options }: SenderConfig<SenderOptions>, context: P
   return remoteSender(redialer);
 }
 
-async function createReceiver({ options }: ReceiverConfig<ReceiverOptions>, context: PartContext): Promise<Receiver> {
+async function createReceiver(
+  { options }: ReceiverConfig<SqsReceiverOptions>,
+  context: PartContext,
+): Promise<Receiver> {
   await createClient(options, context.configDir);
   return new SqsReceiver(options, context);
 }

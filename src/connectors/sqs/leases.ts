@@ -3,8 +3,8 @@ import { describeError } from '../../core/errors.ts';
 import { type ThrottledLog, throttled } from '../../platform/log.ts';
 import type { Attempt } from '../redialer.ts';
 import { MAX_BATCH_ENTRIES } from './limits.ts';
-import type { Queue } from './queue.ts';
-import type { ReceiverOptions } from './spec.ts';
+import type { SqsQueue } from './queue.ts';
+import type { SqsReceiverOptions } from './spec.ts';
 
 interface Entry {
   Id: string;
@@ -26,17 +26,17 @@ function inBatches(handles: Iterable<string>): Entry[][] {
  * an outage interrupts is made afterwards.
  */
 export class Leases {
-  readonly #options: ReceiverOptions;
+  readonly #options: SqsReceiverOptions;
   readonly #warnings: ThrottledLog;
   readonly #onRoom: () => void;
   readonly #held = new Set<string>();
   readonly #delivered = new Set<string>();
   readonly #requests = new Set<Promise<unknown>>();
   #deleting = 0;
-  #connection: { queue: Queue; attempt: Attempt } | undefined;
+  #connection: { queue: SqsQueue; attempt: Attempt } | undefined;
   #extension: NodeJS.Timeout | undefined;
 
-  constructor(options: ReceiverOptions, log: Logger, onRoom: () => void) {
+  constructor(options: SqsReceiverOptions, log: Logger, onRoom: () => void) {
     this.#options = options;
     this.#warnings = throttled(log);
     this.#onRoom = onRoom;
@@ -47,7 +47,7 @@ export class Leases {
   }
 
   /** Resolves once the deletes left over from the last connection are made. */
-  use(queue: Queue, attempt: Attempt): Promise<void> {
+  use(queue: SqsQueue, attempt: Attempt): Promise<void> {
     attempt.onEnd(() => {
       this.#connection = undefined;
     });
@@ -115,7 +115,7 @@ export class Leases {
     this.#delivered.clear();
   }
 
-  async #delete(Entries: Entry[], queue: Queue, attempt: Attempt): Promise<void> {
+  async #delete(Entries: Entry[], queue: SqsQueue, attempt: Attempt): Promise<void> {
     this.#deleting += Entries.length;
     try {
       const { Failed } = await queue.call(this.#options.timeout, (sqs, ending) =>

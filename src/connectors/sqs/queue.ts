@@ -12,7 +12,7 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
 const REGION_IN_HOST = /(?:^|\.)sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\./;
 
 /** A client and the queue that it works on, for as long as one attempt lasts. */
-export interface Queue {
+export interface SqsQueue {
   readonly url: string;
   /** Runs a request, which ends with the attempt, and ends the attempt if it takes too long. */
   call<Result>(
@@ -44,7 +44,7 @@ export async function openQueue(
   options: QueueOptions,
   { configDir, metrics }: PartContext,
   attempt: Attempt,
-): Promise<Queue> {
+): Promise<SqsQueue> {
   const requests = metrics.counter('sqs_requests_total', 'Requests made to SQS, which bills by the request.');
   const sqs = await createClient(options, configDir);
   attempt.onEnd(() => sqs.destroy());

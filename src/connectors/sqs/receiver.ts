@@ -9,9 +9,9 @@ import { type Attempt, Redialer } from '../redialer.ts';
 import { decode } from './decode.ts';
 import { Leases } from './leases.ts';
 import { MAX_BATCH_ENTRIES } from './limits.ts';
-import { openQueue, type Queue } from './queue.ts';
+import { openQueue, type SqsQueue } from './queue.ts';
 import { queueName } from './queue-name.ts';
-import type { ReceiverOptions } from './spec.ts';
+import type { SqsReceiverOptions } from './spec.ts';
 
 const MAX_POLLS = 16;
 /** Enough for every poll and its deletes. More would only add to the bill for keeping them hidden in an outage. */
@@ -20,7 +20,7 @@ const MAX_HELD = 2 * MAX_POLLS * MAX_BATCH_ENTRIES;
 const LARGE_ANSWER_BYTES = 1 << 20;
 
 interface OpenQueue {
-  readonly queue: Queue;
+  readonly queue: SqsQueue;
   readonly attempt: Attempt;
   /** Ends the polls alone, so that deletes can follow. */
   readonly polling: AbortController;
@@ -34,14 +34,14 @@ interface OpenQueue {
 }
 
 export class SqsReceiver implements Receiver {
-  readonly #options: ReceiverOptions;
+  readonly #options: SqsReceiverOptions;
   readonly #context: PartContext;
   readonly #leases: Leases;
   readonly #redialer: Redialer<OpenQueue>;
   #inlet!: Inlet;
   #feed!: Feed<string>;
 
-  constructor(options: ReceiverOptions, context: PartContext) {
+  constructor(options: SqsReceiverOptions, context: PartContext) {
     this.#options = options;
     this.#context = context;
     this.#leases = new Leases(options, context.log, () => this.#fill());

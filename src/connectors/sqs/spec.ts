@@ -71,8 +71,8 @@ const senderOptions = z.strictObject({
 });
 
 export type QueueOptions = z.output<z.ZodObject<typeof queueFields>>;
-export type ReceiverOptions = z.output<typeof receiverOptions>;
-export type SenderOptions = z.output<typeof senderOptions>;
+export type SqsReceiverOptions = z.output<typeof receiverOptions>;
+export type SqsSenderOptions = z.output<typeof senderOptions>;
 
 function checkQueue(options: QueueOptions, report: Report): void {
   if (!options.queue_url && !options.queue_name) report(['options'], 'give queue_url or queue_name');
@@ -90,7 +90,7 @@ export const spec: TransportSpec = {
   receiver: {
     options: receiverOptions,
     whenFull: 'wait',
-    check({ options }: ReceiverConfig<ReceiverOptions>, report): void {
+    check({ options }: ReceiverConfig<SqsReceiverOptions>, report): void {
       checkQueue(options, report);
       if (options.poll_backoff_max < options.poll_backoff_initial) {
         report(['options', 'poll_backoff_max'], 'must be at least poll_backoff_initial');
@@ -100,7 +100,7 @@ export const spec: TransportSpec = {
   sender: {
     options: senderOptions,
     kind: 'remote',
-    check({ options }: SenderConfig<SenderOptions>, report): void {
+    check({ options }: SenderConfig<SqsSenderOptions>, report): void {
       checkQueue(options, report);
       if (options.delay_seconds > 0 && (options.fifo || isFifo(options))) {
         report(['options', 'delay_seconds'], 'a FIFO queue takes no delay for each message; set one on the queue');

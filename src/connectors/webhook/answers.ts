@@ -1,21 +1,21 @@
 // What an HTTP answer means for the messages of its request.
 import { STATUS_CODES } from 'node:http';
 import { printable } from '../../core/display.ts';
-import type { Answer } from './client.ts';
+import type { WebhookReply } from './client.ts';
 
 const MAX_QUOTED = 300;
 /** A mistaken Retry-After must not silence a webhook for days. */
 const LONGEST_PAUSE_MS = 3_600_000;
 
-export const isAccepted = ({ status }: Answer): boolean => status >= 200 && status < 300;
+export const isAccepted = ({ status }: WebhookReply): boolean => status >= 200 && status < 300;
 
 /** The server may take the same request later. */
-export const isPassing = ({ status }: Answer): boolean => status >= 500 || [408, 425, 429].includes(status);
+export const isPassing = ({ status }: WebhookReply): boolean => status >= 500 || [408, 425, 429].includes(status);
 
 /** One message may have spoiled the request for the others. */
-export const blamesContent = ({ status }: Answer): boolean => [400, 409, 413, 422].includes(status);
+export const blamesContent = ({ status }: WebhookReply): boolean => [400, 409, 413, 422].includes(status);
 
-export function pauseAskedFor({ headers }: Answer): number {
+export function pauseAskedFor({ headers }: WebhookReply): number {
   const wanted = headers['retry-after']?.trim() ?? '';
   // A date is on the server's clock, which this box's may be far from.
   const serverNow = Date.parse(headers.date ?? '') || Date.now();
@@ -24,7 +24,7 @@ export function pauseAskedFor({ headers }: Answer): number {
 }
 
 /** `secrets` are masked, since an error page often repeats the request. */
-export function describeAnswer({ status, text }: Answer, secrets: readonly string[]): string {
+export function describeAnswer({ status, text }: WebhookReply, secrets: readonly string[]): string {
   const heading = `the server answered ${status} ${STATUS_CODES[status] ?? ''}`.trim();
   if (status >= 300 && status < 400) return `${heading}; redirects are not followed, so write the final URL`;
   const masked = secrets.reduce((rest, secret) => rest.replaceAll(secret, '***'), text);

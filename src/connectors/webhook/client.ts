@@ -1,7 +1,7 @@
 import { Agent, type IncomingHttpHeaders, type IncomingMessage, type RequestOptions, request } from 'node:http';
 import { urlToHttpOptions } from 'node:url';
 import type { TlsOptions } from '../tls.ts';
-import type { HeaderValues } from './headers.ts';
+import type { WebhookHeaders } from './headers.ts';
 
 /** How much of an answer is kept, to say why a request was refused. */
 const KEPT_BYTES = 1024;
@@ -10,20 +10,20 @@ const MAX_ANSWER_BYTES = 1 << 20;
 /** Routers forget an idle connection without a word. A server's own Keep-Alive hint shortens this. */
 const IDLE_MS = 55_000;
 
-export interface Request {
+export interface WebhookRequest {
   path: string;
-  headers: HeaderValues;
+  headers: WebhookHeaders;
   body: Buffer | undefined;
 }
 
-export interface Answer {
+export interface WebhookReply {
   status: number;
   headers: IncomingHttpHeaders;
   text: string;
 }
 
 /** The status decides, so an answer that breaks off still counts. */
-function readAnswer(response: IncomingMessage): Promise<Answer> {
+function readAnswer(response: IncomingMessage): Promise<WebhookReply> {
   let text = '';
   let bytes = 0;
   response.on('data', (chunk: Buffer) => {
@@ -58,7 +58,7 @@ export class Client {
   }
 
   /** Rejects if no answer comes. */
-  send(wanted: Request): Promise<Answer> {
+  send(wanted: WebhookRequest): Promise<WebhookReply> {
     const { path, headers, body } = wanted;
     return new Promise((resolve, reject) => {
       const length = body && { 'content-length': body.length };

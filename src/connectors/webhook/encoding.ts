@@ -8,23 +8,23 @@ import type { WebhookOptions } from './spec.ts';
 import type { Fill } from './template.ts';
 import { parseUrl } from './url.ts';
 
-export type Part = string | Buffer;
+export type BodyPiece = string | Buffer;
 
 export interface Encoding {
   /** Undefined: there is nothing to send. */
-  part: Fill<Part | undefined>;
+  part: Fill<BodyPiece | undefined>;
   /** Unless a header says otherwise. */
-  type(first: Part): string;
-  join(parts: readonly Part[]): Part;
+  type(first: BodyPiece): string;
+  join(parts: readonly BodyPiece[]): BodyPiece;
 }
 
 const JSON_TYPE = 'application/json';
 const TEXT_TYPE = 'text/plain; charset=utf-8';
 
-const alone = ([part = '']: readonly Part[]): Part => part;
-const asLines = (parts: readonly Part[]): string => `${parts.join('\n')}\n`;
+const alone = ([part = '']: readonly BodyPiece[]): BodyPiece => part;
+const asLines = (parts: readonly BodyPiece[]): string => `${parts.join('\n')}\n`;
 
-function rawType(payload: Part): string {
+function rawType(payload: BodyPiece): string {
   if (!isUtf8(payload as Buffer)) return 'application/octet-stream';
   return /^\s*[[{]/.test(payload.toString('latin1', 0, 64)) ? JSON_TYPE : TEXT_TYPE;
 }

@@ -1,8 +1,8 @@
 import { compileText, type Fill, namesIn } from './template.ts';
 
-export type HeaderValues = Readonly<Record<string, string>>;
+export type WebhookHeaders = Readonly<Record<string, string>>;
 
-export function contentTypeIn(headers: HeaderValues): string | undefined {
+export function contentTypeIn(headers: WebhookHeaders): string | undefined {
   return Object.entries(headers).find(([name]) => name.toLowerCase() === 'content-type')?.[1];
 }
 
@@ -10,12 +10,12 @@ export function contentTypeIn(headers: HeaderValues): string | undefined {
 const asHeaderValue = (text: string): string => Buffer.from(text.replace(/\p{Cc}+/gu, ' ').trim()).toString('latin1');
 
 /** The names come out in lower case. With no placeholders, every message gets the same object. */
-export function compileHeaders(headers: HeaderValues): Fill<HeaderValues> {
+export function compileHeaders(headers: WebhookHeaders): Fill<WebhookHeaders> {
   const list = Object.entries(headers).map(([name, value]) => ({ name: name.toLowerCase(), fill: compileText(value) }));
-  const build: Fill<HeaderValues> = (message, levels) =>
+  const build: Fill<WebhookHeaders> = (message, levels) =>
     Object.fromEntries(list.map(({ name, fill }) => [name, asHeaderValue(fill(message, levels))]));
   if (Object.values(headers).some((value) => namesIn(value).length > 0)) return build;
-  let fixed: HeaderValues | undefined;
+  let fixed: WebhookHeaders | undefined;
   return (message, levels) => {
     fixed ??= build(message, levels);
     return fixed;

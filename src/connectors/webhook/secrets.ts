@@ -1,4 +1,4 @@
-import type { HeaderValues } from './headers.ts';
+import type { WebhookHeaders } from './headers.ts';
 import { urlSecrets } from './url.ts';
 
 const SECRET_HEADER = /auth|token|key|secret|password|signature|cookie/i;
@@ -7,7 +7,7 @@ const SHORTEST_MASKED = 4;
 
 interface Login {
   url: string;
-  headers: HeaderValues;
+  headers: WebhookHeaders;
   password?: string | undefined;
 }
 

@@ -9,9 +9,9 @@ import type { Message } from '../../core/message.ts';
 import { VERSION } from '../../core/version.ts';
 import { type Deferred, deferred, settledOrAborted } from '../../core/waiting.ts';
 import { blamesContent, describeAnswer, isAccepted, isPassing, pauseAskedFor } from './answers.ts';
-import type { Answer, Client } from './client.ts';
-import { compileEncoding, type Encoding, type Part } from './encoding.ts';
-import { compileHeaders, type HeaderValues } from './headers.ts';
+import type { Client, WebhookReply } from './client.ts';
+import { type BodyPiece, compileEncoding, type Encoding } from './encoding.ts';
+import { compileHeaders, type WebhookHeaders } from './headers.ts';
 import { secretsOf } from './secrets.ts';
 import type { WebhookOptions } from './spec.ts';
 import type { Fill } from './template.ts';
@@ -30,8 +30,8 @@ const compress = promisify(gzip);
 interface Entry {
   readonly id: string;
   readonly path: string;
-  readonly headers: HeaderValues;
-  readonly part: Part;
+  readonly headers: WebhookHeaders;
+  readonly part: BodyPiece;
   readonly done: Deferred;
 }
 
@@ -51,7 +51,7 @@ export class WebhookSender implements Sender {
   readonly #link: Link;
   readonly #encoding: Encoding;
   readonly #path: Fill<string>;
-  readonly #headers: Fill<HeaderValues>;
+  readonly #headers: Fill<WebhookHeaders>;
   readonly #secrets: string[];
   readonly #size: number;
   readonly #wait: number;
@@ -180,7 +180,7 @@ export class WebhookSender implements Sender {
   }
 
   /** Throws at an outage. */
-  async #request(batch: Batch): Promise<Answer> {
+  async #request(batch: Batch): Promise<WebhookReply> {
     const [{ id, path, headers: written, part }] = batch;
     const { method, gzip: zipped } = this.#options;
     const joined = this.#encoding.join(batch.map((entry) => entry.part));

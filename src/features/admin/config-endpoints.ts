@@ -8,7 +8,7 @@ import { type Endpoint, HttpError, type Reply, type Request } from '../../http/e
 import { validated } from '../../http/validated.ts';
 import { maskSecrets } from '../../platform/log.ts';
 import type { Table } from '../../store/table.ts';
-import { ConflictError, type Problem, type Seen } from '../config-control.ts';
+import { ConflictError, type Seen, type ShownProblem } from '../config-control.ts';
 import { cutOffs } from '../cut-offs.ts';
 import { type AdminServices, schemas } from './context.ts';
 import { PlaceholderError, SecretMask } from './secret-mask.ts';
@@ -55,7 +55,7 @@ export function configEndpoints({ config: updates, store }: AdminServices): Endp
     return Buffer.from(await (await mask()).restore(body.toString(), originals));
   }
 
-  const problemsOf = (error: unknown): Problem[] =>
+  const problemsOf = (error: unknown): ShownProblem[] =>
     error instanceof PlaceholderError ? [error.problem] : updates.problemsOf(error);
 
   async function outcome(update: () => Promise<void>): Promise<Reply> {

@@ -1,4 +1,4 @@
-import type { Labels, Metrics, Series } from '../../core/metrics.ts';
+import type { Labels, MetricSeries, Metrics } from '../../core/metrics.ts';
 
 export const PROMETHEUS_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
 const PREFIX = 'edgebridge_';
@@ -19,7 +19,7 @@ const formatValue = (value: number): string =>
 
 /** Prometheus's text format, in which the series of one name must stand together and none may repeat. */
 export function renderMetrics(metrics: Metrics): string {
-  const families = new Map<string, { first: Series; values: Map<string, number> }>();
+  const families = new Map<string, { first: MetricSeries; values: Map<string, number> }>();
   for (const series of metrics.collect()) {
     const family = families.get(series.name) ?? { first: series, values: new Map<string, number>() };
     families.set(series.name, family);

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { OperatorError } from '../../core/errors.ts';
-import type { Problem, SecretSpan as Span } from '../config-control.ts';
+import type { ShownProblem, SecretSpan as Span } from '../config-control.ts';
 
 const PREFIX = '__secret_';
 /** A whole value, or a whole part of a URL. */
@@ -11,7 +11,7 @@ type FindSpans = (text: string) => Span[] | Promise<Span[]>;
 
 export class PlaceholderError extends OperatorError {
   override readonly name = 'PlaceholderError';
-  readonly problem: Problem;
+  readonly problem: ShownProblem;
 
   constructor(text: string, offset: number, message: string) {
     const lines = text.slice(0, offset).split('\n');

@@ -6,7 +6,7 @@ import { CONFIG_SOURCES } from '../config-control.ts';
 export type { Health } from '../../core/contracts.ts';
 export type { RedriveResult } from '../../core/redrive-result.ts';
 export type { RedriveProgress } from '../../pipeline/redrive-job.ts';
-export type { ConfigState, Problem } from '../config-control.ts';
+export type { ConfigState, ShownProblem } from '../config-control.ts';
 
 const object = z.strictObject;
 const text = z.string();
@@ -168,7 +168,7 @@ export type DeadLetterSummary = z.infer<typeof deadLetterSummary>;
 export type Validation = z.infer<typeof validation>;
 export type ConfigReply = z.infer<typeof configReply>;
 export type Part = z.infer<typeof part>;
-export type Route = z.infer<typeof route>;
+export type RouteView = z.infer<typeof route>;
 export type Topology = z.infer<typeof topology>;
 export type StreamState = z.infer<typeof streamState>;
 export type Status = z.infer<typeof status>;

@@ -29,7 +29,7 @@ interface BoardFeed {
 }
 
 /** Records each message, and passes it to the console's and the boards' streams while they have readers. */
-export class Feed {
+export class ConsoleFeed {
   alertsOn: (board: Shown) => TileAlert[] = () => [];
   readonly #streams: Streams;
   readonly #topics: RecentTopics;

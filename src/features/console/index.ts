@@ -4,8 +4,8 @@ import type { Feature } from '../feature.ts';
 import { serveBoards } from './boards/index.ts';
 import type { ConsoleServices } from './context.ts';
 import { withEarlierRuns } from './earlier-runs.ts';
-import { Feed } from './feed.ts';
-import { Login } from './login.ts';
+import { ConsoleFeed } from './feed.ts';
+import { ConsoleLogin } from './login.ts';
 import { RecentTopics } from './recent-topics.ts';
 import { staticFiles } from './static-files.ts';
 import { streamKeyEndpoint } from './stream-keys.ts';
@@ -15,8 +15,8 @@ import { topicEndpoints } from './topic-endpoints.ts';
 export function create(services: ConsoleServices): Feature {
   const { bus, streams } = services;
   const topics = new RecentTopics();
-  const feed = new Feed(streams, topics);
-  const login = new Login(services);
+  const feed = new ConsoleFeed(streams, topics);
+  const login = new ConsoleLogin(services);
   const knownTopics = withEarlierRuns(topics, services);
   const boards = serveBoards(services, feed, knownTopics);
 

@@ -5,14 +5,14 @@ import { type Layout, readValues, type Value, type Values } from '../../match/re
 const MAX_EARLIER = 64;
 
 /** When a value came, and how far that can be trusted. */
-export interface Timing {
+export interface FieldTiming {
   /** On the steady clock. */
   at: number;
   restored?: true | undefined;
   ageUnknown?: true | undefined;
 }
 
-export interface EarlierField extends Timing {
+export interface EarlierField extends FieldTiming {
   value: Value;
   /** Its own, if history knows it. */
   habit?: Habit;
@@ -33,7 +33,7 @@ export class LatestFields {
   }
 
   /** Takes the next payload, and the timing of the one before. Returns whether a state has switched. */
-  take(payload: Buffer, { at, restored, ageUnknown }: Timing): boolean {
+  take(payload: Buffer, { at, restored, ageUnknown }: FieldTiming): boolean {
     const [oldLayout, old] = [this.#layout, this.#values];
     const values: Values = [];
     const layout = readValues(payload, values, oldLayout);

@@ -33,7 +33,7 @@ function cookieHeader(request: Request, token: string, lifeMs: number): Record<s
 }
 
 /** Trades the admin key, a one-time link or the first-boot code for a cookie that acts as the admin key. */
-export class Login {
+export class ConsoleLogin {
   readonly #with: ConsoleServices;
   readonly #sessions: Sessions;
   readonly #failures = new Map<string, number>();

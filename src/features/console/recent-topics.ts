@@ -5,7 +5,7 @@ import type { Message } from '../../core/message.ts';
 import { wallNow } from '../../core/wall-clock.ts';
 import { assemble, type Value } from '../../match/readings.ts';
 import type { LastValue } from '../history-access.ts';
-import { LatestFields, type Timing } from './latest-fields.ts';
+import { type FieldTiming, LatestFields } from './latest-fields.ts';
 import { type Age, type FieldView, type LatestNote, MAX_SHOWN_BYTES, type TopicView } from './shapes.ts';
 
 const KIB = 1024;
@@ -28,7 +28,7 @@ const READ_BUDGET = { bytes: 512 * KIB, perMessage: 256 };
 const MAX_EARLIER_FIELDS = 20_000;
 const ON_CHANGE: Habit = { every: 0, onChange: true };
 
-interface Entry extends Cadence, Timing {
+interface Entry extends Cadence, FieldTiming {
   /** Starts with the latest payload, and is written over, so that a message leaves no garbage. */
   room: Buffer;
   bytes: number;
@@ -43,7 +43,7 @@ const payloadOf = ({ room, bytes }: Entry): Buffer => (bytes <= MAX_KEPT_PAYLOAD
 const earlierCount = ({ fields }: Entry): number => fields?.earlier?.size ?? 0;
 const valueText = (value: Value): string => (Number.isNaN(value) ? 'nan' : stringifyJson(value));
 
-function ageOf({ at, restored, ageUnknown }: Timing, { every, onChange }: Habit): Age {
+function ageOf({ at, restored, ageUnknown }: FieldTiming, { every, onChange }: Habit): Age {
   const [age_ms, every_ms] = [Math.round(steadyNow() - at), Math.round(every)];
   return { age_ms, every_ms, on_change: onChange || undefined, restored, age_unknown: ageUnknown };
 }
@@ -81,7 +81,7 @@ export class RecentTopics {
   /** Takes what history last had of a topic. `clockIsBehind` if the box may not know how long it was off. */
   recall(subject: string, values: readonly LastValue[], clockIsBehind: boolean): void {
     const lead = steadyNow() - wallNow();
-    const timingOf = ({ time, ageUnknown }: LastValue): Timing => ({
+    const timingOf = ({ time, ageUnknown }: LastValue): FieldTiming => ({
       at: Math.min(steadyNow(), time + lead),
       restored: clockIsBehind || undefined,
       ageUnknown: ageUnknown || undefined,
@@ -188,7 +188,7 @@ export class RecentTopics {
     return switched;
   }
 
-  #keep(entry: Entry, payload: Buffer, timing?: Timing): void {
+  #keep(entry: Entry, payload: Buffer, timing?: FieldTiming): void {
     if (timing) Object.assign(entry, timing, { burstAt: timing.at });
     entry.bytes = payload.length;
     if (payload.length > MAX_KEPT_PAYLOAD) return;

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { Pass } from '../../broker/gate.ts';
 import type { Intake } from '../../broker/mqtt/intake.ts';
-import type { Catalog } from '../catalog.ts';
+import type { QueueCatalog } from '../catalog.ts';
 
 /** How many messages of the largest size one connection may have half sent, on different channels or links. */
 export const MAX_INTERLEAVED = 16;
@@ -10,7 +10,7 @@ export const MAX_INTERLEAVED = 16;
 export interface Admission {
   readonly socket: Socket;
   readonly pass: Pass;
-  readonly catalog: Catalog;
+  readonly catalog: QueueCatalog;
   readonly intake: Intake;
   readonly maxMessageBytes: number;
 }
@@ -24,13 +24,13 @@ export interface FrontEnd {
   serve(admission: Admission): AmqpConnection;
 }
 
-export interface Credentials {
+export interface SaslCredentials {
   readonly username?: string | undefined;
   readonly password?: Buffer | undefined;
 }
 
 /** SASL PLAIN (RFC 4616): an identity to act as, the user and the password, with a NUL between each two. */
-export function readPlainCredentials(response: Buffer): Credentials {
+export function readPlainCredentials(response: Buffer): SaslCredentials {
   const first = response.indexOf(0);
   const second = response.indexOf(0, first + 1);
   if (second < 0) throw new Error('the SASL PLAIN response lacks a user or a password');

@@ -7,7 +7,7 @@ import type { Address } from '../../core/address.ts';
 import type { Change, Lifecycle } from '../../core/contracts.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import { type Listener, Listeners, type WantedListener } from '../../platform/listeners.ts';
-import type { Catalog } from '../catalog.ts';
+import type { QueueCatalog } from '../catalog.ts';
 import type { QueuesSetup } from '../setup.ts';
 import type { AmqpConnection, FrontEnd } from './client.ts';
 
@@ -28,14 +28,14 @@ function loadFrontEnd({ protocol }: Kind): Promise<FrontEnd> {
 
 /** The AMQP ports. Every client passes the embedded broker's gate, so its logins and limits hold here too. */
 export class AmqpListeners implements Lifecycle<QueuesSetup> {
-  readonly #catalog: () => Catalog;
+  readonly #catalog: () => QueueCatalog;
   readonly #listeners = new Listeners();
   readonly #clients = new Map<Socket, { kind: Kind; connection: AmqpConnection }>();
   readonly #intake = new Intake(() => this.#intakeBytes);
   #intakeBytes = 0;
   #broker: EmbeddedBroker | undefined;
 
-  constructor(catalog: () => Catalog) {
+  constructor(catalog: () => QueueCatalog) {
     this.#catalog = catalog;
   }
 

@@ -2,7 +2,7 @@
 // reaches past that map; the version is pinned, and every test of this listener fails if these files change shape.
 import { createRequire } from 'node:module';
 
-export type Table = Record<string, unknown>;
+export type FieldTable = Record<string, unknown>;
 
 export interface Amqp091Frame {
   type: number;
@@ -13,7 +13,7 @@ export interface Amqp091Frame {
 
 /** The arguments of the methods that the listener reads, by amqplib's names. Each method has only its own. */
 export interface Fields {
-  clientProperties: Table;
+  clientProperties: FieldTable;
   mechanism: string;
   response: Buffer;
   channelMax: number;
@@ -25,7 +25,7 @@ export interface Fields {
   exclusive: boolean;
   autoDelete: boolean;
   nowait: boolean;
-  arguments: Table;
+  arguments: FieldTable;
   prefetchSize: number;
   prefetchCount: number;
   global: boolean;
@@ -67,7 +67,7 @@ const inAmqplib = createRequire(createRequire(import.meta.url).resolve('amqplib'
 
 export const defs: Definitions = inAmqplib('./lib/defs.js');
 export const framing: Framing = inAmqplib('./lib/frame.js');
-export const decodeTable: (bytes: Buffer) => Table = inAmqplib('./lib/codec.js').decodeFields;
+export const decodeTable: (bytes: Buffer) => FieldTable = inAmqplib('./lib/codec.js').decodeFields;
 
 /** `BasicQos` as the specification writes it: `basic.qos`. */
 export function methodName(id: number): string {

@@ -4,7 +4,7 @@ import type { Group } from '../group.ts';
 import type { Lease, LeaseHolder } from '../lease.ts';
 import type { Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
-import type { Stored } from '../stored.ts';
+import type { QueuedMessage } from '../stored.ts';
 import { defs, type Fields } from './codec.ts';
 import { deliverEncoder, deliveryProperties, type MethodEncoder, writeContent } from './content.ts';
 import type { ChannelContext } from './context.ts';
@@ -164,7 +164,7 @@ export class Consuming {
     );
   }
 
-  #send(lease: Lease, stored: Stored, needsAck: boolean, encode: MethodEncoder): void {
+  #send(lease: Lease, stored: QueuedMessage, needsAck: boolean, encode: MethodEncoder): void {
     const deliveryTag = this.#lastTag + 1;
     try {
       const properties = deliveryProperties(stored, lease.count - 1);

@@ -2,7 +2,7 @@ import { timeText } from '../../core/identity.ts';
 import { NO_HEADERS } from '../../core/message.ts';
 import { type BasicProperties, fromAmqp091, isShortString, toAmqp091Properties } from '../../protocol/amqp/amqp091.ts';
 import type { Lease } from '../lease.ts';
-import type { Note, Stored } from '../stored.ts';
+import type { Note, QueuedMessage } from '../stored.ts';
 import { defs } from './codec.ts';
 import type { ConnectionContext } from './context.ts';
 import { checkLengths, plainProperties, withDeliveryCount, withReplyTo } from './encoded-properties.ts';
@@ -38,12 +38,12 @@ function hasTypes({ headers, timestamp, userId }: BasicProperties): boolean {
   return timestamp !== undefined || userId !== undefined;
 }
 
-export function toStored({ properties, encoded }: ContentHeader, body: Buffer, subject: string): Stored {
+export function toStored({ properties, encoded }: ContentHeader, body: Buffer, subject: string): QueuedMessage {
   const note: Note | undefined = hasTypes(properties) ? { amqp091: encoded.toString('base64') } : undefined;
   return { message: fromAmqp091(properties, body, subject), note };
 }
 
-function propertiesOf({ message, note }: Stored): Buffer {
+function propertiesOf({ message, note }: QueuedMessage): Buffer {
   if (note?.amqp091) return Buffer.from(note.amqp091, 'base64');
   if (message.headers === NO_HEADERS && message.expiresAt === undefined && isShortString(message.id)) {
     return plainProperties(message.id, timeText(message));
@@ -74,7 +74,7 @@ function startFrame(bytes: Buffer, at: number, type: number, channel: number, si
   return bytes.writeUInt32BE(size, bytes.writeUInt16BE(channel, at + 1));
 }
 
-export function deliveryProperties(stored: Stored, earlierDeliveries: number): Buffer {
+export function deliveryProperties(stored: QueuedMessage, earlierDeliveries: number): Buffer {
   const original = propertiesOf(stored);
   return earlierDeliveries > 0 ? withDeliveryCount(original, earlierDeliveries) : original;
 }

@@ -1,13 +1,13 @@
 import type { Pass } from '../../broker/gate.ts';
 import type { Login } from '../../broker/logins/login.ts';
 import type { Peer } from '../amqp/peer.ts';
-import type { Catalog } from '../catalog.ts';
+import type { QueueCatalog } from '../catalog.ts';
 import type { Fault } from './fault.ts';
 
 /** An open connection, as its channels see it. */
 export interface ConnectionContext {
   readonly peer: Peer;
-  readonly catalog: Catalog;
+  readonly catalog: QueueCatalog;
   readonly pass: Pass;
   readonly login: Login;
   readonly frameMax: number;

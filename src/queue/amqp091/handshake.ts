@@ -1,4 +1,4 @@
-import { type Credentials, readPlainCredentials } from '../amqp/client.ts';
+import { readPlainCredentials, type SaslCredentials } from '../amqp/client.ts';
 import { decodeTable, type Fields } from './codec.ts';
 import { Fault } from './fault.ts';
 
@@ -26,7 +26,7 @@ export const TUNING = { channelMax: 2047, frameMax: 131_072, heartbeat: 60 };
 
 export type Tuning = typeof TUNING;
 
-export function readCredentials({ mechanism, response }: Fields): Credentials {
+export function readCredentials({ mechanism, response }: Fields): SaslCredentials {
   if (mechanism === 'PLAIN') return readPlainCredentials(response);
   if (mechanism === 'EXTERNAL' || mechanism === 'ANONYMOUS') return {};
   if (mechanism !== 'AMQPLAIN') throw new Fault('COMMAND_INVALID', `unknown mechanism "${mechanism}"`);

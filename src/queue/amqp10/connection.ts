@@ -10,7 +10,7 @@ import type { Login } from '../../broker/logins/login.ts';
 import { describeError } from '../../core/errors.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
-import { type Admission, type AmqpConnection, type Credentials, readPlainCredentials } from '../amqp/client.ts';
+import { type Admission, type AmqpConnection, readPlainCredentials, type SaslCredentials } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { ConsumerLink } from './consumer-link.ts';
 import { HEADER_BYTES, MAX_FRAME_BYTES, soundFrames } from './frames.ts';
@@ -79,7 +79,7 @@ class Amqp10ServerConnection implements AmqpConnection {
   #createConnection(): RheaConnection {
     // A container for each connection, since rhea tells a SASL mechanism nothing about whose login it is checking.
     const container = rhea.create_container({ id: 'edgebridge', autoaccept: false, credit_window: 0 });
-    const mechanism = (read: (response: Buffer) => Credentials) => () => {
+    const mechanism = (read: (response: Buffer) => SaslCredentials) => () => {
       const state = {
         outcome: false,
         start: async (response: Buffer): Promise<void> => {
@@ -168,7 +168,7 @@ class Amqp10ServerConnection implements AmqpConnection {
     return false;
   }
 
-  async #logIn({ username, password }: Credentials): Promise<boolean> {
+  async #logIn({ username, password }: SaslCredentials): Promise<boolean> {
     this.#loggingIn = true;
     this.#login = await this.#admission.pass.logIn(username, password).catch(() => undefined);
     // By then rhea has sent the outcome.

@@ -6,7 +6,7 @@ import { countGarbage } from '../../platform/buffer-garbage.ts';
 import type { Lease } from '../lease.ts';
 import type { Consumer, Member } from '../member.ts';
 import { DEFAULT_GROUP, QUEUE_PREFIX, queueNameOf } from '../names.ts';
-import type { Stored } from '../stored.ts';
+import type { QueuedMessage } from '../stored.ts';
 import type { LinkContext } from './link-context.ts';
 import {
   answerAttach,
@@ -80,7 +80,7 @@ export class ConsumerLink implements Consumer {
     return !blocking;
   }
 
-  deliver(lease: Lease, stored: Stored): void {
+  deliver(lease: Lease, stored: QueuedMessage): void {
     let bytes: Buffer;
     try {
       bytes = encodeMessage(stored, lease.count - 1);

@@ -4,12 +4,12 @@ import type { Login } from '../../broker/logins/login.ts';
 import { describeError, RejectedError, StoreFullError } from '../../core/errors.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Peer } from '../amqp/peer.ts';
-import type { Catalog } from '../catalog.ts';
+import type { QueueCatalog } from '../catalog.ts';
 
 /** An open connection, as its links see it. */
 export interface LinkContext {
   readonly peer: Peer;
-  readonly catalog: Catalog;
+  readonly catalog: QueueCatalog;
   readonly pass: Pass;
   readonly login: Login;
   readonly maxMessageBytes: number;

@@ -6,7 +6,7 @@ import { Refusal } from '../../core/refusal.ts';
 import { QUEUE_PREFIX, queueNameOf } from '../names.ts';
 import { type LinkContext, toAmqpError } from './link-context.ts';
 import { answerAttach, hasForeignTarget, settleAlone } from './rhea-internals.ts';
-import { type Incoming, readMessage } from './sections.ts';
+import { type DecodedSections, readMessage } from './sections.ts';
 
 const CREDIT = 2000;
 
@@ -57,7 +57,7 @@ export class PublisherLink {
     throw new Refusal('not_authorized', `this login may not publish to ${QUEUE_PREFIX}${name}`);
   }
 
-  #read(bytes: Buffer): Incoming {
+  #read(bytes: Buffer): DecodedSections {
     try {
       return readMessage(bytes);
     } catch (error) {

@@ -2,7 +2,7 @@ import rhea, { type Message as Amqp10Message } from 'rhea';
 import type { Message } from '../../core/message.ts';
 import { fromAmqp10, toAmqp10 } from '../../protocol/amqp/amqp10.ts';
 import { HEADER, isPriority, timeToLive } from '../../protocol/amqp/headers.ts';
-import type { Stored } from '../stored.ts';
+import type { QueuedMessage } from '../stored.ts';
 import { encodeHeaderSection, readDescriptor } from './rhea-internals.ts';
 import { ValueChecker } from './values.ts';
 
@@ -35,14 +35,14 @@ function lastingPartAt(bytes: Buffer): number {
   return lastingAt;
 }
 
-export interface Incoming {
+export interface DecodedSections {
   /** The `to` property, which names the queue on a link that has no target. */
   readonly to: unknown;
-  toStored(subject: string): Stored;
+  toStored(subject: string): QueuedMessage;
 }
 
 /** Other protocols get the payload and text headers. AMQP 1.0 consumers get these very bytes, types and all. */
-export function readMessage(bytes: Buffer): Incoming {
+export function readMessage(bytes: Buffer): DecodedSections {
   const lasting = bytes.subarray(lastingPartAt(bytes));
   const decoded = rhea.message.decode(bytes) as unknown as Amqp10Message;
   return {
@@ -70,7 +70,7 @@ function headerOf(message: Message, delivery_count: number): Buffer {
   return encodeHeaderSection({ durable: true, priority, ttl, delivery_count });
 }
 
-export function encodeMessage({ message, note }: Stored, earlierDeliveries: number): Buffer {
+export function encodeMessage({ message, note }: QueuedMessage, earlierDeliveries: number): Buffer {
   const original = note?.amqp10;
   if (!original) return rhea.message.encode({ ...toAmqp10(message), delivery_count: earlierDeliveries });
   const header = headerOf(message, earlierDeliveries);

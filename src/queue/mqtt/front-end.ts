@@ -4,17 +4,17 @@ import { RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
-import type { Catalog } from '../catalog.ts';
+import type { QueueCatalog } from '../catalog.ts';
 import type { Group } from '../group.ts';
 import { queueNameOf } from '../names.ts';
-import { readOptions, Subscription } from './subscription.ts';
+import { GroupSubscription, readOptions } from './subscription.ts';
 
 const SETTLEMENT = /^(.*)\/\$(ack|nack|reject)$/s;
 
 interface ClientSubscriptions {
-  readonly byFilter: Map<string, Subscription>;
+  readonly byFilter: Map<string, GroupSubscription>;
   /** Also those that it has unsubscribed from while it held deliveries, which it may still settle. */
-  readonly all: Set<Subscription>;
+  readonly all: Set<GroupSubscription>;
 }
 
 function asRefusal(error: unknown, badName: 'bad_topic' | 'bad_filter'): unknown {
@@ -25,10 +25,10 @@ function asRefusal(error: unknown, badName: 'bad_topic' | 'bad_filter'): unknown
 
 /** Queues for the embedded broker's clients. The broker has already checked their access. */
 export class MqttFrontEnd implements QueueFrontEnd {
-  readonly #catalog: Catalog;
+  readonly #catalog: QueueCatalog;
   readonly #clients = new Map<QueueClient, ClientSubscriptions>();
 
-  constructor(catalog: Catalog, sessions: { hasSession(clientId: string): boolean }) {
+  constructor(catalog: QueueCatalog, sessions: { hasSession(clientId: string): boolean }) {
     this.#catalog = catalog;
     for (const queue of catalog.all()) {
       for (const group of queue.groups.values()) if (!sessions.hasSession(group.name)) this.#endIfOwn(group);
@@ -60,7 +60,7 @@ export class MqttFrontEnd implements QueueFrontEnd {
         group.wake();
         return;
       }
-      const subscription = new Subscription(client, request.filter, group, options);
+      const subscription = new GroupSubscription(client, request.filter, group, options);
       this.unsubscribe(client, request.filter);
       own.byFilter.set(request.filter, subscription);
       own.all.add(subscription);

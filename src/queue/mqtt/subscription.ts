@@ -3,7 +3,7 @@ import { Refusal } from '../../core/refusal.ts';
 import type { Group } from '../group.ts';
 import type { Lease } from '../lease.ts';
 import type { Consumer, Member } from '../member.ts';
-import type { Stored } from '../stored.ts';
+import type { QueuedMessage } from '../stored.ts';
 
 const DEFAULT_PREFETCH = 32;
 const MAX_PREFETCH = 10_000;
@@ -27,7 +27,7 @@ export function readOptions({ userProperties }: QueueSubscription): Options {
 }
 
 /** One MQTT client's membership of one group. */
-export class Subscription implements Consumer {
+export class GroupSubscription implements Consumer {
   readonly name: string;
   readonly protocol = 'mqtt';
   readonly group: Group;
@@ -52,7 +52,7 @@ export class Subscription implements Consumer {
     return held < this.options.prefetch && this.#client.hasRoom;
   }
 
-  deliver(lease: Lease, { message }: Stored): void {
+  deliver(lease: Lease, { message }: QueuedMessage): void {
     const { queue, name: group } = this.group;
     const { manual } = this.options;
     const offset = String(lease.entry.sequence);

@@ -3,7 +3,7 @@ import { pageConflict, type RecordCheck, readFreeList, readMetas, TreeWalk, unus
 
 export type { RecordCheck } from './survey.ts';
 
-export interface Verdict {
+export interface FileVerdict {
   /** The first fault found, in plain words. */
   damage: string | undefined;
   /** Whether LMDB can safely read and write the file. It can if only records are damaged. */
@@ -17,7 +17,7 @@ export interface Verdict {
  * be reached goes to `check`, in order. Nothing may write to the file meanwhile. With `treeOnly`, the pages of large
  * values are not read unless `check` asks.
  */
-export function checkFile(path: string, check: RecordCheck, { treeOnly = false } = {}): Promise<Verdict> {
+export function checkFile(path: string, check: RecordCheck, { treeOnly = false } = {}): Promise<FileVerdict> {
   return PageFile.use(path, async (file) => {
     const { metas, damage } = readMetas(file);
     const [meta] = metas;

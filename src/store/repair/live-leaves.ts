@@ -1,6 +1,6 @@
 import { firstPassing } from '../../core/search.ts';
 import type { Key } from '../overlay.ts';
-import { freeRuns, META_PAGES, type Meta, type PageFile, type TreePage, transactionOf } from './pages.ts';
+import { freeRuns, META_PAGES, type MetaPage, type PageFile, type TreePage, transactionOf } from './pages.ts';
 import {
   firstTransaction,
   pageConflict,
@@ -59,7 +59,7 @@ async function* scan(file: PageFile, skip: (page: number) => boolean): AsyncGene
  * number. A commit that a crash cut short also left such pages, so a root counts only if its tree is whole and has
  * every page of the older tree that the commit did not free.
  */
-async function findNewerTree(file: PageFile, older: Meta, check: RecordCheck): Promise<LiveLeaves | undefined> {
+async function findNewerTree(file: PageFile, older: MetaPage, check: RecordCheck): Promise<LiveLeaves | undefined> {
   const next = older.transaction + 1;
   const written: Span[] = [];
   const children = new Set<number>();

@@ -39,7 +39,7 @@ export interface Tree {
 }
 
 /** One of the two pages that commits write in turn. The newer one leads to the file's contents. */
-export interface Meta {
+export interface MetaPage {
   transaction: number;
   lastPage: number;
   records: Tree;
@@ -47,26 +47,26 @@ export interface Meta {
 }
 
 /** The pages of a value that is too large for its leaf. */
-export interface Overflow {
+export interface OverflowPages {
   page: number;
   pages: number;
   transaction: number;
 }
 
 /** An entry of a page. In a leaf it is a record. In a branch it leads to the page `child`. */
-export interface Node {
+export interface PageNode {
   key: Key;
   child: number;
   valueAt: number;
   valueBytes: number;
-  overflow: Overflow | undefined;
+  overflow: OverflowPages | undefined;
 }
 
 export interface TreePage {
   isLeaf: boolean;
   transaction: number;
   /** Those that lie within the page. */
-  nodes: Node[];
+  nodes: PageNode[];
   /** Whether the nodes fill the page exactly as its header says. */
   consistent: boolean;
 }
@@ -84,7 +84,7 @@ function readTree(meta: Buffer, at: number): Tree {
   };
 }
 
-function readNode(page: Buffer, at: number, isLeaf: boolean): Node | undefined {
+function readNode(page: Buffer, at: number, isLeaf: boolean): PageNode | undefined {
   if (at + NODE.headerBytes > page.length) return undefined;
   const size = page.readUInt32LE(at + NODE.size);
   const flags = page.readUInt16LE(at + NODE.flags);
@@ -104,7 +104,7 @@ function readNode(page: Buffer, at: number, isLeaf: boolean): Node | undefined {
   return { key, child: 0, valueAt, valueBytes: size, overflow };
 }
 
-function nodeBytes({ key, valueBytes, overflow }: Node): number {
+function nodeBytes({ key, valueBytes, overflow }: PageNode): number {
   const bytes = NODE.headerBytes + key.length + (overflow ? OVERFLOW_LINK.bytes : valueBytes);
   return bytes + (bytes % 2);
 }
@@ -155,7 +155,7 @@ export class PageFile {
     this.#page = Buffer.alloc(this.pageSize);
   }
 
-  meta(number: number): Meta | undefined {
+  meta(number: number): MetaPage | undefined {
     const page = this.#readPage(number, this.#page);
     const valid =
       page?.readUInt16LE(PAGE.kind) === KIND.meta &&
@@ -180,7 +180,7 @@ export class PageFile {
     const isLeaf = kind === KIND.leaf;
     const indexEnd = PAGE.headerBytes + page.readUInt16LE(PAGE.indexEnd);
     const nodesStart = PAGE.headerBytes + page.readUInt16LE(PAGE.nodesStart);
-    const nodes: Node[] = [];
+    const nodes: PageNode[] = [];
     let unexplained = page.length - nodesStart;
     for (let at = PAGE.headerBytes; at < Math.min(indexEnd, page.length); at += 2) {
       const nodeAt = PAGE.headerBytes + page.readUInt16LE(at);
@@ -193,14 +193,14 @@ export class PageFile {
   }
 
   /** The run of overflow pages that starts at this page, if one does. */
-  overflowAt(page: number): Overflow | undefined {
+  overflowAt(page: number): OverflowPages | undefined {
     const header = this.#readPage(page, this.#header);
     if (header?.readUInt16LE(PAGE.kind) !== KIND.overflow) return undefined;
     return { page, pages: header.readUInt32LE(PAGE.runLength), transaction: uint64(header, PAGE.transaction) };
   }
 
   /** The value of a node of the page that `treePage` read last. Its memory is reused by the next read. */
-  value({ valueAt, valueBytes, overflow }: Node): Buffer | undefined {
+  value({ valueAt, valueBytes, overflow }: PageNode): Buffer | undefined {
     if (!overflow) return this.#page.subarray(valueAt, valueAt + valueBytes);
     const position = overflow.page * this.pageSize + PAGE.headerBytes;
     if (!this.fits(valueBytes, overflow)) return undefined;
@@ -209,7 +209,7 @@ export class PageFile {
   }
 
   /** Whether a value of this size lies within its run, and the run within the file. */
-  fits(valueBytes: number, { page, pages }: Overflow): boolean {
+  fits(valueBytes: number, { page, pages }: OverflowPages): boolean {
     return PAGE.headerBytes + valueBytes <= pages * this.pageSize && page + pages <= this.pageCount;
   }
 

@@ -1,6 +1,14 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Key } from '../overlay.ts';
-import { freeRuns, META_PAGES, type Meta, type Node, type PageFile, type Tree, transactionOf } from './pages.ts';
+import {
+  freeRuns,
+  META_PAGES,
+  type MetaPage,
+  type PageFile,
+  type PageNode,
+  type Tree,
+  transactionOf,
+} from './pages.ts';
 
 /** Pages read between turns of the event loop. */
 const PAGES_PER_TURN = 256;
@@ -71,7 +79,7 @@ export class TreeWalk {
     }
   }
 
-  #visitRecord(node: Node, page: number): void {
+  #visitRecord(node: PageNode, page: number): void {
     this.entries++;
     this.#visitKey(node.key, true, page);
     if (!this.#claimOverflow(node)) this.damage ??= `a large value of page ${page} is damaged`;
@@ -86,7 +94,7 @@ export class TreeWalk {
   }
 
   /** LMDB frees a run by its header, so a wrong one would spread the damage. */
-  #claimOverflow({ overflow, valueBytes }: Node): boolean {
+  #claimOverflow({ overflow, valueBytes }: PageNode): boolean {
     if (!overflow) return true;
     const { page, pages } = overflow;
     if (!this.#file.fits(valueBytes, overflow)) return false;
@@ -100,9 +108,9 @@ export class TreeWalk {
 }
 
 /** The meta pages that can be read, the newest first. A wrong commit number would make LMDB choose the older one. */
-export function readMetas(file: PageFile): { metas: Meta[]; damage: string | undefined } {
+export function readMetas(file: PageFile): { metas: MetaPage[]; damage: string | undefined } {
   const read = [file.meta(0), file.meta(1)];
-  const metas: Meta[] = [];
+  const metas: MetaPage[] = [];
   let damage: string | undefined;
   for (const [number, meta] of read.entries()) {
     const other = read[1 - number];
@@ -118,7 +126,7 @@ export function readMetas(file: PageFile): { metas: Meta[]; damage: string | und
  * When the write of a meta page fails, LMDB writes it again with the new roots but the old commit number and last page.
  * That commit was refused, and the other meta page stands.
  */
-function isAbandoned({ transaction, lastPage, records, freeList }: Meta, actual: number, other: Meta): boolean {
+function isAbandoned({ transaction, lastPage, records, freeList }: MetaPage, actual: number, other: MetaPage): boolean {
   if (transaction >= other.transaction || actual !== other.transaction + 1) return false;
   return lastPage < Math.max(other.lastPage, records.root ?? 0, freeList.root ?? 0);
 }
@@ -127,7 +135,11 @@ function isAbandoned({ transaction, lastPage, records, freeList }: Meta, actual:
 export const firstTransaction = (claimed: number): number => (claimed % 2 === 1 ? claimed : claimed + 1);
 
 /** Each commit rewrites both roots, which confirm its number. A file's first commit has no free list yet. */
-function actualTransaction(file: PageFile, { records, freeList, transaction }: Meta, other: Meta | undefined): number {
+function actualTransaction(
+  file: PageFile,
+  { records, freeList, transaction }: MetaPage,
+  other: MetaPage | undefined,
+): number {
   const writtenBy = ({ root }: Tree): number | undefined =>
     root === undefined ? undefined : file.treePage(root)?.transaction;
   if (freeList.root !== undefined) {
@@ -148,7 +160,7 @@ export interface FreeList {
   readonly pastTheEnd: number;
 }
 
-export async function readFreeList(file: PageFile, meta: Meta): Promise<FreeList> {
+export async function readFreeList(file: PageFile, meta: MetaPage): Promise<FreeList> {
   const listed = new Uint8Array(file.pageCount);
   let pastTheEnd = 0;
   const add = ([first, pages]: [number, number]): boolean => {
@@ -170,7 +182,7 @@ export async function readFreeList(file: PageFile, meta: Meta): Promise<FreeList
 }
 
 /** A page with no use is harmless, except that LMDB refuses to back the file up. */
-export function unusedPage(meta: Meta, records: TreeWalk, free: FreeList): string | undefined {
+export function unusedPage(meta: MetaPage, records: TreeWalk, free: FreeList): string | undefined {
   for (let page = META_PAGES; page <= Math.min(meta.lastPage, free.listed.length - 1); page++) {
     if (!records.pages[page] && !free.walk.pages[page] && !free.listed[page]) return `page ${page} is unaccounted for`;
   }
@@ -178,7 +190,7 @@ export function unusedPage(meta: Meta, records: TreeWalk, free: FreeList): strin
 }
 
 /** Each page must have one use at most, or a later commit would overwrite records. */
-export function pageConflict(file: PageFile, meta: Meta, records: TreeWalk, free: FreeList): string | undefined {
+export function pageConflict(file: PageFile, meta: MetaPage, records: TreeWalk, free: FreeList): string | undefined {
   for (let page = META_PAGES; page < file.pageCount; page++) {
     const uses = (records.pages[page] as number) + (free.walk.pages[page] as number) + (free.listed[page] as number);
     if (uses > (page <= meta.lastPage ? 1 : 0)) return `page ${page} is both free and in use`;

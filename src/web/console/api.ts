@@ -1,4 +1,4 @@
-import type { Problem } from '../../features/admin/shapes.ts';
+import type { ShownProblem } from '../../features/admin/shapes.ts';
 
 /** Paths are relative to the page, so the console also works under a reverse proxy's prefix. */
 export const GATEWAY_URL = new URL('.', location.href).href.replace(/\/$/, '');
@@ -12,9 +12,9 @@ const RESTART_POLL_MS = 500;
 export class ApiError extends Error {
   /** 0 if there was no answer. */
   readonly status: number;
-  readonly problems: Problem[];
+  readonly problems: ShownProblem[];
 
-  constructor(status: number, message: string, problems: Problem[] = []) {
+  constructor(status: number, message: string, problems: ShownProblem[] = []) {
     super(message);
     this.status = status;
     this.problems = problems;

@@ -3,7 +3,7 @@ import { SerialQueue } from '../../../core/serial-queue.ts';
 import { HttpError, type Request } from '../../../http/endpoint.ts';
 import { schemasIn } from '../../../http/validated.ts';
 import type { Table } from '../../../store/table.ts';
-import type { Feed } from '../feed.ts';
+import type { ConsoleFeed } from '../feed.ts';
 import type { Board, BoardContent, Tile } from './shapes.ts';
 
 const MAX_BOARDS = 32;
@@ -26,11 +26,11 @@ export function requireVersion({ version }: Board, seen: number | undefined): vo
 /** The boards. Changes are made one at a time, each on disk before it is seen. */
 export class Boards {
   readonly #table: Table<Board>;
-  readonly #feed: Feed;
+  readonly #feed: ConsoleFeed;
   readonly #byId = new Map<string, Board>();
   readonly #changes = new SerialQueue();
 
-  constructor(table: Table<Board>, feed: Feed) {
+  constructor(table: Table<Board>, feed: ConsoleFeed) {
     this.#table = table;
     this.#feed = feed;
     for (const stored of table.values()) {

@@ -4,7 +4,7 @@ import type { Endpoint } from '../../../http/endpoint.ts';
 import { validated } from '../../../http/validated.ts';
 import type { SeriesAccess } from '../../history-access.ts';
 import type { Services } from '../../services.ts';
-import type { Feed } from '../feed.ts';
+import type { ConsoleFeed } from '../feed.ts';
 import type { RecentTopics } from '../recent-topics.ts';
 import { replyWithTopics } from '../topics-reply.ts';
 import { Boards, newKey, schemas } from './boards.ts';
@@ -18,7 +18,7 @@ export type BoardServices = Pick<Services, 'store' | 'broker' | 'log' | 'alerts'
 
 export function serveBoards(
   services: BoardServices,
-  feed: Feed,
+  feed: ConsoleFeed,
   topics: () => Promise<RecentTopics>,
 ): { endpoints: Endpoint[]; authenticate: Authenticator } {
   const boards = new Boards(services.store.table('console-boards'), feed);

@@ -1,4 +1,4 @@
-import { compile, type Expression, type Node, nodesOf } from './jsonata-internals.ts';
+import { compile, type Expression, type JsonataNode, nodesOf } from './jsonata-internals.ts';
 import {
   checkResult,
   interruptible,
@@ -28,23 +28,23 @@ const LINEAR_UP_TO: Readonly<Record<string, number>> = { now: 0, fromMillis: 1 }
 
 const isBuiltIn = (name: string): boolean => /^\w+$/.test(name) && compile(`$${name}`).evaluate(null) !== undefined;
 
-const variablesIn = (nodes: readonly Node[]): Node[] => nodes.filter(({ type }) => type === 'variable');
+const variablesIn = (nodes: readonly JsonataNode[]): JsonataNode[] => nodes.filter(({ type }) => type === 'variable');
 
-function needsWatchdog(nodes: readonly Node[]): boolean {
+function needsWatchdog(nodes: readonly JsonataNode[]): boolean {
   const plainCalls = nodes.flatMap(({ type, procedure, arguments: given = [] }) =>
     type === 'function' && given.length <= (LINEAR_UP_TO[procedure?.value] ?? -1) ? [procedure] : [],
   );
-  const mayRunLong = (node: Node): boolean =>
+  const mayRunLong = (node: JsonataNode): boolean =>
     !LINEAR.has(node.value) && !plainCalls.includes(node) && isBuiltIn(node.value);
   return nodes.some(({ type }) => String(type) === 'regex') || variablesIn(nodes).some(mayRunLong);
 }
 
 /** JSONata takes an unknown variable for "no value", so a misspelt one would drop every message. */
-function unknownVariable(nodes: readonly Node[]): string | undefined {
+function unknownVariable(nodes: readonly JsonataNode[]): string | undefined {
   const known = new Set<unknown>(BOUND);
   for (const node of nodes) {
-    const { type, lhs, focus, index, value } = node as Node & { focus?: string; index?: string };
-    if (String(type) === 'bind') known.add((lhs as Node).value);
+    const { type, lhs, focus, index, value } = node as JsonataNode & { focus?: string; index?: string };
+    if (String(type) === 'bind') known.add((lhs as JsonataNode).value);
     if (String(type) === 'index') known.add(value);
     if (type === 'lambda') for (const parameter of node.arguments ?? []) known.add(parameter.value);
     known.add(focus).add(index);

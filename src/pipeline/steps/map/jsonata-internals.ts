@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { compileFunction } from 'node:vm';
 import type Jsonata from 'jsonata';
 
-export type Node = Jsonata.ExprNode;
+export type JsonataNode = Jsonata.ExprNode;
 
 export interface Expression extends Omit<Jsonata.Expression, 'evaluate'> {
   evaluate(input: unknown, bindings?: Record<string, unknown>): unknown;
@@ -13,7 +13,7 @@ export interface Expression extends Omit<Jsonata.Expression, 'evaluate'> {
 type Compile = (source: string, options?: Jsonata.JsonataOptions) => Expression;
 
 /** Called with the result of each part of an expression. */
-export type Observer = (node: Node, result: unknown) => void;
+export type Observer = (node: JsonataNode, result: unknown) => void;
 
 let observer: Observer | undefined;
 
@@ -42,7 +42,8 @@ function load(): Compile {
   );
   const module = { exports: {} };
   const promise = { all: (results: unknown[]): unknown[] => results };
-  const onResult = (node: Node, _input: unknown, _scope: unknown, result: unknown): void => observer?.(node, result);
+  const onResult = (node: JsonataNode, _input: unknown, _scope: unknown, result: unknown): void =>
+    observer?.(node, result);
   const run = compileFunction(source, ['module', 'exports', 'Promise', 'onResult'], { filename: file });
   run(module, module.exports, promise, onResult);
   return module.exports as Compile;
@@ -67,10 +68,10 @@ export function isFunction(value: object): boolean {
 export const isSequence = (value: object): boolean => 'sequence' in value && Array.isArray(value);
 
 /** Every node of an expression's tree. */
-export function nodesOf(expression: Expression): Node[] {
+export function nodesOf(expression: Expression): JsonataNode[] {
   const seen = new Set<object>([expression.ast()]);
   for (const node of seen) {
     for (const child of Object.values(node)) if (typeof child === 'object' && child !== null) seen.add(child);
   }
-  return [...seen].filter((node): node is Node => 'type' in node);
+  return [...seen].filter((node): node is JsonataNode => 'type' in node);
 }

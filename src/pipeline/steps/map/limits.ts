@@ -1,6 +1,6 @@
 // Keeps an expression from running long or growing without bound. One runs at a time, so its meter is shared.
 import { createContext, Script } from 'node:vm';
-import { isFunction, isSequence, type Node, observe } from './jsonata-internals.ts';
+import { isFunction, isSequence, type JsonataNode, observe } from './jsonata-internals.ts';
 
 /** In characters, counting `ITEM_SIZE` for each item. */
 export const MAX_VALUE_SIZE = 8 << 20;
@@ -49,7 +49,7 @@ export function checkResult(result: unknown): void {
   roomAfter(result, MAX_VALUE_SIZE, 0, true);
 }
 
-function meter({ type }: Node, result: unknown): void {
+function meter({ type }: JsonataNode, result: unknown): void {
   work += NODE_WORK;
   if (typeof result === 'string') {
     work += result.length >> 4;

@@ -1,6 +1,6 @@
 import { useMemo } from 'preact/hooks';
 import type { TopicStore } from './topic-store.ts';
-import { type SeriesName, Trace } from './trace.ts';
+import { Trace, type TraceName } from './trace.ts';
 
 export const DEFAULT_TILE_SPAN_MS = 6 * 3_600_000;
 const SHORTEST_SPAN_MS = 60_000;
@@ -22,7 +22,7 @@ export interface Plot {
 }
 
 /** Follows these series. A range that ends at the present starts no earlier than their readings do. */
-export function usePlot(store: TopicStore, series: readonly SeriesName[], chosen: Range): Plot {
+export function usePlot(store: TopicStore, series: readonly TraceName[], chosen: Range): Plot {
   const names = JSON.stringify(series.map(({ subject, field }) => [subject, field]));
   const traces = useMemo(() => series.map((one) => new Trace(store, one)), [store, names]);
   const now = Math.round(Date.now() + store.clockLead);

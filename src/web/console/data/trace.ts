@@ -8,13 +8,13 @@ const MAX_LIVE_POINTS = 2000;
 /** Between two requests for the newest readings. */
 const PAUSE = { ofStep: 0.25, atLeast: 1000, atMost: 30_000 };
 
-export interface SeriesName {
+export interface TraceName {
   subject: string;
   field: string;
 }
 
 /** As the gateway answers with `states=true`. */
-export interface Bucket {
+export interface TraceBucket {
   ts: number;
   min: number | null;
   max: number | null;
@@ -25,7 +25,7 @@ export interface Bucket {
 }
 
 interface Answer {
-  buckets: Bucket[];
+  buckets: TraceBucket[];
   before?: [number, Value];
 }
 
@@ -38,17 +38,14 @@ export interface View {
   range: string;
 }
 
-function bucketOf(ts: number, value: unknown): Bucket | undefined {
+function bucketOf(ts: number, value: unknown): TraceBucket | undefined {
   const number = plotValue(value);
   if (number !== undefined) return { ts, min: number, max: number, mean: number, count: 1 };
   if (typeof value !== 'string' && typeof value !== 'boolean') return undefined;
   return { ts, min: null, max: null, mean: null, count: 1, states: { [String(value)]: 1 }, last: String(value) };
 }
 
-export function readingsUrl(
-  { subject, field }: SeriesName,
-  query: Record<string, string | number | undefined>,
-): string {
+export function readingsUrl({ subject, field }: TraceName, query: Record<string, string | number | undefined>): string {
   const given = Object.entries({ subject, field, ...query }).filter(([, value]) => value !== undefined);
   return `${API}/readings?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
 }
@@ -56,9 +53,9 @@ export function readingsUrl(
 const median = (numbers: number[]): number => numbers.sort((a, b) => a - b)[(numbers.length - 1) >> 1] ?? 0;
 
 /** Two buckets that start further apart than this have a silence between them. A state that only changes has none. */
-export function gapAfter(buckets: readonly Bucket[], step: number): number {
+export function gapAfter(buckets: readonly TraceBucket[], step: number): number {
   const repeats = buckets.filter(({ last }, index) => last === buckets[index - 1]?.last).length;
-  const pairs = buckets.slice(1).map(({ ts }, index) => ts - (buckets[index] as Bucket).ts);
+  const pairs = buckets.slice(1).map(({ ts }, index) => ts - (buckets[index] as TraceBucket).ts);
   if (buckets.every(({ states }) => states) && repeats <= pairs.length / 2) return Number.POSITIVE_INFINITY;
   const usual = median(pairs);
   const every = usual / median(buckets.map(({ count }) => count)) || 0;
@@ -66,28 +63,28 @@ export function gapAfter(buckets: readonly Bucket[], step: number): number {
 }
 
 /** What a chart draws of one series: the gateway's buckets, and after those whatever has arrived live. */
-export class Trace implements SeriesName {
+export class Trace implements TraceName {
   readonly subject: string;
   readonly field: string;
   step = 1;
   /** The reading before the range, from which a state goes on. */
-  before: Bucket | undefined;
+  before: TraceBucket | undefined;
   error: ApiError | undefined;
   readonly #store: TopicStore;
-  #fetched: Bucket[] = [];
-  #live: Bucket[] = [];
+  #fetched: TraceBucket[] = [];
+  #live: TraceBucket[] = [];
   #seenAt: number | undefined;
   #range = '';
   #asked = { key: '', at: 0, valueAt: undefined as number | undefined };
   #busy = false;
 
-  constructor(store: TopicStore, { subject, field }: SeriesName) {
+  constructor(store: TopicStore, { subject, field }: TraceName) {
     this.#store = store;
     this.subject = subject;
     this.field = field;
   }
 
-  get buckets(): Bucket[] {
+  get buckets(): TraceBucket[] {
     const end = (this.#fetched.at(-1)?.ts ?? Number.NEGATIVE_INFINITY) + this.step + PAUSE.atLeast / 4;
     return [...this.#fetched, ...this.#live.filter(({ ts }) => ts >= end)];
   }
@@ -130,7 +127,7 @@ export class Trace implements SeriesName {
       if (from === undefined) this.before = before && bucketOf(...before);
       else this.before = passed.at(-1) ?? this.before;
       this.#fetched = [...earlier.slice(passed.length), ...buckets];
-      if (buckets.length > 0) this.#live = this.#live.filter(({ ts }) => ts > (buckets.at(-1) as Bucket).ts);
+      if (buckets.length > 0) this.#live = this.#live.filter(({ ts }) => ts > (buckets.at(-1) as TraceBucket).ts);
       this.error = undefined;
       this.step = step;
     } catch (error) {

@@ -1,7 +1,7 @@
 import { structuredPatch } from 'diff';
 import type { VNode } from 'preact';
 import { useMemo, useRef } from 'preact/hooks';
-import type { Problem } from '../../../features/admin/shapes.ts';
+import type { ShownProblem } from '../../../features/admin/shapes.ts';
 import { sentence } from '../format.ts';
 
 /** As in the stylesheet. */
@@ -14,7 +14,7 @@ export const asEdited = (text: string): string => text.replaceAll('\r\n', '\n');
 
 interface EditorProps {
   text: string;
-  problems: readonly Problem[];
+  problems: readonly ShownProblem[];
   onInput(text: string): void;
 }
 
@@ -23,7 +23,7 @@ export function Editor({ text, problems, onInput }: EditorProps): VNode {
   const frame = useRef<HTMLDivElement>(null);
   const lines = text.split('\n');
 
-  function jumpTo({ line = 1, column = 1 }: Problem): void {
+  function jumpTo({ line = 1, column = 1 }: ShownProblem): void {
     const offset = lines.slice(0, line - 1).reduce((sum, { length }) => sum + length + 1, column - 1);
     area.current?.setSelectionRange(offset, offset);
     area.current?.focus({ preventScroll: true });

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { ConfigReply, Problem, Validation } from '../../../features/admin/shapes.ts';
+import type { ConfigReply, ShownProblem, Validation } from '../../../features/admin/shapes.ts';
 import { CLASH_START, merge } from '../data/merge.ts';
 import { formatTime } from '../format.ts';
 import { useAnswer, usePoll } from '../hooks.ts';
@@ -28,7 +28,7 @@ interface Edits {
 let kept: Edits = {};
 addEventListener('beforeunload', (event) => kept.draft && event.preventDefault());
 
-function clashesIn(text = ''): Problem[] {
+function clashesIn(text = ''): ShownProblem[] {
   const message = 'both you and the newer config changed this; keep one version, and delete the three marks';
   return text.split('\n').flatMap((line, index) => (line === CLASH_START ? { line: index + 1, message } : []));
 }

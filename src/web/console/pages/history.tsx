@@ -4,7 +4,7 @@ import { isRecord } from '../../../match/path.ts';
 import { API, type ApiError, call } from '../api.ts';
 import { fieldName, readPayload } from '../data/payload.ts';
 import { subjectSearch } from '../data/topic-tree.ts';
-import type { SeriesName } from '../data/trace.ts';
+import type { TraceName } from '../data/trace.ts';
 import { formatNumber } from '../format.ts';
 import { useTick } from '../hooks.ts';
 import { link } from '../route.ts';
@@ -18,22 +18,22 @@ import type { PageProps } from './page.ts';
 
 const MAX_LISTED = 60;
 
-const isSame = (one: SeriesName, other: SeriesName): boolean =>
+const isSame = (one: TraceName, other: TraceName): boolean =>
   one.subject === other.subject && one.field === other.field;
 
 /** The chosen series are in the address, so that a chart can be bookmarked. */
-export function historyLink(series: readonly SeriesName[]): string {
+export function historyLink(series: readonly TraceName[]): string {
   return link('history', JSON.stringify(series.map(({ subject, field }) => ({ subject, field }))));
 }
 
-function chosenIn(argument = ''): SeriesName[] {
+function chosenIn(argument = ''): TraceName[] {
   const list = readPayload(argument);
-  const isName = (one: unknown): one is SeriesName =>
+  const isName = (one: unknown): one is TraceName =>
     isRecord(one) && typeof one.subject === 'string' && typeof one.field === 'string';
   return Array.isArray(list) ? list.filter(isName).slice(0, COLOURS.length) : [];
 }
 
-function Name({ subject, field }: SeriesName): VNode {
+function Name({ subject, field }: TraceName): VNode {
   return (
     <span>
       <Subject subject={subject} /> {field !== '$' && <em>{fieldName(field)}</em>}
@@ -41,14 +41,14 @@ function Name({ subject, field }: SeriesName): VNode {
   );
 }
 
-function Chooser({ all, chosen }: { all: readonly SeriesName[]; chosen: readonly SeriesName[] }): VNode {
+function Chooser({ all, chosen }: { all: readonly TraceName[]; chosen: readonly TraceName[] }): VNode {
   const [query, setQuery] = useState('');
   const found = useMemo(() => {
     const matches = subjectSearch(query.trim());
     return all.filter(({ subject, field }) => matches(subject, () => field));
   }, [all, query]);
-  const isChosen = (series: SeriesName): boolean => chosen.some((one) => isSame(one, series));
-  const toggle = (series: SeriesName): void =>
+  const isChosen = (series: TraceName): boolean => chosen.some((one) => isSame(one, series));
+  const toggle = (series: TraceName): void =>
     location.replace(
       historyLink(isChosen(series) ? chosen.filter((one) => !isSame(one, series)) : [...chosen, series]),
     );
@@ -78,10 +78,10 @@ function Chooser({ all, chosen }: { all: readonly SeriesName[]; chosen: readonly
 
 export function HistoryPage({ store, argument }: PageProps): VNode {
   useTick(250);
-  const [{ all, error }, setList] = useState<{ all?: SeriesName[]; error?: ApiError }>({});
+  const [{ all, error }, setList] = useState<{ all?: TraceName[]; error?: ApiError }>({});
   const chosen = useMemo(() => chosenIn(argument), [argument]);
   useEffect(() => {
-    call<{ series: SeriesName[] }>('GET', `${API}/series?limit=100000&extents=false`).then(
+    call<{ series: TraceName[] }>('GET', `${API}/series?limit=100000&extents=false`).then(
       ({ series }) => setList({ all: series }),
       (failure: ApiError) => setList({ error: failure }),
     );

@@ -1,5 +1,5 @@
 /** What a page needs in order to read a stream. */
-export interface Source {
+export interface SnippetSource {
   url: string;
   id: string;
   path: string;
@@ -16,11 +16,11 @@ function object(fields: Record<string, string | undefined>): string {
   return `{ ${given.join(', ')} }`;
 }
 
-function streamUrl({ url, path, topic }: Source, token?: string): string {
+function streamUrl({ url, path, topic }: SnippetSource, token?: string): string {
   return `${url}${path}?${new URLSearchParams({ snapshot: '1', ...(topic && { topic }), ...(token && { token }) })}`;
 }
 
-const page = ({ url, id, key, topic }: Source): string => `<!doctype html>
+const page = ({ url, id, key, topic }: SnippetSource): string => `<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width">
 <p id="state">Connecting…</p>
@@ -43,7 +43,7 @@ const page = ({ url, id, key, topic }: Source): string => `<!doctype html>
 `;
 
 const eventSource = (
-  source: Source,
+  source: SnippetSource,
 ): string => `const events = new EventSource(${quoted(streamUrl(source, source.key))});
 for (const name of ["snapshot", "message"]) {
   events.addEventListener(name, (event) => {
@@ -53,7 +53,7 @@ for (const name of ["snapshot", "message"]) {
 }
 events.onerror = () => console.error("No stream: check the gateway, the key and http.cors_origins");`;
 
-const curl = (source: Source): string =>
+const curl = (source: SnippetSource): string =>
   `curl -N ${source.key ? `-H ${shellQuoted(`X-API-Key: ${source.key}`)} ` : ''}${shellQuoted(streamUrl(source))}`;
 
 export const SNIPPETS = { Page: page, EventSource: eventSource, curl };

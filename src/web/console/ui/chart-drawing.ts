@@ -1,6 +1,6 @@
 // The readings of a chart, drawn on uPlot's canvas. uPlot itself draws the axes, and follows the pointer.
 import { printable } from '../../../core/display.ts';
-import { type Bucket, gapAfter } from '../data/trace.ts';
+import { gapAfter, type TraceBucket } from '../data/trace.ts';
 
 export const COLOURS = ['--plot', '--plot-2', '--plot-3', '--plot-4', '--plot-5', '--plot-6'];
 const AT_REST = /^(false|off|closed?|offline|idle|clear|no|none)$/i;
@@ -14,12 +14,12 @@ export interface Surface {
 }
 
 /** A bucket is drawn at its middle, but never in the future. */
-export const timeOf = ({ ts }: Bucket, step: number, until: number): number => Math.min(until, ts + step / 2);
+export const timeOf = ({ ts }: TraceBucket, step: number, until: number): number => Math.min(until, ts + step / 2);
 
 /** The mean as a line that breaks at each silence, over a bar from each bucket's lowest to its highest. */
 export function drawNumbers(
   { context, ratio, x, colour }: Surface,
-  buckets: readonly Bucket[],
+  buckets: readonly TraceBucket[],
   { step, until, y, paint }: { step: number; until: number; y(value: number): number; paint: string },
 ): void {
   const gap = gapAfter(buckets, step);
@@ -52,7 +52,7 @@ export function drawNumbers(
 }
 
 /** Each state that the buckets hold, with the name of its colour. */
-export function stateColours(buckets: readonly Bucket[]): Map<string, string> {
+export function stateColours(buckets: readonly TraceBucket[]): Map<string, string> {
   const states = [...new Set(buckets.flatMap((bucket) => Object.keys(bucket.states ?? {})))].sort();
   const active = states.filter((state) => !AT_REST.test(state));
   return new Map(states.map((state) => [state, COLOURS[active.indexOf(state) % COLOURS.length] ?? '--edge']));
@@ -61,7 +61,7 @@ export function stateColours(buckets: readonly Bucket[]): Map<string, string> {
 /** A bar for as long as each state held. A bucket with several shows them all, so a brief one is never hidden. */
 export function drawStates(
   { context, ratio, x, colour }: Surface,
-  buckets: readonly Bucket[],
+  buckets: readonly TraceBucket[],
   { step, since, until, top, height }: Record<'step' | 'since' | 'until' | 'top' | 'height', number>,
 ): void {
   const gap = gapAfter(buckets, step);

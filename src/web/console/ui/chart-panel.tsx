@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { printable } from '../../../core/display.ts';
 import { type Plot, type Range, usePlot } from '../data/plot.ts';
 import type { TopicStore } from '../data/topic-store.ts';
-import { readingsUrl, type SeriesName, type Trace } from '../data/trace.ts';
+import { readingsUrl, type Trace, type TraceName } from '../data/trace.ts';
 import { formatReading, formatTime, sentence } from '../format.ts';
 import { link } from '../route.ts';
 import { Chart, isStates } from './chart.tsx';
@@ -21,11 +21,11 @@ export const SPANS = [
 
 interface PanelProps {
   store: TopicStore;
-  series: readonly SeriesName[];
+  series: readonly TraceName[];
   label: string;
   stale?: boolean;
   /** Names a series in the key. Without it, there is only one. */
-  heading?: (series: SeriesName) => ComponentChildren;
+  heading?: (series: TraceName) => ComponentChildren;
 }
 
 const Swatch = ({ colour }: { colour: string }): VNode => <i class="swatch" style={{ background: `var(${colour})` }} />;

@@ -4,7 +4,7 @@ import uPlot from 'uplot';
 import { printable } from '../../../core/display.ts';
 import { LARGEST_PLOTTED } from '../data/payload.ts';
 import type { Plot } from '../data/plot.ts';
-import type { Bucket, Trace } from '../data/trace.ts';
+import type { Trace, TraceBucket } from '../data/trace.ts';
 import { formatReading } from '../format.ts';
 import { useSize } from '../hooks.ts';
 import { COLOURS, drawNumbers, drawStates, type Surface, timeOf } from './chart-drawing.ts';
@@ -24,12 +24,12 @@ interface ChartProps {
 
 interface Line {
   trace: Trace;
-  buckets: Bucket[];
+  buckets: TraceBucket[];
   /** Series of one field share a scale, and states have none. */
   scale: number | undefined;
 }
 
-export function isStates(buckets: readonly Bucket[]): boolean {
+export function isStates(buckets: readonly TraceBucket[]): boolean {
   return buckets.length > 0 && buckets.filter(({ states }) => states).length > buckets.length / 2;
 }
 
@@ -72,7 +72,7 @@ function timeText(time: number, stepMs: number, withDate = false): string {
   return stepMs >= DAY_MS || time === new Date(time).setHours(0, 0, 0, 0) ? day : clock;
 }
 
-function describe({ min, max, mean, states }: Bucket): string {
+function describe({ min, max, mean, states }: TraceBucket): string {
   if (states || mean === null) return printable(Object.keys(states ?? {}).join(', '));
   return min === max ? formatReading(mean) : `${formatReading(min as number)} to ${formatReading(max as number)}`;
 }
@@ -80,13 +80,13 @@ function describe({ min, max, mean, states }: Bucket): string {
 function hoverText(lines: readonly Line[], { since, until }: Plot, time: number): string {
   let when = '';
   const values = lines.map(({ trace: { step }, buckets, scale }) => {
-    const distance = (bucket: Bucket): number => Math.abs(timeOf(bucket, step, until) - time);
+    const distance = (bucket: TraceBucket): number => Math.abs(timeOf(bucket, step, until) - time);
     const near = buckets.filter((one) => distance(one) < Math.max(step, (until - since) / 40));
     const [nearest] = near.sort((a, b) => distance(a) - distance(b));
     when ||= timeText(nearest?.ts ?? time, step, until - since > DAY_MS / 2);
     const held = scale === undefined ? buckets.findLast(({ ts }) => ts <= time) : undefined;
     if (held && held.ts + step < time) return printable(held.last ?? '–');
-    return held || nearest ? describe((held ?? nearest) as Bucket) : '–';
+    return held || nearest ? describe((held ?? nearest) as TraceBucket) : '–';
   });
   return values.every((value) => value === '–') ? '' : `${values.join(' · ')} at ${when}`;
 }

@@ -31,7 +31,7 @@ const payloadType = protobuf
   .root.lookupType('Payload');
 
 /** A 64-bit integer is given as its digits. */
-export interface Scalar {
+export interface SparkplugScalar {
   int?: number;
   long?: string;
   float?: number;
@@ -40,7 +40,7 @@ export interface Scalar {
   text?: string;
 }
 
-export interface Metric extends Scalar {
+export interface Metric extends SparkplugScalar {
   name?: string;
   alias?: string;
   timestamp?: string;
@@ -48,7 +48,7 @@ export interface Metric extends Scalar {
   historical?: boolean;
   isNull?: boolean;
   bytes?: Buffer;
-  dataSet?: { columns?: string[]; types?: number[]; rows?: { cells?: Scalar[] }[] };
+  dataSet?: { columns?: string[]; types?: number[]; rows?: { cells?: SparkplugScalar[] }[] };
   template?: { metrics?: Metric[] };
 }
 

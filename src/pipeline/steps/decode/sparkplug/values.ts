@@ -1,6 +1,6 @@
 // A metric's value as JSON. The numbers are the data types of Sparkplug 3.0.
 import { fromFloat32, type NumberType, narrowed, numberType } from '../numbers.ts';
-import type { Metric, Scalar } from './payload.ts';
+import type { Metric, SparkplugScalar } from './payload.ts';
 
 /** Int8 to Int64, which travel as unsigned. */
 const SIGNED_BITS: Readonly<Record<number, number>> = { 1: 8, 2: 16, 3: 32, 4: 64 };
@@ -26,7 +26,7 @@ export function typingOf({ datatype, template }: Metric): Typing {
   return { datatype, members };
 }
 
-function scalarOf({ int, long, float, double, boolean, text }: Scalar, datatype = 0): unknown {
+function scalarOf({ int, long, float, double, boolean, text }: SparkplugScalar, datatype = 0): unknown {
   const integer = int ?? long;
   if (integer === undefined) return float === undefined ? (double ?? boolean ?? text ?? null) : fromFloat32(float);
   const bits = SIGNED_BITS[datatype];
