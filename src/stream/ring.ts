@@ -11,7 +11,7 @@ const SLOT_BYTES = 17;
 /** A write that lies within one segment needs no copy. */
 const SEGMENT_BYTES = 512 * 1024;
 const MIN_SEGMENTS = 16;
-/** A lone reader reads a segment once or twice, and its copies should die young. A crowd shares one. */
+/** The copies for a reader or two should die young. A crowd shares one. */
 const UNSHARED_READS = 2;
 
 const slotAt = (buffer: Buffer, index: number): number => buffer.length - (index + 1) * SLOT_BYTES;
@@ -116,6 +116,8 @@ export class Ring implements FrameSpace {
   readonly #spares: Buffer[] = [];
   #open: OpenSegment | undefined;
   #closedBytes = 0;
+  /** A reader takes a segment in several writes, and one copy serves them all. */
+  #lastRead: { readonly segment: ClosedSegment; readonly frames: readonly EventFrame[] } | undefined;
 
   constructor(label: Buffer, capacity: number, createdAt: number) {
     this.#label = label;
@@ -135,6 +137,7 @@ export class Ring implements FrameSpace {
     if (this.#open) this.#close(this.#open);
     const usual = Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS));
     const size = bytes > usual / 4 ? bytes + SLOT_BYTES : usual;
+    countGarbage(size);
     this.#open = new OpenSegment(this.#label, Buffer.allocUnsafeSlow(size));
     this.bytes += size;
     return this.#open;
@@ -143,7 +146,8 @@ export class Ring implements FrameSpace {
   /** Some of the held frames, among them the first that comes after a sequence number. Empty if none does. */
   pageAfter(after: number): readonly EventFrame[] {
     const [closed, open] = [this.#closedAfter(after), this.#open];
-    if (closed) return closed.frames();
+    if (closed !== this.#lastRead?.segment) this.#lastRead = closed && { segment: closed, frames: closed.frames() };
+    if (this.#lastRead) return this.#lastRead.frames;
     return open && open.lastSequence > after
       ? readSlots(open.buffer, open.label, open.count, framesReadFrom(open))
       : [];
@@ -174,6 +178,7 @@ export class Ring implements FrameSpace {
   #dropOldest(): void {
     const segment = this.#closed.shift() as ClosedSegment;
     const [memory, spares] = [segment.drop(), this.#spares];
+    if (segment === this.#lastRead?.segment) this.#lastRead = undefined;
     this.bytes -= memory.length;
     this.lostThrough = segment.lastSequence;
     spares.push(memory);

@@ -42,7 +42,10 @@ class LatestValue implements FrameLayout {
 /** One subject, in a circular list that runs from the first to be dropped to the last. */
 class SubjectEntry {
   subject = '';
-  /** Absent once deleted. The entry stays, so that an older message that arrives late cannot bring the value back. */
+  /** Its frame's length, or 0 once deleted. The entry stays, so that a late older message cannot bring the value back. */
+  length = 0;
+  /** Its frame, until that has been copied into `value`. */
+  uncopied: EventFrame | undefined;
   value: LatestValue | undefined;
   sequence = 0;
   receivedAt = 0;
@@ -51,7 +54,12 @@ class SubjectEntry {
   next: SubjectEntry = this;
 
   get bytes(): number {
-    return this.subject.length + (this.value?.length ?? 0);
+    return this.subject.length + this.length;
+  }
+
+  clear(): void {
+    this.length = 0;
+    this.uncopied = this.value = undefined;
   }
 
   unlink(): void {
@@ -75,6 +83,9 @@ export class SubjectSnapshot {
   readonly #onDrop: () => void;
   /** The entry dropped last. With ever new subjects, each reuses the memory of the one that it pushed out. */
   #spare: SubjectEntry | undefined;
+  /** Frames stay in the page that is being filled, where a busy subject's are replaced with no copy. */
+  #page: Buffer | undefined;
+  #inPage: SubjectEntry[] = [];
   #bytes = 0;
   #maxSubjects = 0;
   #maxBytes = 0;
@@ -112,11 +123,12 @@ export class SubjectSnapshot {
     }
     const fits = subject.length + frame.length <= this.#maxBytes;
     if (!fits) this.#onDrop();
-    entry.value = message.deletes || !fits ? undefined : LatestValue.of(frame, entry.value);
+    if (message.deletes || !fits) entry.clear();
+    else this.#hold(entry, frame);
     entry.sequence = message.sequence;
     entry.receivedAt = message.receivedAt;
     entry.expiresAt = message.expiresAt;
-    entry.linkAfter(entry.value ? this.#anchor.previous : this.#anchor);
+    entry.linkAfter(entry.length > 0 ? this.#anchor.previous : this.#anchor);
     this.#bytes += entry.bytes;
     this.#list = undefined;
     this.#shrink();
@@ -126,6 +138,7 @@ export class SubjectSnapshot {
   list(): readonly EventFrame[] {
     const now = steadyNow();
     if (this.#list && now < this.#listExpiresAt) return this.#list;
+    this.#copyFromPage();
     const list: EventFrame[] = [];
     this.#listExpiresAt = NEVER;
     for (const { value, expiresAt = NEVER } of this.#entries.values()) {
@@ -137,6 +150,25 @@ export class SubjectSnapshot {
     return list;
   }
 
+  #hold(entry: SubjectEntry, frame: EventFrame): void {
+    if (frame.buffer !== this.#page) {
+      entry.uncopied = undefined;
+      this.#copyFromPage();
+      this.#page = frame.buffer;
+    }
+    if (!entry.uncopied) this.#inPage.push(entry);
+    entry.uncopied = frame;
+    entry.length = frame.length;
+  }
+
+  #copyFromPage(): void {
+    for (const entry of this.#inPage) {
+      if (entry.uncopied) entry.value = LatestValue.of(entry.uncopied, entry.value);
+      entry.uncopied = undefined;
+    }
+    this.#inPage = [];
+  }
+
   #shrink(): void {
     while (this.size > this.#maxSubjects || this.#bytes > this.#maxBytes) {
       const entry = this.#anchor.next;
@@ -145,7 +177,7 @@ export class SubjectSnapshot {
       this.#bytes -= entry.bytes;
       this.#spare = entry;
       this.#list = undefined;
-      if (entry.value) this.#onDrop();
+      if (entry.length > 0) this.#onDrop();
     }
   }
 }
