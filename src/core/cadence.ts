@@ -43,12 +43,12 @@ export function isSwitch(before: unknown, after: unknown): boolean {
  * `switched` was caused by an event, so it tells nothing of the interval.
  */
 export function noteReport(cadence: Cadence, now: number, switched = false): void {
-  const { every, surprise } = cadence;
   const interval = now - cadence.burstAt;
-  if (switched) cadence.onChange = every === 0;
+  if (switched) cadence.onChange = cadence.every === 0;
   if (interval >= 0 && interval < BURST_MS) return;
   cadence.burstAt = now;
   if (switched || interval < 0) return;
+  const { every, surprise } = cadence;
   if (every === 0) cadence.every = surprise === 0 ? 0 : Math.max(interval, surprise);
   else if (interval <= every) cadence.every = every * 0.9 + interval * 0.1;
   else cadence.every = Math.min(interval, Math.max(every * 2, surprise));

@@ -57,7 +57,8 @@ export function valueOfText(padded: string): Value | undefined {
   return text === '' || text.length > MAX_STATE_BYTES || CLOCK_OR_CONTROL.test(text) ? undefined : text;
 }
 
-function spells(text: string, bytes: Uint8Array, start: number, end: number): boolean {
+/** Whether these bytes are ASCII, and are this text. */
+export function spells(text: string, bytes: Uint8Array, start: number, end: number): boolean {
   if (text.length !== end - start) return false;
   for (let at = start; at < end; at++) {
     const byte = bytes[at] as number;

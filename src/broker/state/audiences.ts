@@ -11,6 +11,9 @@ const ENTRY_BYTES = 400;
 const MISSES_BEFORE_RENEWAL = 500_000;
 const NOBODY: readonly never[] = [];
 
+const sameItems = <T>(some: readonly T[], others: readonly T[]): boolean =>
+  some.length === others.length && some.every((item, index) => item === others[index]);
+
 /** A reader inside this process: a `broker` receiver. */
 export interface Tap {
   deliver(message: Message): Pending;
@@ -60,7 +63,8 @@ export class Audiences {
   readonly #cache = new Map<string, Audience>();
   #cachedBytes = 0;
   #misses = 0;
-  #lastTargets: readonly DeliveryTarget[] = NOBODY;
+  #lastTaps: readonly Tap[] = NOBODY;
+  #last: { subscriptions: readonly Subscription[]; targets: readonly DeliveryTarget[] } | undefined;
   readonly #systemFilterAdded: () => void;
 
   /** `systemFilterAdded` is called for each filter under `$SYS/`. */
@@ -117,13 +121,15 @@ export class Audiences {
   }
 
   #changed({ exact, filter }: Subscription): void {
+    this.#last = undefined;
     if (exact) this.#cache.delete(filter);
     else this.forget();
   }
 
   forget(): void {
     if (this.#cache.size > 0) this.#cache.clear();
-    this.#lastTargets = NOBODY;
+    this.#last = undefined;
+    this.#lastTaps = NOBODY;
     this.#cachedBytes = 0;
     this.#misses = 0;
   }
@@ -134,7 +140,8 @@ export class Audiences {
     const taps: Tap[] = [];
     this.#taps.forEachMatch(topic, (tap) => taps.includes(tap) || taps.push(tap));
     const { targets, groups } = this.#subscribersOf(topic);
-    const audience = { topic, taps, targets, groups };
+    if (!sameItems(taps, this.#lastTaps)) this.#lastTaps = taps;
+    const audience = { topic, taps: this.#lastTaps, targets, groups };
     if (++this.#misses > MISSES_BEFORE_RENEWAL) this.forget();
     if (this.#cachedBytes > CACHE_BYTES) return audience;
     this.#cachedBytes += ENTRY_BYTES + topic.length;
@@ -146,25 +153,26 @@ export class Audiences {
     const named = this.#sole.get(topic);
     const sole = named?.session.login.maySubscribe(topic) ? named : undefined;
     if (this.#subscribers.empty) return { targets: sole ? [sole] : NOBODY, groups: NOBODY };
-    const targets = new Map<Recipient, DeliveryTarget>();
-    if (sole) targets.set(sole.session, sole);
+    const subscriptions = sole ? [sole] : [];
     const groups: ShareGroup[] = [];
     this.#subscribers.forEachMatch(topic, (match) => {
       if (!(match instanceof Subscription)) groups.push(match);
-      else if (match.session.login.maySubscribe(topic)) {
-        const earlier = targets.get(match.session);
-        targets.set(match.session, earlier ? mergeTargets(earlier, match) : match);
-      }
+      else if (match.session.login.maySubscribe(topic)) subscriptions.push(match);
     });
-    return { targets: this.#shareList([...targets.values()]), groups };
+    return { targets: this.#targetsOf(subscriptions), groups: groups.length > 0 ? groups : NOBODY };
   }
 
-  /** Many topics under one wildcard have the same subscribers, and then share one list of them. */
-  #shareList(targets: readonly DeliveryTarget[]): readonly DeliveryTarget[] {
-    const last = this.#lastTargets;
-    if (last.length === targets.length && last.every((target, index) => target === targets[index])) return last;
-    this.#lastTargets = targets;
-    this.#cachedBytes += 8 * targets.length;
-    return targets;
+  /** One for each session. Many topics under one wildcard have the same subscriptions, and then share one list. */
+  #targetsOf(subscriptions: readonly Subscription[]): readonly DeliveryTarget[] {
+    if (subscriptions.length === 0) return NOBODY;
+    if (this.#last && sameItems(this.#last.subscriptions, subscriptions)) return this.#last.targets;
+    const bySession = new Map<Recipient, DeliveryTarget>();
+    for (const subscription of subscriptions) {
+      const earlier = bySession.get(subscription.session);
+      bySession.set(subscription.session, earlier ? mergeTargets(earlier, subscription) : subscription);
+    }
+    this.#last = { subscriptions, targets: [...bySession.values()] };
+    this.#cachedBytes += 8 * bySession.size;
+    return this.#last.targets;
   }
 }

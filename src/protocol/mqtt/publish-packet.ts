@@ -1,4 +1,5 @@
 import type { QoS } from '../../core/message.ts';
+import { spells } from '../../match/scalar-reader.ts';
 import { malformed, readText } from './field-reader.ts';
 import { ownBytes } from './packet-reader.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
@@ -19,21 +20,37 @@ export function readUint16(buffer: Buffer, at: number): number {
 }
 
 const LONGEST_REMEMBERED_TOPIC = 128;
-/** By a hash of their bytes. Comparing is quicker than decoding, and a string that is met again is quicker to look up. */
-const recentTopics: string[] = new Array(8192).fill('');
+const SLOT_BITS = 13;
+/**
+ * By a hash of their bytes. Comparing is quicker than decoding, and a string that is met again is quicker to look up.
+ * A hash leads to two slots, so that topics seldom keep pushing each other out.
+ */
+const recentTopics: string[] = new Array(1 << SLOT_BITS).fill('');
+
+/** It takes four bytes at a step, since each multiplication waits for the one before. */
+function slotOf(buffer: Buffer, start: number, end: number): number {
+  let hash = end - start;
+  for (let at = end - 4; at >= start; at -= 4) {
+    const word = (readUint16(buffer, at) << 16) | readUint16(buffer, at + 2);
+    hash = Math.imul(hash ^ (hash >>> 15) ^ word, 0x9e3779b1);
+  }
+  for (let at = start; at < start + ((end - start) & 3); at++)
+    hash = Math.imul(hash ^ (buffer[at] as number), 0x9e3779b1);
+  return hash >>> (32 - SLOT_BITS);
+}
 
 function readTopic(buffer: Buffer, start: number, end: number): string {
   if (end - start > LONGEST_REMEMBERED_TOPIC) return readText(buffer, start, end);
-  let hash = 0;
-  for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + (buffer[at] as number)) | 0;
-  const slot = hash & (recentTopics.length - 1);
-  const recent = recentTopics[slot] as string;
-  let same = recent.length === end - start;
-  for (let at = start; same && at < end; at++) same = recent.charCodeAt(at - start) === buffer[at];
-  if (same) return recent;
+  const slot = slotOf(buffer, start, end);
+  const newer = recentTopics[slot] as string;
+  if (spells(newer, buffer, start, end)) return newer;
+  const older = recentTopics[slot ^ 1] as string;
+  if (spells(older, buffer, start, end)) return older;
   const topic = readText(buffer, start, end);
   // Only in ASCII is each character its byte.
-  if (topic.length === end - start) recentTopics[slot] = topic;
+  if (topic.length !== end - start) return topic;
+  if (newer !== '') recentTopics[slot ^ 1] = newer;
+  recentTopics[slot] = topic;
   return topic;
 }
 
