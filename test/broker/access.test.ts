@@ -100,6 +100,12 @@ test.each([
   expect(loginWith({ publish: [grant] }, 'me', clientId).mayPublish(topic)).toBe(allowed);
 });
 
+test('a login that is denied # is denied $SYS/ too', () => {
+  const login = loginWith({ publish: ['#'], subscribe: ['#'], deny: ['#'] }, 'me', 'id');
+  expect(login.maySubscribe('$SYS/broker/uptime')).toBe(false);
+  expect(login.mayPublish('$SYS/broker/connection/site/state')).toBe(false);
+});
+
 test.each([
   ['a/b, c/#', ['a/b', 'c/#']],
   ['a/#,c/+ ,', ['a/#', 'c/+']],

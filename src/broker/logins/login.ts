@@ -41,9 +41,9 @@ export class Login {
     const rules = this.#source.rulesOf(this.name);
     this.#revision = this.#source.revision;
     this.#filled = rules && {
-      publish: this.#grants(rules.publish),
-      subscribe: this.#grants(rules.subscribe),
-      deny: this.#fill(rules.deny),
+      publish: this.#filters(rules.publish),
+      subscribe: this.#filters(rules.subscribe),
+      deny: this.#filters(rules.deny),
     };
     return this.#filled;
   }
@@ -77,8 +77,8 @@ export class Login {
     this.#revision = -1;
   }
 
-  /** A lone `#` also grants `$SYS/`, which every user of a Mosquitto with no ACL file has. */
-  #grants(filters: string[]): string[] {
+  /** A lone `#` also covers `$SYS/`, which every user of a Mosquitto with no ACL file has. */
+  #filters(filters: string[]): string[] {
     return this.#fill(filters.includes('#') ? [...filters, `${SYSTEM_PREFIX}#`] : filters);
   }
 
