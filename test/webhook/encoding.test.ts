@@ -50,6 +50,14 @@ test("a payload is no markup to Slack or Telegram, and the template's own markup
   );
 });
 
+test('nor is an object that stands alone for the text', () => {
+  const [payload, escaped] = [{ t: '<a>' }, '{"t":"&lt;a&gt;"}'];
+  const body = { text: '{$}', data: '{$}', parse_mode: 'HTML' };
+  expect(JSON.parse(encoded({ body }, payload))).toMatchObject({ text: escaped, data: payload });
+  const headers = { 'Content-Type': 'application/x-www-form-urlencoded' };
+  expect(new URLSearchParams(encoded({ body, headers }, payload)).get('data')).toBe(escaped);
+});
+
 test('line protocol', () => {
   const line = (payload: unknown, more = {}) => encoded({ format: 'influx', ...more }, payload);
   expect(line('21')).toBe('a/b value=21 1700000042');

@@ -53,18 +53,26 @@ function likelyEscape(body: unknown, host: string): Escape {
   return mode === 'markdownv2' ? 'markdown' : 'none';
 }
 
-function compileValue(template: unknown, encode: (text: string) => string): Fill<unknown> {
+/** The members that Slack and Telegram read markup in. */
+const SHOWN_MEMBERS = ['text', 'caption'];
+
+/** `isShown`: the service makes text of whatever it gets here, so an object's strings could become markup too. */
+function compileValue(template: unknown, encode: (text: string) => string, isShown: boolean): Fill<unknown> {
   if (Array.isArray(template)) {
-    const items = template.map((item) => compileValue(item, encode));
+    const items = template.map((item) => compileValue(item, encode, isShown));
     return (message, levels) => items.map((item) => item(message, levels));
   }
   if (isRecord(template)) {
-    const members = Object.entries(template).map(([name, value]) => ({ name, fill: compileValue(value, encode) }));
+    const members = Object.entries(template).map(([name, value]) => ({
+      name,
+      fill: compileValue(value, encode, isShown || (typeof value === 'string' && SHOWN_MEMBERS.includes(name))),
+    }));
     return (message, levels) => Object.fromEntries(members.map(({ name, fill }) => [name, fill(message, levels)]));
   }
   if (typeof template !== 'string') return () => template;
   const [before, name, after, more] = piecesOf(template);
-  if (name === undefined || before || after || more) return compileText(template, encode);
+  const isAlone = name !== undefined && !before && !after && !more;
+  if (!isAlone || (isShown && encode !== ESCAPES.none)) return compileText(template, encode);
   // A placeholder that stands alone keeps its type.
   const read = compilePlaceholder(name);
   return (message, levels) => {
@@ -85,7 +93,7 @@ export function compileBody(written: unknown, { host, type, escape: chosen }: Bo
       fill: compileText(body, isForm(type) ? (text) => percentEncode(encode(text)) : inBody),
     };
   }
-  const value = compileValue(body, encode);
+  const value = compileValue(body, encode, isForm(type));
   const asForm = (fields: unknown): string =>
     Object.entries(fields as object)
       .map(([name, field]) => `${percentEncode(name)}=${percentEncode(textOf(field))}`)
