@@ -1,11 +1,10 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: this is the syntax of the config's placeholders
 import { resolve } from 'node:path';
 import { describeError } from '../core/errors.ts';
-import { VARIABLES_FILE } from '../core/variables.ts';
+import { PLACEHOLDER, VARIABLES_FILE } from '../core/variables.ts';
 import { readSmallText } from '../platform/configured-file.ts';
 import type { VariableLookup } from './variables.ts';
 
-const PLACEHOLDER = /\$(?:(\$)\{|\{(?:file:([^}]+)|([A-Za-z_]\w*)(?::-([^{}]*))?)\})/g;
 const SECRET_KEY =
   /password|secret|token$|(api|auth|access|subscription|functions)[_-]?key$|key_pem$|authorization$|cookie$/i;
 const URL_PASSWORD = /^\w[\w+.-]*:\/\/[^/@:]*:([^/]+)@/;

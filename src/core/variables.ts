@@ -4,6 +4,8 @@ import { parsePayload } from './json.ts';
 export const VARIABLES_FILE = 'variables.env';
 export const MAX_VARIABLE_BYTES = 16 << 10;
 export const MAX_VARIABLES_BYTES = 1 << 20;
+/** Its groups: the `$` that makes it plain text, a file, a variable, and that variable's default. */
+export const PLACEHOLDER = /\$(?:(\$)\{|\{(?:file:([^}]+)|([A-Za-z_]\w*)(?::-([^{}]*))?)\})/g;
 
 const NAME = /^[A-Za-z_]\w{0,127}$/;
 const ASSIGNMENT = /^(?:export\s+)?(\w+)\s*=(.*)$/s;

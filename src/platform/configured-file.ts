@@ -8,6 +8,8 @@ export const notUtf8 = (path: string): Error => new Error(`${path} is not UTF-8 
 
 /** A secret, a certificate or the like. A NUL means UTF-16, or DER in place of PEM. */
 export function readSmallTextFile(path: string): Buffer {
+  // The system's error would quote it, and it may be a private key.
+  if (/\n|-----BEGIN /.test(path)) throw new Error("expected a file's name, not its content");
   const stats = statSync(path);
   if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error(`${path} is not a file of at most 1 MiB`);
   const bytes = readFileSync(path);

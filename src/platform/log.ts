@@ -6,7 +6,7 @@ const THROTTLE_MS = 10_000;
 const MAX_THROTTLED_KEYS = 256;
 const SYSLOG_PRIORITY: Readonly<Record<string, number>> = { fatal: 2, error: 3, warn: 4, info: 6, debug: 7, trace: 7 };
 /** Masking a shorter value would garble ordinary words. */
-const SHORTEST_MASKED = 6;
+export const SHORTEST_MASKED = 6;
 
 let secrets: string[] = [];
 

@@ -1,4 +1,5 @@
-import { readFileSync, statSync, writeFileSync } from 'node:fs';
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: this is the syntax of the config's placeholders
+import { appendFileSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
@@ -59,6 +60,22 @@ test('a site takes no order that is forged, meant for another, old, or that woul
   // As if a sender's clock had been years ahead.
   expect(await send(sign(handedOver, { sequence: 4e12 }, successor))).toBe('confirmed');
   expect((await fleet.push(shared, '--site', 'shed', '--signing-key', successor.file)).code).toBe(0);
+});
+
+test("a refusal tells the centre none of the box's values", async () => {
+  const fleet = await openFleet((await startOwnCentre()).port);
+  const shed = await fleet.startSite('shed');
+  appendFileSync(join(shed.directory, 'variables.env'), 'DOOR=private//code\n');
+  writeFileSync(join(shed.directory, 'box.key'), readFileSync(makeKey().file));
+  const refusalOf = async (more: object) => (await fleet.push(fleet.template(more), '--site', 'shed')).stderr;
+  const withKeyFile = (file: string) => ({
+    broker: { listen: 'off', tls_listen: '127.0.0.1:0', tls: { cert_file: file, key_file: file } },
+  });
+
+  expect(await refusalOf({ flows: [{ from: 'a', to: { remote: '${DOOR}' } }] })).toContain('${DOOR}');
+  expect(await refusalOf(withKeyFile('${DOOR}'))).toContain('/${DOOR}');
+  expect(await refusalOf(withKeyFile('${file:box.key}'))).toContain("expected a file's name, not its content");
+  expect(fleet.operator.received.map(({ payload }) => payload).join()).not.toMatch(/private.{1,2}(code|key)/i);
 });
 
 test('a rollout stops at the first failure, and a local edit is reported and kept', async () => {

@@ -1,3 +1,4 @@
+import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
@@ -9,6 +10,7 @@ import { MAX_CONFIG_BYTES } from '../../core/limits.ts';
 import { type Deferred, deferred, ignore, settledOrAborted } from '../../core/waiting.ts';
 import { maskSecrets } from '../../platform/log.ts';
 import { type ConfigControl, type ConfigTrial, ConflictError } from '../config-control.ts';
+import { valueHider } from './box-values.ts';
 import { type Ledger, shortened } from './ledger.ts';
 import type { ConfigHeader, Order } from './orders.ts';
 import { hasEnded } from './progress.ts';
@@ -51,7 +53,7 @@ function vet(next: FleetConfig | undefined, now: FleetConfig, key: string): void
  */
 export class ConfigPushes {
   readonly #with: Surroundings;
-  #trial: { header: ConfigHeader; ended: Deferred; echo?: Deferred } | undefined;
+  #trial: { header: ConfigHeader; ended: Deferred; echo?: Deferred; hideValues(text: string): string } | undefined;
 
   constructor(surroundings: Surroundings) {
     this.#with = surroundings;
@@ -112,7 +114,7 @@ export class ConfigPushes {
     const before = settings();
     const bytes = await promisify(gunzip)(body, { maxOutputLength: MAX_CONFIG_BYTES });
     const seen = { base: hash, over: header.overwrite ? handEdit?.hash : undefined };
-    this.#trial = { header, ended };
+    this.#trial = { header, ended, hideValues: valueHider(bytes.toString(), dirname(config.state().file)) };
     const trial = await config.tryOut(bytes, seen, ({ fleet }) => vet(fleet as FleetConfig | undefined, before, key));
     this.#trial.echo = deferred();
     resubscribe();
@@ -179,14 +181,17 @@ export class ConfigPushes {
     const all = this.#with.config.problemsOf(error);
     const [{ line, message } = { message: describeError(error) }] = all;
     if (line === undefined) return { state: 'refused', cause: message };
-    const problems = all.slice(0, MAX_PROBLEMS).map((problem) => ({ ...problem, message: shortened(problem.message) }));
+    const problems = all.slice(0, MAX_PROBLEMS);
     const more = all.length > 1 ? ` (and ${all.length - 1} more)` : '';
     return { state: 'refused', cause: `line ${line}: ${message}${more}`, problems };
   }
 
-  async #end(outcome: Outcome, { state, problems, ...ending }: Ending): Promise<void> {
+  async #end(outcome: Outcome, { state, ...ending }: Ending): Promise<void> {
     const { ledger, log } = this.#with;
-    const cause = ending.cause && shortened(maskSecrets(ending.cause));
+    // The centre reads this, and a box's values never travel.
+    const told = (text: string): string => shortened(maskSecrets(this.#trial?.hideValues(text) ?? text));
+    const cause = ending.cause && told(ending.cause);
+    const problems = ending.problems?.map((problem) => ({ ...problem, message: told(problem.message) }));
     const confirmed = state === 'confirmed';
     log[confirmed ? 'info' : 'warn']({ state, cause }, 'a config push has ended');
     await ledger.record({
