@@ -4,7 +4,7 @@ import type { Check, PartKind, Report, Surroundings } from '../connectors/spec.t
 import { type Address, parseAddress } from '../core/address.ts';
 import { OperatorError } from '../core/errors.ts';
 import { DESTINATIONS, REMOTE } from '../core/fields.ts';
-import type { RouteSource as MessageSource, Routing } from '../pipeline/model.ts';
+import type { RouteSource, Routing } from '../pipeline/model.ts';
 import { readVariablesFile } from '../platform/variables.ts';
 import type { Config } from './config.ts';
 import { type Declared, filtersOf, type PartEntry, receiverOf, sendersOf } from './declared.ts';
@@ -136,7 +136,7 @@ function completeParts({ sessions, receivers, senders }: Declared): void {
 }
 
 function resolveRouting({ receivers, routes }: Declared, { dlq }: Stores): Routing {
-  const sources = receivers.flatMap((entry): MessageSource[] => {
+  const sources = receivers.flatMap((entry): RouteSource[] => {
     if (!entry.spec?.receiver) return [];
     const { whenFull, announced = false } = entry.spec.receiver;
     return [{ id: entry.id ?? '', when_full: whenFull, announced, filters: filtersOf(entry) }];
