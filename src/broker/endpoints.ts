@@ -106,17 +106,19 @@ export function brokerEndpoints({ users, gate, sessions, removeSession }: Broker
       schemas: schemas('listSessions'),
       handle: () => ({ json: { sessions: sessions() } }),
     },
-    {
+    validated({
       method: 'DELETE',
       path: `${ROOT}/sessions/{client_id}`,
       access: 'admin',
       summary: 'Disconnects an MQTT client and discards its session.',
       schemas: schemas('removeSession'),
-      async handle({ params }) {
+      async handle({ query }, { params }) {
         const id = params.client_id ?? '';
+        if (query.if_away && sessions().some(({ client_id, connected }) => client_id === id && connected))
+          throw new HttpError(409, `${id} has come back meanwhile, so its session is kept`);
         if (!(await removeSession(id))) throw new HttpError(404, `there is no session ${id}`);
         return { json: { removed: id } };
       },
-    },
+    }),
   ];
 }

@@ -94,7 +94,10 @@ export const removeUser = { query: z.object({ version: seenVersion }), reply: re
 export const listDevices = { reply: object({ devices: z.array(device) }) };
 export const listRefusals = { reply: object({ refusals: z.array(refusal) }) };
 export const listSessions = { reply: object({ sessions: z.array(session) }) };
-export const removeSession = { reply: removed };
+export const removeSession = {
+  query: z.object({ if_away: z.stringbool().optional().describe('409 if the client is connected.') }),
+  reply: removed,
+};
 
 export type TopicRules = z.output<typeof topicRules>;
 export type RuleChanges = z.output<typeof ruleChanges>;

@@ -39,6 +39,14 @@ test('the site outlives a full outbox: devices stay, commands flow, and local re
   await Promise.all([plug.received(5), meter.received(5), reader.received(10), meter.sync()]);
   expect(idsOf(meter)).toEqual([]);
 
+  const overflows = ({ causes }) =>
+    causes.filter(({ code }) => code === 'outbox_overflow').map(({ message }) => message);
+  const seen = overflows((await gateway.adminJson('/status')).health);
+  expect(seen).toEqual([expect.stringMatching(/^5 messages/)]);
+  const stale = await gateway.admin('/delivery/dismiss', { json: { seen: [seen[0].replace('5', '4')] } });
+  expect(stale.status).toBe(409);
+  expect(overflows(await gateway.adminJson('/delivery/dismiss', { json: { seen } }))).toEqual([]);
+
   uplink.restore();
   await until(() => expect(idsOf(meter)).toEqual([1, 2, 3, 4, 5]));
   const numbered = (name, count) => Array.from({ length: count }, (_, n) => `${name} ${n}`);

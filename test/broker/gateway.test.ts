@@ -98,6 +98,11 @@ test('the admin API refuses a login that is badly described', async () => {
   expect(await gateway.adminJson('/broker/users')).toEqual({ users: [] });
 
   const client = await RawClient.connect(gateway.mqttPort, persistent('old/device'));
+  const away = await RawClient.connect(gateway.mqttPort, persistent('away'));
+  await away.disconnect();
+  const forget = async (id) =>
+    (await gateway.admin(`/broker/sessions/${id}?if_away=true`, { method: 'DELETE' })).status;
+  expect([await forget('old%2Fdevice'), await forget('away')]).toEqual([409, 200]);
   await gateway.adminJson('/broker/sessions/old%2Fdevice', { method: 'DELETE' });
   expect((await client.next('disconnect')).reasonCode).toBe(0x98);
   expect(await gateway.adminJson('/broker/sessions')).toEqual({ sessions: [] });

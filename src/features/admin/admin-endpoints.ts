@@ -8,6 +8,7 @@ import { type AdminServices, schemas } from './context.ts';
 import { status, topology } from './status.ts';
 
 const MAX_MESSAGE_BYTES = 1 << 20;
+const DISMISSED: readonly string[] = ['outbox_overflow', 'receiver_removed'];
 
 function backupEndpoint({ backup }: AdminServices): Endpoint {
   let copying = false;
@@ -84,17 +85,20 @@ export function adminEndpoints(services: AdminServices): Endpoint[] {
         }
       },
     }),
-    {
+    validated({
       method: 'POST',
       path: `${ADMIN}/delivery/dismiss`,
       access: 'admin',
       summary: 'Clears the health causes outbox_overflow and receiver_removed, and the counts of what did not fit.',
       schemas: schemas('dismiss'),
-      async handle() {
+      async handle({ body: { seen } }) {
+        const cleared = services.monitor.health().causes.filter(({ code }) => DISMISSED.includes(code));
+        const unseen = seen && cleared.find(({ message }) => !seen.includes(message));
+        if (unseen) throw new HttpError(409, `nothing was dismissed, since this is new: ${unseen.message}`);
         await pipeline.dismiss();
         return { json: services.monitor.health() };
       },
-    },
+    }),
     {
       method: 'GET',
       path: `${ADMIN}/system`,

@@ -124,7 +124,12 @@ export const log = {
   reply: object({ lines: z.array(object({ number: count, time: text, level: text, message: text, details: text })) }),
 };
 export const backup = { reply: 'application/octet-stream' };
-export const dismiss = { reply: shapes.health };
+export const dismiss = {
+  body: object({
+    seen: z.array(text).optional().describe('The messages of the causes that the caller saw; 409 if there is another.'),
+  }),
+  reply: shapes.health,
+};
 export const inject = { body: message, reply: object({ id: text }) };
 export const explain = {
   body: message.extend({

@@ -85,7 +85,7 @@ function Away({ matches, confirm }: { matches: Matches; confirm(question: Questi
       title: `Forget ${client_id}?`,
       detail: `Its subscriptions and all that waits for it, now ${plural(backlog, 'message')}, are discarded.`,
       label: 'Forget',
-      run: () => admin('DELETE', `/broker/sessions/${encodeURIComponent(client_id)}`).then(refresh),
+      run: () => admin('DELETE', `/broker/sessions/${encodeURIComponent(client_id)}?if_away=true`).then(refresh),
     });
   return (
     <Card title="Away" note="The broker keeps messages for these until they return.">

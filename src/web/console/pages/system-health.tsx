@@ -29,13 +29,14 @@ interface RemedyProps extends HealthProps {
 
 /** What the gateway's message would have a shell do. */
 function Remedy({ cause: { code, message }, status, refresh, confirm }: RemedyProps): VNode | null {
-  const dismiss = (method: string, path: string): VNode => (
-    <Button onClick={() => admin(method, path).then(refresh)}>Dismiss</Button>
+  const dismiss = (method: string, path: string, body?: object): VNode => (
+    <Button onClick={() => admin(method, path, body).finally(refresh)}>Dismiss</Button>
   );
   const source = status.config.refusal?.source;
   if (code === 'config_refused' && (source === 'api' || source === 'rollback' || source === 'signal'))
     return dismiss('DELETE', '/config/refusal');
-  if (code === 'outbox_overflow' || code === 'receiver_removed') return dismiss('POST', '/delivery/dismiss');
+  if (code === 'outbox_overflow' || code === 'receiver_removed')
+    return dismiss('POST', '/delivery/dismiss', { seen: status.health.causes.map((shown) => shown.message) });
   if (code === 'history_series_limit') return <DeleteSeries />;
   if (code === 'store_set_aside') {
     const question = {
