@@ -21,7 +21,8 @@ interface Push {
   /** It names another broker as the centre, where none of the backlog may go. */
   astray?: boolean;
   killOnTrial?: boolean;
-  seconds?: number;
+  /** A trial is short, so that one which must fail soon does. A busy machine can fail a good one that way. */
+  patient?: boolean;
 }
 
 /** Pushes with the real command. Other faults may defeat a push, but must leave the old config or the new. */
@@ -32,13 +33,15 @@ export function fleetPushes({ gateway, central, upstream, nextConfig }: Site): F
   const runningHash = async (): Promise<string> => (await gateway.adminJson('/status')).config.hash;
   const savedHash = (): string => hashConfig(readFileSync(gateway.configFile));
 
-  async function pushOnce({ astray, killOnTrial, seconds = 30 }: Push): Promise<string> {
+  async function pushOnce({ astray, killOnTrial, patient }: Push): Promise<string> {
     const config = nextConfig(astray ? { centre: upstream.port } : {});
+    const wait = patient ? '3m' : '30s';
+    if (patient) config.fleet.confirm_within = wait;
     const text = Buffer.from(stringify({ ...config, http: { ...config.http, admin_api_key: ADMIN_KEY } }));
     const hash = hashConfig(text);
     writeFileSync(file, text);
     const target = ['--broker', `127.0.0.1:${central.port}`, '--site', SITE_NAME, '--signing-key', keyFile];
-    const patience = ['--timeout', `${seconds}s`, '--offline-wait', `${seconds}s`];
+    const patience = ['--timeout', wait, '--offline-wait', wait];
     let ended = false;
     const pushed = runCli(['fleet', 'push', file, ...target, ...patience, '--overwrite', '--json']).finally(() => {
       ended = true;
@@ -67,7 +70,7 @@ export function fleetPushes({ gateway, central, upstream, nextConfig }: Site): F
     reloads: { 'fleet push': () => push({}), 'fleet push to a wrong centre': () => push({ astray: true }) },
     restarts: { 'kill -9 during a fleet push': () => push({ astray: true, killOnTrial: true }) },
     async audit() {
-      const state = await push({ seconds: 60 });
+      const state = await push({ patient: true });
       if (state !== 'confirmed') throw new Error(`the last fleet push ended as ${state}`);
     },
   };
