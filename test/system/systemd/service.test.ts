@@ -133,7 +133,7 @@ test('apply and backup work inside the sandbox', async () => {
 
 test("check and explain find the service's config", async () => {
   expect(await sh('edgebridge check')).toContain(`${CONFIG} is valid`);
-  expect(await sh('edgebridge explain --topic shed')).toContain('/events/all');
+  expect(await sh('edgebridge explain --topic shed')).toContain('/events/renamed');
 });
 
 test('a backup is restored as the manual says', async () => {
