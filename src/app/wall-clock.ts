@@ -1,20 +1,36 @@
 import type { Logger } from 'pino';
 import { steadyNow } from '../core/clock.ts';
 import { ignore } from '../core/waiting.ts';
-import { confirmWallClock, currentBootTime, followWallClock, onWallClockChange, wallNow } from '../core/wall-clock.ts';
-import { currentBoot, lastTimeSync } from '../platform/system-clock.ts';
+import {
+  confirmWallClock,
+  currentBootTime,
+  followWallClock,
+  onWallClockChange,
+  wallClockConfirmed,
+  wallNow,
+} from '../core/wall-clock.ts';
+import { currentBoot, hardwareTime, lastTimeSync, timesyncdRuns } from '../platform/system-clock.ts';
 import type { Store } from '../store/store.ts';
 
 const LOOK_EVERY_MS = 2000;
 /** systemd-timesyncd asks its server every 34 minutes at the least. */
 const SYNC_HOLDS_MS = 3_600_000;
 const BOOTS_KEPT = 100;
+const CHIP_TOLERANCE_MS = 5000;
 
 /** A boot whose wall clock was stepped. */
 interface BootRow {
   id: string;
   boot_time: number;
   steady_at: number;
+}
+
+/**
+ * Other time services leave no trace that we can read, and a container sees none. There a clock chip has to vouch, or a
+ * virtual machine that is paused for a night would move all that it has ever read by a night.
+ */
+function chipAgrees(now: number): boolean {
+  return !timesyncdRuns() && Math.abs(now - (hardwareTime() ?? Number.NaN)) < CHIP_TOLERANCE_MS;
 }
 
 /**
@@ -41,6 +57,7 @@ export function watchWallClock(store: Store, log: Logger): () => void {
     const now = wallNow();
     const sync = lastTimeSync();
     if (sync !== undefined && sync !== lastSync && Math.abs(now - sync) < SYNC_HOLDS_MS) confirmWallClock();
+    else if (!wallClockConfirmed() && chipAgrees(now)) confirmWallClock();
     lastSync = sync;
   };
   look();

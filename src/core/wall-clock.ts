@@ -1,5 +1,5 @@
 // A Pi has no battery, so it boots at the wrong time and is set later. A time read before that is provisional: it moves
-// with every step of the wall clock in the same boot. A time read while a time server vouches for the clock is final.
+// with every step of the wall clock in the same boot. A time read while something vouches for the clock is final.
 
 /** Less than this is jitter, or not worth correcting. */
 const LEAST_STEP_MS = 1000;
@@ -52,7 +52,7 @@ export function wallClockConfirmed(): boolean {
   return confirmed;
 }
 
-/** A time server has vouched for the clock. That holds until its next step. */
+/** A time server or a clock chip has vouched for the clock. That holds until its next step. */
 export function confirmWallClock(): void {
   wallNow();
   if (confirmed) return;

@@ -5,6 +5,7 @@ import type { Boot } from '../core/wall-clock.ts';
 
 const BOOT_ID = '/proc/sys/kernel/random/boot_id';
 const TIMESYNCD = '/run/systemd/timesync';
+const HARDWARE_CLOCK = '/sys/class/rtc/rtc0/since_epoch';
 
 /** Off Linux, each run counts as a boot. */
 export function currentBoot(): Boot {
@@ -17,7 +18,20 @@ export function lastTimeSync(): number | undefined {
   return statSync(`${TIMESYNCD}/synchronized`, { throwIfNoEntry: false })?.mtimeMs;
 }
 
+/** The time of the machine's own clock chip, in whole seconds. Undefined if it has none, or that was never set. */
+export function hardwareTime(): number | undefined {
+  try {
+    return Number(readFileSync(HARDWARE_CLOCK, 'latin1')) * 1000;
+  } catch {
+    return undefined;
+  }
+}
+
+export function timesyncdRuns(): boolean {
+  return existsSync(TIMESYNCD);
+}
+
 /** Whether systemd-timesyncd runs, and has reached no time server in this boot. */
 export function awaitsTimeSync(): boolean {
-  return existsSync(TIMESYNCD) && lastTimeSync() === undefined;
+  return timesyncdRuns() && lastTimeSync() === undefined;
 }

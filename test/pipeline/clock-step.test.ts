@@ -1,7 +1,18 @@
+import pino from 'pino';
 import { expect, test, vi } from 'vitest';
-import { confirmWallClock, followWallClock } from '../../src/core/wall-clock.ts';
+import { watchWallClock } from '../../src/app/wall-clock.ts';
+import { Message } from '../../src/core/message.ts';
+import { confirmWallClock, followWallClock, wallNow } from '../../src/core/wall-clock.ts';
 import { waitFor } from '../support/wait.ts';
 import { startEngine } from './engine.ts';
+
+const machine = vi.hoisted(() => ({ chip: undefined as number | undefined, timesyncd: false }));
+vi.mock('../../src/platform/system-clock.ts', () => ({
+  currentBoot: () => ({ id: 'boot', uptime: () => performance.now() }),
+  lastTimeSync: () => undefined,
+  hardwareTime: () => machine.chip,
+  timesyncdRuns: () => machine.timesyncd,
+}));
 
 const YEAR = 365 * 86_400_000;
 
@@ -22,4 +33,23 @@ test('what waits in an outbox when the clock is set leaves with the corrected ti
   const times = engine.uplink.got.map(({ receivedAt }) => receivedAt);
   expect(times.pop()).toBe(1234);
   expect(times.map((time) => time > began - 1000 && time < ended + 1000)).toEqual([true, true]);
+});
+
+test.each([
+  ['a clock chip that agrees', Date.now, false, 0],
+  ['a chip with no battery', () => 0, false, 1],
+  ['no chip', () => undefined, false, 1],
+  ['a time service that has yet to answer', Date.now, true, 1],
+])('with %s, a step moves earlier readings only if nothing vouched for them', (_machine, chip, timesyncd, years) => {
+  Object.assign(machine, { chip: chip(), timesyncd });
+  const store = { table: () => ({ values: () => [], put: async () => {} }) };
+  const stop = watchWallClock(store, pino({ level: 'silent' }));
+  const reading = new Message({ subject: 'a', payload: Buffer.alloc(0) });
+  const { receivedAt } = reading;
+  const stepped = vi.spyOn(Date, 'now').mockReturnValue(receivedAt + YEAR);
+  wallNow();
+  const moved = reading.receivedAt - receivedAt;
+  stepped.mockRestore();
+  stop();
+  expect(Math.round(moved / YEAR)).toBe(years);
 });
