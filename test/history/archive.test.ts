@@ -8,6 +8,7 @@ import { planColumn, readColumn } from '../../src/features/history/format/column
 import { removeReadings } from '../../src/features/history/removal.ts';
 import { Retention } from '../../src/features/history/retention.ts';
 import { FINAL } from '../../src/features/history/rows.ts';
+import { removeSpent } from '../../src/features/history/spent.ts';
 import { Buckets } from '../../src/readings/buckets.ts';
 import { scratchDir } from '../support/scratch.ts';
 import { ALL, add, DAY, HOUR, open, read, sensor, sourceOf } from './support.ts';
@@ -148,6 +149,30 @@ test('a span can be deleted, and a whole series', async () => {
   expect(await read(archive, 'a')).toEqual([...readings.slice(0, 10), ...readings.slice(15_000)]);
   expect(await removeReadings(archive, all, ALL)).toBe(5010);
   expect((await open(afterPowerCut(archive))).catalog.byId.size).toBe(0);
+});
+
+test('to make room, a crowd of one-off series goes first, and a series in use never does', async () => {
+  const archive = await open();
+  const old = Date.now() - DAY;
+  add(archive, 'door/back', [[old - DAY, 'open']]);
+  add(archive, 'reply/sensor', sensor(4, old));
+  add(archive, 'gone/sensor', sensor(100, old - 40 * DAY));
+  for (let n = 0; n < 200; n++) {
+    add(archive, `reply/${n}`, [[old, n]]);
+    if (n === 100) await archive.checkpoint();
+  }
+  add(archive, 'reply/new', [[Date.now(), 1]]);
+  const subjects = ({ catalog }) => [...catalog.bySubject.keys()];
+  expect(await removeSpent(archive, 30 * DAY)).toEqual({ series: 200, readings: 200 });
+  await archive.flush();
+  expect(subjects(await open(afterPowerCut(archive)))).toEqual([
+    'door/back',
+    'reply/sensor',
+    'gone/sensor',
+    'reply/new',
+  ]);
+  expect(await removeSpent(archive, 30 * DAY)).toEqual({ series: 2, readings: 101 });
+  expect(subjects(archive)).toEqual(['reply/sensor', 'reply/new']);
 });
 
 test('a bad page costs only what it held, wherever it is', async () => {

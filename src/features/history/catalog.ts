@@ -31,6 +31,10 @@ export class Catalog {
     return this.#unsaved.size > 0;
   }
 
+  get full(): boolean {
+    return this.byId.size >= MAX_SERIES || this.#nameBytes >= MAX_NAME_BYTES;
+  }
+
   async load(file: HistoryFile): Promise<void> {
     const ids = new Set([...file.keys(allOf(NAME)), ...file.keys(allOf(STATE))].map(idOf));
     await inSlices(ids, (id) => {

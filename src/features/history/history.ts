@@ -14,6 +14,7 @@ import { openArchive } from './opening.ts';
 import { type Losses, Recorder } from './recorder.ts';
 import { Retention } from './retention.ts';
 import type { HistoryConfig } from './spec.ts';
+import { removeSpent } from './spent.ts';
 
 /** With the time that a slow card takes to flush, a power cut then costs less than 10 s. */
 const FLUSH_EVERY_MS = 8000;
@@ -94,6 +95,7 @@ export class History {
 
   /** Stores all that waits, corrects times, and applies the limits. Resolves to whether all of that was done. */
   tidy(): Promise<boolean> {
+    this.#agedAt = performance.now();
     return this.#chore(async ({ archive, retention }) => {
       if (!(await archive.checkpoint(true))) throw new Error(archive.failure);
       await moveMistimed(archive);
@@ -174,13 +176,23 @@ export class History {
       return;
     }
     void this.#running.archive.flush();
+    if (this.#running.recorder.refusal && this.#running.archive.catalog.full) void this.#makeRoom();
     if (performance.now() - this.#agedAt < AGE_EVERY_MS) return;
+    this.#agedAt = performance.now();
     if (this.#choresDue) void this.tidy();
     else void this.#chore(({ retention }) => retention.enforceAge());
   }
 
+  #makeRoom(): Promise<boolean> {
+    return this.#chore(async ({ archive }) => {
+      if (!archive.catalog.full || archive.failure !== undefined) return;
+      const removed = await removeSpent(archive, this.#config.keep);
+      this.#losses.overLimit.value += removed.readings;
+      if (removed.series > 0) this.#log.warn(removed, 'history had no room for new series, and removed spent ones');
+    });
+  }
+
   #chore(work: (running: Running) => Promise<void>): Promise<boolean> {
-    this.#agedAt = performance.now();
     return this.#chores.run(async () => {
       try {
         if (this.#running) await work(this.#running);
