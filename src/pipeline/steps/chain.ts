@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Pending } from '../../core/contracts.ts';
-import { describeError, OperatorError, StoreFullError } from '../../core/errors.ts';
+import { describeError, NoRoomError, OperatorError, StoreFullError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import { both, ignore } from '../../core/waiting.ts';
 import { type ThrottledLog, throttled } from '../../platform/log.ts';
@@ -46,7 +46,10 @@ export class StepChain {
   output!: ChainOutput;
   readonly #stages: Stage[];
   readonly #warnings: ThrottledLog;
-  /** Released messages have no source that could send them again, so they wait for room here. */
+  /**
+   * Released messages have no source that could send them again. They wait for room here if the source can wait too.
+   * Local devices cannot, so theirs are counted as overflow.
+   */
   readonly #released: StoreBackpressure;
   /** Its steps hold nothing back any longer. */
   #closed = false;
@@ -73,6 +76,7 @@ export class StepChain {
 
   /** Never throws. */
   deliver(message: Message, backpressure: StoreBackpressure | undefined): Pending {
+    if (backpressure) this.#released.waits = backpressure.waits;
     if (!this.#released.occupied) return this.#enter(message, backpressure);
     const attempt = (): Pending =>
       this.#released.occupied
@@ -147,6 +151,7 @@ export class StepChain {
 
   #release(index: number, message: Message): void {
     const sent = this.#run(index, message, index, message, { backpressure: this.#released });
+    sent?.catch((error: unknown) => error instanceof NoRoomError && error.drop());
     this.#releasing = both(this.#releasing, sent);
     this.#releasing?.catch((error) => {
       this.#releasing = undefined;
