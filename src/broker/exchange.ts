@@ -141,8 +141,8 @@ export class Exchange {
     // A route may publish in turn, and must not be charged for this message's subscribers.
     const brake = this.takeBrake();
     const bus = this.#bus;
-    bus.announce(message);
     bus.beginDelivery();
+    bus.announce(message);
     let routed: Pending;
     for (const tap of audience.taps) routed = both(routed, tap.deliver(message));
     routed = bus.endDelivery(routed);

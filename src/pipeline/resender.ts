@@ -7,6 +7,7 @@ import { compileAddress } from './address.ts';
 import type { Destinations } from './destinations.ts';
 import type { Binding } from './model.ts';
 import type { Cause } from './outgoing.ts';
+import { withTrueSince } from './payload-times.ts';
 import type { Route } from './route.ts';
 
 /** A step that makes several messages of one adds such an ending to its id. */
@@ -64,7 +65,7 @@ export class Resender {
     const addressed = binding && binding.targets[0]?.kind !== 'stream';
     const address = addressed ? compileAddress(binding.address, binding.filters)(message) : letter.address;
     const senders = senderIds.map((id) => this.#destinations.get(id)?.retrying.sender);
-    await Promise.all(senders.map((sender) => sender?.send(message, address, letter.route_id)));
+    await Promise.all(senders.map((sender) => sender?.send(withTrueSince(message), address, letter.route_id)));
     return undefined;
   }
 

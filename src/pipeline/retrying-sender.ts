@@ -6,6 +6,7 @@ import type { Counter } from '../core/metrics.ts';
 import { ignore } from '../core/waiting.ts';
 import { HeldJob, type Job } from './job.ts';
 import { type Cause, EXPIRED, type GiveUpServices, giveUp, type Outgoing } from './outgoing.ts';
+import { withTrueSince } from './payload-times.ts';
 
 const SWEEP_INTERVAL_MS = 100;
 /** However little patience a message has, a send that is under way gets this long. */
@@ -133,7 +134,7 @@ export class RetryingSender {
 
   #send(sender: Sender, { message, address, origin }: Outgoing): Pending {
     try {
-      return sender.send(message, address, origin.route_id);
+      return sender.send(withTrueSince(message), address, origin.route_id);
     } catch (error) {
       return Promise.reject(error);
     }

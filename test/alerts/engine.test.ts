@@ -128,6 +128,26 @@ test('a step of the wall clock fires nothing', () => {
   expect(states()).toHaveLength(2);
 });
 
+test("a backlog is judged by its own times, and a step of its sender's clock fires nothing", () => {
+  const { send, wait, told, states } = site({ above: 8, for: '10m' });
+  const cut = Date.now() - 100 * MINUTE;
+  const drain = (readings: Record<number, number>) => {
+    for (const [minute, value] of Object.entries(readings)) send(value, { receivedAt: cut + Number(minute) * MINUTE });
+  };
+  drain({ 0: 9, 9: 5, 20: 12, 45: 5, 90: 9, 99: 9 });
+  expect(told.splice(0)).toMatchObject([
+    { state: 'firing', value: 12, since: cut + 20 * MINUTE },
+    { state: 'resolved', value: 5, since: cut + 45 * MINUTE },
+  ]);
+  wait(MINUTE + 5);
+  expect(told.splice(0)).toMatchObject([{ state: 'firing', since: cut + 90 * MINUTE }]);
+
+  send(9, { subject: 's/2', receivedAt: 1000 });
+  send(9, { subject: 's/2', receivedAt: Date.now() });
+  wait(9 * MINUTE);
+  expect(states()).toEqual([]);
+});
+
 test('what a broker retains is no reading, unless it has changed meanwhile', () => {
   const { send, wait, states, restart } = site({ above: 8 }, { id: 'b', silent_for: '1m' });
   const replay = { retained: true, ageUnknown: true };

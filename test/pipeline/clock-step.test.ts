@@ -2,7 +2,9 @@ import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { watchWallClock } from '../../src/app/wall-clock.ts';
 import { Message } from '../../src/core/message.ts';
-import { confirmWallClock, followWallClock, wallNow } from '../../src/core/wall-clock.ts';
+import { clockMark, confirmWallClock, followWallClock, wallNow } from '../../src/core/wall-clock.ts';
+import { digestOf, messageOf } from '../../src/features/alerts/messages.ts';
+import { markSince } from '../../src/pipeline/payload-times.ts';
 import { waitFor } from '../support/wait.ts';
 import { startEngine } from './engine.ts';
 
@@ -33,6 +35,27 @@ test('what waits in an outbox when the clock is set leaves with the corrected ti
   const times = engine.uplink.got.map(({ receivedAt }) => receivedAt);
   expect(times.pop()).toBe(1234);
   expect(times.map((time) => time > began - 1000 && time < ended + 1000)).toEqual([true, true]);
+});
+
+test('so does the `since` of an alert that waits, alone or in a digest', async () => {
+  const now = Date.now.bind(Date);
+  const wrongClock = vi.spyOn(Date, 'now').mockImplementation(() => now() - YEAR);
+  followWallClock({ id: 'boot', uptime: () => performance.now() }, []);
+  const engine = await startEngine(['uplink']);
+  engine.uplink.link.down('cut');
+  const began = now();
+  const change = { alert: 'a', subject: 's', state: 'firing', value: 1, message: '{"since":5}' } as const;
+  const alert = markSince(messageOf({ ...change, since: began - YEAR }), clockMark());
+  for (const { payload, headers, via } of [alert, digestOf([alert, alert])])
+    await engine.deliver('alert', { payload, headers, via });
+  wrongClock.mockRestore();
+  confirmWallClock();
+  engine.uplink.link.up();
+  await waitFor(() => engine.uplink.got.length === 2);
+  const corrected = { ...change, since: expect.closeTo(began, -3.3) };
+  const [single, digest] = engine.uplink.got;
+  expect([single.json(), single.headers]).toEqual([corrected, { 'mqtt.content-type': 'application/json' }]);
+  expect(digest.json()).toMatchObject({ since: corrected.since, changes: [corrected, corrected] });
 });
 
 test.each([

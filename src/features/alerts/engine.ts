@@ -3,7 +3,7 @@ import { steadyNow } from '../../core/clock.ts';
 import type { Message } from '../../core/message.ts';
 import { ALERT_TOPICS, type FiringAlert } from '../alert-access.ts';
 import { type EpisodeContext, Episodes } from './episodes.ts';
-import { hasOnlyFailures, isReplay, valueIn } from './reading.ts';
+import { hasOnlyFailures, isReplay, lateTimeOf, valueIn } from './reading.ts';
 import { hasFailed, Rule } from './rule.ts';
 import type { AlertConfig } from './spec.ts';
 import { Subjects } from './subjects.ts';
@@ -96,10 +96,12 @@ export class Engine {
       if (old && (before ?? verdict) === verdict) return;
     }
     if (verdict !== 'bad' && !track.episode && typeof value === 'number') return;
+    const lateTime = verdict === 'bad' || track.episode ? lateTimeOf(message) : undefined;
+    if (lateTime !== undefined) this.episodes.catchUp(track, lateTime);
     track.value = hasFailed(value) ? null : (value ?? null);
     if (verdict === 'bad') track.quoted = rule.quote(message);
     else if (!track.episode) return;
-    this.episodes.judge(track, verdict);
+    this.episodes.judge(track, verdict, lateTime);
   }
 
   #listen(track: Track, message: Message, old: boolean): void {

@@ -1,8 +1,8 @@
 import { steadyNow } from '../../core/clock.ts';
-import { wallNow } from '../../core/wall-clock.ts';
+import { wallClockConfirmed, wallNow } from '../../core/wall-clock.ts';
 import type { AlertChange, FiringAlert } from '../alert-access.ts';
 import type { Verdict } from './rule.ts';
-import { beginningOf, type Episode, episodeFrom, type Track } from './track.ts';
+import { beganProvisionally, beginningOf, type Episode, episodeFrom, type Track } from './track.ts';
 import type { TrackStore } from './track-store.ts';
 import { firingText, resolvedText } from './wording.ts';
 
@@ -11,8 +11,8 @@ const PAUSED_MS = 250;
 
 export interface EpisodeContext {
   readonly store: TrackStore;
-  /** Called in the tick in which the change is stored. */
-  tell(change: AlertChange): void;
+  /** Called in the tick in which the change is stored. `provisional`: its `since` moves if the clock is set. */
+  tell(change: AlertChange, provisional: boolean): void;
   /** While it is false, sensors cannot be heard, so time alone fires nothing. */
   listening(): boolean;
 }
@@ -27,27 +27,48 @@ export class Episodes {
     this.#context = context;
   }
 
-  judge(track: Track, verdict: Verdict): void {
+  /** `lateTime` is the reading's own time, if it came late. */
+  judge(track: Track, verdict: Verdict, lateTime?: number): void {
     const { episode } = track;
     if (verdict === 'bad') {
       if (episode) return;
-      track.episode = episodeFrom(steadyNow());
+      const startedAt = steadyNow();
+      track.episode = lateTime === undefined ? episodeFrom(startedAt) : { startedAt, began: [lateTime], late: true };
       if (!track.rule.config.for) this.#fire(track);
       this.changed(track);
     } else if (episode && (verdict === 'good' || !episode.firing)) {
-      this.end(track);
+      this.end(track, undefined, lateTime);
     }
   }
 
+  /**
+   * A backlog drains faster than it was taken, so the time between its readings counts towards `for`. Both must be late:
+   * a sender whose clock is set would otherwise fire it.
+   */
+  catchUp(track: Track, lateTime: number): void {
+    const { episode } = track;
+    if (!episode?.late || episode.firing) return;
+    const now = steadyNow();
+    const lasted = lateTime - episode.began[0];
+    episode.startedAt = Math.min(episode.startedAt, now - lasted);
+    if (lasted < (track.rule.config.for ?? 0)) {
+      this.schedule(track);
+      return;
+    }
+    this.#fire(track);
+    this.changed(track);
+  }
+
   /** `text` replaces the usual words of a recovery. */
-  end(track: Track, text?: string): void {
+  end(track: Track, text?: string, endedAt?: number): void {
     const firing = track.episode?.firing;
     track.episode = undefined;
     this.changed(track);
     if (!firing) return;
     this.firing.delete(track);
     const message = text ?? resolvedText(track, firing.message);
-    this.#context.tell(this.#change(track, 'resolved', wallNow(), message));
+    const change = this.#change(track, 'resolved', endedAt ?? wallNow(), message);
+    this.#context.tell(change, endedAt === undefined && !wallClockConfirmed());
   }
 
   changed(track: Track): void {
@@ -93,7 +114,7 @@ export class Episodes {
     const message = firingText(track, now - episode.startedAt);
     episode.firing = { message, toldAt: now };
     const change = this.#change(track, 'firing', beginningOf(episode), reminds ? `Still: ${message}` : message);
-    this.#context.tell(reminds ? { ...change, reminder: true } : change);
+    this.#context.tell(reminds ? { ...change, reminder: true } : change, beganProvisionally(episode));
   }
 
   #ringAt(track: Track, time: number): void {

@@ -1,3 +1,4 @@
+import type { Message } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
 import type { Feature } from '../feature.ts';
 import type { Services } from '../services.ts';
@@ -16,9 +17,10 @@ export function create(services: AlertServices): Feature<AlertConfig[]> {
   const { bus, store, monitor } = services;
   const metrics = services.metrics.child({});
   const notifier = new Notifier(services, metrics);
+  const tracks = new TrackStore(store.table('alerts'));
   const engine = new Engine({
-    store: new TrackStore(store.table('alerts')),
-    tell: (change) => notifier.tell(change),
+    store: tracks,
+    tell: (change, provisional) => notifier.tell(change, provisional),
     listening: () => monitor.running,
     removed: (alert, subject) => notifier.removed(alert, subject),
   });
@@ -26,9 +28,22 @@ export function create(services: AlertServices): Feature<AlertConfig[]> {
   let unsubscribe: (() => void) | undefined;
   let stopWatchingTroubles = ignore;
 
+  /** A door says OPEN once, so a reading is not acknowledged until what it has changed would outlast a power cut. */
+  function take(message: Message): void {
+    const before = tracks.lastSave;
+    engine.take(message);
+    const { lastSave } = tracks;
+    if (lastSave === before || message.qos === 0) return;
+    void bus.afterCause(() => {
+      // By then the notifier has put its message into the same commit.
+      queueMicrotask(() => store.hurry());
+      return lastSave;
+    });
+  }
+
   function commit(alerts: readonly AlertConfig[]): void {
     engine.configure(alerts);
-    unsubscribe ??= bus.subscribe((message) => engine.take(message));
+    unsubscribe ??= bus.subscribe(take);
     stopWatchingTroubles();
     stopWatchingTroubles = alerts.some(({ gateway }) => gateway) ? watchTroubles(engine, services) : ignore;
   }

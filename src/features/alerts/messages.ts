@@ -1,6 +1,8 @@
 import { Message } from '../../core/message.ts';
+import { clockMark } from '../../core/wall-clock.ts';
 import { topicNameProblem } from '../../match/topic.ts';
 import { asOneLevel } from '../../pipeline/address.ts';
+import { hasProvisionalSince, markSince, withTrueSince } from '../../pipeline/payload-times.ts';
 import { ALERT_TOPICS, type AlertChange } from '../alert-access.ts';
 
 /** ntfy and Telegram take about 4,000 characters. */
@@ -43,7 +45,7 @@ function summaryOf(changes: readonly AlertChange[], name: string, firing: number
 
 /** Several changes in the shape of one, so that a template which suits a change suits this too. */
 export function digestOf(messages: readonly [Message, ...Message[]]): Message {
-  const changes = messages.map(changeIn);
+  const changes = messages.map(withTrueSince).map(changeIn);
   const [first] = changes as [AlertChange];
   const alert = changes.every((change) => change.alert === first.alert) ? first.alert : 'alerts';
   const outcomes = new Map(messages.map((message) => [message.subject, changeIn(message).state]));
@@ -57,5 +59,5 @@ export function digestOf(messages: readonly [Message, ...Message[]]): Message {
     message: summaryOf(changes, alert, firing, outcomes.size - firing),
     changes: changes.slice(0, MAX_LISTED_CHANGES),
   } as const;
-  return messageOf(digest);
+  return markSince(messageOf(digest), messages.every(hasProvisionalSince) ? clockMark() : undefined);
 }

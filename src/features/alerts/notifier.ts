@@ -2,9 +2,10 @@ import type { Pending } from '../../core/contracts.ts';
 import { describeError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
 import type { Counter, Metrics } from '../../core/metrics.ts';
-import { wallNow } from '../../core/wall-clock.ts';
+import { clockMark, wallNow } from '../../core/wall-clock.ts';
 import { member } from '../../match/path.ts';
 import type { Binding } from '../../pipeline/model.ts';
+import { markSince } from '../../pipeline/payload-times.ts';
 import { maskSecrets, type ThrottledLog, throttled } from '../../platform/log.ts';
 import { ActivityLog } from '../activity-log.ts';
 import { ALERT_TOPICS, type AlertChange, type FiringAlert } from '../alert-access.ts';
@@ -34,7 +35,7 @@ export class Notifier {
   readonly #changes: Counter;
   readonly #lost: Counter;
   #destinations = new Map<string, Destinations>();
-  #waiting: AlertChange[] = [];
+  #waiting: [change: AlertChange, sinceMark: string | undefined][] = [];
 
   constructor(services: NotifierServices, metrics: Metrics) {
     this.#services = services;
@@ -68,8 +69,8 @@ export class Notifier {
   }
 
   /** It leaves once the reading that caused it has been delivered, and before the store's next commit. */
-  tell(change: AlertChange): void {
-    if (this.#waiting.push(change) === 1) queueMicrotask(() => this.#flush());
+  tell(change: AlertChange, provisional: boolean): void {
+    if (this.#waiting.push([change, provisional ? clockMark() : undefined]) === 1) queueMicrotask(() => this.#flush());
   }
 
   /** It ends with no recovery, since nobody knows that there was one. */
@@ -103,12 +104,13 @@ export class Notifier {
   }
 
   #flush(): void {
-    for (const change of this.#waiting.splice(0)) {
+    for (const [change, sinceMark] of this.#waiting.splice(0)) {
       const { alert, subject, state, reminder, message: text } = change;
       const { each, digests } = this.#destinations.get(alert) ?? {};
       const message = messageOf(change);
-      if (each) this.#send(each, message);
-      if (digests) this.#digests.add(message);
+      const outgoing = markSince(message, sinceMark);
+      if (each) this.#send(each, outgoing);
+      if (digests) this.#digests.add(outgoing);
       if (reminder) continue;
       this.#changes.value++;
       this.log.add({ alert, subject, event: state, message: text });
@@ -141,7 +143,9 @@ export class Notifier {
   #mendRetained(firing: readonly FiringAlert[]): void {
     const missing = new Map(firing.map((alert) => [topicOf(alert), alert]));
     for (const message of [...(this.#services.broker()?.retained(`${ALERT_TOPICS}#`) ?? [])]) {
-      const { subject: topic } = message;
+      const { subject: topic, via } = message;
+      // Another gateway may have forwarded its own.
+      if (!via.includes(ALERT_TOPICS)) continue;
       const saysFiring = member(message.json(), 'state') === 'firing';
       const isRight = saysFiring ? missing.delete(topic) : this.#destinations.has(topic.split('/')[1] ?? '');
       if (!isRight) this.#retain(deletionOf(topic));

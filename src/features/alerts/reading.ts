@@ -15,6 +15,14 @@ export function isReplay({ ageUnknown, receivedAt }: Message, track: Track): boo
   return ageUnknown || (!advanced && wallNow() - receivedAt > RECENT_MS);
 }
 
+/** More than the clocks of two gateways usually differ by. */
+const LATE_MS = 10_000;
+
+/** The time of a reading that has waited on its way, as in another gateway's outbox. */
+export function lateTimeOf({ receivedAt, timeProvisional }: Message): number | undefined {
+  return !timeProvisional && wallNow() - receivedAt > LATE_MS ? receivedAt : undefined;
+}
+
 const values: Values = [];
 
 /** The value of the alert's field. It also notes in the track whether the payload has that field. */

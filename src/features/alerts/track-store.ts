@@ -7,6 +7,8 @@ export type TrackTable = Pick<Table<TrackRow>, 'values' | 'put' | 'remove'>;
 
 /** Keeps tracks through a restart. A row is written when something happens, never for a reading as such. */
 export class TrackStore {
+  /** A new promise at each save, which resolves once that is flushed or has failed. */
+  lastSave: Promise<void> | undefined;
   readonly #table: TrackTable;
   /** By key, so that a track which has replaced another is the one written. */
   readonly #refused = new Map<string, Track>();
@@ -25,7 +27,7 @@ export class TrackStore {
     const { key } = track;
     this.#refused.delete(key);
     const written = track.idle ? this.#table.remove(key) : this.#table.put(key, track.row, true);
-    written.catch(() => {
+    this.lastSave = written.catch(() => {
       this.#refused.set(key, track);
       this.#retry ??= setTimeout(() => this.saveRefused(), RETRY_MS).unref();
     });

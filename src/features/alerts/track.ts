@@ -10,6 +10,8 @@ export interface Episode {
   startedAt: number;
   /** On the wall clock, with its `clockMark` if that clock was not confirmed. */
   began: [time: number, mark?: string];
+  /** It began with a late reading, and `began` is that reading's own time. */
+  late?: true;
   /** Absent until it has lasted long enough. */
   firing?: {
     message: string;
@@ -39,6 +41,11 @@ export function episodeFrom(startedAt: number): Episode {
 
 export function beginningOf({ began: [time, mark] }: Episode): number {
   return mark === undefined ? time : correctStoredTime(time, mark).time;
+}
+
+/** Whether a step of the clock would still move its beginning. */
+export function beganProvisionally({ began: [time, mark] }: Episode): boolean {
+  return mark !== undefined && correctStoredTime(time, mark).provisional;
 }
 
 /** What one alert knows of one subject. The fields that every reading touches come first, to share a cache line. */
