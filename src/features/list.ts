@@ -19,6 +19,7 @@ export const FEATURES: readonly FeatureEntry[] = [
   { name: 'admin', load: () => import('./admin/index.ts') },
   { name: 'history', spec: () => import('./history/spec.ts'), load: () => import('./history/index.ts') },
   { name: 'alerts', spec: () => import('./alerts/spec.ts'), load: () => import('./alerts/index.ts') },
+  { name: 'alert-leftovers', load: () => import('./alerts/leftovers.ts') },
   { name: 'console', load: () => import('./console/index.ts') },
   { name: 'variables', load: () => import('./variables/index.ts') },
   { name: 'fleet', spec: () => import('./fleet/spec.ts'), load: () => import('./fleet/index.ts') },
