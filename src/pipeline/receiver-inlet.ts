@@ -82,8 +82,8 @@ export class ReceiverInlet implements Inlet {
     const { bus } = this.#context;
     this.#received.value++;
     countGarbage(message.payload.length);
-    if (!this.#announced) bus.announce(message);
     bus.beginDelivery();
+    if (!this.#announced) bus.announce(message);
     let pending: Pending;
     for (const route of this.#routes) {
       if (message.via.length === 0 || !message.via.includes(route.config.id))
