@@ -94,6 +94,14 @@ test('topics are read rightly however often they recur, and whichever share a ha
   expect(read).toEqual(topics);
 });
 
+test('more topics than are remembered are each read as they were sent, again and again', () => {
+  const topics = Array.from({ length: 12_000 }, (_, n) => `${n % 7}/sensors/${'x'.repeat(n % 5)}/${n}`);
+  const packets = topics.map((topic) => Buffer.of(0x30, 0, 0, topic.length, ...Buffer.from(topic)));
+  for (let round = 0; round < 3; round++) {
+    expect(packets.map((bytes) => readPublish(bytes, 0, 2, bytes.length, false).topic)).toEqual(topics);
+  }
+});
+
 test('only so many answers leave before the event loop has had its turn', async () => {
   const written = [];
   const stream = new Writable({ write: (chunk, _, done) => done(void written.push(chunk)) });

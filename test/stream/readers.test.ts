@@ -271,7 +271,8 @@ describe('snapshot', () => {
     const update = fc.record({ subject: fc.constantFrom(...'abcdef'), bytes: fc.nat(300) });
     fc.assert(
       fc.property(fc.array(update, { maxLength: 40, size: 'max' }), fc.nat(40), (updates, readAt) => {
-        const world = rig({ snapshot_max_subjects: 4 });
+        // Its pages hold a few frames each, so values are copied out of them along the way.
+        const world = rig({ snapshot_max_subjects: 4, replay_buffer_size: 48 * 1024 });
         let model: [string, number][] = [];
         let early: { frames: readonly EventFrame[]; model: typeof model } | undefined;
         for (const [n, { subject, bytes }] of updates.entries()) {
