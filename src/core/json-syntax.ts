@@ -18,8 +18,11 @@ const NOT_JSON = -1;
 const QUOTE = 0x22;
 /** After each stretch of this many bytes with no bracket, a string is tried for being a long one. */
 const STRETCH = 128;
-/** Below this, making a view to read words through takes longer than it saves. */
+/** Below this, reading words takes longer to set up than it saves. */
 const SHORT = 32;
+/** Copying up to this much is quicker than making a view. */
+const COPY = new Uint8Array(1024);
+const COPY_WORDS = new DataView(COPY.buffer);
 
 /** What the latest `documentIsJson` came across. */
 export const seen = { lineBreak: false, nonAscii: false };
@@ -53,6 +56,12 @@ function plainEnd(words: DataView, from: number, length: number): number {
   return at;
 }
 
+function wordsOf(bytes: Uint8Array): DataView {
+  if (bytes.length > COPY.length) return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  COPY.set(bytes);
+  return COPY_WORDS;
+}
+
 const SHALLOW_STACK = new Uint8Array(64);
 
 /** Gives the offset just past the value that begins at `from`, perhaps after spaces. */
@@ -65,7 +74,7 @@ function buildScanner(): Scanner {
   const stride = buildStride(grammar);
   return (bytes, from) => {
     const { length } = bytes;
-    const words = length < SHORT ? undefined : new DataView(bytes.buffer, bytes.byteOffset, length);
+    const words = length < SHORT ? undefined : wordsOf(bytes);
     // For each open container, the state to go on from once it closes. A loop with this stack takes any depth.
     let stack = SHALLOW_STACK;
     let depth = 0;

@@ -12,6 +12,8 @@ interface Filtered {
   readonly selection: ReaderSelection;
 }
 
+const hasFilter = ({ selection }: Filtered): boolean => selection.topics.length > 0 || selection.pattern !== undefined;
+
 /** One level for each field, with a branch for each wanted value. */
 class ValueTree<T> {
   readonly branches = new Map<unknown, ValueTree<T>>();
@@ -77,8 +79,13 @@ export class FilterIndex<T extends Filtered> {
   readonly #anyTopic = new PatternIndex<T>();
   readonly #byFilter = new Map<string, PatternIndex<T>>();
   readonly #tree = new TopicTree<PatternIndex<T>>();
+  /** The answer for every message, while no member has a filter. */
+  #everyone: readonly T[] | undefined;
+  #filtered = 0;
 
   add(member: T): void {
+    this.#everyone = undefined;
+    if (hasFilter(member)) this.#filtered++;
     const { topics } = member.selection;
     if (topics.length === 0) this.#anyTopic.add(member);
     for (const filter of topics) {
@@ -90,6 +97,8 @@ export class FilterIndex<T extends Filtered> {
   }
 
   remove(member: T): void {
+    this.#everyone = undefined;
+    if (hasFilter(member)) this.#filtered--;
     const { topics } = member.selection;
     if (topics.length === 0) this.#anyTopic.remove(member);
     for (const filter of topics) {
@@ -102,10 +111,12 @@ export class FilterIndex<T extends Filtered> {
   }
 
   /** Those whose topics match and whose pattern may, once for each of their topic filters that does. */
-  candidates(message: Message): T[] {
+  candidates(message: Message): readonly T[] {
+    if (this.#everyone) return this.#everyone;
     const found: T[] = [];
     this.#anyTopic.collect(message, found);
     if (this.#byFilter.size > 0) this.#tree.forEachMatch(message.subject, (index) => index.collect(message, found));
+    if (this.#filtered === 0) this.#everyone = found;
     return found;
   }
 }
