@@ -82,8 +82,12 @@ test('an edit changes the tile that was seen, whatever another tab or a second c
   const tiles = [...'abcde'].map((subject) => ({ subject, field: '$', kind: 'value' }));
   const { id } = await gateway.adminJson('/boards', { json: { name: 'Shed', tiles } });
   const stored = async () => (await gateway.adminJson('/boards')).boards[0].tiles;
-  const holds = (order: string) =>
-    waitFor(async () => (await stored()).map(({ label, subject }) => label || subject).join('') === order, order);
+  const shown = async () => (await page.locator('article h2').allTextContents()).join('');
+  async function holds(order: string) {
+    await waitFor(async () => (await stored()).map(({ label, subject }) => label || subject).join('') === order, order);
+    // Until the page has caught up, tiles can move between a press and its release, which loses the click.
+    await waitFor(async () => (await shown()) === order, `the page to show ${order}`);
+  }
   const inOtherTab = async (change) =>
     gateway.adminJson(`/boards/${id}`, { method: 'PUT', json: { name: 'Shed', tiles: change(await stored()) } });
   const on = (tile: string, name: string) =>
