@@ -45,6 +45,27 @@ test('an alert outlasts an outage, a reload and a power cut, and arrives once wi
   expect((await client.waitForMessages(3))[2]?.payload).toHaveLength(0);
 });
 
+test('an acknowledged reading has its alert stored, and alerts removed during a stop leave nothing behind', async () => {
+  const door = { id: 'door', topic: 'door/+', equals: 'OPEN' };
+  const gateway = await startGateway({ broker: {}, alerts: [{ ...door, for: '1h' }] });
+  const device = await connectMqtt(gateway.mqttPort, { reconnectPeriod: 0 });
+  for (const topic of ['door/1', 'door/2']) await device.publishAsync(topic, 'OPEN', { qos: 1 });
+  await gateway.kill();
+  await gateway.restart({ broker: {}, alerts: [door] });
+  await waitFor(async () => (await firing(gateway)).length === 2);
+  const site = await connectMqtt(gateway.mqttPort, { reconnectPeriod: 0 });
+  await site.publishAsync('$alerts/of/a-site', 'forwarded', { qos: 1, retain: true });
+
+  await gateway.restart({ broker: {} });
+  const client = await connectMqtt(gateway.mqttPort, { reconnectPeriod: 0 });
+  await client.subscribeAsync(['$alerts/#', 'end']);
+  await client.publishAsync('end', 'end');
+  await client.waitForMessages(2);
+  expect(client.payloads()).toEqual(['forwarded', 'end']);
+  await gateway.restart({ broker: {}, alerts: [door] });
+  expect(await firing(gateway)).toEqual([]);
+});
+
 test('200 sensors that never return after a restart are a digest for people, and 200 changes for programs', async () => {
   const [smtp, phone, program] = await Promise.all([startSmtp(), startReceiver(), startReceiver()]);
   const to = [{ email: 'a@example.com' }, { webhook: phone.url, body: '{$.message}' }, { webhook: program.url }];
