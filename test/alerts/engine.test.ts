@@ -6,6 +6,7 @@ import { Digests } from '../../src/features/alerts/digests.ts';
 import { Engine } from '../../src/features/alerts/engine.ts';
 import { changeIn, messageOf, topicOf } from '../../src/features/alerts/messages.ts';
 import { type AlertConfig, spec } from '../../src/features/alerts/spec.ts';
+import { MAX_TRACKS } from '../../src/features/alerts/subjects.ts';
 import { TrackStore } from '../../src/features/alerts/track-store.ts';
 import { readFields, readOneValue, readValues } from '../../src/match/readings.ts';
 
@@ -332,6 +333,17 @@ test('people get a few changes one by one, and a rush as digests that lose none,
   expect(sent.flatMap((one) => one.changes ?? one).map(({ subject }) => subject)).toEqual(subjects);
   expect(sent.at(-1)?.message).toMatch(/^a: \d+ firing\n(s\/\d+ is off\n){20}and \d+ more$/);
   expect(rows.size).toBe(0);
+});
+
+test('forgetting a sensor makes room at the limit, and ends the refusal', () => {
+  const { engine, send, wait } = site({ silent_for: '1h' });
+  for (let n = 0; n < MAX_TRACKS; n++) engine.subjects.of(`s/${n}`).heardAt = 0;
+  send(1, { subject: 's/new' });
+  wait(MINUTE);
+  expect(engine.subjects.refused).toBe('s/new');
+  engine.forget(engine.subjects.of('s/1'));
+  wait(MINUTE);
+  expect([engine.subjects.refused, engine.subjects.of('s/new')?.subject]).toEqual([undefined, 's/new']);
 });
 
 test('a subject that is no topic still gets one', () => {

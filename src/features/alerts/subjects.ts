@@ -13,16 +13,21 @@ function* chainFrom(first: Track | undefined): Generator<Track> {
 
 /** Finds the tracks of a subject with one look-up, however many alerts there are. */
 export class Subjects {
-  /** The latest subject that a limit kept from being watched. */
-  refused: string | undefined;
   readonly #filters = new TopicTree<Rule>();
   readonly #watched = new Map<string, Track>();
   readonly #ignored = new Set<string>();
+  #refused: { subject: string; needs: number } | undefined;
   #count = 0;
   #sweptAt = Number.NEGATIVE_INFINITY;
 
   constructor(rules: Iterable<Rule>) {
     for (const rule of rules) if (rule.config.topic !== undefined) this.#filters.add(rule.config.topic, rule);
+  }
+
+  /** The latest subject that a limit kept from being watched, until there is room for it. */
+  get refused(): string | undefined {
+    if (this.#refused && this.#hasRoom(this.#refused.needs)) this.#refused = undefined;
+    return this.#refused?.subject;
   }
 
   *tracks(): Generator<Track> {
@@ -59,9 +64,8 @@ export class Subjects {
       if (!tooLong) this.#ignored.add(subject);
       return undefined;
     }
-    if (this.#count + rules.length > MAX_TRACKS) this.#sweep();
-    if (tooLong || this.#count + rules.length > MAX_TRACKS) {
-      this.refused = subject.slice(0, 200);
+    if (tooLong || !this.#hasRoom(rules.length)) {
+      this.#refused = { subject: subject.slice(0, 200), needs: tooLong ? Number.POSITIVE_INFINITY : rules.length };
       return undefined;
     }
     const tracks = rules.map((rule) => new Track(rule, subject));
@@ -71,12 +75,17 @@ export class Subjects {
     return tracks[0];
   }
 
+  #hasRoom(tracks: number): boolean {
+    if (tracks <= MAX_TRACKS && this.#count + tracks > MAX_TRACKS) this.#sweep();
+    return this.#count + tracks <= MAX_TRACKS;
+  }
+
   #sweep(): void {
     if (performance.now() - this.#sweptAt < SWEEP_EVERY_MS) return;
     this.#sweptAt = performance.now();
     for (const [subject, first] of this.#watched) {
       const tracks = [...chainFrom(first)];
-      if (!tracks.every(({ idle }) => idle)) continue;
+      if (!tracks.every(({ idle, forgotten }) => idle || forgotten)) continue;
       this.#watched.delete(subject);
       this.#count -= tracks.length;
     }
