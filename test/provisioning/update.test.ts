@@ -189,6 +189,15 @@ describe('a trial that ends with no word of its own', () => {
     expect(state().update).toMatchObject({ stage: 'rolled_back', cause: expect.stringContaining(cause) });
   });
 
+  test('is not taken for the trial before it', async () => {
+    const { state, install, runTrial, boot } = runningBox();
+    await install();
+    await runTrial();
+    await install();
+    boot({ slot: 'b' });
+    expect(state().update).toMatchObject({ stage: 'rolled_back', cause: expect.stringContaining('it never started') });
+  });
+
   test('counts as confirmed if its slot then starts as the confirmed one', async () => {
     const { state, install, boot } = runningBox();
     await install();

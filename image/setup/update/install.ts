@@ -15,6 +15,7 @@ import {
   runningRelease,
   runningSlot,
   saveRecord,
+  TRIAL_BEGAN,
   UPDATE_FOLDER,
   type UpdateRecord,
 } from './record.ts';
@@ -113,6 +114,7 @@ export async function installUpdate(box: Box): Promise<void> {
       publish(box, atStage(record, 'installing', { percent }));
     });
     rmSync(box.path(BUNDLE));
+    box.remove(TRIAL_BEGAN);
     const trial = { slot, baseline: takeBaseline(box) };
     save(atStage({ ...record, releases: { ...others, [slot]: release }, trial }, 'restarting'));
     askForTrialStart(box);

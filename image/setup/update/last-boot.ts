@@ -3,11 +3,10 @@ import type { Update } from '../../../src/features/updates/shapes.ts';
 import { BOOT, type Box } from '../box.ts';
 import { REPORT_FILE } from '../report.ts';
 import { endInstall } from './install.ts';
-import { atStage, ON_TRIAL, readRecord, runningSlot, saveRecord, UPDATE_FOLDER, type UpdateRecord } from './record.ts';
+import { atStage, ON_TRIAL, readRecord, runningSlot, saveRecord, TRIAL_BEGAN, type UpdateRecord } from './record.ts';
 
 const WARNINGS = '/data/log/warnings.log';
 const WAS_RUNNING = '/data/log/running';
-const TRIAL_BEGAN = `${UPDATE_FOLDER}/trial-began`;
 /** What the kernel left in memory. It outlives a reset, but not a power cut. */
 const PANIC_LOGS = '/sys/fs/pstore';
 const MAX_LINES = 60;
@@ -64,5 +63,4 @@ export function reviewLastBoot(box: Box): void {
   const interrupted = 'the box was restarted or lost power during the install. The running system is as it was';
   saveRecord(box, endInstall(noteCrash(followUpdate(box, readRecord(box), ending), ending), interrupted));
   for (const path of [WARNINGS, WAS_RUNNING]) box.remove(path);
-  if (!box.exists(ON_TRIAL)) box.remove(TRIAL_BEGAN);
 }

@@ -6,6 +6,8 @@ import type { Baseline } from './baseline.ts';
 export const UPDATE_FOLDER = '/data/update';
 export const SYSTEM_STATE = `${RUN}/system.json`;
 export const ON_TRIAL = `${RUN}/on-trial`;
+/** early-init makes it, so it tells that the new system's root was mounted. */
+export const TRIAL_BEGAN = `${UPDATE_FOLDER}/trial-began`;
 const RECORD = `${UPDATE_FOLDER}/record.json`;
 
 export type SlotName = Slot['name'];
