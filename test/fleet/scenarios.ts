@@ -111,7 +111,8 @@ export function fleetScenarios(startCentre: () => Promise<{ port: number }>) {
       code: 1,
       stderr: expect.stringMatching(/shed: rolled back: it did not reach the centre within 1s/),
     });
-    expect(fleet.status('shed')).toMatchObject({ config: sha256(original) });
+    // The command ends on the site's report, and the status that replaces its will comes after that.
+    expect(await fleet.until('shed', ({ online }) => online)).toMatchObject({ config: sha256(original) });
     expect(fleet.status('shed').edited_locally).toBeUndefined();
 
     const pushed = fleet.push(astray('10m'), '--site', 'shed');
