@@ -94,11 +94,11 @@ test('an edit changes the tile that was seen, whatever another tab or a second c
     page.getByRole('article', { name: tile, exact: true }).getByRole('button', { name });
   await page.getByRole('link', { name: 'Boards' }).click();
   await button(page, 'Edit').click();
-  await on('a', 'Remove tile').dblclick({ delay: 100 });
-  await holds('bcde');
   await page.evaluate(
     `for (const tile of 'bc') document.querySelector('[aria-label=' + tile + '] [title="Remove tile"]').click()`,
   );
+  await holds('ade');
+  await on('a', 'Remove tile').dblclick({ delay: 100 });
   await holds('de');
 
   await on('d', 'Edit tile').click();

@@ -25,11 +25,15 @@ export function changeBoard(id: string, edit: (board: Board) => Partial<BoardCon
   });
 }
 
+/** Saving a board may reorder the keys of tiles that did not change. */
+const contentOf = (tile: Tile | undefined): string =>
+  JSON.stringify(Object.entries(tile ?? {}).sort(([one], [other]) => one.localeCompare(other)));
+
 /** Where this very tile is now. */
 export function placeOf(seen: Tile, tiles: readonly Tile[]): number {
   const place = tiles.findIndex(({ id }) => id === seen.id);
   if (place < 0) throw new Error('this tile has been removed meanwhile');
-  if (JSON.stringify(tiles[place]) !== JSON.stringify(seen))
+  if (contentOf(tiles[place]) !== contentOf(seen))
     throw new Error('this tile has been changed meanwhile; look at it again');
   return place;
 }
