@@ -26,6 +26,8 @@ export class SqsBatcher implements SendingSide {
   readonly #busyGroups = new Set<string | undefined>();
   readonly #waiting = new Set<Encoded>();
   #requests = 0;
+  /** It grows with each answer. Many requests at once could all time out on a slow link, at every attempt. */
+  #allowedRequests = 1;
   #scheduled = false;
 
   constructor(queue: SqsQueue, options: SqsSenderOptions, attempt: Attempt) {
@@ -61,7 +63,7 @@ export class SqsBatcher implements SendingSide {
   }
 
   #launch(): void {
-    while (this.#requests < this.#options.max_requests && !this.#attempt.over) {
+    while (this.#requests < this.#allowedRequests && !this.#attempt.over) {
       const { batch, full } = this.#nextBatch();
       // AWS bills by the request, so a short batch fills up while another is under way.
       if (batch.length === 0 || (!full && this.#requests > 0)) return;
@@ -73,6 +75,7 @@ export class SqsBatcher implements SendingSide {
       void this.#submit(batch).then(() => {
         for (const encoded of batch) this.#busyGroups.delete(orderedGroup(encoded));
         this.#requests--;
+        this.#allowedRequests = Math.min(this.#options.max_requests, this.#allowedRequests + 1);
         this.#schedule();
       });
     }
