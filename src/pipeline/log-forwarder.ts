@@ -149,7 +149,8 @@ export class LogForwarder {
       this.#dueEnd = this.log.flushedEnd;
       this.wake();
     };
-    const [count, bytes] = [this.log.count - this.#outstanding.length, this.log.bytes - this.#bytes];
+    // Only what is flushed can be released, so a message still on its way to disk does not complete a batch.
+    const [count, bytes] = [this.log.flushedEnd - from, this.log.bytes - this.#bytes];
     if (count >= GATHERED_ENOUGH || bytes >= GATHERED_ENOUGH_BYTES) release();
     else this.#gathering ??= setTimeout(release, gatherFor).unref();
     return true;
