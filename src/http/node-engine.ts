@@ -18,13 +18,22 @@ import { NodeExchange, type NodeRequest, type NodeResponse } from './node-exchan
 const LONGEST_REQUEST_MS = 4 * 3_600_000;
 /** Proxies write the scheme and host before the path (RFC 9112, section 3.2.2), and so do some modems. */
 const SCHEME_AND_HOST = /^https?:\/\/[^/?]*\/?/i;
-/** Small devices leave out Host even under HTTP/1.1. */
-const HTTP1_OPTIONS = { maxHeaderSize: MAX_HEAD_BYTES, requireHostHeader: false, requestTimeout: LONGEST_REQUEST_MS };
+const HTTP1_OPTIONS = {
+  maxHeaderSize: MAX_HEAD_BYTES,
+  // Small devices leave out Host even under HTTP/1.1.
+  requireHostHeader: false,
+  requestTimeout: LONGEST_REQUEST_MS,
+  shouldUpgradeCallback: asksForWebSocket,
+};
 const MAX_HTTP2_STREAMS = 256;
 /** Past this Node refuses a connection's new streams. `writeLimit` keeps what frozen ones hold well below it. */
 const MAX_SESSION_MEGABYTES = 64;
 const HANDSHAKE_MS = 10_000;
 const IDLE_SESSION_MS = 120_000;
+
+function asksForWebSocket({ method, headers }: IncomingMessage): boolean {
+  return method === 'GET' && headers.upgrade?.toLowerCase() === 'websocket';
+}
 
 function readHead(request: NodeRequest, secure: boolean): RequestHead {
   const { url = '/' } = request;
@@ -47,12 +56,13 @@ async function createServer(handler: RequestHandler, certificate: Certificate | 
   const server = certificate ? await secureServer(certificate) : acceptBareLineFeeds(createHttpServer(HTTP1_OPTIONS));
   const upgrade = async (request: IncomingMessage, socket: Socket, rest: Buffer): Promise<void> => {
     socket.on('error', ignore);
-    if (request.method === 'GET' && request.headers.upgrade?.toLowerCase() === 'websocket') {
+    if (asksForWebSocket(request)) {
       const { UpgradeExchange } = await import('./node-websocket.ts');
       handler(readHead(request, certificate !== undefined), new UpgradeExchange(request, socket, rest));
       return;
     }
-    // Node has let go of the socket for an offer that we decline, such as Java's of HTTP/2. So it gets both again.
+    // Node 20 has no `shouldUpgradeCallback`, and lets go of the socket even for an offer that we decline, such as
+    // Java's of HTTP/2. So it gets the socket and the request again.
     socket.unshift(Buffer.concat([headWithoutUpgrade(request), rest]));
     server.emit(certificate ? 'secureConnection' : 'connection', socket.off('error', ignore));
   };
