@@ -43,6 +43,8 @@ export function soakConfig(edition: number, ports: Ports, relays: readonly Relay
   return {
     http: { listen: at('http') },
     broker: { listen: at('mqtt'), amqp091_listen: at('amqp091'), amqp10_listen: at('amqp10') },
+    // The default cap shrinks with the free space, and would keep the outbox from ever meeting a full disk.
+    stores: { outbox: { options: { max_bytes: '512MiB' } } },
     history: { keep: `${400 + (edition % 2)}d` },
     alerts: [
       {
