@@ -64,7 +64,8 @@ export function fleetScenarios(startCentre: () => Promise<{ port: number }>) {
       code: 1,
       stdout: '1 confirmed, 1 waiting\n',
     });
-    const stale = fleet.latest('fleet/barn/config');
+    // The command can end before the broker has passed its last order on to us.
+    const stale = await waitFor(() => fleet.latest('fleet/barn/config'));
     const pushed = fleet.push(newest, '--site', 'barn', 'shed');
     await waitFor(() => fleet.latest('fleet/barn/config') !== stale);
     barn.link.restore();
