@@ -48,6 +48,7 @@ export class Gateway implements Monitor {
   readonly #queues: Queues;
   readonly #pipeline: Pipeline;
   readonly #broker: OptionalPart<EmbeddedBroker>;
+  readonly #services: Services;
   readonly #features: { name: string; always: boolean; part: OptionalPart<Feature<never>> }[];
   readonly #turns = new SerialQueue();
   readonly #stopWatchingClock: () => void;
@@ -87,7 +88,7 @@ export class Gateway implements Monitor {
     this.#broker = new OptionalPart(async () =>
       (await import('../broker/embedded-broker.ts')).EmbeddedBroker.create(common),
     );
-    const services: Services = {
+    this.#services = {
       ...common,
       streams: this.streams,
       http: this.http,
@@ -95,9 +96,7 @@ export class Gateway implements Monitor {
       monitor: this,
       config: configControl,
       retained: () => this.#broker.current?.retained(),
-      systemUpdates: () => this.features.find(({ systemUpdates }) => systemUpdates)?.systemUpdates,
-      history: () => this.features.find(({ history }) => history)?.history,
-      alerts: () => this.features.find(({ alerts }) => alerts)?.alerts,
+      offered: (name) => this.features.find((feature) => feature[name])?.[name],
       broker: () => {
         const broker = this.#broker.current;
         return (
@@ -116,7 +115,7 @@ export class Gateway implements Monitor {
     this.#features = FEATURES.map(({ name, spec, load }) => ({
       name,
       always: spec === undefined,
-      part: new OptionalPart(async () => (await load()).create(services)),
+      part: new OptionalPart(async () => (await load()).create(this.#services)),
     }));
   }
 
@@ -146,8 +145,12 @@ export class Gateway implements Monitor {
         for (const change of prepared.reverse()) await change.abort();
         throw error;
       }
+      const isStart = this.config === undefined;
       for (const change of prepared) change.commit();
       await Promise.all(prepared.map((change) => change.afterCommit?.()));
+      for (const { name, leftovers } of isStart ? FEATURES : []) {
+        if (leftovers && !(name in config.features)) await (await leftovers()).clearUp(this.#services);
+      }
     });
   }
 

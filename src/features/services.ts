@@ -9,12 +9,10 @@ import type { MessageBus } from '../pipeline/bus.ts';
 import type { DeadLetters } from '../store/dead-letters.ts';
 import type { Store } from '../store/store.ts';
 import type { Streams } from '../stream/streams.ts';
-import type { AlertAccess } from './alert-access.ts';
 import type { BrokerAccess } from './broker-access.ts';
 import type { ConfigControl } from './config-control.ts';
-import type { HistoryAccess } from './history-access.ts';
+import type { Offers } from './offers.ts';
 import type { PipelineControl } from './pipeline-control.ts';
-import type { SystemUpdates } from './system-updates.ts';
 
 /** The state of the gateway as a whole. */
 export interface Monitor {
@@ -44,12 +42,8 @@ export interface Services {
   readonly config: ConfigControl;
   /** The embedded broker's retained messages, oldest first. Undefined while there is no broker. */
   retained(): Iterable<Message> | undefined;
-  /** Undefined anywhere but on the appliance image, and until the first config runs. */
-  systemUpdates(): SystemUpdates | undefined;
-  /** Undefined while the config has no `history`. */
-  history(): HistoryAccess | undefined;
-  /** Undefined while the config has no `alerts`. */
-  alerts(): AlertAccess | undefined;
+  /** Undefined while the feature that offers it is not running. */
+  offered<Name extends keyof Offers>(name: Name): Partial<Offers>[Name];
   /** Undefined while there is no embedded broker. */
   broker(): BrokerAccess | undefined;
   backup(options?: { history: boolean }): Promise<{ fileName: string; body: Readable }>;

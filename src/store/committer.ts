@@ -1,7 +1,7 @@
 import { describeError, StoreFullError } from '../core/errors.ts';
 import { FLUSH_INTERVAL_MS } from '../core/flush-pacer.ts';
 import { type Deferred, deferred, ignore } from '../core/waiting.ts';
-import type { Change, Key } from './overlay.ts';
+import type { Key, KeyChange } from './overlay.ts';
 import { withChecksum } from './records.ts';
 
 /** How long a commit may wait if all of its writes are `patient`. */
@@ -12,7 +12,7 @@ const FULL_COMMIT_BYTES = 1 << 20;
 
 /** The writes of one commit, in order. */
 export class Writes {
-  readonly changes: Change[] = [];
+  readonly changes: KeyChange[] = [];
   freedBytes = 0;
 
   put(key: Key, value: Buffer): void {

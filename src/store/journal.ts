@@ -6,7 +6,7 @@ import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { ignore } from '../core/waiting.ts';
-import type { Change } from './overlay.ts';
+import type { KeyChange } from './overlay.ts';
 import { withChecksum, withoutChecksum } from './records.ts';
 
 /** Each frame has pages of its own, so that a write torn by a power cut cannot harm the one before it. */
@@ -34,7 +34,7 @@ export const journalPathOf = (store: string): string => `${store}-journal`;
 
 const inPages = (bytes: number): number => Math.ceil(bytes / PAGE_BYTES) * PAGE_BYTES;
 
-function encodeFrame(generation: Buffer, changes: readonly Change[], bytes: number): Buffer {
+function encodeFrame(generation: Buffer, changes: readonly KeyChange[], bytes: number): Buffer {
   const frame = Buffer.allocUnsafeSlow(inPages(bytes)).fill(0, bytes);
   let at = CHANGES_AT;
   for (const { key, value } of changes) {
@@ -56,8 +56,8 @@ function frameLength(bytes: Buffer, generation: Buffer): number {
   return bytes.readUInt32BE(CHECKSUM_AT) === crc32(bytes.subarray(LENGTH_AT, length)) ? length : 0;
 }
 
-function decodeFrame(frame: Buffer): Change[] {
-  const changes: Change[] = [];
+function decodeFrame(frame: Buffer): KeyChange[] {
+  const changes: KeyChange[] = [];
   for (let at = CHANGES_AT, end = at + frame.readUInt32BE(LENGTH_AT); at < end; ) {
     const valueAt = at + LENGTHS_BYTES + frame.readUInt16BE(at);
     const key = frame.toString('latin1', at + LENGTHS_BYTES, valueAt);
@@ -107,7 +107,7 @@ export class StoreJournal {
   }
 
   /** The changes that a crash left in the file. A torn last frame is no damage: it was never acknowledged. */
-  async replay(generation: Buffer): Promise<{ changes: Change[]; damage: string | undefined }> {
+  async replay(generation: Buffer): Promise<{ changes: KeyChange[]; damage: string | undefined }> {
     const bytes = await readJournal(this.#path);
     const id = generation.subarray(0, ID_BYTES);
     let damage: string | undefined;
@@ -115,7 +115,7 @@ export class StoreJournal {
     else if (!id.equals(bytes.subarray(0, ID_BYTES)))
       damage = 'the journal is overwritten, or belongs to another store';
     else this.#id = id;
-    const frames: Change[][] = [];
+    const frames: KeyChange[][] = [];
     let expectedAt = PAGE_BYTES;
     for (let at = PAGE_BYTES; at < bytes.length; ) {
       const length = frameLength(bytes.subarray(at), generation);
@@ -151,7 +151,7 @@ export class StoreJournal {
   }
 
   /** Resolves after the flush to a compact copy of the changes, or to nothing if they were not written. */
-  async append(changes: readonly Change[]): Promise<Change[] | undefined> {
+  async append(changes: readonly KeyChange[]): Promise<KeyChange[] | undefined> {
     let bytes = CHANGES_AT;
     for (const { key, value } of changes) bytes += LENGTHS_BYTES + key.length + (value?.length ?? 0);
     if (!this.#generation || !this.#file || bytes > Math.min(MAX_FRAME_BYTES, JOURNAL_BYTES - this.#position))

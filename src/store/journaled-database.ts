@@ -4,7 +4,7 @@ import { StoreJournal } from './journal.ts';
 import { commitWithParity } from './key-parity.ts';
 import { GENERATION_KEY, PARITY_KEY } from './keys.ts';
 import { commit, type Database, lastTransaction, openDatabase } from './lmdb.ts';
-import { type Change, Overlay } from './overlay.ts';
+import { type KeyChange, Overlay } from './overlay.ts';
 import { type Records, withChecksum, withoutChecksum } from './records.ts';
 
 /** Bounds the overlay's heap use, and how long a checkpoint blocks the event loop. */
@@ -37,7 +37,7 @@ export class JournaledDatabase {
   }
 
   /** Stores all of the changes or none, and resolves after the flush. */
-  async write(changes: readonly Change[]): Promise<void> {
+  async write(changes: readonly KeyChange[]): Promise<void> {
     const { overlay } = this.#records;
     const journaled =
       overlay.changes.length + changes.length <= MAX_OVERLAY_KEYS && (await this.#journal.append(changes));
@@ -49,7 +49,7 @@ export class JournaledDatabase {
   }
 
   /** As `write`, for a full disk. It skips the journal, which would accept changes that LMDB has no room for. */
-  writeDirectly(changes: readonly Change[]): Promise<void> {
+  writeDirectly(changes: readonly KeyChange[]): Promise<void> {
     return this.#checkpoint(changes, undefined);
   }
 
@@ -91,7 +91,7 @@ export class JournaledDatabase {
     else this.#records.overlay = new Overlay();
   }
 
-  async #checkpoint(changes: readonly Change[], generation: Buffer | undefined): Promise<void> {
+  async #checkpoint(changes: readonly KeyChange[], generation: Buffer | undefined): Promise<void> {
     this.#journal.startGeneration(undefined);
     const stamp = { key: GENERATION_KEY, value: generation && withChecksum(generation) };
     await this.#commit([...this.#records.overlay.changes, ...changes, stamp]);
@@ -104,7 +104,7 @@ export class JournaledDatabase {
     this.#journal.startGeneration(generation);
   }
 
-  async #commit(changes: readonly Change[], write = commitWithParity): Promise<void> {
+  async #commit(changes: readonly KeyChange[], write = commitWithParity): Promise<void> {
     const database = this.#records.database as Database;
     await write(database, changes);
     this.#records.view(database);

@@ -1,6 +1,6 @@
 import { ENTRY_PREFIX, isEntryKey, PARITY_KEY } from './keys.ts';
 import { commit, type Database, lastTransaction } from './lmdb.ts';
-import type { Change, Key } from './overlay.ts';
+import type { Key, KeyChange } from './overlay.ts';
 import { withChecksum, withoutChecksum } from './records.ts';
 
 /** The record is the number of its commit as a double, the sum, and the XOR. */
@@ -82,7 +82,7 @@ function computeParity(database: Database): KeyParity {
 }
 
 /** As `commit`, and brings the parity up to date in the same transaction. */
-export function commitWithParity(database: Database, changes: readonly Change[]): Promise<void> {
+export function commitWithParity(database: Database, changes: readonly KeyChange[]): Promise<void> {
   const parity = storedParity(database) ?? computeParity(database);
   const present = new Map<Key, boolean>();
   for (const { key, value } of changes) if (hasParity(key)) present.set(key, value !== undefined);

@@ -11,7 +11,7 @@ import { storedParity } from './key-parity.ts';
 import { CLOCK_KEY, FORMAT_KEY } from './keys.ts';
 import { type Database, openDatabase } from './lmdb.ts';
 import { Mirror } from './mirror.ts';
-import type { Change } from './overlay.ts';
+import type { KeyChange } from './overlay.ts';
 import type { Records } from './records.ts';
 import { checkFile } from './repair/check.ts';
 import type { RepairReport } from './repair-report.ts';
@@ -176,7 +176,7 @@ export class LmdbDisk implements Disk {
   }
 
   /** The ballast is put back at once, or whatever filled the disk would take its room. */
-  async #writeWithBallast(changes: readonly Change[]): Promise<void> {
+  async #writeWithBallast(changes: readonly KeyChange[]): Promise<void> {
     this.#files.dropBallast();
     try {
       await this.#database.checkpointInSmallSteps();

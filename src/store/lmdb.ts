@@ -1,6 +1,6 @@
 import { type GetOptions, open, type RootDatabase } from 'lmdb';
 import { ignore } from '../core/waiting.ts';
-import type { Change, Key } from './overlay.ts';
+import type { Key, KeyChange } from './overlay.ts';
 
 export type Database = RootDatabase<Buffer, Key> & {
   /** Its types leave the options out. The result is good until the next read. */
@@ -45,7 +45,7 @@ export function openDatabase(path: string, readOnly: boolean): Database {
 export const lastTransaction = (database: Database): number => (database.getStats() as { lastTxnId: number }).lastTxnId;
 
 /** One transaction, in order. Resolves after its flush. */
-export async function commit(database: Database, changes: readonly Change[]): Promise<void> {
+export async function commit(database: Database, changes: readonly KeyChange[]): Promise<void> {
   try {
     await database.batch(() => {
       for (const { key, value } of changes) {

@@ -3,7 +3,7 @@ import { SerialQueue } from '../core/serial-queue.ts';
 import { ignore } from '../core/waiting.ts';
 import { OWNER_ONLY, replaceFile, tryReadFile } from '../platform/files.ts';
 import { CLOCK_KEY, FORMAT_KEY, HEADER_PREFIX, isEntryKey, rowPrefixOf } from './keys.ts';
-import type { Change, Key } from './overlay.ts';
+import type { Key, KeyChange } from './overlay.ts';
 import { type Records, startingWith, withChecksum, withoutChecksum } from './records.ts';
 
 const HOUR_MS = 3_600_000;
@@ -41,11 +41,11 @@ export const isMirroredExactly = (key: Key): boolean => copyingOf(key) === 'flus
 export const mirrorPathOf = (store: string): string => `${store}-mirror`;
 
 /** A line is the key and the value in base64, under a checksum of both. An empty value means a removal. */
-function encodeLine({ key, value = Buffer.alloc(0) }: Change): string {
+function encodeLine({ key, value = Buffer.alloc(0) }: KeyChange): string {
   return `${btoa(key)} ${withChecksum(value, key).toString('base64')}\n`;
 }
 
-function decodeLine(line: string): Change | undefined {
+function decodeLine(line: string): KeyChange | undefined {
   const [encodedKey = '', encodedValue = ''] = line.split(' ');
   const key = Buffer.from(encodedKey, 'base64').toString('latin1');
   const value = withoutChecksum(Buffer.from(encodedValue, 'base64'), key);
@@ -54,7 +54,7 @@ function decodeLine(line: string): Change | undefined {
 
 export interface MirrorContents {
   /** The latest change to each key. */
-  changes: Change[];
+  changes: KeyChange[];
   damaged: boolean;
 }
 
@@ -88,7 +88,7 @@ export class Mirror {
   }
 
   /** Call before the store takes the changes, and wait for the result. If the store then fails, call `rewrite`. */
-  copy(changes: readonly Change[]): Promise<void> | undefined {
+  copy(changes: readonly KeyChange[]): Promise<void> | undefined {
     if (performance.now() >= this.#hourEnds) {
       this.#hourEnds = performance.now() + HOUR_MS;
       this.#copiedThisHour.clear();
@@ -115,7 +115,7 @@ export class Mirror {
     return this.#writes.idle();
   }
 
-  #isDue({ key, value }: Change): boolean {
+  #isDue({ key, value }: KeyChange): boolean {
     const copying = copyingOf(key);
     if (copying !== 'hourly') return copying !== undefined;
     if (value && this.#copiedThisHour.has(key)) return false;

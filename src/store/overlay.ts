@@ -4,31 +4,31 @@ import { firstPassing } from '../core/search.ts';
 export type Key = string;
 
 /** No value means a removal. */
-export interface Change {
+export interface KeyChange {
   readonly key: Key;
   readonly value: Buffer | undefined;
 }
 
 /** What the journal holds and LMDB does not yet: the latest change to each key, in key order. */
 export class Overlay {
-  readonly changes: Change[] = [];
+  readonly changes: KeyChange[] = [];
 
-  add(change: Change): void {
+  add(change: KeyChange): void {
     const index = this.#firstFrom(change.key);
     if (this.changes[index]?.key === change.key) this.changes[index] = change;
     else this.changes.splice(index, 0, change);
   }
 
-  find(key: Key): Change | undefined {
+  find(key: Key): KeyChange | undefined {
     const change = this.changes[this.#firstFrom(key)];
     return change?.key === key ? change : undefined;
   }
 
-  between(start: Key, end: Key): Change[] {
+  between(start: Key, end: Key): KeyChange[] {
     return this.changes.slice(this.#firstFrom(start), this.#firstFrom(end));
   }
 
   #firstFrom(key: Key): number {
-    return firstPassing(this.changes.length, (index) => (this.changes[index] as Change).key >= key);
+    return firstPassing(this.changes.length, (index) => (this.changes[index] as KeyChange).key >= key);
   }
 }

@@ -5,7 +5,7 @@ import { GENERATION_KEY, HEADER_PREFIX, isEntryKey, isLogKey, PARITY_KEY, REPAIR
 import { commit, openDatabase } from './lmdb.ts';
 import { isHeaderAt, isSoundEntryKey } from './log-records.ts';
 import { isMirroredExactly } from './mirror.ts';
-import type { Change, Key } from './overlay.ts';
+import type { Key, KeyChange } from './overlay.ts';
 import { withChecksum, withoutChecksum } from './records.ts';
 import type { RecordCheck } from './repair/check.ts';
 import { Salvage, writeDatabase } from './repair/salvage.ts';
@@ -37,8 +37,8 @@ export class Remains {
   }
 
   /** Tables and bookkeeping without the logs, which is little enough to keep in memory. */
-  async withoutLogs(): Promise<Change[]> {
-    const kept: Change[] = [];
+  async withoutLogs(): Promise<KeyChange[]> {
+    const kept: KeyChange[] = [];
     for await (const record of this.#records()) {
       if (!isLogKey(record.key)) kept.push(record);
     }
@@ -64,7 +64,7 @@ export class Remains {
     }
   }
 
-  async *#records(): AsyncGenerator<Change> {
+  async *#records(): AsyncGenerator<KeyChange> {
     const correct = await this.#keyCorrection();
     let hasGeneration = false;
     for await (const record of this.#salvage.records()) {

@@ -18,19 +18,27 @@ vi.mock('../../src/platform/system-clock.ts', () => ({
 
 const YEAR = 365 * 86_400_000;
 
-test('what waits in an outbox when the clock is set leaves with the corrected time', async () => {
+async function startOfflineWithWrongClock() {
   const now = Date.now.bind(Date);
   const wrongClock = vi.spyOn(Date, 'now').mockImplementation(() => now() - YEAR);
   followWallClock({ id: 'boot', uptime: () => performance.now() }, []);
   const engine = await startEngine(['uplink']);
   engine.uplink.link.down('cut');
+  function comeOnline() {
+    wrongClock.mockRestore();
+    confirmWallClock();
+    engine.uplink.link.up();
+  }
+  return { engine, now, comeOnline };
+}
+
+test('what waits in an outbox when the clock is set leaves with the corrected time', async () => {
+  const { engine, now, comeOnline } = await startOfflineWithWrongClock();
   const began = now();
   for (const subject of ['probe', 'stored']) await engine.deliver(subject);
   await engine.deliver('from elsewhere', { receivedAt: 1234 });
   const ended = now();
-  wrongClock.mockRestore();
-  confirmWallClock();
-  engine.uplink.link.up();
+  comeOnline();
   await waitFor(() => engine.uplink.got.length === 3);
   const times = engine.uplink.got.map(({ receivedAt }) => receivedAt);
   expect(times.pop()).toBe(1234);
@@ -38,19 +46,13 @@ test('what waits in an outbox when the clock is set leaves with the corrected ti
 });
 
 test('so does the `since` of an alert that waits, alone or in a digest', async () => {
-  const now = Date.now.bind(Date);
-  const wrongClock = vi.spyOn(Date, 'now').mockImplementation(() => now() - YEAR);
-  followWallClock({ id: 'boot', uptime: () => performance.now() }, []);
-  const engine = await startEngine(['uplink']);
-  engine.uplink.link.down('cut');
+  const { engine, now, comeOnline } = await startOfflineWithWrongClock();
   const began = now();
   const change = { alert: 'a', subject: 's', state: 'firing', value: 1, message: '{"since":5}' } as const;
   const alert = markSince(messageOf({ ...change, since: began - YEAR }), clockMark());
   for (const { payload, headers, via } of [alert, digestOf([alert, alert])])
     await engine.deliver('alert', { payload, headers, via });
-  wrongClock.mockRestore();
-  confirmWallClock();
-  engine.uplink.link.up();
+  comeOnline();
   await waitFor(() => engine.uplink.got.length === 2);
   const corrected = { ...change, since: expect.closeTo(began, -3.3) };
   const [single, digest] = engine.uplink.got;

@@ -14,7 +14,7 @@ const PAUSES_MS = [2000, 10_000, 30_000, 60_000];
 const CALM_AFTER_MS = 120_000;
 const MAX_HELD = 20_000;
 
-export interface Audience {
+export interface Recipients {
   routeId: string;
   bindingIds: string[];
 }
@@ -35,8 +35,8 @@ interface Rush {
 export interface DigestContext {
   readonly store: Pick<Store, 'table'>;
   /** Undefined if the alert is gone, or no longer has a destination that takes digests. */
-  audienceOf(alert: string): Audience | undefined;
-  send(audience: Audience, message: Message): void;
+  audienceOf(alert: string): Recipients | undefined;
+  send(audience: Recipients, message: Message): void;
 }
 
 /** Spares people a flood: what would reach one destination in a rush is held, on disk, and sent as one message. */
@@ -99,7 +99,7 @@ export class Digests {
   }
 
   /** The rows go in the same commit that puts the message into the outbox. */
-  #release(rush: Rush, audience: Audience): void {
+  #release(rush: Rush, audience: Recipients): void {
     const held = rush.held.splice(0);
     const messages = held.map(({ message }) => message) as [Message, ...Message[]];
     clearTimeout(rush.timer);

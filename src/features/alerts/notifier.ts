@@ -10,7 +10,7 @@ import { maskSecrets, type ThrottledLog, throttled } from '../../platform/log.ts
 import { ActivityLog } from '../activity-log.ts';
 import { ALERT_TOPICS, type AlertChange, type FiringAlert } from '../alert-access.ts';
 import type { Services } from '../services.ts';
-import { type Audience, Digests } from './digests.ts';
+import { Digests, type Recipients } from './digests.ts';
 import { deletionOf, messageOf, topicOf } from './messages.ts';
 import type { LogEntry, TestResult } from './shapes.ts';
 import type { AlertConfig } from './spec.ts';
@@ -22,8 +22,8 @@ export type NotifierServices = Pick<Services, 'log' | 'bus' | 'store' | 'pipelin
 interface Destinations {
   bindings: readonly Binding[];
   /** Those that get every change, and those that get digests. */
-  each: Audience | undefined;
-  digests: Audience | undefined;
+  each: Recipients | undefined;
+  digests: Recipients | undefined;
 }
 
 /** Gets each change to its destinations, the broker and the log. */
@@ -56,7 +56,7 @@ export class Notifier {
     this.#destinations = new Map(
       alerts.map(({ id, to: routeId = '', digest }) => {
         const bindings = routes.get(routeId)?.bindings ?? [];
-        const audience = (digested: boolean): Audience | undefined => {
+        const audience = (digested: boolean): Recipients | undefined => {
           const chosen = bindings.filter(({ for_people = false }) => (digest ?? for_people) === digested);
           return chosen.length > 0 ? { routeId, bindingIds: chosen.map((binding) => binding.id) } : undefined;
         };
@@ -118,7 +118,7 @@ export class Notifier {
     }
   }
 
-  #send({ routeId, bindingIds }: Audience, message: Message): void {
+  #send({ routeId, bindingIds }: Recipients, message: Message): void {
     this.#attempt(
       'an alert was not sent',
       () => this.#services.pipeline.warn(routeId, bindingIds, message),

@@ -31,7 +31,7 @@ export function withEarlierRuns(topics: RecentTopics, services: ConsoleServices)
     for (const message of retained ?? []) {
       topics.restore(message, steadyNow() - Math.max(Date.now() - message.receivedAt, performance.now()));
     }
-    const history = services.history();
+    const history = services.offered('history');
     recalled ??= history && recall(history).catch(() => (recalled = undefined));
     await settledOrAborted(recalled, deadlineIn(HISTORY_WAIT_MS));
     return topics;

@@ -18,7 +18,7 @@ import type { FleetConfig } from './spec.ts';
 import { SystemPushes } from './system-push.ts';
 import { ORDER_KINDS, type OrderKind, siteTopic } from './topics.ts';
 
-type SiteServices = Pick<Services, 'log' | 'store' | 'pipeline' | 'monitor' | 'config' | 'systemUpdates'>;
+type SiteServices = Pick<Services, 'log' | 'store' | 'pipeline' | 'monitor' | 'config' | 'offered'>;
 
 const START_POLL_MS = 20;
 /** A broker gives up on a silent connection after 1.5 keep-alives, and may be slow to look. */
@@ -40,7 +40,7 @@ class FleetSite implements Feature<FleetConfig> {
   #rejected: SiteStatus['rejected'];
 
   constructor(services: SiteServices) {
-    const { log, store, config, systemUpdates } = services;
+    const { log, store, config, offered } = services;
     this.#services = services;
     this.#warnings = throttled(log);
     this.#ledger = new Ledger(store, () => this.#reporter.tell());
@@ -61,7 +61,11 @@ class FleetSite implements Feature<FleetConfig> {
         report: () => this.#reporter.publish(),
         linkTrouble: () => this.#linkTrouble(),
       }),
-      update: new SystemPushes({ ...common, stateDirectory: store.directory, systemUpdates }),
+      update: new SystemPushes({
+        ...common,
+        stateDirectory: store.directory,
+        systemUpdates: () => offered('systemUpdates'),
+      }),
     };
   }
 

@@ -4,7 +4,7 @@ import type { RangeOptions, Transaction } from 'lmdb';
 import { SerialQueue } from '../../core/serial-queue.ts';
 import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { commit, type Database, openDatabase } from '../../store/lmdb.ts';
-import type { Change, Key } from '../../store/overlay.ts';
+import type { Key, KeyChange } from '../../store/overlay.ts';
 import { withChecksum, withoutChecksum } from '../../store/records.ts';
 
 /** Before a large value, LMDB puts a page header and we put a checksum. */
@@ -28,7 +28,7 @@ export function diskAround(path: string): { free: number; size: number } {
 
 /** The changes of one commit. Reads do not see them yet. */
 export class Batch {
-  readonly changes: Change[] = [];
+  readonly changes: KeyChange[] = [];
   /** Each runs in the tick in which reads begin to see the changes. */
   readonly onCommit: (() => void)[] = [];
 

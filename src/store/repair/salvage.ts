@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { commit, openDatabase } from '../lmdb.ts';
-import type { Change, Key } from '../overlay.ts';
+import type { Key, KeyChange } from '../overlay.ts';
 import { findLiveLeaves, type LiveLeaves } from './live-leaves.ts';
 import { PageFile } from './pages.ts';
 import { pauseAfter, type RecordCheck } from './survey.ts';
@@ -74,8 +74,8 @@ export class Salvage {
 }
 
 /** A key that damage changed may equal another's. Records that are out of order therefore come last. */
-async function* orderedFirst(records: AsyncIterable<Change>): AsyncGenerator<Change & { misplaced: boolean }> {
-  const misplaced: (Change & { misplaced: boolean })[] = [];
+async function* orderedFirst(records: AsyncIterable<KeyChange>): AsyncGenerator<KeyChange & { misplaced: boolean }> {
+  const misplaced: (KeyChange & { misplaced: boolean })[] = [];
   let previous: (typeof misplaced)[number] | undefined;
   for await (const record of records) {
     const disordered = previous !== undefined && previous.key >= record.key;
@@ -88,11 +88,11 @@ async function* orderedFirst(records: AsyncIterable<Change>): AsyncGenerator<Cha
 }
 
 /** Writes the records to a new LMDB file, in place of any at that path. Resolves to how many it holds. */
-export async function writeDatabase(path: string, records: AsyncIterable<Change>): Promise<number> {
+export async function writeDatabase(path: string, records: AsyncIterable<KeyChange>): Promise<number> {
   const remove = (name: string): Promise<void> => rm(name, { force: true });
   await remove(path);
   const database = openDatabase(path, false);
-  const batch = new Map<Key, Change>();
+  const batch = new Map<Key, KeyChange>();
   let bytes = 0;
   const flush = async (): Promise<void> => {
     await commit(database, [...batch.values()]);

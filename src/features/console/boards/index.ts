@@ -14,7 +14,7 @@ import { type Board, showsAlert, type TileAlert } from './shapes.ts';
 const BOARDS = `${ADMIN}/boards`;
 const MAX_BODY_BYTES = 512 * 1024;
 
-export type BoardServices = Pick<Services, 'store' | 'broker' | 'log' | 'alerts'>;
+export type BoardServices = Pick<Services, 'store' | 'broker' | 'log' | 'offered'>;
 
 export function serveBoards(
   services: BoardServices,
@@ -23,7 +23,7 @@ export function serveBoards(
 ): { endpoints: Endpoint[]; authenticate: Authenticator } {
   const boards = new Boards(services.store.table('console-boards'), feed);
   const alertsOn = ({ tiles }: Pick<Board, 'tiles'>): TileAlert[] =>
-    (services.alerts()?.firing() ?? [])
+    (services.offered('alerts')?.firing() ?? [])
       .filter((alert) => tiles.some((tile) => showsAlert(tile, alert)))
       .map(({ alert, subject, field, message }) => ({ alert, subject, field, message }));
   feed.alertsOn = alertsOn;
