@@ -2,17 +2,73 @@ import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { download } from '../http/api-paths.ts';
 import type { Reply } from '../http/endpoint.ts';
+import { countGarbage } from '../platform/buffer-garbage.ts';
 import type { Bucket } from './buckets.ts';
 import { bucketsCsv, readingsCsv } from './csv.ts';
 import { choiceIn, countIn, DEFAULT_LIMIT, MAX_LIMIT, spanIn, stepIn } from './query.ts';
 import type { Span, Stored } from './series.ts';
 import { bucketsOf, NO_READINGS, type SeriesSource } from './source.ts';
+import { phrase, TextBytes } from './text-bytes.ts';
 
 const JSON_HEADERS = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' };
-const BUCKETS_AT_ONCE = 4000;
+const BUCKETS_AT_ONCE = 2000;
 
-const readingJson = (time: number, value: Stored): string =>
-  `[${time},${typeof value === 'string' ? JSON.stringify(value) : value}]`;
+const OPEN = phrase('[');
+const CLOSE = phrase(']');
+const COMMA = phrase(',');
+const TS = phrase('{"ts":');
+const MIN = phrase(',"min":');
+const MAX = phrase(',"max":');
+const MEAN = phrase(',"mean":');
+const COUNT = phrase(',"count":');
+const END = phrase('}');
+
+/** All answers share it, so each takes what it has written before it awaits anything. */
+const out = new TextBytes();
+
+function writeReading(time: number, value: Stored): void {
+  out.phrase(OPEN);
+  out.number(time);
+  out.phrase(COMMA);
+  if (typeof value === 'number') out.number(value);
+  else out.text(typeof value === 'string' ? JSON.stringify(value) : String(value));
+  out.phrase(CLOSE);
+}
+
+function writeBucket({ ts, min, max, mean, count, states, last }: Bucket, withStates: boolean): void {
+  out.phrase(TS);
+  out.number(ts);
+  if (mean === null) out.text(',"min":null,"max":null,"mean":null');
+  else {
+    out.phrase(MIN);
+    out.number(min);
+    out.phrase(MAX);
+    out.number(max);
+    out.phrase(MEAN);
+    out.number(mean);
+  }
+  out.phrase(COUNT);
+  out.number(count);
+  if (withStates && states) {
+    out.text(`,"states":${JSON.stringify(Object.fromEntries(states))},"last":${JSON.stringify(last)}`);
+  }
+  out.phrase(END);
+}
+
+function writeBuckets(buckets: readonly Bucket[], start: number, end: number, withStates: boolean): void {
+  for (let index = start; index < end; index++) {
+    if (index > 0) out.phrase(COMMA);
+    writeBucket(buckets[index] as Bucket, withStates);
+  }
+}
+
+/** Ends an answer whose earlier pieces have been taken. */
+function finish(pieces: Buffer[]): Buffer {
+  out.text('}\n');
+  const body = pieces.length === 0 ? out.take() : Buffer.concat([...pieces, out.take()]);
+  countGarbage(body.length);
+  return body;
+}
 
 /** Made as the client reads it, with a turn of the event loop for each piece. */
 function streamOf(pieces: AsyncIterable<string>): Readable {
@@ -26,32 +82,44 @@ function streamOf(pieces: AsyncIterable<string>): Readable {
 }
 
 async function readingsJson(source: SeriesSource, span: Span, offset: number, limit: number): Promise<Buffer> {
-  const pieces = [Buffer.from('{"readings":[')];
+  const pieces: Buffer[] = [Buffer.from('{"readings":[')];
   let seen = 0;
   for await (const { times, values } of source.readings(span)) {
-    let text = '';
     const end = Math.min(times.length, offset + limit - seen);
     for (let index = Math.max(0, offset - seen); index < end; index++) {
-      text += (seen + index > offset ? ',' : '') + readingJson(times[index] as number, values[index] as Stored);
+      if (seen + index > offset) out.phrase(COMMA);
+      writeReading(times[index] as number, values[index] as Stored);
     }
-    pieces.push(Buffer.from(text));
+    pieces.push(out.take());
     seen += times.length;
     if (seen > offset + limit) break;
   }
-  return Buffer.concat([...pieces, Buffer.from(`],"has_more":${seen > offset + limit}}\n`)]);
+  out.text(`],"has_more":${seen > offset + limit}`);
+  return finish(pieces);
 }
 
-function bucketsJson(buckets: readonly Bucket[], withStates: boolean): string {
-  let text = '';
-  for (const { ts, min, max, mean, count, states, last } of buckets) {
-    const numbers = mean === null ? '"min":null,"max":null,"mean":null' : `"min":${min},"max":${max},"mean":${mean}`;
-    const words =
-      withStates && states
-        ? `,"states":${JSON.stringify(Object.fromEntries(states))},"last":${JSON.stringify(last)}`
-        : '';
-    text += `${text && ','}{"ts":${ts},${numbers},"count":${count}${words}}`;
+async function bucketsJson(
+  source: SeriesSource,
+  span: Span,
+  step: number,
+  limit: number,
+  withStates: boolean,
+): Promise<Buffer> {
+  const buckets = await bucketsOf(source, span, step, limit + 1);
+  const before = withStates ? source.before?.(span.since) : undefined;
+  const count = Math.min(limit, buckets.length);
+  const pieces: Buffer[] = [];
+  out.text('{"buckets":[');
+  for (let start = 0; start < count; start += BUCKETS_AT_ONCE) {
+    if (start > 0) {
+      pieces.push(out.take());
+      await nextTurn();
+    }
+    writeBuckets(buckets, start, Math.min(count, start + BUCKETS_AT_ONCE), withStates);
   }
-  return text;
+  out.text(`],"has_more":${buckets.length > limit}${before ? ',"before":' : ''}`);
+  if (before) writeReading(...before);
+  return finish(pieces);
 }
 
 /** Answers a query of `READINGS_QUERY`'s form. JSON is for the first source, and CSV for all. */
@@ -65,15 +133,7 @@ export async function answerReadings(query: URLSearchParams, sources: readonly S
     const rows = step === undefined ? readingsCsv(sources, span) : bucketsCsv(sources, span, step);
     return download('readings.csv', 'text/csv; charset=utf-8', streamOf(rows));
   }
-  if (step === undefined) return { headers: JSON_HEADERS, body: await readingsJson(source, span, offset, limit) };
-
-  const buckets = await bucketsOf(source, span, step, limit + 1);
-  const pieces: string[] = [];
-  for (let start = 0; start < Math.min(limit, buckets.length); start += BUCKETS_AT_ONCE) {
-    if (start > 0) await nextTurn();
-    pieces.push(bucketsJson(buckets.slice(start, Math.min(limit, start + BUCKETS_AT_ONCE)), withStates));
-  }
-  const before = withStates ? source.before?.(span.since) : undefined;
-  const tail = `"has_more":${buckets.length > limit}${before ? `,"before":${readingJson(...before)}` : ''}`;
-  return { headers: JSON_HEADERS, body: `{"buckets":[${pieces}],${tail}}\n` };
+  const body =
+    step === undefined ? readingsJson(source, span, offset, limit) : bucketsJson(source, span, step, limit, withStates);
+  return { headers: JSON_HEADERS, body: await body };
 }

@@ -4,7 +4,8 @@ import { gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ByteReader, ByteWriter } from '../../src/features/history/format/bytes.ts';
-import { planColumn, readColumn } from '../../src/features/history/format/column.ts';
+import { planColumn } from '../../src/features/history/format/column.ts';
+import { readColumn } from '../../src/features/history/format/column-reader.ts';
 import { removeReadings } from '../../src/features/history/removal.ts';
 import { Retention } from '../../src/features/history/retention.ts';
 import { FINAL } from '../../src/features/history/rows.ts';
@@ -43,7 +44,7 @@ test('any column of integers is read back as it was', () => {
     const out = new ByteWriter();
     planColumn(Float64Array.from(integers)).write(out);
     const input = new ByteReader(out.written);
-    expect([...readColumn(input, integers.length)].join()).toBe(integers.join());
+    expect([...readColumn(input, integers.length, new Float64Array(integers.length))].join()).toBe(integers.join());
     expect(input.at).toBe(out.length);
   };
   fc.assert(fc.property(column, check), { seed: 18, numRuns: 1000 });

@@ -9,9 +9,8 @@ import type { Batch, HistoryFile } from './file.ts';
 import { Journal } from './journal.ts';
 import { META_KEY } from './keys.ts';
 import { currentOrigin, type Meta, readMeta } from './meta.ts';
-import { Arena, Run } from './pending.ts';
-import { CARRIED, FINAL, Rows } from './rows.ts';
-import type { Provisional, Series } from './series.ts';
+import { CARRIED, FINAL, type Rows } from './rows.ts';
+import type { Provisional, SealedRun, Series } from './series.ts';
 import { inSlices, startSlice } from './slices.ts';
 import { HOUR_MS, startOf, summariesOf } from './summaries.ts';
 
@@ -26,19 +25,17 @@ const NAMES_PER_COMMIT = 2000;
 /** What a commit frees can be used again only after the next, so a large one leaves the file larger. */
 const LEAST_CHANGES_PER_COMMIT = 32;
 
+/** The rows are sorted. */
 function withProvisional(known: Provisional[] | undefined, { times, origins }: Rows): Provisional[] | undefined {
   const all = known?.map((one): Provisional => [...one]) ?? [];
-  let span: Provisional | undefined;
-  for (let index = 0; index < times.length; index++) {
-    const [origin, time] = [origins[index] as number, times[index] as number];
+  for (let start = 0, end = 1; start < times.length; start = end++) {
+    const origin = origins[start] as number;
+    while (end < times.length && origins[end] === origin) end++;
     if (origin <= FINAL) continue;
-    if (span?.[0] !== origin) span = all.find(([other]) => other === origin);
-    if (!span) {
-      span = [origin, time, time];
-      all.push(span);
-    }
-    span[1] = Math.min(span[1], time);
-    span[2] = Math.max(span[2], time);
+    const [first, last] = [times[start] as number, times[end - 1] as number];
+    const span = all.find(([other]) => other === origin);
+    if (span) span.splice(1, 2, Math.min(span[1], first), Math.max(span[2], last));
+    else all.push([origin, first, last]);
   }
   return all.length > 0 ? all : undefined;
 }
@@ -58,7 +55,6 @@ export class Archive {
   /** Once set, long work ends after its current commit. */
   abandoned = false;
   readonly #log: Logger;
-  readonly #arena = new Arena();
   readonly #sealed = new Set<Series>();
   readonly #storing = new SerialQueue();
   #savedMarks: Meta['marks'] | undefined;
@@ -89,13 +85,14 @@ export class Archive {
 
   /** False if there is no room for it, because the disk has long taken nothing. */
   add(series: Series, time: number, value: Stored, origin: number): boolean {
-    if (!this.#arena.hasRoom) return false;
-    const run = this.#hold(series, time, value, origin);
+    const { pending } = this.catalog;
+    if (!pending.hasRoom) return false;
+    const count = series.hold(time, value, origin);
     this.journal.add(series.id, time, value, origin);
     if (this.failure !== undefined) return true;
-    if (run.count >= MAX_RUN) void this.store([series]);
+    if (count >= MAX_RUN) void this.store([series]);
     if (this.journal.waitingBytes >= FLUSH_AT_BYTES) void this.flush();
-    if (this.#arena.usedBytes >= CHECKPOINT_AT_BYTES && this.#checkpointsDue === 0) void this.checkpoint();
+    if (pending.usedBytes >= CHECKPOINT_AT_BYTES && this.#checkpointsDue === 0) void this.checkpoint();
     return true;
   }
 
@@ -167,7 +164,7 @@ export class Archive {
   clearLatest(series: Series): void {
     if (series.value === undefined) return;
     series.value = undefined;
-    if (this.#arena.hasRoom) series.run ??= new Run(this.#arena);
+    if (this.catalog.pending.hasRoom) this.catalog.pending.open(series.slot);
   }
 
   /** Resolves once the runs that are being stored have been. */
@@ -175,10 +172,9 @@ export class Archive {
     return this.#storing.idle();
   }
 
-  /** Drops what the series has in memory. */
-  discardPending(series: Series): void {
-    for (const run of series.runs) run.release();
-    series.run = series.sealed = undefined;
+  /** Takes it out of memory at once, with what it has waiting. */
+  forget(series: Series): void {
+    this.catalog.forget(series);
     this.#sealed.delete(series);
   }
 
@@ -189,22 +185,9 @@ export class Archive {
     await this.file.close();
   }
 
-  #hold(series: Series, time: number, value: Stored, origin: number): Run {
-    series.run ??= new Run(this.#arena);
-    series.run.add(time, value, origin);
-    series.noteLatest(time, value, origin);
-    return series.run;
-  }
-
   #seal(some: Iterable<Series>): number {
     const frame = this.journal.closeFrame();
-    for (const series of some) {
-      if (!series.run) continue;
-      series.run.through = frame;
-      series.sealed = [...(series.sealed ?? []), series.run];
-      series.run = undefined;
-      this.#sealed.add(series);
-    }
+    for (const series of some) if (series.seal(frame)) this.#sealed.add(series);
     return frame;
   }
 
@@ -225,21 +208,14 @@ export class Archive {
   }
 
   #storeOldestRun(batch: Batch, series: Series): void {
-    const run = series.sealed?.[0] as Run;
+    const [{ run, through }] = series.sealed as [SealedRun];
     const { count, provisional } = series.holdings;
-    const asTheyCame = new Rows();
-    run.readInto(asTheyCame);
-    const rows = this.withoutSummarized(series, asTheyCame.sorted());
+    const rows = this.withoutSummarized(series, this.catalog.pending.read(run).sorted());
     const grown = addRows(this.file, batch, series.id, rows);
-    series.save(batch, { count: count + grown, through: run.through, provisional: withProvisional(provisional, rows) });
+    series.save(batch, { count: count + grown, through, provisional: withProvisional(provisional, rows) });
     batch.onCommit.push(() => {
-      if (series.sealed?.[0] !== run) return;
-      series.sealed.shift();
-      run.release();
-      if (series.sealed.length > 0) return;
-      series.sealed = undefined;
-      series.mayHoldRepeats &&= series.run !== undefined;
-      this.#sealed.delete(series);
+      series.releaseOldest();
+      if (!series.sealed) this.#sealed.delete(series);
     });
   }
 
@@ -283,7 +259,7 @@ export class Archive {
       if (number <= this.meta.checkpointed) return;
       forEach((id, time, value, origin) => {
         const series = catalog.byId.get(id);
-        if (series && number > series.holdings.through && this.#arena.hasRoom) this.#hold(series, time, value, origin);
+        if (series && number > series.holdings.through && catalog.pending.hasRoom) series.hold(time, value, origin);
       });
     });
   }

@@ -1,6 +1,8 @@
 import type { Batch, HistoryFile } from './file.ts';
 import { allOf, BLOCK, idOf, NAME, STATE, seriesKey } from './keys.ts';
-import { Series, type SeriesName, type SeriesRecord } from './series.ts';
+import { latestTable } from './latest.ts';
+import { Pending } from './pending.ts';
+import { Series, type SeriesName, type SeriesRecord, type Tables } from './series.ts';
 import { inSlices } from './slices.ts';
 
 export const MAX_SERIES = 50_000;
@@ -10,17 +12,23 @@ export const MAX_SUBJECT_LENGTH = 1024;
 /** For subjects and fields together. */
 const MAX_NAME_BYTES = 16 << 20;
 
+/** A file can hold a few more series than the limit, if a removal could not be stored. */
+const SLOTS = 2 * MAX_SERIES;
+
 const nameBytes = ({ subject, field }: SeriesName): number => subject.length + field.length;
 
 /** Every series, in memory. */
-export class Catalog {
+export class Catalog implements Tables {
   readonly byId = new Map<number, Series>();
   readonly bySubject = new Map<string, Series[]>();
+  readonly latest = latestTable(SLOTS);
+  readonly pending = new Pending(SLOTS);
   /** Never used twice, since a journal may still name a series that is gone. */
   nextId: number;
   /** Rises when a series is removed. */
   removals = 0;
   readonly #unsaved = new Set<Series>();
+  readonly #freeSlots: number[] = [];
   #nameBytes = 0;
 
   constructor(nextId: number) {
@@ -42,7 +50,7 @@ export class Catalog {
       const storedName = file.getJson<SeriesName>(seriesKey(NAME, id));
       const name = record ?? storedName;
       if (!name || this.find(name.subject, name.field)) return;
-      const series = this.#add(new Series(id, name));
+      const series = this.#add(id, name);
       if (record) series.restore(record);
       if (!storedName) this.#unsaved.add(series);
     });
@@ -59,7 +67,7 @@ export class Catalog {
   findOrAdd(subject: string, field: string): Series | undefined {
     const known = this.find(subject, field);
     if (known || this.refusal(subject)) return known;
-    const series = this.#add(new Series(this.nextId++, { subject, field }));
+    const series = this.#add(this.nextId++, { subject, field });
     this.#unsaved.add(series);
     return series;
   }
@@ -83,7 +91,8 @@ export class Catalog {
     this.#unsaved.delete(series);
     this.#nameBytes -= nameBytes(series);
     this.removals++;
-    series.removed = true;
+    series.remove();
+    this.#freeSlots.push(series.slot);
   }
 
   /** Saves some of the new names. */
@@ -96,7 +105,8 @@ export class Catalog {
     }
   }
 
-  #add(series: Series): Series {
+  #add(id: number, name: SeriesName): Series {
+    const series = new Series(id, name, this, this.#freeSlots.pop() ?? this.byId.size);
     const siblings = this.bySubject.get(series.subject);
     if (siblings) siblings.push(series);
     else this.bySubject.set(series.subject, [series]);

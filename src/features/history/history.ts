@@ -10,6 +10,7 @@ import { HttpError } from '../../http/endpoint.ts';
 import type { Archive } from './archive.ts';
 import { moveMistimed } from './clock-moves.ts';
 import { fileBytes } from './file.ts';
+import { Inbox } from './inbox.ts';
 import { openArchive } from './opening.ts';
 import { type Losses, Recorder } from './recorder.ts';
 import { Retention } from './retention.ts';
@@ -19,11 +20,6 @@ import { removeSpent } from './spent.ts';
 /** With the time that a slow card takes to flush, a power cut then costs less than 10 s. */
 const FLUSH_EVERY_MS = 8000;
 const AGE_EVERY_MS = 3_600_000;
-/** For the messages that come while the file is being checked. */
-const MAX_EARLY_BYTES = 32 << 20;
-const MESSAGE_OVERHEAD = 300;
-/** A message that is older than this when it is announced has brought its own time. */
-const OWN_TIME_MS = 2;
 
 interface Running {
   archive: Archive;
@@ -38,14 +34,13 @@ export class History {
   readonly #recorded: Counter;
   readonly #losses: Losses;
   readonly #chores = new SerialQueue();
+  readonly #inbox = new Inbox();
   readonly #timer: NodeJS.Timeout;
   readonly #stopWatchingClock: () => void;
   #config: HistoryConfig;
   #running: Running | undefined;
   #opening: Promise<void> | undefined;
   #openFailure: string | undefined;
-  #early: [Message, boolean][] = [];
-  #earlyBytes = 0;
   #agedAt = 0;
   /** A chore has failed, or has not run since the start. */
   #choresDue = true;
@@ -59,6 +54,11 @@ export class History {
     this.#recorded = metrics.counter('history_readings_total', 'Readings taken into history.');
     this.#losses = { overLimit: dropped('series_limit'), unstored: dropped('not_stored') };
     metrics.gauge('history_series', 'Series in history.', () => this.#running?.archive.catalog.byId.size ?? 0);
+    metrics.gauge(
+      'history_waiting_bytes',
+      'Readings in memory that the next checkpoint packs.',
+      () => this.#running?.archive.catalog.pending.usedBytes ?? 0,
+    );
     metrics.gauge('history_bytes', 'The size of history.mdb.', () => fileBytes(path));
     this.#timer = setInterval(() => this.#tick(), FLUSH_EVERY_MS).unref();
     this.#stopWatchingClock = onWallClockChange(({ by }) => by !== 0 && setImmediate(() => this.tidy()));
@@ -69,26 +69,20 @@ export class History {
     const changed = config.keep !== this.#config.keep || config.max_size !== this.#config.max_size;
     this.#config = config;
     if (!this.#running) return;
+    this.#inbox.empty();
     this.#running.recorder.setTopics(config.topics);
     this.#running.retention.limits = config;
     if (changed) void this.tidy();
   }
 
   take(message: Message): void {
-    const receivedHere = message.timeProvisional || Math.abs(Date.now() - message.receivedAt) <= OWN_TIME_MS;
-    if (this.#running) {
-      this.#running.recorder.take(message, receivedHere);
-    } else if (this.#earlyBytes < MAX_EARLY_BYTES) {
-      this.#early.push([message, receivedHere]);
-      this.#earlyBytes += message.payload.length + MESSAGE_OVERHEAD;
-    } else {
-      this.#losses.unstored.value++;
-    }
+    if (!this.#inbox.add(message)) this.#losses.unstored.value++;
   }
 
-  /** Waits for the file to open. */
+  /** Waits for the file to open. Every message that has come by then is in it. */
   async ready(): Promise<Running> {
     await this.#opening;
+    this.#inbox.empty();
     if (this.#running) return this.#running;
     throw new HttpError(503, `history is not available: ${this.#openFailure ?? 'it has stopped'}`);
   }
@@ -97,6 +91,7 @@ export class History {
   tidy(): Promise<boolean> {
     this.#agedAt = performance.now();
     return this.#chore(async ({ archive, retention }) => {
+      this.#inbox.empty();
       if (!(await archive.checkpoint(true))) throw new Error(archive.failure);
       await moveMistimed(archive);
       await retention.enforceAge();
@@ -106,6 +101,7 @@ export class History {
   }
 
   *health(): Generator<HealthCause> {
+    this.#inbox.empty();
     const { archive, recorder } = this.#running ?? {};
     if (this.#openFailure) yield { code: 'history_unavailable', message: `history is not kept: ${this.#openFailure}` };
     if (archive?.failure) {
@@ -136,6 +132,7 @@ export class History {
     this.#stopWatchingClock();
     await this.#opening;
     const archive = this.#running?.archive;
+    this.#inbox.empty();
     this.#running = undefined;
     if (!archive) return;
     await archive.flush();
@@ -164,9 +161,8 @@ export class History {
     recorder.setTopics(this.#config.topics);
     this.#running = { archive, recorder, retention };
     this.#openFailure = undefined;
-    for (const [message, receivedHere] of this.#early) recorder.take(message, receivedHere);
-    this.#early = [];
-    this.#earlyBytes = 0;
+    this.#inbox.recorder = recorder;
+    this.#inbox.empty();
     void this.tidy();
   }
 
@@ -175,6 +171,7 @@ export class History {
       this.#open();
       return;
     }
+    this.#inbox.empty();
     void this.#running.archive.flush();
     if (this.#running.recorder.refusal && this.#running.archive.catalog.full) void this.#makeRoom();
     if (performance.now() - this.#agedAt < AGE_EVERY_MS) return;

@@ -12,7 +12,7 @@ import type { Stored } from '../../readings/series.ts';
 import { withChecksum, withoutChecksum } from '../../store/records.ts';
 import { fileBytes } from './file.ts';
 import { ByteReader, ByteWriter } from './format/bytes.ts';
-import { RowCoder } from './format/row-coder.ts';
+import { RowReader, RowWriter } from './format/row-coder.ts';
 
 /** Each frame has pages of its own, so a torn write cannot harm another. */
 const PAGE_BYTES = 4096;
@@ -41,10 +41,10 @@ function* framesIn(file: Buffer): Generator<Frame> {
     if (!sound) continue;
     const forEach: Frame['forEach'] = (visit) => {
       const input = new ByteReader(inflateRawSync(frame.subarray(ROWS_AT)));
-      for (let coder = new RowCoder(), id = 0; !input.done; ) {
+      for (let row = new RowReader(), id = 0; !input.done; ) {
         id += input.integer();
-        const value = coder.read(input);
-        visit(id, coder.time, value, coder.origin);
+        const value = row.read(input);
+        visit(id, row.time, value, row.origin);
       }
     };
     yield { number: frame.readUIntBE(NUMBER_AT, 6), forEach };
@@ -57,7 +57,7 @@ export class Journal {
   readonly #files: { path: string; position: number; handle?: FileHandle | undefined }[];
   readonly #writes = new SerialQueue();
   readonly #rows = new ByteWriter(32 << 10);
-  #coder = new RowCoder();
+  readonly #writer = new RowWriter(1);
   #lastId = 0;
   #turn = 0;
   #closed: Buffer[] = [];
@@ -91,7 +91,7 @@ export class Journal {
   add(id: number, time: number, value: Stored, origin: number): void {
     this.#rows.integer(id - this.#lastId);
     this.#lastId = id;
-    this.#coder.write(this.#rows, time, value, origin);
+    this.#writer.write(this.#rows, 0, time, value, origin);
   }
 
   /** Later readings go into a frame with a higher number than the one that this returns. */
@@ -111,7 +111,7 @@ export class Journal {
       this.#unwrittenBytes += inPages(frame.length);
     }
     this.#rows.length = this.#lastId = 0;
-    this.#coder = new RowCoder();
+    this.#writer.begin(0);
     return this.lastFrame;
   }
 

@@ -15,8 +15,8 @@ import { newestSummary, startOf, summariesOf } from './summaries.ts';
 function addDecimals(buckets: Buckets, group: Groups, span: Span): void {
   const mantissas = group.readMantissas();
   const { power } = group;
-  const stop = group.last < span.end ? group.count : group.indexOf(span.end);
-  for (let start = group.first < span.since ? group.indexOf(span.since) : 0; start < stop; ) {
+  const stop = group.indexOf(span.end);
+  for (let start = group.indexOf(span.since); start < stop; ) {
     const bucket = buckets.at(group.timeAt(start));
     const end = Math.min(stop, group.indexOf(bucket.ts + buckets.step));
     let min = mantissas[start] as number;

@@ -27,10 +27,11 @@ function describesDevice({ subject, payload }: Message): boolean {
   return subject.endsWith('/config') && DISCOVERY_KEY.test(payload.toString('latin1', 0, 8192));
 }
 
+const values: Values = [];
+
 /** What is known of a subject, so that its next message is quick. */
 interface Source {
   layout: Layout | undefined;
-  readonly values: Values;
   /** The series of each of the layout's fields, once it has had a reading. */
   series: (Series | undefined)[];
 }
@@ -42,7 +43,7 @@ export interface Losses {
   unstored: Counter;
 }
 
-/** Turns messages into readings. It runs in every publisher's call stack. */
+/** Turns messages into readings. */
 export class Recorder {
   /** Why a series was last refused. */
   refusal: string | undefined;
@@ -75,12 +76,12 @@ export class Recorder {
     const source = this.#sourceOf(message);
     const time = Math.floor(message.receivedAt);
     if (!source || !(time >= 0 && time < END_OF_TIME)) return;
-    const { values } = source;
+    // A state that repeats is then not decoded again.
+    for (let slot = 0; slot < source.series.length; slot++) values[slot] = source.series[slot]?.word;
     const layout = readValues(message.payload, values, source.layout);
     if (layout !== source.layout) {
       source.layout = layout;
-      source.series = [];
-      values.length = layout.fields.length;
+      source.series = layout.fields.map(() => undefined);
     }
     const origin = message.timeProvisional ? archive.provisionalOrigin : receivedHere ? FINAL : CARRIED;
     // An outside broker sends what it retains again at each connection.
@@ -106,7 +107,7 @@ export class Recorder {
     const known = this.#sources.get(subject);
     if (known !== undefined) return known;
     const wanted = this.#topics.some((filter) => matchesTopic(filter, subject)) && !describesDevice(message);
-    const source = wanted ? { layout: undefined, values: [], series: [] } : null;
+    const source = wanted ? { layout: undefined, series: [] } : null;
     if (this.#sources.size >= MAX_SERIES) this.#sources.clear();
     if (subject.length <= MAX_SUBJECT_LENGTH) this.#sources.set(subject, source);
     return source;

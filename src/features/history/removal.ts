@@ -42,8 +42,7 @@ export async function removeReadings(archive: Archive, chosen: readonly Series[]
     if (isDone) index++;
     if (series.removed) return true;
     if (isDone && wholly) {
-      archive.catalog.forget(series);
-      archive.discardPending(series);
+      archive.forget(series);
       for (const kind of [NAME, STATE]) batch.remove(seriesKey(kind, series.id));
       return true;
     }

@@ -11,12 +11,35 @@ const MAX_IN_ONE_MS = 10_000;
 
 /** Readings of one series, unpacked. */
 export class Rows {
-  readonly times: number[] = [];
-  readonly values: Stored[] = [];
-  readonly origins: number[] = [];
+  readonly times: number[];
+  readonly values: Stored[];
+  readonly origins: number[];
+
+  constructor(times: number[] = [], values: Stored[] = [], origins: number[] = []) {
+    this.times = times;
+    this.values = values;
+    this.origins = origins;
+  }
+
+  /** For `set` to fill. Lists that grow leave several times their size in garbage. */
+  static ofLength(length: number): Rows {
+    return new Rows(new Array(length), new Array(length), new Array(length));
+  }
 
   get length(): number {
     return this.times.length;
+  }
+
+  set(index: number, time: number, value: Stored, origin: number): void {
+    this.times[index] = time;
+    this.values[index] = value;
+    this.origins[index] = origin;
+  }
+
+  /** Itself or the other, if one of them is empty. */
+  concat(more: Rows): Rows {
+    if (this.length === 0 || more.length === 0) return this.length === 0 ? more : this;
+    return new Rows(this.times.concat(more.times), this.values.concat(more.values), this.origins.concat(more.origins));
   }
 
   push(time: number, value: Stored, origin: number): void {
@@ -47,21 +70,23 @@ export class Rows {
     const indexOf = (time: number): number => firstPassing(this.length, (at) => (this.times[at] as number) >= time);
     const [start, stop] = [indexOf(since), indexOf(end)];
     if (stop - start === this.length) return this;
-    const rows = new Rows();
-    for (let index = start; index < stop; index++) rows.copyRow(this, index);
-    return rows;
+    return new Rows(this.times.slice(start, stop), this.values.slice(start, stop), this.origins.slice(start, stop));
   }
 
   /** By time, and within a millisecond as they came. */
   sorted(): Rows {
     const { times } = this;
-    if (times.every((time, index) => index === 0 || time >= (times[index - 1] as number))) return this;
+    let inOrder = 1;
+    while (inOrder < times.length && (times[inOrder] as number) >= (times[inOrder - 1] as number)) inOrder++;
+    if (inOrder >= times.length) return this;
     const rows = new Rows();
     const order = [...times.keys()].sort((a, b) => (times[a] as number) - (times[b] as number));
     for (const index of order) rows.copyRow(this, index);
     return rows;
   }
 }
+
+export const NO_ROWS = new Rows();
 
 /** The rows of one millisecond to leave out. A repeat takes the earlier one's place, so the last value stays the last. */
 function surplus({ values, origins }: Rows, start: number, end: number, into: Set<number>): void {
@@ -89,14 +114,5 @@ function withoutRepeats(rows: Rows): Rows {
 /** Both are sorted. */
 export function merge(stored: Rows, added: Rows): Rows {
   if (added.length === 0) return stored;
-  if (stored.length === 0) return withoutRepeats(added);
-  const rows = new Rows();
-  let next = 0;
-  for (let index = 0; index < stored.length; index++) {
-    const time = stored.times[index] as number;
-    while (next < added.length && (added.times[next] as number) < time) rows.copyRow(added, next++);
-    rows.copyRow(stored, index);
-  }
-  while (next < added.length) rows.copyRow(added, next++);
-  return withoutRepeats(rows);
+  return withoutRepeats(stored.concat(added).sorted());
 }

@@ -1,10 +1,11 @@
-import { type Cadence, firstReport, isSwitch, noteReport } from '../../core/cadence.ts';
+import type { Cadence } from '../../core/cadence.ts';
 import type { Stored } from '../../readings/series.ts';
 import { END_OF_TIME } from '../../readings/series.ts';
 import type { Batch } from './file.ts';
 import { STATE, seriesKey } from './keys.ts';
-import type { Run } from './pending.ts';
-import { CARRIED, Rows } from './rows.ts';
+import { LatestReading } from './latest.ts';
+import type { Pending, Run } from './pending.ts';
+import { NO_ROWS, type Rows } from './rows.ts';
 
 /** Where the stored readings lie whose times came from one setting of an unconfirmed clock. */
 export type Provisional = [origin: number, first: number, last: number];
@@ -31,27 +32,36 @@ export interface SeriesRecord extends SeriesName, Holdings {
   cadence: Cadence;
 }
 
-export class Series {
+/** What all series share. Each has the same slot in both. */
+export interface Tables {
+  readonly latest: Float64Array;
+  readonly pending: Pending;
+}
+
+export interface SealedRun {
+  run: Run;
+  /** The number of the last journal frame that holds any of it. */
+  through: number;
+}
+
+export class Series extends LatestReading {
   readonly id: number;
+  readonly slot: number;
+  readonly #pending: Pending;
+  /** What waits in memory may repeat itself or what is stored, so it cannot just be counted. */
+  mayHoldRepeats = false;
+  removed = false;
   readonly subject: string;
   readonly field: string;
   holdings: Holdings = { count: 0, through: 0 };
-  /** The latest reading. It has no value before the first, or once its topic was cleared. */
-  value: Stored | undefined;
-  time = 0;
-  origin = CARRIED;
-  ageUnknown = false;
-  cadence: Cadence = firstReport(0);
-  /** Takes new readings. */
-  run: Run | undefined;
   /** Full or closed by a checkpoint, and waiting to be stored. Oldest first. */
-  sealed: Run[] | undefined;
-  removed = false;
-  /** What waits in memory may repeat itself or what is stored, so it cannot just be counted. */
-  mayHoldRepeats = false;
+  sealed: SealedRun[] | undefined;
 
-  constructor(id: number, { subject, field }: SeriesName) {
+  constructor(id: number, { subject, field }: SeriesName, { latest, pending }: Tables, slot: number) {
+    super(latest, slot);
     this.id = id;
+    this.slot = slot;
+    this.#pending = pending;
     this.subject = subject;
     this.field = field;
   }
@@ -65,25 +75,48 @@ export class Series {
   }
 
   get runs(): Run[] {
-    return [...(this.sealed ?? []), ...(this.run ? [this.run] : [])];
+    const runs = this.sealed?.map(({ run }) => run) ?? [];
+    const open = this.removed ? undefined : this.#pending.runIn(this.slot);
+    if (open) runs.push(open);
+    return runs;
   }
 
-  /** A reading that was timed here is the latest even if the clock has gone back. */
-  noteLatest(time: number, value: Stored, origin: number): void {
-    if (origin === CARRIED && (time <= this.time || this.value === undefined)) this.mayHoldRepeats = true;
-    if (this.value === undefined) this.cadence.burstAt = time;
-    else if (origin === CARRIED && time < this.time) return;
-    else if (time !== this.time) noteReport(this.cadence, time, isSwitch(this.value, value));
-    this.value = value;
-    this.time = time;
-    this.origin = origin;
-    this.ageUnknown = false;
+  /** Returns how many readings its open run then has. */
+  hold(time: number, value: Stored, origin: number): number {
+    if (this.note(time, value, origin)) this.mayHoldRepeats = true;
+    return this.#pending.add(this.slot, time, value, origin);
+  }
+
+  /** Closes its open run, and returns whether it had one. */
+  seal(through: number): boolean {
+    const run = this.removed ? undefined : this.#pending.close(this.slot);
+    if (run) this.sealed = [...(this.sealed ?? []), { run, through }];
+    return run !== undefined;
+  }
+
+  /** Drops its oldest sealed run, which has been stored. */
+  releaseOldest(): void {
+    const oldest = this.sealed?.shift();
+    if (oldest) this.#pending.release(oldest.run);
+    if (this.sealed?.length) return;
+    this.sealed = undefined;
+    this.mayHoldRepeats &&= this.runs.length > 0;
+  }
+
+  /** Drops what it has in memory, and gives up its slot. */
+  remove(): void {
+    this.seal(0);
+    while (this.sealed) this.releaseOldest();
+    this.leaveTable();
+    this.removed = true;
   }
 
   /** What still waits in memory, sorted. */
   pendingRows(since = 0, end = END_OF_TIME): Rows {
-    const rows = new Rows();
-    for (const run of this.runs) if (run.latest >= since && run.earliest < end) run.readInto(rows);
+    let rows = NO_ROWS;
+    for (const run of this.runs) {
+      if (run.latest >= since && run.earliest < end) rows = rows.concat(this.#pending.read(run));
+    }
     return rows.sorted().between(since, end);
   }
 

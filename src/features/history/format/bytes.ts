@@ -28,9 +28,12 @@ export class ByteWriter {
   /** Up to 2^53, in seven bits a byte, the lowest first. */
   natural(value: number): void {
     this.reserve(LARGEST_ITEM);
+    const { bytes } = this;
+    let { length } = this;
     let rest = value;
-    for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) this.bytes[this.length++] = (rest & 0x7f) | 0x80;
-    this.bytes[this.length++] = rest;
+    for (; rest >= 0x80; rest = Math.floor(rest / 0x80)) bytes[length++] = (rest & 0x7f) | 0x80;
+    bytes[length] = rest;
+    this.length = length + 1;
   }
 
   integer(value: number): void {
@@ -75,9 +78,19 @@ export class ByteWriter {
 export class ByteReader {
   readonly bytes: Buffer;
   at = 0;
+  readonly #view: DataView;
+  readonly #lastWord: number;
 
   constructor(bytes: Buffer) {
     this.bytes = bytes;
+    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.#lastWord = bytes.length - 4;
+  }
+
+  /** At least 25 bits from this one on, at the top of an integer. Zeros follow the last byte. */
+  bitsAt(bit: number): number {
+    const from = Math.min(bit >> 3, this.#lastWord);
+    return this.#view.getInt32(from) << (bit - (from << 3));
   }
 
   get done(): boolean {

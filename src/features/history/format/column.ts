@@ -1,12 +1,14 @@
-// A column of up to a few hundred integers, in whichever of five codes is the shortest. Each is quick to read back.
-import { type ByteReader, type ByteWriter, zigzag } from './bytes.ts';
+// A column of integers, in whichever of five codes is the shortest. Each is quick to read back.
+import { type ByteWriter, zigzag } from './bytes.ts';
 
-const CODE = { constant: 0, pairs: 1, rice: 2, sparse: 3, varints: 4 };
+export const MAX_COLUMN = 256;
+
+export const CODE = { constant: 0, pairs: 1, rice: 2, sparse: 3, varints: 4 };
 /** Two numbers below this fit in 24 bits. */
 const MAX_PAIR_RANGE = 4096;
 const MAX_RICE_BITS = 22;
 /** A Rice quotient of this size stands for an outlier, which follows the column as a varint. */
-const ESCAPE = 20;
+export const ESCAPE = 20;
 
 export interface Plan {
   /** An estimate. */
@@ -14,21 +16,57 @@ export interface Plan {
   write(out: ByteWriter): void;
 }
 
-const bitLength = (natural: number): number =>
+export const bitLength = (natural: number): number =>
   natural < 2 ** 32 ? 32 - Math.clz32(natural) : 64 - Math.clz32(natural / 2 ** 32);
+
+/** The plans of one group need less than half of this between them. */
+const pool = new Float64Array(16 * MAX_COLUMN);
+let pooled = 0;
+
+/** Good until the next group. An allocation of its own would take longer than planning it. */
+function newColumn(length: number): Float64Array {
+  if (pooled + length > pool.length) pooled = 0;
+  pooled += length;
+  return pool.subarray(pooled - length, pooled);
+}
 
 function commonDivisor(column: Float64Array, base: number): number {
   let divisor = 0;
   for (let index = 0; index < column.length && divisor !== 1; index++) {
-    for (let other = (column[index] as number) - base; other > 0; ) [divisor, other] = [other, divisor % other];
+    for (let other = (column[index] as number) - base; other > 0; ) {
+      // As `%`, which is slow for doubles.
+      const rest = divisor - Math.floor(divisor / other) * other;
+      divisor = other;
+      other = rest;
+    }
   }
   return divisor;
 }
 
+const sample = new Float64Array(9);
+
 function roughMedian(column: Float64Array): number {
-  const sample = new Float64Array(9);
-  for (let index = 0; index < 9; index++) sample[index] = column[Math.floor((index * column.length) / 9)] as number;
-  return sample.sort()[4] as number;
+  for (let index = 0; index < 9; index++) {
+    const value = column[Math.floor((index * column.length) / 9)] as number;
+    let place = index;
+    for (; place > 0 && (sample[place - 1] as number) > value; place--) sample[place] = sample[place - 1] as number;
+    sample[place] = value;
+  }
+  return sample[4] as number;
+}
+
+/** How many of a column's distances from its centre have each number of bits. */
+const byLength = new Int32Array(54);
+const varintBits = (length: number): number => 8 * Math.ceil((length || 1) / 7);
+
+function riceBits(longest: number, low: number): number {
+  let bits = 0;
+  for (let length = 0; length <= longest; length++) {
+    // The mean for this length. From six bits above the low ones, it is past ESCAPE anyway.
+    const quotient = length <= low ? 0 : 1.5 * (1 << Math.min(5, length - 1 - low)) - 0.5;
+    bits += (byLength[length] as number) * (quotient < ESCAPE ? quotient + 1 + low : ESCAPE + 1 + varintBits(length));
+  }
+  return bits;
 }
 
 class BitWriter {
@@ -107,7 +145,7 @@ function asVarints(column: Float64Array, centre: number, unit: number, bits: num
 
 /** For a column that mostly holds one value: where it differs, and what it holds there. */
 function asSparse(column: Float64Array, centre: number, count: number): Plan {
-  const [steps, others] = [new Float64Array(count), new Float64Array(count)];
+  const [steps, others] = [newColumn(count), newColumn(count)];
   for (let index = 0, found = 0, last = 0; found < count; index++) {
     if (column[index] === centre) continue;
     steps[found] = index - last;
@@ -144,20 +182,17 @@ export function planColumn(column: Float64Array): Plan {
   }
   const unit = commonDivisor(column, min);
   const centre = roughMedian(column);
-  const byLength = new Int32Array(bitLength((2 * (max - min)) / unit) + 1);
+  const longest = bitLength((2 * (max - min)) / unit);
+  for (let length = 0; length <= longest; length++) byLength[length] = 0;
   for (let index = 0; index < column.length; index++) {
     (byLength[bitLength(zigzag(((column[index] as number) - centre) / unit))] as number)++;
   }
-  const total = (bitsOf: (length: number) => number): number =>
-    byLength.reduce((sum, count, length) => (count === 0 ? sum : sum + count * bitsOf(length)), 0);
-  const varintBits = (length: number): number => 8 * Math.ceil((length || 1) / 7);
+  let plainBits = 0;
+  for (let length = 0; length <= longest; length++) plainBits += (byLength[length] as number) * varintBits(length);
 
-  let best = asVarints(column, centre, unit, total(varintBits));
-  for (let low = 0; low <= MAX_RICE_BITS && low < byLength.length; low++) {
-    const bits = total((length) => {
-      const quotient = length <= low ? 0 : 1.5 * 2 ** (length - 1 - low) - 0.5;
-      return quotient < ESCAPE ? quotient + 1 + low : ESCAPE + 1 + varintBits(length);
-    });
+  let best = asVarints(column, centre, unit, plainBits);
+  for (let low = 0; low <= MAX_RICE_BITS && low <= longest; low++) {
+    const bits = riceBits(longest, low);
     if (bits < best.bits) best = { bits, write: (out) => writeRice(out, column, centre, unit, low) };
   }
   const range = (max - min) / unit + 1;
@@ -166,89 +201,9 @@ export function planColumn(column: Float64Array): Plan {
   return differing <= column.length / 4 ? shorter(best, asSparse(column, centre, differing)) : best;
 }
 
-function readPairs(input: ByteReader, into: Float64Array, count: number, base: number): void {
-  const [unit, range] = [input.natural(), input.natural() | 0];
-  const width = bitLength(range * range - 1);
-  const mask = (1 << width) - 1;
-  const { bytes } = input;
-  let at = input.at | 0;
-  for (let index = 0, held = 0, bits = 0; index < count; index += 2) {
-    for (; bits < width; bits += 8) held = (held << 8) | (bytes[at++] as number);
-    bits -= width;
-    const pair = (held >> bits) & mask;
-    const first = (pair / range) | 0;
-    into[index] = base + first * unit;
-    if (index + 1 < count) into[index + 1] = base + (pair - first * range) * unit;
-  }
-  input.at = at;
-}
-
-function readRice(input: ByteReader, into: Float64Array, count: number, centre: number): void {
-  const [unit, low] = [input.natural(), input.natural() | 0];
-  const { bytes } = input;
-  let at = input.at | 0;
-  let outliers = 0;
-  // `held` has nothing above its `bits` unread bits.
-  for (let index = 0, held = 0, bits = 0; index < count; index++) {
-    let quotient = 0;
-    for (; held === 0 && quotient <= ESCAPE; bits = 8) {
-      quotient += bits;
-      held = bytes[at++] as number;
-    }
-    const rest = 31 - Math.clz32(held);
-    quotient += bits - 1 - rest;
-    bits = rest;
-    held ^= 1 << rest;
-    if (quotient === ESCAPE) {
-      into[index] = Number.NaN;
-      outliers++;
-      continue;
-    }
-    for (; bits < low; bits += 8) held = (held << 8) | (bytes[at++] as number);
-    bits -= low;
-    const distance = (quotient << low) | (held >> bits);
-    held &= (1 << bits) - 1;
-    into[index] = centre + ((distance >> 1) ^ -(distance & 1)) * unit;
-  }
-  input.at = at;
-  for (let index = 0; outliers > 0; index++) {
-    if (!Number.isNaN(into[index])) continue;
-    into[index] = input.integer();
-    outliers--;
-  }
-}
-
-function readSparse(input: ByteReader, into: Float64Array): void {
-  const count = input.natural();
-  const [steps, others] = [readColumn(input, count), readColumn(input, count)];
-  for (let found = 0, index = 0; found < count; found++) {
-    index += steps[found] as number;
-    into[index] = others[found] as number;
-  }
-}
-
-export function readColumn(
-  input: ByteReader,
-  count: number,
-  into: Float64Array = new Float64Array(count),
-): Float64Array {
-  const code = input.natural();
-  const base = input.integer();
-  if (code === CODE.pairs) readPairs(input, into, count, base);
-  else if (code === CODE.rice) readRice(input, into, count, base);
-  else if (code === CODE.varints) {
-    const unit = input.natural();
-    for (let index = 0; index < count; index++) into[index] = base + input.integer() * unit;
-  } else {
-    into.fill(base, 0, count);
-    if (code === CODE.sparse) readSparse(input, into);
-  }
-  return into;
-}
-
 /** For a column that wanders: its first integer, and the steps from each to the next. */
 export function planSteps(column: Float64Array): Plan {
-  const steps = new Float64Array(column.length - 1);
+  const steps = newColumn(column.length - 1);
   for (let index = 0; index < steps.length; index++) {
     steps[index] = (column[index + 1] as number) - (column[index] as number);
   }
@@ -258,19 +213,4 @@ export function planSteps(column: Float64Array): Plan {
     plan.write(out);
   };
   return { bits: plan.bits, write };
-}
-
-export function readSteps(
-  input: ByteReader,
-  count: number,
-  into: Float64Array = new Float64Array(count),
-): Float64Array {
-  let value = input.integer();
-  readColumn(input, count - 1, into);
-  for (let index = 0; index < count; index++) {
-    const step = into[index] as number;
-    into[index] = value;
-    value += step;
-  }
-  return into;
 }

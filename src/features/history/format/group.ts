@@ -4,10 +4,11 @@ import { firstPassing } from '../../../core/search.ts';
 import type { Stored } from '../../../readings/series.ts';
 import { FINAL, type Rows } from '../rows.ts';
 import { ByteReader, ByteWriter } from './bytes.ts';
-import { planColumn, planSteps, readColumn, readSteps } from './column.ts';
+import { MAX_COLUMN, planColumn, planSteps } from './column.ts';
+import { columnInPlace, type Pairs, readColumn, readSteps } from './column-reader.ts';
 import { MAX_SCALE, mantissaOf, POWERS, readWord, scaleOf, type Word, writeWord } from './values.ts';
 
-export const MAX_GROUP = 256;
+export const MAX_GROUP = MAX_COLUMN;
 /** A kind up to MAX_SCALE is decimals with that many places. */
 const DOUBLES = MAX_SCALE + 1;
 const DICTIONARY = MAX_SCALE + 2;
@@ -74,7 +75,11 @@ function readDoubles(input: ByteReader, count: number, into: Float64Array): void
 
 /** States, and numbers that are no short decimals. Those often repeat too, as after a conversion of units. */
 function writeOthers(values: readonly Stored[]): number {
-  const distinct = [...new Set(values)];
+  const places = new Map<Stored, number>();
+  for (let index = 0; index < values.length; index++) {
+    if (index === 0 || values[index] !== values[index - 1]) places.set(values[index] as Stored, 0);
+  }
+  const distinct = [...places.keys()];
   const words = distinct.filter((value): value is Word => typeof value !== 'number');
   if (words.length === 0 && distinct.length > 0.75 * values.length) {
     writeDoubles(values as number[]);
@@ -90,8 +95,13 @@ function writeOthers(values: readonly Stored[]): number {
   }
   body.natural(words.length);
   for (const word of words) writeWord(body, word);
-  const places = new Map([...numbers, ...words].map((value, place) => [value, place]));
-  for (const [index, value] of values.entries()) first[index] = places.get(value) as number;
+  let next = 0;
+  for (const value of [...numbers, ...words]) places.set(value, next++);
+  for (let index = 0; index < values.length; index++) {
+    const value = values[index] as Stored;
+    first[index] =
+      index > 0 && value === values[index - 1] ? (first[index - 1] as number) : (places.get(value) as number);
+  }
   planSteps(first.subarray(0, values.length)).write(body);
   return DICTIONARY;
 }
@@ -112,11 +122,13 @@ export function writeGroup(out: ByteWriter, rows: Rows, start: number, count: nu
   out.natural((times[start + count - 1] as number) - (times[start] as number));
   out.natural(kind);
   if (scale !== undefined) {
-    let [min, max, sum] = [third[0] as number, third[0] as number, 0];
+    let min = third[0] as number;
+    let max = min;
+    let sum = 0;
     for (let index = 0; index < count; index++) {
       const mantissa = third[index] as number;
-      min = Math.min(min, mantissa);
-      max = Math.max(max, mantissa);
+      if (mantissa < min) min = mantissa;
+      if (mantissa > max) max = mantissa;
       sum += mantissa;
     }
     out.integer(min);
@@ -145,6 +157,8 @@ export class Groups {
   #kind = 0;
   #end = 0;
   #interval = 0;
+  /** The times' distances from their grid, unless they had to be unpacked. */
+  #strays: Pairs | undefined;
 
   constructor(block: Buffer, base: number) {
     this.#input = new ByteReader(block);
@@ -164,10 +178,10 @@ export class Groups {
     input.at = this.#end;
     if (input.done) return false;
     this.offset = this.#end;
-    this.count = input.natural() + 1;
+    this.count = (input.natural() + 1) | 0;
     this.first = this.#base + input.natural();
     this.last = this.first + input.natural();
-    this.#kind = input.natural();
+    this.#kind = input.natural() | 0;
     if (this.summed) {
       const { power } = this;
       const min = input.integer();
@@ -175,7 +189,7 @@ export class Groups {
       this.max = (min + input.natural()) / power;
       this.sum = (min * this.count + input.natural()) / power;
     }
-    this.#end = input.natural() + input.at;
+    this.#end = (input.natural() + input.at) | 0;
     return true;
   }
 
@@ -187,12 +201,18 @@ export class Groups {
 
   /** Once the group has been read. */
   timeAt(index: number): number {
-    return this.first + index * this.#interval + (unpacked.strays[index] as number);
+    return (
+      this.first + index * this.#interval + (this.#strays ? this.#strays.at(index) : (unpacked.strays[index] as number))
+    );
   }
 
   /** Once the group has been read: the place of the first reading at this time or later. */
   indexOf(time: number): number {
-    return firstPassing(this.count, (index) => this.timeAt(index) >= time);
+    const { first, last, count } = this;
+    if (time <= first || time > last) return time <= first ? 0 : count;
+    const guess = Math.ceil(((time - first) * (count - 1)) / (last - first)) | 0;
+    if (guess < count && this.timeAt(guess) >= time && this.timeAt(guess - 1) < time) return guess;
+    return firstPassing(count, (index) => this.timeAt(index) >= time);
   }
 
   readInto(rows: Rows): void {
@@ -211,8 +231,9 @@ export class Groups {
 
   #readTimes(): void {
     this.#interval = this.#input.natural();
+    this.#strays = this.#interval === NO_GRID ? undefined : columnInPlace(this.#input, this.count);
     if (this.#interval === NO_GRID) readSteps(this.#input, this.count, unpacked.strays);
-    else readColumn(this.#input, this.count, unpacked.strays);
+    else if (!this.#strays) readColumn(this.#input, this.count, unpacked.strays);
   }
 
   #readNumbers(kind: number, count: number): void {
