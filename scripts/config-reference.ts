@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { flowFields } from '../src/config/flows/flows.ts';
 import { partKeys, partSchema } from '../src/config/gobridge/part-schema.ts';
 import { bindingSchema, routeSchema } from '../src/config/gobridge/route-schema.ts';
 import { storesSchema } from '../src/config/gobridge/stores.ts';
@@ -7,24 +8,20 @@ import { featureSpecs, sectionSchemas } from '../src/config/sections.ts';
 import type { PartKind } from '../src/connectors/spec.ts';
 import { TRANSPORTS } from '../src/connectors/specs.ts';
 import { DESTINATIONS, destinations } from '../src/core/fields.ts';
-import { destinationsSchema, flowSchema, remoteKeyRows, remotesSchema } from './flows-schema.ts';
+import { destinationsSchema, flowSchema, remotesSchema } from './flows-schema.ts';
+import { code, jsonSchemaOf, keysOf, keyTable, rowsOf, type Schema, SET_ASIDE, table } from './reference-tables.ts';
+import { localOptions, nestingInLists, optionsOnlyInLists, PART_KINDS, remoteOptions } from './reference-transports.ts';
 
-type Schema = z.core.JSONSchema.JSONSchema;
-
-const PART_KINDS: PartKind[] = ['session', 'receiver', 'sender'];
-const SET_ASIDE = /^(Accepted, and needless here|Refused[^:]*): (.*)\.$/;
 const PLACEHOLDER: Schema = { type: 'string', pattern: '\\$\\{' };
 
 interface Topic {
   heading: string;
   schema: Schema;
-  /** Keys that an earlier heading has covered. */
-  omit?: readonly string[];
 }
 
 /** `place` names the schema in UNUSED_KEYS, whose keys an editor must accept too. */
 function toJson(schema: z.ZodType, place = ''): Schema {
-  const { $schema: _, ...json } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', target: 'draft-7' });
+  const json = jsonSchemaOf(schema);
   for (const [name, unused] of Object.entries(UNUSED_KEYS[place] ?? {})) {
     const steps = name.split('.');
     const last = steps.pop() as string;
@@ -91,65 +88,41 @@ function editorSchema(): string {
   return `${JSON.stringify(file, forEditors, 1)}\n`;
 }
 
-function typeOf(schema: Schema): string {
-  if (schema.title) return schema.title;
-  const choices = schema.enum ?? (schema.const === undefined ? undefined : [schema.const]);
-  if (choices) return choices.map((word) => `\`${word}\``).join(', ');
-  if (schema.anyOf) return [...new Set(schema.anyOf.map(typeOf))].join(' or ');
-  return (
-    { string: 'text', integer: 'whole number', array: 'list', object: 'mapping' }[String(schema.type)] ??
-    String(schema.type ?? 'any')
-  );
-}
+const SEE_ALSO = { steps: '[Steps](steps.md)', match: '[Conditions](patterns.md#conditions)' };
 
-/** Every key below a schema, depth first, with its dotted name. */
-function* keysOf(schema: Schema, prefix = ''): Generator<{ name: string; key: Schema; required: boolean }> {
-  for (const [short, key] of Object.entries(schema.properties ?? {}) as [string, Schema][]) {
-    const name = prefix + short;
-    const item = (key.items ?? {}) as Schema;
-    if (!key.properties || key.description) yield { name, key, required: schema.required?.includes(short) ?? false };
-    yield* keysOf(key, `${name}.`);
-    yield* keysOf(item, `${name}[].`);
-  }
-}
+const describeKeys = (schema: Schema): string => keyTable(rowsOf(schema, SEE_ALSO));
 
-function topics(): Topic[] {
+function describeLists(): string[] {
+  const ofFlows = new Set(rowsOf(toJson(flowFields)).map(({ name }) => name));
+  const ofRoutes = rowsOf(toJson(routeSchema), SEE_ALSO).filter(({ name }) => !ofFlows.has(name));
+  const { session_id } = partKeys.receiver;
+  const transport = z.string().optional().describe('Its kind; see [the lists](routes.md#the-lists).');
   return [
-    { heading: '## flows', schema: toJson(flowSchema(destinations())) },
-    ...sections().map(([name, schema]) => ({ heading: `## ${name}`, schema })),
-    ...PART_KINDS.flatMap((kind): Topic[] => [
-      {
-        heading: `## ${kind}s`,
-        schema: toJson(
-          z.object({ ...partKeys[kind], transport: z.string().optional().describe('One of those below.') }),
-        ),
-      },
-      ...partsOf(kind).map(([transport, schema]) => ({
-        heading: `### \`${transport}\` ${kind}`,
-        schema,
-        omit: [...Object.keys(partKeys[kind]), 'transport'],
-      })),
-    ]),
-    { heading: '## bindings', schema: toJson(bindingSchema) },
-    { heading: '## routes', schema: toJson(routeSchema) },
+    "## GoBridge's lists",
+    'These keys are only for [a file in that format](routes.md). Every entry of a list needs an `id`.',
+    '### `sessions`, `receivers` and `senders`',
+    describeKeys(toJson(z.object({ transport, session_id }))),
+    'The options are those described above. A receiver takes those of `from`, a sender those of `to`, and a session those that stand only on a remote. `session_mode` and `outbox` stand beside `id`. The others go in `options`, except for these:',
+    nestingInLists(),
+    "These keys take the place of a flow's `url`, `topic` or path:",
+    optionsOnlyInLists(),
+    '### bindings',
+    describeKeys(toJson(bindingSchema.omit({ id: true }))),
+    '### routes',
+    'A route takes the `steps` and `policy` of a [flow](#flows), and these.',
+    keyTable(ofRoutes),
   ];
 }
 
-function table(header: string[], rows: string[][]): string {
-  const line = (cells: string[]): string => `| ${cells.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |`;
-  return [line(header), `|${'---|'.repeat(header.length)}`, ...rows.map(line)].join('\n');
-}
-
-function describeKeys({ heading, schema, omit = [] }: Topic): string {
-  const rows = [...keysOf(schema)]
-    .filter(({ name, key }) => !omit.includes(name.split('.')[0] ?? '') && !SET_ASIDE.test(key.description ?? ''))
-    .map(({ name, key, required }) => {
-      const fallback = typeof key.default === 'object' || key.default === '' ? undefined : key.default;
-      const ifAbsent = required ? 'required' : fallback === undefined ? '' : `\`${fallback}\``;
-      return [`\`${name}\``, typeOf(key), ifAbsent, key.description ?? ''];
-    });
-  const keys = rows.length > 0 ? table(['key', 'value', 'default', 'meaning'], rows) : 'No options.';
-  return [heading, schema.description, keys].filter(Boolean).join('\n\n');
+function placesOfUnusedKeys(): Topic[] {
+  return [
+    ...sections().map(([name, schema]) => ({ heading: `## ${name}`, schema })),
+    ...PART_KINDS.flatMap((kind) =>
+      partsOf(kind).map(([transport, schema]) => ({ heading: `## ${code(transport)} ${kind}`, schema })),
+    ),
+    { heading: '## bindings', schema: toJson(bindingSchema) },
+    { heading: '## routes', schema: toJson(routeSchema) },
+  ];
 }
 
 function describeUnusedKeys({ heading, schema }: Topic): string[] {
@@ -165,7 +138,7 @@ function describeUnusedKeys({ heading, schema }: Topic): string[] {
     const [, fate = '', reason = ''] = SET_ASIDE.exec(description) ?? [];
     return [names.join(', '), fate.startsWith('Refused') ? `r${fate.slice(1)}` : 'ignored', reason];
   });
-  return rows.length > 0 ? [heading.replace('###', '##'), table(['keys', 'are', 'because'], rows)] : [];
+  return rows.length > 0 ? [heading, table(['Keys', 'Are', 'Because'], rows)] : [];
 }
 
 const page = (...paragraphs: string[]): string => `${paragraphs.join('\n\n')}\n`;
@@ -175,16 +148,21 @@ export function generatedDocs(): Record<string, string> {
     'docs/bridge.schema.json': editorSchema(),
     'docs/reference.md': page(
       '# bridge.yaml reference',
-      'Every key, generated from the schema by `npm run docs`. [Configuration](configuration.md) explains how the parts fit together. Keys that matter only to GoBridge have [a page of their own](gobridge.md).',
+      'Look up any key here. `npm run docs` generates this page from the schema. [Configuration](configuration.md) says how to write values. "The lists" are [GoBridge\'s format](routes.md), which you can ignore if you write flows.',
+      ...sections().flatMap(([name, schema]) => [`## ${name}`, schema.description ?? [], describeKeys(schema)].flat()),
+      '## flows',
+      describeKeys(toJson(flowSchema(destinations()))),
+      '### Options in from and to',
+      ...localOptions(),
       '## remotes',
-      'Each remote has a `url`, whose scheme picks its transport. Its options are written flat, and each is described below under that transport. [Flows](flows.md#remotes) lists the defaults that differ.',
-      table(['transport', 'schemes', 'on the remote', 'also beside `from`', 'also beside `to`'], remoteKeyRows()),
-      ...topics().map(describeKeys),
+      'Each [remote](flows.md#remotes) has a `url`, whose scheme picks one of the transports below. A `webhook` or `email` in `to` takes the options of that transport too.',
+      ...remoteOptions(),
+      ...describeLists(),
     ),
     'docs/gobridge.md': page(
       '# Keys from GoBridge that do nothing here',
       'A config written for GoBridge loads as it is, apart from the keys that are refused below. An ignored key may stay in the file. This page is generated by `npm run docs`.',
-      ...topics().flatMap(describeUnusedKeys),
+      ...placesOfUnusedKeys().flatMap(describeUnusedKeys),
     ),
   };
 }

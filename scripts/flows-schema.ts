@@ -66,13 +66,3 @@ export const flowSchema = (to: z.ZodType): z.ZodType =>
     to: to.describe('Where they go; see [Flows](flows.md#to).'),
     ...flowFields.shape,
   });
-
-/** For each transport that a remote can have: its schemes, and the names of its options by where they may stand. */
-export function remoteKeyRows(): string[][] {
-  const list = (names: Iterable<string>): string => [...names].map((name) => `\`${name}\``).join(', ');
-  return Object.entries(REMOTE_TRANSPORTS).map(([name, { schemes }]) => [
-    list([name]),
-    list(schemes),
-    ...[keysOnRemote, keysBesideFrom, keysBesideTo].map((keys) => list(keys(name).keys())),
-  ]);
-}

@@ -103,7 +103,9 @@ const fields = z.strictObject({
     .describe("Stored messages for each persistent session. Past it, that session's oldest are dropped."),
   max_retained_size: byteSize({ min: 0 })
     .prefault('40MiB')
-    .describe('All retained messages together. Past it, a publish that needs more room is refused.'),
+    .describe(
+      'All retained messages together. Past it, a message that needs more room is delivered, and not retained.',
+    ),
 });
 
 export type BrokerConfig = z.output<typeof fields>;

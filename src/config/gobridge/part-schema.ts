@@ -12,7 +12,7 @@ export const partKeys = {
     session_mode: choice('ephemeral', 'persistent', 'exclusive')
       .optional()
       .describe(
-        'Whether the broker keeps messages while the gateway is away; `exclusive` is `persistent` here. Default: `persistent` if a receiver uses it.',
+        'Whether the broker keeps messages while the gateway is away; `exclusive` is `persistent` here. Default: `persistent` for an MQTT remote with one URL, and for a session that a receiver uses.',
       ),
   },
   receiver: { id: identifier(), session_id: sessionId },

@@ -55,7 +55,7 @@ export const storesSchema = z.strictObject({
           max_bytes: maxBytes()
             .optional()
             .describe(
-              'The cap on the outbox of each sender. Unset: they share a quarter of the free disk, up to 2 GiB each.',
+              'The cap on the outbox of each sender. Unset: they share a quarter of the disk space that the store has or could take, up to 2 GiB each.',
             ),
           on_full: onFull().optional().describe(ON_FULL),
           retention: needless('a message is deleted once it is sent'),

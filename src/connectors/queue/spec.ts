@@ -5,7 +5,7 @@ import type { SenderConfig, TransportSpec } from '../spec.ts';
 
 const receiverOptions = z.strictObject({
   queue: queueName.describe('The queue to consume, with or without `$queue/`.'),
-  group: groupName.optional().describe("The consumer group to join. The default is the receiver's id."),
+  group: groupName.optional().describe("The consumer group to join. In the lists, the default is the receiver's id."),
 });
 
 const senderOptions = z.strictObject({
