@@ -12,10 +12,10 @@ step() { echo "image: $1 (at ${SECONDS} s)" >&2; }
 step 'base system'
 base=$(cached base "$(fingerprint image/base)" image/base/build.sh)
 kernel=$(ls "$base/usr/lib/modules")
-toolchain=$(cached toolchain "$kernel-$(fingerprint image/tryboot/toolchain.sh)" image/tryboot/toolchain.sh "$kernel")
-module=$(cached tryboot "$kernel-$(fingerprint image/tryboot)" image/tryboot/build.sh "$toolchain" "$kernel")/tryboot.ko
-trimmed=$(cached trimmed "$(fingerprint image/trim "$base/var/lib/dpkg/status" "$module")" \
-  image/trim/build.sh "$base" "$module")
+toolchain=$(cached toolchain "$kernel-$(fingerprint image/modules/toolchain.sh)" image/modules/toolchain.sh "$kernel")
+modules=$(cached kernel-modules "$kernel-$(fingerprint image/modules)" image/modules/build.sh "$toolchain" "$kernel")
+trimmed=$(cached trimmed "$(fingerprint image/trim "$base/var/lib/dpkg/status" "$modules"/*.ko)" \
+  image/trim/build.sh "$base" "$modules")
 
 work=$(mktemp -d "$cache/work.XXXXXX")
 trap 'rm -rf --one-file-system "$work"' EXIT

@@ -1,8 +1,8 @@
 #!/bin/bash
-# build.sh BASE MODULE FOLDER: fills FOLDER/root with the base system, less what a gateway never uses and with one more
-# kernel module. FOLDER/firmware, FOLDER/kernel and FOLDER/trees get what the boot drive is made from.
+# build.sh BASE MODULES FOLDER: fills FOLDER/root with the base system, less what a gateway never uses and with our own
+# kernel modules. FOLDER/firmware, FOLDER/kernel and FOLDER/trees get what the boot drive is made from.
 set -euo pipefail
-base=$1 module=$2 root=$3/root firmware=$3/firmware kernel=$3/kernel trees=$3/trees
+base=$1 own_modules=$2 root=$3/root firmware=$3/firmware kernel=$3/kernel trees=$3/trees
 here=$(dirname "$(realpath "$0")")
 
 cp -a "$base" "$root"
@@ -14,7 +14,7 @@ cp "$root"/usr/lib/raspi-firmware/{bootcode.bin,start.elf,start4.elf,fixup.dat,f
 cp "$root/usr/share/doc/raspi-firmware/copyright" "$firmware/firmware-licence.txt"
 cp "$root/boot/vmlinuz-$version" "$kernel/vmlinuz"
 cp "$root/usr/lib/linux-image-$version"/broadcom/bcm2*-rpi-*.dtb "$trees"
-install -D -m644 -t "$modules/updates" "$module"
+install -D -m644 -t "$modules/updates" "$own_modules"/*.ko
 
 rm -rf "$modules"/kernel/drivers/{infiniband,comedi,net/can,net/dsa,gpu/drm/{amd,i915,msm,nouveau,radeon,xe}} \
   "$modules"/kernel/drivers/media/{dvb-frontends,pci,tuners,usb} \

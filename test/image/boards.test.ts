@@ -161,6 +161,11 @@ test("a Pi 5's bootloader finds where to write the addresses of its Wi-Fi and Et
   }
 });
 
+test("a Pi 5's battery clock has a driver", () => {
+  const clocks = treeOf(PI_5_D0).filter((node) => isA(node, /rtc/));
+  expect(clocks.map(driversOf)).toEqual([['firmware_rtc']]);
+});
+
 test("a Zero 2 W's other radio takes its firmware from the boot drive", () => {
   for (const ending of ['bin', 'txt', 'clm_blob']) {
     const link = join(root, `usr/lib/firmware/updates/brcm/brcmfmac43430b0-sdio.${ending}`);

@@ -83,12 +83,18 @@ describe('an untouched card on raspi3b', () => {
     await vm.cutPower();
     card.fillIn({ ssh_key: publicSshKey() });
     // A trial start relies on a watchdog that waits longer than its hardware can count.
-    await plugIn('raspi3b', { kernelArguments: 'bcm2835_wdt.heartbeat=180' });
+    await plugIn('raspi3b', { kernelArguments: 'bcm2835_wdt.heartbeat=180', hasBatteryClock: true });
     expect(await ssh('cat /sys/class/watchdog/watchdog0/timeout /sys/module/pstore/parameters/backend')).toBe(
       '180\nramoops',
     );
     expect(vm.unemulated).not.toContain('0x00038064');
     await vm.ssh('sudo modprobe tryboot');
     expect(vm.unemulated).toContain('0x00038064');
+  });
+
+  test("asks the firmware for the time of a Pi 5's battery clock, and keeps its own when that says 1970", async () => {
+    expect(await ssh('cat /sys/class/rtc/rtc0/name')).toContain('firmware-rtc');
+    expect(vm.unemulated).toContain('0x00030087');
+    expect(Number(await ssh('date +%Y'))).toBeGreaterThan(2025);
   });
 });

@@ -1,4 +1,4 @@
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { type ChildProcess, execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -23,6 +23,8 @@ export interface VmOptions {
   address?: string;
   hasNetwork?: boolean;
   kernelArguments?: string;
+  /** Adds the Pi 5's battery clock to the tree of `raspi3b`. QEMU leaves its requests unanswered. */
+  hasBatteryClock?: boolean;
 }
 
 // Emulation is many times slower than a Pi, and may be suspended.
@@ -140,6 +142,8 @@ export class Vm {
     const { machine, ports, address = '', hasNetwork = true, kernelArguments = '' } = this.#options;
     const card = this.#card;
     const system = loadSystem(card, PI_3, isTryboot);
+    if (this.#options.hasBatteryClock)
+      execFileSync('fdtput', ['-p', '-ts', system.tree, '/battery-clock', 'compatible', 'edgebridge,firmware-rtc']);
     const commandLine = `${system.commandLine} ${SLOW_MACHINE} ${kernelArguments}`;
     this.starts.push(/rauc\.slot=(.)/.exec(commandLine)[1] + (isTryboot ? ' on trial' : ''));
     const forwards = Object.entries({
