@@ -68,6 +68,7 @@ export class Pipeline implements PipelineControl {
       afterCommit: async () => {
         await this.#swap(next, config);
         await old.swapSessions(next, deadlineIn(config.bridge.drain_timeout), true);
+        old.clear();
       },
       abort,
     };

@@ -78,6 +78,14 @@ export class RunningParts {
     for (const running of this.all) if (!shared.has(running)) running.metrics.dispose();
   }
 
+  /**
+   * Call it once the set is out of use. An error keeps the variables of the calls in which it was made, so a stopped
+   * part's last error holds the set that replaced it. Unless that is emptied in its turn, every config stays in memory.
+   */
+  clear(): void {
+    for (const parts of [this.sessions, this.receivers, this.senders]) parts.clear();
+  }
+
   /** New before old, so that a stream whose sender is replaced stays open. Resolves once the old have stopped. */
   swapSenders(next: RunningParts, deadline: AbortSignal): Promise<void> {
     for (const { part } of missingFrom(next.senders, this.senders)) part.start();

@@ -71,7 +71,7 @@ export class StepChain {
     const firstChange = old.findIndex((stage, index) => stage !== this.#stages[index]);
     if (firstChange >= 0) for (const { step } of old.slice(firstChange)) step.flush?.();
     if (previous) previous.#closed = true;
-    for (const [index, stage] of this.#stages.entries()) stage.release = (message) => this.#release(index + 1, message);
+    for (const [index, stage] of this.#stages.entries()) stage.release = this.#releaseAt(index + 1);
   }
 
   /** Never throws. */
@@ -147,6 +147,11 @@ export class StepChain {
       const cause = { category: 'rejected', code: STEP_FAILED, reason, extra_info } as const;
       return this.output.reject(checkpoint, cause, passage.backpressure);
     }
+  }
+
+  /** A closure made in the constructor would share its variables, and so keep the chain of every earlier config. */
+  #releaseAt(index: number): Stage['release'] {
+    return (message) => this.#release(index, message);
   }
 
   #release(index: number, message: Message): void {

@@ -152,7 +152,8 @@ export class Peer implements Claimant {
     this.#send();
     this.ended = true;
     this.#socket.end().resume();
-    setTimeout(() => this.#socket.destroy(), LINGER_MS).unref();
+    const linger = setTimeout(() => this.#socket.destroy(), LINGER_MS).unref();
+    this.#socket.once('close', () => clearTimeout(linger));
   }
 
   #read(bytes: Buffer): void {
