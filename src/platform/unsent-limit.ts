@@ -5,14 +5,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readlinkSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { totalmem } from 'node:os';
+import { MEMORY_BYTES } from './memory.ts';
 
 const IPPROTO_TCP = 6;
 const TCP_NOTSENT_LOWAT = 25;
 const LISTENING = '0A';
-const MEMORY = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
 /** The kernel's allowance for TCP is a sixteenth of the memory, so this leaves room for about 1,000 frozen peers. */
-const UNSENT_BYTES = Math.round(Math.min(Math.max(MEMORY / 16_384, 16 * 1024), 256 * 1024));
+const UNSENT_BYTES = Math.round(Math.min(Math.max(MEMORY_BYTES / 16_384, 16 * 1024), 256 * 1024));
 
 async function listeningSockets(port: number): Promise<string[]> {
   const tables = await Promise.all(
