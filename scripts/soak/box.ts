@@ -19,6 +19,11 @@ export function capMemory(): string[] {
   return ['sh', '-c', 'echo $$ > "$0" && exec "$@"', join(group, 'cgroup.procs')];
 }
 
+/** Such as the one that reads configs. They share the cap. */
+export function childrenOf(pid: number): number[] {
+  return (readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? []).map(Number);
+}
+
 /** Mounts a small ext4 file system, as on the appliance. A tmpfs would count against the memory cap. */
 export function mountSmallDisk(mountPoint: string): () => void {
   const image = `${mountPoint}.img`;

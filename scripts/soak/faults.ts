@@ -29,6 +29,20 @@ export async function restart(
   await gateway.start();
 }
 
+/**
+ * Reports a gateway that ends unasked, as when the kernel kills it, and starts it again. The faults under way can then
+ * end, and the ledger shows what the death has cost. Rejects if it does not start.
+ */
+export async function restartAfterDeath(gateway: GatewayProcess, report: (death: string) => void): Promise<never> {
+  for (;;) {
+    await sleep(100);
+    const { killed, signalCode, exitCode } = gateway.child;
+    if (gateway.running || killed) continue;
+    report(`the gateway died by itself: ${signalCode ?? exitCode} ${gateway.stderr.slice(-2000)}`);
+    await gateway.start();
+  }
+}
+
 export function restarts({ gateway }: Site): Faults {
   return { 'kill -9': () => restart(gateway, 'SIGKILL'), 'stop and start': () => restart(gateway, 'SIGTERM') };
 }

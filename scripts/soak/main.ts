@@ -6,10 +6,10 @@ import fc from 'fast-check';
 import { ignore } from '../../src/core/waiting.ts';
 import { waitFor } from '../../test/support/wait.ts';
 import { megabytes } from '../bench/harness/processes.ts';
-import { MEMORY_CAP_MB } from './box.ts';
+import { childrenOf, MEMORY_CAP_MB } from './box.ts';
 import { damagePages } from './damage.ts';
 import { startDestinations } from './destinations.ts';
-import { type Faults, reloads, restarts, surroundings } from './faults.ts';
+import { type Faults, reloads, restartAfterDeath, restarts, surroundings } from './faults.ts';
 import { fleetPushes } from './fleet.ts';
 import { followHistory } from './history.ts';
 import { Ledger } from './ledger.ts';
@@ -45,7 +45,7 @@ const inflicted: Record<string, number> = {};
 let samples: { memory: number; descriptors: number }[] = [];
 const failures: string[] = [];
 const fail = (error: unknown): void => void failures.push(String(error));
-let peak = 0;
+const peak = { alone: 0, withChildren: 0 };
 let linesTold = 0;
 
 /** With `--verbose`, prints what the gateway has logged since the last event, and then this one. */
@@ -86,29 +86,35 @@ const sampler = setInterval(() => {
   try {
     const { pid } = site.gateway;
     const memory = megabytes(pid, 'RssAnon');
-    peak = Math.max(peak, memory || 0);
+    const children = childrenOf(pid).reduce((sum, child) => sum + (megabytes(child, 'RssAnon') || 0), 0);
+    peak.alone = Math.max(peak.alone, memory || 0);
+    peak.withChildren = Math.max(peak.withChildren, memory + children || 0);
     samples.push({ memory, descriptors: readdirSync(`/proc/${pid}/fd`).length });
   } catch {
     // It is between a kill and its restart.
   }
 }, 250);
 
-// Restarts end early, so that one process lives long enough to show a leak.
-const reload = { ...reloads(site), ...fleet.reloads };
-const restart = { ...restarts(site), ...damage.restarts, ...fleet.restarts };
-const processFaults = inflict({ ...restart, ...reload }, 0.4, 0.5).then(() => {
-  samples = [];
-  return inflict(reload, 1, 0.5);
-});
-await Promise.all([processFaults, inflict(surroundings(site, destinations, sources, webhooks, ledger), 1, 0.4)]);
-await Promise.all([sleep(3000), fleet.audit().catch(fail)]);
-tell(`the faults have ended ${failures.join()}`);
-for (const source of Object.values(sources)) source.paused = true;
-await history.audit().catch(fail);
-await eventually(
-  () => ledger.accounts.every((account) => account === history.account || account.missing.size === 0),
-  'the backlogs',
-).catch(ignore);
+async function inflictAndSettle(): Promise<void> {
+  // Restarts end early, so that one process lives long enough to show a leak.
+  const reload = { ...reloads(site), ...fleet.reloads };
+  const restart = { ...restarts(site), ...damage.restarts, ...fleet.restarts };
+  const processFaults = inflict({ ...restart, ...reload }, 0.4, 0.5).then(() => {
+    samples = [];
+    return inflict(reload, 1, 0.5);
+  });
+  await Promise.all([processFaults, inflict(surroundings(site, destinations, sources, webhooks, ledger), 1, 0.4)]);
+  await Promise.all([sleep(3000), fleet.audit().catch(fail)]);
+  tell(`the faults have ended ${failures.join()}`);
+  for (const source of Object.values(sources)) source.paused = true;
+  await history.audit().catch(fail);
+  await eventually(
+    () => ledger.accounts.every((account) => account === history.account || account.missing.size === 0),
+    'the backlogs',
+  ).catch(ignore);
+}
+
+await Promise.race([inflictAndSettle(), restartAfterDeath(site.gateway, fail).catch(fail)]);
 clearInterval(sampler);
 
 const growth = (of: 'memory' | 'descriptors'): [number, number] => [median(0.25, 0.5, of), median(0.75, 1, of)];
@@ -126,7 +132,7 @@ console.table(
 console.log(`fleet pushes: ${JSON.stringify(fleet.outcomes)}`);
 console.log(`announced gaps: ${destinations.streams.map(({ gaps }) => gaps).join(', ')}`);
 console.log(
-  `anonymous memory: ${memory.map(Math.round).join(' then ')} MB, ${Math.round(peak)} at its peak, of ${MEMORY_CAP_MB}; descriptors: ${descriptors.join(' then ')}`,
+  `anonymous memory: ${memory.map(Math.round).join(' then ')} MB, ${Math.round(peak.alone)} at its peak, ${Math.round(peak.withChildren)} with its child processes, of ${MEMORY_CAP_MB}; descriptors: ${descriptors.join(' then ')}`,
 );
 
 for (const { destination, owed, missing } of ledger.accounts) {
@@ -134,8 +140,7 @@ for (const { destination, owed, missing } of ledger.accounts) {
     failures.push(`${destination} lacks ${missing.size} of ${owed}: ${[...missing.keys()].slice(0, 10).join(' ')}`);
 }
 failures.push(...damage.unreported());
-if (!site.gateway.running)
-  failures.push(`the gateway died: ${site.gateway.child.signalCode} ${site.gateway.stderr.slice(-2000)}`);
+if (!site.gateway.running) failures.push('the gateway is not running');
 if (minutes >= MINUTES_TO_JUDGE_MEMORY && !(memory[1] <= memory[0] * 1.1))
   failures.push('memory grew by more than 10%');
 if (!(descriptors[1] <= descriptors[0] + 5)) failures.push('descriptors grew');
