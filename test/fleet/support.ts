@@ -30,7 +30,7 @@ export function makeKey() {
   return { privateKey, file, publicKey: formatPublicKey(privateKey) };
 }
 
-/** A gateway as the centre, with the access rules of docs/fleet.md. */
+/** A gateway as the centre, with the access rules of docs/recipes/fleet.md. */
 export async function startOwnCentre(more: Loose = {}) {
   const gateway = await startGateway({ broker: { allow_anonymous: false }, ...more });
   const add = (name: string, publish: string[], subscribe: string[]) =>
