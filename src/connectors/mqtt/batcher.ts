@@ -6,6 +6,7 @@ import { type BatchedPublish, BatchPacker, MAX_BATCH_MESSAGES } from '../../prot
 import { BATCH_TOPIC } from '../../protocol/gateway/greeting.ts';
 import { type Stamp, stampFor } from '../../protocol/gateway/stamp.ts';
 import { MESSAGE_EXPIRY } from '../../protocol/mqtt/properties.ts';
+import { BatchLimit } from '../batch-limit.ts';
 import { qosFor, retainFor } from '../publish-flags.ts';
 import { ownPublication, propertiesOf, type UplinkPublish } from './publication.ts';
 import type { MqttPublisher } from './publisher.ts';
@@ -14,6 +15,8 @@ import type { MqttPublisher } from './publisher.ts';
 const GATHER_MS = 20;
 /** Compressing this much holds a Pi up for a few tens of milliseconds. A larger message goes by itself. */
 const BATCH_BYTES = 128 << 10;
+/** A link that fails after this share of the timeout may have been too slow: the batch also holds up the pings. */
+const SLOW_SHARE = 0.1;
 
 interface Entry {
   readonly publication: UplinkPublish;
@@ -35,6 +38,7 @@ function propertyBlockOf(publication: UplinkPublish): Buffer {
 export class MqttBatcher {
   readonly #publisher: MqttPublisher;
   readonly #waiting = new Fifo<Entry>();
+  readonly #limit = new BatchLimit(BATCH_BYTES);
   #packer = new BatchPacker();
   #running = false;
 
@@ -83,7 +87,7 @@ export class MqttBatcher {
     let bytes = entries[0]?.bytes ?? 0;
     for (let next = this.#waiting.at(0); next && entries.length < MAX_BATCH_MESSAGES; next = this.#waiting.at(0)) {
       bytes += next.bytes;
-      if (bytes > BATCH_BYTES) break;
+      if (bytes > this.#limit.size) break;
       entries.push(this.#waiting.shift() as Entry);
     }
     return entries;
@@ -93,13 +97,18 @@ export class MqttBatcher {
   async #sendTogether(entries: readonly Entry[]): Promise<boolean> {
     const { bytes, publication } = entries[0] as Entry;
     if (bytes > BATCH_BYTES || !this.#publisher.toGateway) return false;
+    const size = entries.reduce((sum, entry) => sum + entry.bytes, 0);
+    const began = performance.now();
+    const share = (): number => (performance.now() - began) / publication.options.timeout;
     try {
       const batch = this.#packer.pack(entries.map(({ publish }) => publish));
       await this.#publisher.publish(
         ownPublication(BATCH_TOPIC, batch, { ...publication.options, qos: 1, retain: false }),
       );
+      this.#limit.arrived(size, share());
       return true;
     } catch (error) {
+      if (entries.length > 1 && share() > SLOW_SHARE) this.#limit.tookTooLong(size);
       this.reset();
       if (error instanceof OutageError) throw error;
       return false;

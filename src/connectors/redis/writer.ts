@@ -11,12 +11,17 @@ import type { RedisOptions } from './config.ts';
 import type { RedisConnection } from './connection.ts';
 import { toMember } from './member.ts';
 
-/** The messages of one subject in a batch, which share a ZADD and its outcome. */
+/** Redis answers only a whole command, and a slow link must bring some answer within the timeout. */
+const MAX_COMMAND_LENGTH = 16 * 1024;
+
+/** Messages of one subject in a batch, which share a ZADD and its outcome. */
 interface Addition {
   /** The key, then each score and member. */
   readonly args: [string, ...(number | string)[]];
   readonly done: Deferred;
   newest: number;
+  /** Of its members. */
+  length: number;
 }
 
 /** Writes what one turn of the event loop brings as one batch. ioredis's own pipelines cost twice as much a command. */
@@ -27,7 +32,9 @@ export class RedisWriter implements SendingSide {
   readonly #attempt: Attempt;
   readonly #warnings: ThrottledLog;
   readonly #pace = new Pace();
-  #batch = new Map<string, Addition>();
+  #batch: Addition[] = [];
+  /** The last addition of each subject in the batch. */
+  readonly #filling = new Map<string, Addition>();
   #batched = 0;
   #latest: Pending;
 
@@ -46,8 +53,9 @@ export class RedisWriter implements SendingSide {
   send(message: Message): Promise<void> {
     const { subject, receivedAt } = message;
     const member = toMember(message, this.#options.encode);
-    let addition = this.#batch.get(subject);
-    if (addition) {
+    let addition = this.#filling.get(subject);
+    if (addition && addition.length + member.length <= MAX_COMMAND_LENGTH) {
+      addition.length += member.length;
       addition.args.push(receivedAt, member);
       addition.newest = Math.max(addition.newest, receivedAt);
     } else {
@@ -55,8 +63,10 @@ export class RedisWriter implements SendingSide {
         args: [this.#options.key_prefix + subject, receivedAt, member],
         done: deferred(),
         newest: receivedAt,
+        length: member.length,
       };
-      this.#batch.set(subject, addition);
+      this.#batch.push(addition);
+      this.#filling.set(subject, addition);
       this.#latest = addition.done.promise;
     }
     if (++this.#batched === 1) setImmediate(() => this.#flush());
@@ -71,14 +81,15 @@ export class RedisWriter implements SendingSide {
   #flush(): void {
     const [count, began] = [this.#batched, performance.now()];
     let last: Pending;
-    for (const addition of this.#batch.values()) {
+    for (const addition of this.#batch) {
       last = this.redis.call('zadd', addition.args).then(
         () => this.#added(addition),
         (error) => this.#failed(addition, error),
       );
     }
     void last?.then(() => this.#pace.acknowledged(performance.now() - began, count));
-    this.#batch = new Map();
+    this.#batch = [];
+    this.#filling.clear();
     this.#batched = 0;
   }
 

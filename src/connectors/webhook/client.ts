@@ -22,6 +22,9 @@ export interface WebhookReply {
   text: string;
 }
 
+/** The server took the connection, so it or the link may be merely slow. */
+export class TooSlowError extends Error {}
+
 /** The status decides, so an answer that breaks off still counts. */
 function readAnswer(response: IncomingMessage): Promise<WebhookReply> {
   let text = '';
@@ -63,7 +66,10 @@ export class Client {
     return new Promise((resolve, reject) => {
       const length = body && { 'content-length': body.length };
       const sending = request({ ...this.#options, agent: this.#agent, path, headers: { ...headers, ...length } });
-      const timer = setTimeout(() => sending.destroy(new Error(`no answer within ${this.#timeout} ms`)), this.#timeout);
+      const timer = setTimeout(() => {
+        const Failure = sending.socket?.connecting === false ? TooSlowError : Error;
+        sending.destroy(new Failure(`no answer within ${this.#timeout} ms`));
+      }, this.#timeout);
       let answered = false;
       sending.on('close', () => clearTimeout(timer));
       sending.on('response', (response) => {

@@ -8,8 +8,9 @@ import type { Link } from '../../core/link.ts';
 import type { Message } from '../../core/message.ts';
 import { VERSION } from '../../core/version.ts';
 import { type Deferred, deferred, settledOrAborted } from '../../core/waiting.ts';
+import { BatchLimit } from '../batch-limit.ts';
 import { blamesContent, describeAnswer, isAccepted, isPassing, pauseAskedFor } from './answers.ts';
-import type { Client, WebhookReply } from './client.ts';
+import { type Client, TooSlowError, type WebhookReply } from './client.ts';
 import { type BodyPiece, compileEncoding, type Encoding } from './encoding.ts';
 import { compileHeaders, type WebhookHeaders } from './headers.ts';
 import { secretsOf } from './secrets.ts';
@@ -40,6 +41,8 @@ type Batch = readonly [Entry, ...Entry[]];
 const sameTarget = (one: Entry, other: Entry): boolean =>
   one.path === other.path && (one.headers === other.headers || isDeepStrictEqual(one.headers, other.headers));
 
+const lengthOf = (batch: Batch): number => batch.reduce((length, { part }) => length + part.length + 1, 0);
+
 const identityOf = ({ id, path, part }: Entry): string => `${id}\n${path}\n${part}`;
 
 /** Makes one request at a time, so that messages arrive in order. What comes meanwhile fills the next batch. */
@@ -56,11 +59,12 @@ export class WebhookSender implements Sender {
   readonly #size: number;
   readonly #wait: number;
   readonly #queue = new Fifo<Entry>();
+  readonly #limit = new BatchLimit(MAX_BATCH_LENGTH);
   #working: Promise<void> | undefined;
   #endWait: (() => void) | undefined;
   #pausedUntil = 0;
   #stopping = false;
-  /** A batch that the server may have taken. It goes again unchanged, or its Idempotency-Key would be of no use. */
+  /** A batch that the server may have taken. It goes again unchanged, for its Idempotency-Key, unless it is too slow. */
   #interrupted: Batch | undefined;
   /** The messages of that batch, once it has arrived, that the outbox has yet to offer again. */
   #arrivedEarly = new Set<string>();
@@ -131,7 +135,7 @@ export class WebhookSender implements Sender {
     let length = first.part.length;
     for (let next = this.#queue.at(0); next && batch.length < this.#size; next = this.#queue.at(0)) {
       length += next.part.length + 1;
-      if (length > MAX_BATCH_LENGTH || !sameTarget(first, next)) break;
+      if (length > this.#limit.size || !sameTarget(first, next)) break;
       batch.push(this.#queue.shift() as Entry);
     }
     return batch;
@@ -148,6 +152,10 @@ export class WebhookSender implements Sender {
       this.#interrupted = undefined;
       this.#link.up();
     } catch (error) {
+      if (repeats && error instanceof TooSlowError) {
+        this.#limit.tookTooLong(lengthOf(earlier));
+        this.#interrupted = undefined;
+      }
       // Those behind it fail too, or they would overtake it.
       const outage = new OutageError(describeError(error));
       this.#link.down(outage);
@@ -182,7 +190,7 @@ export class WebhookSender implements Sender {
   /** Throws at an outage. */
   async #request(batch: Batch): Promise<WebhookReply> {
     const [{ id, path, headers: written, part }] = batch;
-    const { method, gzip: zipped } = this.#options;
+    const { method, timeout, gzip: zipped } = this.#options;
     const joined = this.#encoding.join(batch.map((entry) => entry.part));
     const content = typeof joined === 'string' ? Buffer.from(joined) : joined;
     const body = method === 'GET' ? undefined : zipped ? await compress(content) : content;
@@ -194,7 +202,9 @@ export class WebhookSender implements Sender {
       ...(body && zipped && { 'content-encoding': 'gzip' }),
       ...written,
     };
+    const began = performance.now();
     const answer = await this.#client.send({ path, headers, body });
+    if (isAccepted(answer)) this.#limit.arrived(lengthOf(batch), (performance.now() - began) / timeout);
     if (!isPassing(answer)) return answer;
     const pause = pauseAskedFor(answer);
     this.#pausedUntil = performance.now() + pause;
