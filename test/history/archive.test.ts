@@ -152,6 +152,26 @@ test('a span can be deleted, and a whole series', async () => {
   expect((await open(afterPowerCut(archive))).catalog.byId.size).toBe(0);
 });
 
+test('a new series inherits nothing from a deleted one, and is not reached through it', async () => {
+  const archive = await open();
+  add(archive, 'old', [...sensor(500, START), [START + DAY, 'ON']]);
+  add(archive, 'other', sensor(100, START));
+  const [old, oldSource] = [archive.catalog.find('old', '$'), sourceOf(archive, 'old')];
+  await removeReadings(archive, [old], ALL);
+  const readings = [
+    [START, 'ON'],
+    [START + 1, 2.5],
+  ];
+  add(archive, 'new', readings);
+  old.value = 'stray';
+  expect([await archive.store([old]), oldSource.extent().count]).toEqual([true, 0]);
+  const { slot, time, value, cadence } = archive.catalog.find('new', '$');
+  expect([slot, time, value, cadence.every]).toEqual([old.slot, START + 1, 2.5, 0]);
+  expect([await read(archive, 'new'), await read(archive, 'other')]).toEqual([readings, sensor(100, START)]);
+  await archive.checkpoint();
+  expect(archive.catalog.pending.usedBytes).toBe(0);
+});
+
 test('to make room, a crowd of one-off series goes first, and a series in use never does', async () => {
   const archive = await open();
   const old = Date.now() - DAY;

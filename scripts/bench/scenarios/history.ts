@@ -12,16 +12,16 @@ import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { longestLiveDelay } from '../harness/live-delay.ts';
 import { diskBytesWritten, megabytes } from '../harness/processes.ts';
-import { Publisher, type Sample } from '../harness/publisher.ts';
+import { Publisher } from '../harness/publisher.ts';
 import { edgebridge, withStreamPort } from '../harness/subjects.ts';
 import { fanOutLimit, trial, untilIdle, warm } from '../harness/trials.ts';
 import { airportWeather, DAY, generated, type Series } from '../history/data.ts';
 import { type Database, HISTORY, influxDb, ours, victoriaMetrics } from '../history/databases.ts';
+import { AS_A_SERVICE, memoryAtRealPace, peakMemory, SITE_SERIES, siteSamples } from '../history/site.ts';
 
 const packages = ['victoria-metrics', 'influxdb'];
 const END = Math.floor(Date.now() / DAY) * DAY;
 const SILENT = pino({ level: 'silent' });
-const SITE_SERIES = 2000;
 
 /** Loads each database with the same readings, and reports their sizes. */
 async function loaded(bench: Bench, all: () => Iterable<Series>, atMost?: number): Promise<Database[]> {
@@ -44,7 +44,20 @@ async function loaded(bench: Bench, all: () => Iterable<Series>, atMost?: number
   return databases;
 }
 
-/** The median time, over about half a second of asking, for a chart of 1,000 buckets, whose step is a whole number of seconds but not of hours. */
+/** Asks again and again for this long. */
+async function medianTime(url: string, seconds: number): Promise<{ ms: number; answer: string }> {
+  const times: number[] = [];
+  let answer = '';
+  for (const end = performance.now() + seconds * 1000; performance.now() < end; ) {
+    const start = performance.now();
+    const [response] = await once(get(url), 'response');
+    answer = await text(response as IncomingMessage);
+    times.push(performance.now() - start);
+  }
+  return { ms: times.sort((a, b) => a - b)[times.length >> 1] as number, answer };
+}
+
+/** Charts of 1,000 buckets, whose step is a whole number of seconds but not of hours. Each database is warmed up first. */
 async function compareCharts(
   bench: Bench,
   databases: Database[],
@@ -55,32 +68,14 @@ async function compareCharts(
   const step = Math.ceil((days * DAY) / 1e6) * 1000;
   const medians: number[] = [];
   for (const database of databases) {
-    const times: number[] = [];
-    let answer = '';
-    for (const end = performance.now() + bench.seconds * 150; times.length < 2 || performance.now() < end; ) {
-      const start = performance.now();
-      const [response] = await once(get(database.chartUrl(name, until - days * DAY, until, step)), 'response');
-      answer = await text(response as IncomingMessage);
-      times.push(performance.now() - start);
-    }
-    medians.push(times.sort((a, b) => a - b)[times.length >> 1] as number);
-    bench.report(
-      `${database.name}, ${days} days in ${database.bucketsIn(answer)} buckets`,
-      medians.at(-1) as number,
-      'ms',
-    );
+    const url = database.chartUrl(name, until - days * DAY, until, step);
+    await medianTime(url, bench.seconds / 4);
+    const { ms, answer } = await medianTime(url, bench.seconds / 6);
+    medians.push(ms);
+    bench.report(`${database.name}, ${days} days in ${database.bucketsIn(answer)} buckets`, ms, 'ms');
   }
   const [own = 0, ...peers] = medians;
   bench.report('  the faster peer over edgebridge', Math.min(...peers) / own, 'x', { atLeast: 2 });
-}
-
-/** One reading a message, whose value differs from the last. */
-function siteSamples(): Sample[] {
-  const walks = Array.from({ length: SITE_SERIES }, (_, n) => generated('', n, 0.002, END).values);
-  return Array.from({ length: 16 * SITE_SERIES }, (_, n) => ({
-    topic: `site/room-${n % SITE_SERIES}/air`,
-    payload: Buffer.from(`{"celsius":${walks[n % SITE_SERIES]?.[Math.floor(n / SITE_SERIES)]}}`),
-  }));
 }
 
 async function storedCount(gateway: GatewayProcess): Promise<number> {
@@ -181,34 +176,34 @@ export const scenarios: Scenario[] = [
   },
   {
     name: 'history/ingest',
-    about: '2,000 series by MQTT at QoS 1, one reading a message: rate and memory',
+    about: 'a flood of 2,000 series by MQTT at QoS 1, one reading a message: rate and memory',
     async run(bench) {
-      const memory: number[] = [];
+      const peaks: number[] = [];
       for (const history of [undefined, {}]) {
-        const gateway = await bench.startGateway({ broker: {}, history });
+        const gateway = await bench.startGateway({ broker: {}, history }, AS_A_SERVICE);
         const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, siteSamples());
-        // As many as wait in memory just before a checkpoint.
         const start = performance.now();
-        const sent = await publisher.flood(60, 2_400_000);
-        await untilIdle(gateway.pid);
+        // Enough for one checkpoint on the way, and most of another.
+        const flood = (): Promise<void> => publisher.flood(60, 5_000_000).then(() => untilIdle(gateway.pid));
+        peaks.push(...(await peakMemory([gateway], flood)));
+        if (history) await ours(gateway).settle();
         const seconds = (performance.now() - start) / 1000;
-        memory.push(megabytes(gateway.pid, 'RssAnon'));
         if (history) {
-          const packing = performance.now();
-          await ours(gateway).settle();
-          const all = seconds + (performance.now() - packing) / 1000;
-          bench.report('stored, with the time to pack them', (await storedCount(gateway)) / all, 'reading/s', {
+          bench.report('stored, with the time to pack them', (await storedCount(gateway)) / seconds, 'reading/s', {
             atLeast: 200_000,
           });
-          memory.push(megabytes(gateway.pid, 'RssAnon'));
-        } else bench.report('with history off', sent / seconds, 'msg/s');
+        } else bench.report('with history off', publisher.sent / seconds, 'msg/s');
         publisher.close();
         await gateway.stop();
       }
-      const [off = 0, waiting = 0, packed = 0] = memory;
-      bench.report('more memory with history on, before a checkpoint', waiting - off, 'MB', { atMost: 20 });
-      bench.report('  and just after it', packed - off, 'MB', { atMost: 20 });
+      const [off = 0, on = 0] = peaks;
+      bench.report(`the peak of memory, over ${off.toFixed(0)} MB with history off`, on - off, 'MB');
     },
+  },
+  {
+    name: 'history/memory',
+    about: '2,000 series at 10 s, at their real pace: memory just before a checkpoint, and during it',
+    run: memoryAtRealPace,
   },
   {
     name: 'history/wear',

@@ -5,7 +5,8 @@ import { END_OF_TIME } from '../../readings/series.ts';
 import type { Key } from '../../store/overlay.ts';
 import type { Batch, HistoryFile } from './file.ts';
 import { ByteWriter } from './format/bytes.ts';
-import { Groups, MAX_GROUP, writeGroup } from './format/group.ts';
+import { MAX_GROUP, writeGroup } from './format/group.ts';
+import { Groups } from './format/group-reader.ts';
 import { BLOCK, rangeOf, timedKey, timeOf } from './keys.ts';
 import { merge, Rows } from './rows.ts';
 

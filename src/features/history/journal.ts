@@ -9,13 +9,14 @@ import { SerialQueue } from '../../core/serial-queue.ts';
 import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { OWNER_ONLY, tryReadFile } from '../../platform/files.ts';
 import type { Stored } from '../../readings/series.ts';
-import { withChecksum, withoutChecksum } from '../../store/records.ts';
+import { allocateRecord, withChecksum, withoutChecksum } from '../../store/records.ts';
 import { fileBytes } from './file.ts';
 import { ByteReader, ByteWriter } from './format/bytes.ts';
 import { RowReader, RowWriter } from './format/row-coder.ts';
 
 /** Each frame has pages of its own, so a torn write cannot harm another. */
 const PAGE_BYTES = 4096;
+const PADDING = Buffer.alloc(PAGE_BYTES);
 /** A frame is a checksum, its length, its number, and its rows, deflated. */
 const [LENGTH_AT, NUMBER_AT, ROWS_AT] = [4, 8, 14];
 /** A larger frame belongs to a flood, which has no time to spare. */
@@ -30,6 +31,18 @@ const inPages = (bytes: number): number => Math.ceil(bytes / PAGE_BYTES) * PAGE_
 export interface Frame {
   number: number;
   forEach(visit: (id: number, time: number, value: Stored, origin: number) => void): void;
+}
+
+function frameOf(number: number, rows: Buffer): Buffer {
+  const worthIt = rows.length > PAGE_BYTES - 32 && rows.length <= MAX_DEFLATED_BYTES;
+  // With room for all of it in one chunk, zlib makes no second copy.
+  const deflated = deflateRawSync(rows, { level: worthIt ? 4 : 0, chunkSize: rows.length + 256 });
+  countGarbage(3 * deflated.length);
+  const body = allocateRecord(ROWS_AT - LENGTH_AT + deflated.length);
+  body.writeUInt32BE(LENGTH_AT + body.length);
+  body.writeUIntBE(number, NUMBER_AT - LENGTH_AT, 6);
+  body.set(deflated, ROWS_AT - LENGTH_AT);
+  return withChecksum(body);
 }
 
 function* framesIn(file: Buffer): Generator<Frame> {
@@ -98,15 +111,10 @@ export class Journal {
   closeFrame(): number {
     const rows = this.#rows.written;
     if (rows.length === 0) return this.lastFrame;
-    // It is copied a few times on its way to the disk.
-    countGarbage(4 * rows.length);
-    const worthIt = rows.length > PAGE_BYTES - 32 && rows.length <= MAX_DEFLATED_BYTES;
-    const body = Buffer.concat([Buffer.alloc(ROWS_AT - LENGTH_AT), deflateRawSync(rows, { level: worthIt ? 4 : 0 })]);
-    body.writeUInt32BE(LENGTH_AT + body.length);
-    body.writeUIntBE(++this.lastFrame, NUMBER_AT - LENGTH_AT, 6);
+    this.lastFrame++;
     if (this.#unwrittenBytes < MAX_WAITING_BYTES) {
-      const frame = withChecksum(body);
-      this.#closed.push(frame, Buffer.alloc(inPages(frame.length) - frame.length));
+      const frame = frameOf(this.lastFrame, rows);
+      this.#closed.push(frame, PADDING.subarray(0, inPages(frame.length) - frame.length));
       this.#closedBytes += inPages(frame.length);
       this.#unwrittenBytes += inPages(frame.length);
     }
@@ -124,7 +132,7 @@ export class Journal {
     return this.#writes
       .run(async () => {
         await first();
-        if (bytes > 0) await this.#write(Buffer.concat(frames));
+        if (bytes > 0) await this.#write(frames, bytes);
       })
       .finally(() => {
         this.#unwrittenBytes -= bytes;
@@ -153,18 +161,18 @@ export class Journal {
     return this.#writes.run(() => this.#close());
   }
 
-  async #write(bytes: Buffer): Promise<void> {
+  async #write(frames: Buffer[], bytes: number): Promise<void> {
     const file = this.#files[this.#turn];
     if (!file) return;
     const { position } = file;
-    file.position += bytes.length;
+    file.position += bytes;
     if (!file.handle) {
       file.handle = await open(file.path, constants.O_WRONLY | constants.O_CREAT | constants.O_DSYNC, OWNER_ONLY);
       const folder = await open(dirname(file.path));
       await folder.sync().finally(() => folder.close());
     }
-    const { bytesWritten } = await file.handle.write(bytes, 0, bytes.length, position);
-    if (bytesWritten < bytes.length) throw new Error('the disk is full');
+    const { bytesWritten } = await file.handle.writev(frames, position);
+    if (bytesWritten < bytes) throw new Error('the disk is full');
   }
 
   async #close(): Promise<void> {

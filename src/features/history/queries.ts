@@ -5,33 +5,12 @@ import { END_OF_TIME } from '../../readings/series.ts';
 import type { SeriesSource } from '../../readings/source.ts';
 import type { Archive } from './archive.ts';
 import { extentOf, rowsOf, type Stretch, stretchAt, stretches } from './blocks.ts';
-import { Groups } from './format/group.ts';
+import { Groups } from './format/group-reader.ts';
 import { BLOCK, rangeOf, timeOf } from './keys.ts';
 import { merge, Rows } from './rows.ts';
 import type { Series } from './series.ts';
 import { startSlice } from './slices.ts';
 import { newestSummary, startOf, summariesOf } from './summaries.ts';
-
-function addDecimals(buckets: Buckets, group: Groups, span: Span): void {
-  const mantissas = group.readMantissas();
-  const { power } = group;
-  const stop = group.indexOf(span.end);
-  for (let start = group.indexOf(span.since); start < stop; ) {
-    const bucket = buckets.at(group.timeAt(start));
-    const end = Math.min(stop, group.indexOf(bucket.ts + buckets.step));
-    let min = mantissas[start] as number;
-    let max = min;
-    let sum = 0;
-    for (let index = start; index < end; index++) {
-      const mantissa = mantissas[index] as number;
-      if (mantissa < min) min = mantissa;
-      if (mantissa > max) max = mantissa;
-      sum += mantissa;
-    }
-    bucket.addNumbers(min / power, max / power, sum / power, end - start);
-    start = end;
-  }
-}
 
 /** A group that lies within one bucket is not unpacked. */
 function addBlock(buckets: Buckets, { block, base }: Stretch, span: Span): void {
@@ -41,7 +20,7 @@ function addBlock(buckets: Buckets, { block, base }: Stretch, span: Span): void 
     if (last < span.since) continue;
     const bucket = group.summed && first >= span.since && last < span.end ? buckets.at(first) : undefined;
     if (bucket && last < bucket.ts + buckets.step) bucket.addNumbers(group.min, group.max, group.sum, group.count);
-    else if (group.summed) addDecimals(buckets, group, span);
+    else if (group.summed) group.sumInto(buckets, span);
     else {
       const rows = new Rows();
       group.readInto(rows);

@@ -28,31 +28,37 @@ export class Pairs {
   }
 }
 
-/** `into` is filled with the centre. */
-function readRice(input: ByteReader, into: Float64Array, count: number, centre: number): void {
+/** With `places`, which is for a centre of 0, it may leave zeros out, and notes there where each of the rest belongs. */
+function readRice(input: ByteReader, count: number, centre: number, into: Float64Array, places?: Int32Array): void {
   const unit = input.natural();
   const low = input.natural() | 0;
+  const skips = places !== undefined && low === 0;
   let bit = input.at << 3;
+  let found = 0;
   let outliers = 0;
-  for (let index = 0; index < count; ) {
-    if (low === 0) {
-      // Each 1 is then the centre, and most are.
-      const same = Math.min(Math.clz32(~input.bitsAt(bit)), count - index);
-      bit += same;
-      index += same;
+  for (let index = 0; index < count; index++) {
+    let bits = input.bitsAt(bit);
+    if (skips) {
+      // Each 1 is then a zero of the column.
+      const zeros = Math.min(Math.clz32(~bits), count - index);
+      bit += zeros;
+      index += zeros;
       if (index === count) break;
+      bits = zeros < 32 && bits << zeros !== 0 ? bits << zeros : input.bitsAt(bit);
     }
-    const quotient = Math.clz32(input.bitsAt(bit));
+    const quotient = Math.clz32(bits);
     bit += quotient + 1;
+    if (places) places[found] = index;
     if (quotient === ESCAPE) {
-      into[index++] = Number.NaN;
+      into[found++] = Number.NaN;
       outliers++;
       continue;
     }
     const distance = low === 0 ? quotient : (quotient << low) | (input.bitsAt(bit) >>> (32 - low));
     bit += low;
-    into[index++] = centre + ((distance >> 1) ^ -(distance & 1)) * unit;
+    into[found++] = centre + ((distance >> 1) ^ -(distance & 1)) * unit;
   }
+  if (places) places[found] = count;
   input.at = (bit + 7) >> 3;
   for (let index = 0; outliers > 0; index++) {
     if (!Number.isNaN(into[index])) continue;
@@ -61,18 +67,32 @@ function readRice(input: ByteReader, into: Float64Array, count: number, centre: 
   }
 }
 
-/** Two arrays for each depth, since the parts of a sparse column may be sparse too. */
-const sparseParts: Float64Array[] = [];
+/** Some integers of a column, and the place of each. After the last place comes one that lies past the column. */
+export interface Scattered {
+  readonly places: Int32Array;
+  readonly integers: Float64Array;
+}
 
-function readSparse(input: ByteReader, into: Float64Array, depth: number): void {
-  const count = input.natural();
-  while (sparseParts.length < 2 * depth + 2) sparseParts.push(new Float64Array(MAX_COLUMN / 4));
-  const steps = readColumn(input, count, sparseParts[2 * depth] as Float64Array, depth + 1);
-  const others = readColumn(input, count, sparseParts[2 * depth + 1] as Float64Array, depth + 1);
-  for (let found = 0, index = 0; found < count; found++) {
-    index += (steps[found] as number) | 0;
-    into[index] = others[found] as number;
+const newScattered = (): Scattered => ({
+  places: new Int32Array(MAX_COLUMN + 1),
+  integers: new Float64Array(MAX_COLUMN),
+});
+
+/** One for each depth, since the parts of a sparse column may be sparse too. */
+const scratch: Scattered[] = [newScattered()];
+
+function readSparse(input: ByteReader, count: number, depth: number): Scattered {
+  scratch[depth] ??= newScattered();
+  const { places, integers } = scratch[depth];
+  const found = input.natural() | 0;
+  readColumn(input, found, integers, depth + 1);
+  for (let index = 0, place = 0; index < found; index++) {
+    place += (integers[index] as number) | 0;
+    places[index] = place;
   }
+  places[found] = count;
+  readColumn(input, found, integers, depth + 1);
+  return scratch[depth];
 }
 
 export function readColumn(input: ByteReader, count: number, into: Float64Array, depth = 0): Float64Array {
@@ -84,12 +104,35 @@ export function readColumn(input: ByteReader, count: number, into: Float64Array,
   } else if (code === CODE.varints) {
     const unit = input.natural();
     for (let index = 0; index < count; index++) into[index] = base + input.integer() * unit;
-  } else {
-    into.fill(base, 0, count);
-    if (code === CODE.rice) readRice(input, into, count, base);
-    else if (code === CODE.sparse) readSparse(input, into, depth);
+  } else if (code === CODE.rice) readRice(input, count, base, into);
+  else into.fill(base, 0, count);
+  if (code === CODE.sparse) {
+    const { places, integers } = readSparse(input, count, depth);
+    for (let index = 0; (places[index] as number) < count; index++) {
+      into[places[index] as number] = integers[index] as number;
+    }
   }
   return into;
+}
+
+const whole = newScattered();
+whole.places.set([...whole.places.keys()]);
+
+/** A column without its zeros, as far as its code can skip them. The next read uses the result's arrays again. */
+export function readNonZero(input: ByteReader, count: number): Scattered {
+  const start = input.at;
+  const code = input.natural();
+  if (input.integer() === 0) {
+    if (code === CODE.sparse) return readSparse(input, count, 0);
+    const some = scratch[0] as Scattered;
+    if (code === CODE.rice) {
+      readRice(input, count, 0, some.integers, some.places);
+      return some;
+    }
+  }
+  input.at = start;
+  readColumn(input, count, whole.integers);
+  return whole;
 }
 
 /** If the next column can be read at any place without being unpacked, moves past it and returns it. */

@@ -1,19 +1,17 @@
 // A block is a run of groups. A group holds up to 256 readings, column by column, behind a head that sums them up, so
 // that a chart of a long span need not unpack them.
-import { firstPassing } from '../../../core/search.ts';
 import type { Stored } from '../../../readings/series.ts';
 import { FINAL, type Rows } from '../rows.ts';
-import { ByteReader, ByteWriter } from './bytes.ts';
+import { ByteWriter } from './bytes.ts';
 import { MAX_COLUMN, planColumn, planSteps } from './column.ts';
-import { columnInPlace, type Pairs, readColumn, readSteps } from './column-reader.ts';
-import { MAX_SCALE, mantissaOf, POWERS, readWord, scaleOf, type Word, writeWord } from './values.ts';
+import { MAX_SCALE, mantissaOf, scaleOf, type Word, writeWord } from './values.ts';
 
 export const MAX_GROUP = MAX_COLUMN;
 /** A kind up to MAX_SCALE is decimals with that many places. */
-const DOUBLES = MAX_SCALE + 1;
-const DICTIONARY = MAX_SCALE + 2;
+export const DOUBLES = MAX_SCALE + 1;
+export const DICTIONARY = MAX_SCALE + 2;
 /** In place of the interval of a grid: the times are coded as steps. */
-const NO_GRID = 0;
+export const NO_GRID = 0;
 
 const body = new ByteWriter(4096);
 const [first, second, third] = [0, 1, 2].map(() => new Float64Array(MAX_GROUP)) as [
@@ -61,16 +59,6 @@ function writeDoubles(numbers: readonly number[]): void {
   }
   planSteps(first.subarray(0, numbers.length)).write(body);
   planColumn(second.subarray(0, numbers.length)).write(body);
-}
-
-function readDoubles(input: ByteReader, count: number, into: Float64Array): void {
-  readSteps(input, count, into);
-  readColumn(input, count, second);
-  for (let index = 0; index < count; index++) {
-    double.setInt32(0, into[index] as number);
-    double.setUint32(4, second[index] as number);
-    into[index] = double.getFloat64(0);
-  }
 }
 
 /** States, and numbers that are no short decimals. Those often repeat too, as after a conversion of units. */
@@ -137,122 +125,4 @@ export function writeGroup(out: ByteWriter, rows: Rows, start: number, count: nu
   }
   out.natural(body.length);
   out.append(body.written);
-}
-
-const unpacked = { strays: new Float64Array(MAX_GROUP), numbers: new Float64Array(MAX_GROUP) };
-
-/** Walks the groups of a block. Its fields describe the group that `next` has reached. */
-export class Groups {
-  /** Where the group starts in the block. */
-  offset = 0;
-  count = 0;
-  first = 0;
-  last = 0;
-  /** These three are known only if `summed`. */
-  min = 0;
-  max = 0;
-  sum = 0;
-  readonly #input: ByteReader;
-  readonly #base: number;
-  #kind = 0;
-  #end = 0;
-  #interval = 0;
-  /** The times' distances from their grid, unless they had to be unpacked. */
-  #strays: Pairs | undefined;
-
-  constructor(block: Buffer, base: number) {
-    this.#input = new ByteReader(block);
-    this.#base = base;
-  }
-
-  get summed(): boolean {
-    return this.#kind <= MAX_SCALE;
-  }
-
-  get power(): number {
-    return POWERS[this.#kind] as number;
-  }
-
-  next(): boolean {
-    const input = this.#input;
-    input.at = this.#end;
-    if (input.done) return false;
-    this.offset = this.#end;
-    this.count = (input.natural() + 1) | 0;
-    this.first = this.#base + input.natural();
-    this.last = this.first + input.natural();
-    this.#kind = input.natural() | 0;
-    if (this.summed) {
-      const { power } = this;
-      const min = input.integer();
-      this.min = min / power;
-      this.max = (min + input.natural()) / power;
-      this.sum = (min * this.count + input.natural()) / power;
-    }
-    this.#end = (input.natural() + input.at) | 0;
-    return true;
-  }
-
-  /** In place of `readInto`, for a group that is `summed`: its numbers, times `power`. The next call uses the array again. */
-  readMantissas(): Float64Array {
-    this.#readTimes();
-    return readSteps(this.#input, this.count, unpacked.numbers);
-  }
-
-  /** Once the group has been read. */
-  timeAt(index: number): number {
-    return (
-      this.first + index * this.#interval + (this.#strays ? this.#strays.at(index) : (unpacked.strays[index] as number))
-    );
-  }
-
-  /** Once the group has been read: the place of the first reading at this time or later. */
-  indexOf(time: number): number {
-    const { first, last, count } = this;
-    if (time <= first || time > last) return time <= first ? 0 : count;
-    const guess = Math.ceil(((time - first) * (count - 1)) / (last - first)) | 0;
-    if (guess < count && this.timeAt(guess) >= time && this.timeAt(guess - 1) < time) return guess;
-    return firstPassing(count, (index) => this.timeAt(index) >= time);
-  }
-
-  readInto(rows: Rows): void {
-    const { count } = this;
-    const { numbers } = unpacked;
-    this.#readTimes();
-    const dictionary = this.#kind === DICTIONARY ? this.#readDictionary() : undefined;
-    if (dictionary) readSteps(this.#input, count, numbers);
-    else this.#readNumbers(this.#kind, count);
-    const origins = readColumn(this.#input, count, first);
-    for (let index = 0; index < count; index++) {
-      const number = numbers[index] as number;
-      rows.push(this.timeAt(index), dictionary ? (dictionary[number] as Stored) : number, origins[index] as number);
-    }
-  }
-
-  #readTimes(): void {
-    this.#interval = this.#input.natural();
-    this.#strays = this.#interval === NO_GRID ? undefined : columnInPlace(this.#input, this.count);
-    if (this.#interval === NO_GRID) readSteps(this.#input, this.count, unpacked.strays);
-    else if (!this.#strays) readColumn(this.#input, this.count, unpacked.strays);
-  }
-
-  #readNumbers(kind: number, count: number): void {
-    const { numbers } = unpacked;
-    if (kind === DOUBLES) {
-      readDoubles(this.#input, count, numbers);
-      return;
-    }
-    const power = POWERS[kind] as number;
-    readSteps(this.#input, count, numbers);
-    for (let index = 0; index < count; index++) (numbers[index] as number) /= power;
-  }
-
-  #readDictionary(): Stored[] {
-    const input = this.#input;
-    const count = input.natural();
-    if (count > 0) this.#readNumbers(input.natural(), count);
-    const dictionary: Stored[] = [...unpacked.numbers.subarray(0, count)];
-    for (let words = input.natural(); words > 0; words--) dictionary.push(readWord(input));
-    return dictionary;
-  }
 }
