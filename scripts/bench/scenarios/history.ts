@@ -243,6 +243,8 @@ export const scenarios: Scenario[] = [
           ...(await warm(withStreamPort(bench, { history }))),
           name: `history ${history ? 'on' : 'off'}`,
         };
+        // Long enough for readings to be packed, so that the code which does that has been compiled too.
+        await trial(subject, 1, 'flood', 1);
         rates.push(await fanOutLimit(bench, subject, 50_000));
         bench.report('  to one reader', (await trial(subject, 1, 'flood', bench.seconds / 2)).perSecond, 'msg/s');
         await subject.gateway.stop();

@@ -16,7 +16,7 @@ import { inSlices, startSlice } from './slices.ts';
 import { HOUR_MS, startOf, summariesOf } from './summaries.ts';
 
 /**
- * A run of this many readings is stored at once. That bounds both a query's work and a commit's, and keeps its
+ * A run is stored before it has more readings than this. That bounds both a query's work and a commit's, and keeps its
  * arrays small enough for V8's young generation.
  */
 const MAX_RUN = 8192;
@@ -30,6 +30,9 @@ const GARBAGE_OF_READING = 600;
 const NAMES_PER_COMMIT = 2000;
 /** What a commit frees can be used again only after the next, so a large one leaves the file larger. */
 const LEAST_CHANGES_PER_COMMIT = 32;
+
+/** Series that fill at one pace would otherwise all be stored at the same moment, which would hold live messages up. */
+const longestRun = ({ slot }: Series): number => MAX_RUN - ((slot * 613) % (MAX_RUN / 2));
 
 /** The rows are sorted. */
 function withProvisional(known: Provisional[] | undefined, { times, origins }: Rows): Provisional[] | undefined {
@@ -96,7 +99,7 @@ export class Archive {
     const count = series.hold(time, value, origin);
     this.journal.add(series.id, time, value, origin);
     if (this.failure !== undefined) return true;
-    if (count >= MAX_RUN) void this.store([series]);
+    if (count >= longestRun(series)) void this.store([series]);
     if (this.journal.waitingBytes >= FLUSH_AT_BYTES) void this.flush();
     if (pending.usedBytes >= CHECKPOINT_AT_BYTES && this.#checkpointsDue === 0) void this.checkpoint();
     return true;

@@ -24,6 +24,8 @@ export interface Stretch {
   end: number;
 }
 
+const NO_BLOCKS: Stretch = { key: undefined, block: undefined, base: 0, end: END_OF_TIME };
+
 /** From the one that holds `since` onwards. Finish with them within the tick. */
 export function* stretches(file: HistoryFile, id: number, since: number): Generator<Stretch> {
   const { start, end } = rangeOf(BLOCK, id);
@@ -34,12 +36,19 @@ export function* stretches(file: HistoryFile, id: number, since: number): Genera
     if (held) yield Object.assign(held, { end: base });
     held = { key, block: value, base, end: END_OF_TIME };
   }
-  yield held ?? { key: undefined, block: undefined, base: 0, end: END_OF_TIME };
+  yield held ?? NO_BLOCKS;
 }
 
 export function stretchAt(file: HistoryFile, id: number, time: number): Stretch {
   const [stretch] = stretches(file, id, time);
   return stretch as Stretch;
+}
+
+/** The one that new readings usually belong to. Finding it takes one of LMDB's cursors, where any other takes two. */
+export function lastStretch(file: HistoryFile, id: number): Stretch {
+  const { start, end } = rangeOf(BLOCK, id);
+  const [last] = file.entries({ start: end, end: start, reverse: true, limit: 1 });
+  return last ? { key: last.key, block: last.value, base: timeOf(last.key), end: END_OF_TIME } : NO_BLOCKS;
 }
 
 /** Its readings from `since` until just before `end`. */
@@ -144,9 +153,10 @@ export function addRows(
 ): number {
   let grown = 0;
   let intoThinned = new Rows();
+  const last = lastStretch(file, id);
   for (let index = 0; index < rows.length; ) {
     const time = rows.times[index] as number;
-    const stretch = stretchAt(file, id, time);
+    const stretch = time >= last.base ? last : stretchAt(file, id, time);
     const added = rows.between(time, stretch.end);
     index += added.length;
     if (thinned && stretch.key === thinned.stretch.key) intoThinned = added;

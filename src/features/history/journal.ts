@@ -23,6 +23,7 @@ const [LENGTH_AT, NUMBER_AT, ROWS_AT] = [4, 8, 14];
 const MAX_DEFLATED_BYTES = 64 << 10;
 /** If the disk falls this far behind, frames are dropped. Their readings still wait for the next checkpoint. */
 const MAX_WAITING_BYTES = 16 << 20;
+const MAX_SPARE_BYTES = 1 << 20;
 
 export const journalPaths = (file: string): string[] => [0, 1].map((turn) => `${file}-journal-${turn}`);
 
@@ -73,8 +74,9 @@ export class Journal {
   readonly #writer = new RowWriter(1);
   #lastId = 0;
   #turn = 0;
-  #closed: Buffer[] = [];
-  #closedBytes = 0;
+  #closed = new ByteWriter();
+  /** Used again, since V8 frees a buffer that has waited for the disk only at a full collection. */
+  #spare: ByteWriter | undefined;
   #unwrittenBytes = 0;
 
   constructor(file: string) {
@@ -83,7 +85,7 @@ export class Journal {
 
   /** What the next `flush` would write. */
   get waitingBytes(): number {
-    return this.#closedBytes + this.#rows.length;
+    return this.#closed.length + this.#rows.length;
   }
 
   /** How far the current file has been written. */
@@ -114,8 +116,8 @@ export class Journal {
     this.lastFrame++;
     if (this.#unwrittenBytes < MAX_WAITING_BYTES) {
       const frame = frameOf(this.lastFrame, rows);
-      this.#closed.push(frame, PADDING.subarray(0, inPages(frame.length) - frame.length));
-      this.#closedBytes += inPages(frame.length);
+      this.#closed.append(frame);
+      this.#closed.append(PADDING.subarray(0, inPages(frame.length) - frame.length));
       this.#unwrittenBytes += inPages(frame.length);
     }
     this.#rows.length = this.#lastId = 0;
@@ -126,16 +128,18 @@ export class Journal {
   /** Writes all that has come, once `first` has stored what it refers to. If either fails, those frames are given up. */
   flush(first: () => Promise<void>): Promise<void> {
     this.closeFrame();
-    const [frames, bytes] = [this.#closed, this.#closedBytes];
-    this.#closed = [];
-    this.#closedBytes = 0;
+    const frames = this.#closed;
+    this.#closed = this.#spare ?? new ByteWriter();
+    this.#spare = undefined;
     return this.#writes
       .run(async () => {
         await first();
-        if (bytes > 0) await this.#write(frames, bytes);
+        if (frames.length > 0) await this.#write(frames.written);
       })
       .finally(() => {
-        this.#unwrittenBytes -= bytes;
+        this.#unwrittenBytes -= frames.length;
+        frames.length = 0;
+        if (frames.bytes.length <= MAX_SPARE_BYTES) this.#spare = frames;
       });
   }
 
@@ -161,18 +165,18 @@ export class Journal {
     return this.#writes.run(() => this.#close());
   }
 
-  async #write(frames: Buffer[], bytes: number): Promise<void> {
+  async #write(bytes: Buffer): Promise<void> {
     const file = this.#files[this.#turn];
     if (!file) return;
     const { position } = file;
-    file.position += bytes;
+    file.position += bytes.length;
     if (!file.handle) {
       file.handle = await open(file.path, constants.O_WRONLY | constants.O_CREAT | constants.O_DSYNC, OWNER_ONLY);
       const folder = await open(dirname(file.path));
       await folder.sync().finally(() => folder.close());
     }
-    const { bytesWritten } = await file.handle.writev(frames, position);
-    if (bytesWritten < bytes) throw new Error('the disk is full');
+    const { bytesWritten } = await file.handle.write(bytes, 0, bytes.length, position);
+    if (bytesWritten < bytes.length) throw new Error('the disk is full');
   }
 
   async #close(): Promise<void> {

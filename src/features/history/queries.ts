@@ -4,7 +4,7 @@ import type { Readings, Span, Stored } from '../../readings/series.ts';
 import { END_OF_TIME } from '../../readings/series.ts';
 import type { SeriesSource } from '../../readings/source.ts';
 import type { Archive } from './archive.ts';
-import { extentOf, rowsOf, type Stretch, stretchAt, stretches } from './blocks.ts';
+import { extentOf, lastStretch, rowsOf, type Stretch, stretchAt, stretches } from './blocks.ts';
 import { Groups } from './format/group-reader.ts';
 import { BLOCK, rangeOf, timeOf } from './keys.ts';
 import { merge, Rows } from './rows.ts';
@@ -95,7 +95,7 @@ export class StoredSeries implements SeriesSource {
     const { id, holdings, runs } = this.#series;
     const [firstKey] = file.keys({ ...rangeOf(BLOCK, id), limit: 1 });
     const [firstHour] = holdings.summarized === undefined ? [] : summariesOf(file, id, 0, END_OF_TIME);
-    const stored = firstKey === undefined ? undefined : extentOf(stretchAt(file, id, END_OF_TIME)).last;
+    const stored = firstKey === undefined ? undefined : extentOf(lastStretch(file, id)).last;
     const times = [
       firstHour?.ts,
       firstKey && timeOf(firstKey),
