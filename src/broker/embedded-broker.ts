@@ -46,13 +46,13 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     this.#store = store;
     this.users = new Users(store);
     this.#access = new AccessRules(this.users);
-    this.gate = new Gate(this.users, this.#access, new RefusalLog(log, metrics), () => this.#config);
-    this.exchange = new Exchange(context, this.#access, () => this.#config);
+    this.gate = new Gate(this.users, this.#access, new RefusalLog(log, metrics), () => this.#config());
+    this.exchange = new Exchange(context, this.#access, () => this.#config());
     this.#server = new MqttServer({
       exchange: this.exchange,
-      intake: new Intake(() => this.#config.max_receive_buffer),
+      intake: new Intake(() => this.#config().max_receive_buffer),
       handshake: aedesHandshake(),
-      config: () => this.#config,
+      config: () => this.#config(),
       hurry: () => store.hurry(),
       storeWritable: () => store.writable,
     });
@@ -80,7 +80,7 @@ export class EmbeddedBroker implements Lifecycle<BrokerSettings> {
     this.exchange.queues = frontEnd;
   }
 
-  get #config(): BrokerConfig {
+  #config(): BrokerConfig {
     return (this.#settings as BrokerSettings).broker;
   }
 

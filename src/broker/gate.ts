@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { type Address, isLoopback } from '../core/address.ts';
 import { Refusal } from '../core/refusal.ts';
+import { Roster } from '../core/roster.ts';
 import type { BrokerConfig } from './config.ts';
 import type { AccessRules } from './logins/access.ts';
 import type { Login } from './logins/login.ts';
@@ -21,8 +22,11 @@ export interface AcceptedSocket {
   close(refusal: Refusal): void;
 }
 
+let arrivals = 0;
+
 /** One connection's standing with the gate, whatever its protocol. */
 export class Pass {
+  readonly serial = ++arrivals;
   readonly arrival: AcceptedSocket;
   readonly address: string;
   /** What it counts as against the limit. TLS and WebSocket have buffers of their own, which no total can reach. */
@@ -79,11 +83,11 @@ export class Pass {
   /** Frees its place, as the closing of its socket also does. */
   release(): void {
     clearTimeout(this.timer);
-    if (this.#gate.passes.delete(this)) this.#gate.placesTaken -= this.places;
+    if (this.#gate.passes.delete(this.serial)) this.#gate.placesTaken -= this.places;
   }
 
   get released(): boolean {
-    return !this.#gate.passes.has(this);
+    return this.#gate.passes.get(this.serial) === undefined;
   }
 
   expel(error: unknown): void {
@@ -109,7 +113,7 @@ export class Gate {
   readonly #users: Users;
   readonly #passwords: PasswordChecker;
   readonly #config: () => BrokerConfig;
-  readonly passes = new Set<Pass>();
+  readonly passes = new Roster<number, Pass>();
   placesTaken = 0;
   readonly #access: AccessRules;
 
@@ -139,7 +143,7 @@ export class Gate {
         `all ${max_connections} places are taken, and TLS or WebSocket takes two (broker.max_connections)`,
       );
       // Sockets that say nothing must not be able to keep devices out.
-      const loser = [...this.passes].find(({ timer }) => timer) ?? pass;
+      const loser = [...this.passes.values()].find(({ timer }) => timer) ?? pass;
       loser.refuse(full);
       loser.arrival.socket.destroy();
       loser.release();
@@ -148,7 +152,7 @@ export class Gate {
     const late = (): void =>
       pass.expel(new Refusal('connect_timeout', `no login within ${connect_timeout} ms (broker.connect_timeout)`));
     pass.timer = setTimeout(late, connect_timeout).unref();
-    this.passes.add(pass);
+    this.passes.set(pass.serial, pass);
     this.placesTaken += pass.places;
     arrival.socket.once('close', () => pass.release());
     return pass;
@@ -177,12 +181,12 @@ export class Gate {
   }
 
   devices(): DeviceView[] {
-    return [...this.passes].filter(({ loggedIn }) => loggedIn).map((pass) => pass.view());
+    return [...this.passes.values()].filter(({ loggedIn }) => loggedIn).map((pass) => pass.view());
   }
 
   /** Puts out the chosen clients of those that have logged in. */
   expel(chosen: (login: Login, pass: Pass) => boolean, refusal: Refusal): void {
-    for (const pass of [...this.passes]) {
+    for (const pass of [...this.passes.values()]) {
       if (!pass.login || !chosen(pass.login, pass)) continue;
       pass.login.revoke();
       pass.expel(refusal);

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { steadyNow } from './clock.ts';
 import { parsePayload } from './json.ts';
-import { wallClockConfirmed, wallClockSteps, wallNow } from './wall-clock.ts';
+import { arrivalTime, wallClockConfirmed, wallClockSteps } from './wall-clock.ts';
 
 export type Headers = Readonly<Record<string, string>>;
 export type QoS = 0 | 1 | 2;
@@ -24,7 +24,7 @@ const LAST_DIGITS = Array.from({ length: 100 }, (_, number) => String(number).pa
 let latest = { hundreds: 0, start: '' };
 
 /** V8 caches each number that it turns into text. One for every message grew the heap by 30 MB under load. */
-function idOf(sequence: number): string {
+export function idOf(sequence: number): string {
   const hundreds = Math.floor(sequence / 100);
   if (hundreds === 0) return `${ID_PREFIXES[sequence < 10 ? 0 : 1]}${sequence}`;
   if (hundreds !== latest.hundreds)
@@ -44,6 +44,8 @@ export function joinId(run: string, sequence: number): string {
 
 export interface MessageInit {
   subject: string;
+  /** A small number that this subject's messages tend to share, for `SubjectMap`. It is only a hint, and 0 is none. */
+  subjectSlot?: number | undefined;
   /** Never changed or reused, so a message is safe to keep. A small one may share its allocation with others. */
   payload: Buffer;
   /** The producer's own id, if it gave one. */
@@ -68,8 +70,10 @@ export interface MessageInit {
 }
 
 export class Message {
-  readonly id: string;
+  /** Undefined if its id is `idOf(sequence)`, which most messages are never asked for. */
+  readonly givenId: string | undefined;
   readonly subject: string;
+  readonly subjectSlot: number;
   readonly payload: Buffer;
   readonly headers: Headers;
   readonly retained: boolean;
@@ -85,18 +89,23 @@ export class Message {
 
   constructor(init: MessageInit) {
     this.sequence = init.sequence ?? ++lastSequence;
-    this.id = init.id ?? idOf(this.sequence);
+    this.givenId = init.id;
     this.subject = init.subject;
+    this.subjectSlot = init.subjectSlot ?? 0;
     this.payload = init.payload;
     this.headers = init.headers ?? NO_HEADERS;
     this.retained = init.retained ?? false;
     this.qos = init.qos;
     this.expiresAt = init.expiresAt;
-    const time = init.receivedAt ?? wallNow();
+    const time = init.receivedAt ?? arrivalTime();
     this.timeProvisional = init.receivedAt === undefined ? !wallClockConfirmed() : (init.timeProvisional ?? false);
     this.#time = this.timeProvisional ? time - wallClockSteps() : time;
     this.ageUnknown = init.ageUnknown ?? false;
     this.via = init.via ?? NO_ROUTES;
+  }
+
+  get id(): string {
+    return this.givenId ?? idOf(this.sequence);
   }
 
   /** When the first gateway received it. If this box's clock was wrong then and has been set since, it is corrected. */
@@ -126,7 +135,7 @@ export class Message {
 
   /** Whether it came with no id, and got one in this run. */
   get namedHere(): boolean {
-    return this.id.startsWith(idOf(this.sequence));
+    return this.givenId?.startsWith(idOf(this.sequence)) ?? true;
   }
 
   get expired(): boolean {
@@ -143,11 +152,12 @@ export class Message {
   }
 
   with(changes: Partial<MessageInit>): Message {
-    const { id, subject, payload, headers, retained, qos, expiresAt, receivedAt, ageUnknown, sequence, via } = this;
+    const { subject, payload, headers, retained, qos, expiresAt, receivedAt, ageUnknown, sequence, via } = this;
     const timeProvisional = this.timeProvisional && changes.receivedAt === undefined;
     return new Message({
-      id,
+      id: 'sequence' in changes ? this.id : this.givenId,
       subject,
+      subjectSlot: (changes.subject ?? subject) === subject ? this.subjectSlot : 0,
       payload,
       headers,
       retained,

@@ -26,6 +26,8 @@ let mark = '';
 let lastWall = 0;
 /** The wall clock less the monotonic one, which is far cheaper to read than the uptime. */
 let lead = 0;
+/** While `arrivingTogether` runs. `time` is 0 until it is asked for. */
+const arrival = { shared: false, time: 0 };
 
 /** Until this is called, every time is final. `known` holds what `currentBootTime` gave in earlier runs. */
 export function followWallClock(current: Boot, known: Iterable<[bootId: string, bootTime: number]>): void {
@@ -45,6 +47,23 @@ export function wallNow(): number {
     if (boot && Math.abs(now - performance.now() - lead) >= LEAST_STEP_MS) lookForStep(boot);
   }
   return now;
+}
+
+/** Runs `take`, and gives the messages that it makes one time: reading the clock costs more than making a message. */
+export function arrivingTogether(take: () => void): void {
+  arrival.shared = true;
+  arrival.time = 0;
+  try {
+    take();
+  } finally {
+    arrival.shared = false;
+  }
+}
+
+/** The time of a message that is made now. */
+export function arrivalTime(): number {
+  if (!arrival.shared || arrival.time === 0) arrival.time = wallNow();
+  return arrival.time;
 }
 
 /** Whether a time read now is final. */
@@ -96,6 +115,7 @@ function lookForStep(current: Boot): void {
   const by = Math.round(Date.now() - current.uptime()) - bootTime;
   if (Math.abs(by) < LEAST_STEP_MS) return;
   stepped += by;
+  arrival.time = 0;
   setBootTime(current, bootTime + by);
   announce(by);
 }

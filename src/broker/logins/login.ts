@@ -36,7 +36,7 @@ export class Login {
     this.#clientId = clientId;
   }
 
-  get #rules(): TopicRules | undefined {
+  #rules(): TopicRules | undefined {
     if (this.#revision === this.#source.revision) return this.#filled;
     const rules = this.#source.rulesOf(this.name);
     this.#revision = this.#source.revision;
@@ -50,19 +50,19 @@ export class Login {
 
   mayPublish(topic: string): boolean {
     if (topic.startsWith(SYSTEM_PREFIX) && !matchesTopic(BRIDGE_STATE, topic)) return false;
-    const rules = this.#rules;
+    const rules = this.#rules();
     return !rules || (matchesAny(rules.publish, topic) && !matchesAny(rules.deny, topic));
   }
 
   /** Whether it may receive this topic, or consume this queue. */
   maySubscribe(topic: string): boolean {
-    const rules = this.#rules;
+    const rules = this.#rules();
     return !rules || (matchesAny(rules.subscribe, topic) && !matchesAny(rules.deny, topic));
   }
 
   /** How many of a filter's topics it may receive. */
   reach(filter: string): 'all' | 'some' | 'none' {
-    const rules = this.#rules;
+    const rules = this.#rules();
     if (!rules) return 'all';
     const { subscribe, deny } = rules;
     if (subscribe.some((grant) => covers(grant, filter)) && !deny.some((denied) => overlaps(denied, filter)))

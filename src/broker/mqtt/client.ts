@@ -54,7 +54,11 @@ export class ConnectedClient implements SessionClient, PublishingClient, BudgetH
     this.#sendsAliases = topicAliasMaximum > 0;
     this.aliases = new TopicAliases(topicAliasMaximum);
     this.publishes = new PublishHandler(this);
-    broker.exchange.budget.holders.add(this);
+    broker.exchange.budget.holders.set(this.serial, this);
+  }
+
+  get serial(): number {
+    return this.pass.serial;
   }
 
   get id(): string {
@@ -85,7 +89,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, BudgetH
   measure(seen: Set<object>): number {
     let bytes = this.aliases.bytes + this.session.backlog.measure(seen);
     for (const buffer of this.wire.output.buffers())
-      if (seen.size < seen.add(buffer).size) bytes += BUFFER_BYTES + buffer.length;
+      if (seen.size < seen.add(buffer).size) bytes += BUFFER_BYTES + buffer.byteLength;
     return bytes;
   }
 
@@ -159,7 +163,7 @@ export class ConnectedClient implements SessionClient, PublishingClient, BudgetH
   /** The connection has closed. */
   leave(expirySeconds: number, withdrawsWill: boolean): void {
     const { budget, sessions, wills } = this.broker.exchange;
-    budget.holders.delete(this);
+    budget.holders.delete(this.serial);
     if (this.#usesQueues) this.queues().disconnected(this);
     sessions.detach(this.session, expirySeconds);
     if (!withdrawsWill) wills.due(this.id);

@@ -76,7 +76,7 @@ export class ClientInput implements PacketSink, ReadListener, Claimant {
     this.#parkedBodies.push(body - start);
     this.#parkedBytes += end - start + PARKED_OVERHEAD_BYTES;
     this.#intake.add(end - start + PARKED_OVERHEAD_BYTES);
-    if (this.#congested) this.#reader.hold();
+    if (this.#congested()) this.#reader.hold();
   }
 
   reserve(bytes: number): boolean {
@@ -111,7 +111,7 @@ export class ClientInput implements PacketSink, ReadListener, Claimant {
     this.#heardAt = performance.now();
     this.#owner.taken(full);
     if (this.#stopped) return true;
-    if (this.#congested) {
+    if (this.#congested()) {
       this.#pause();
       return false;
     }
@@ -140,13 +140,13 @@ export class ClientInput implements PacketSink, ReadListener, Claimant {
         this.#parkedBodies.shift();
         this.#unpark(next.length + PARKED_OVERHEAD_BYTES);
       }
-      if (!this.#congested) this.#reader.retry();
+      if (!this.#congested()) this.#reader.retry();
     } catch (error) {
       this.failed(error);
     }
     this.#retrying = false;
     this.#owner.taken(false);
-    if (this.#congested) this.#pause();
+    if (this.#congested()) this.#pause();
     else this.#resume();
     if (this.#ended && this.#parked.length === 0 && !this.#wantsRoom) this.#owner.ended();
   }
@@ -161,7 +161,7 @@ export class ClientInput implements PacketSink, ReadListener, Claimant {
     this.#resume();
   }
 
-  get #congested(): boolean {
+  #congested(): boolean {
     return this.#wantsRoom || this.#parkedBytes >= PAUSE_AT_BYTES || (this.#parkedBytes > 0 && this.#intake.full);
   }
 

@@ -93,8 +93,12 @@ export class PublishHandler {
     if (properties?.values.subscriptionIdentifier !== undefined)
       throw malformed('only a broker may send a subscription identifier');
     const alias = properties?.values.topicAlias;
-    const audience = exchange.audiences.of(alias === undefined ? topic : aliases.resolve(alias, topic));
-    const message = fromMqtt({ topic: audience.topic, payload, qos, retain, properties: properties?.values });
+    const slot = alias === undefined ? packet.topicSlot : 0;
+    const audience = exchange.audiences.of(alias === undefined ? topic : aliases.resolve(alias, topic), slot);
+    const message = fromMqtt(
+      { topic: slot > 0 ? topic : audience.topic, payload, qos, retain, properties: properties?.values },
+      slot,
+    );
     if (this.#client.isGateway && qos === 1 && audience.topic === BATCH_TOPIC) {
       this.#takeBatch(message, packetId, audience);
       return;

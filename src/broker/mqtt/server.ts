@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { Refusal } from '../../core/refusal.ts';
+import { Roster } from '../../core/roster.ts';
 import { settledOrAborted } from '../../core/waiting.ts';
 import type { Pass } from '../gate.ts';
 import { ClientConnection } from './connection.ts';
@@ -9,7 +10,7 @@ import type { BrokerParts } from './parts.ts';
 /** The open MQTT connections. */
 export class MqttServer {
   readonly #broker: BrokerParts;
-  readonly #open = new Set<ClientConnection>();
+  readonly #open = new Roster<number, ClientConnection>();
 
   constructor(broker: BrokerParts) {
     this.#broker = broker;
@@ -21,18 +22,18 @@ export class MqttServer {
 
   serve(stream: Duplex, pass: Pass): ClientConnection {
     const connection = new ClientConnection(this.#broker, stream, pass);
-    this.#open.add(connection);
-    void connection.gone.then(() => this.#open.delete(connection));
+    this.#open.set(pass.serial, connection);
+    void connection.gone.then(() => this.#open.delete(pass.serial));
     return connection;
   }
 
   /** Takes no more publishes, sends the acknowledgements that are held, and disconnects everyone. */
   async stop(deadline: AbortSignal): Promise<void> {
-    const connections = [...this.#open];
+    const connections = [...this.#open.values()];
     for (const connection of connections) connection.draining = true;
     this.#broker.hurry();
     await settledOrAborted(Promise.all(connections.map(({ client }) => client?.publishes.idle())), deadline);
     const stopping = new Refusal('stopping', 'the broker is stopping');
-    await Promise.all([...this.#open].map((connection) => connection.close(stopping)));
+    await Promise.all([...this.#open.values()].map((connection) => connection.close(stopping)));
   }
 }

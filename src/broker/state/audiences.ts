@@ -1,6 +1,8 @@
 import type { Pending } from '../../core/contracts.ts';
 import type { Message } from '../../core/message.ts';
 import { Refusal } from '../../core/refusal.ts';
+import { Roster } from '../../core/roster.ts';
+import { SubjectMap } from '../../core/subject-map.ts';
 import { TopicTree, topicNameProblem } from '../../match/topic.ts';
 import { SYSTEM_PREFIX } from '../logins/login.ts';
 import { type DeliveryTarget, mergeTargets, type Recipient, Subscription } from './subscription.ts';
@@ -57,10 +59,10 @@ export interface Audience {
 export class Audiences {
   readonly #subscribers = new TopicTree<Subscription | ShareGroup>();
   /** Most subscriptions name one topic and are alone in it, and the tree would triple their memory. */
-  readonly #sole = new Map<string, Subscription>();
+  readonly #sole = new Roster<string, Subscription>();
   readonly #taps = new TopicTree<Tap>();
   readonly #groups = new Map<string, ShareGroup>();
-  readonly #cache = new Map<string, Audience>();
+  readonly #cache = new SubjectMap<Audience>();
   #cachedBytes = 0;
   #misses = 0;
   #lastTaps: readonly Tap[] = NOBODY;
@@ -78,15 +80,15 @@ export class Audiences {
   }
 
   /** Throws a Refusal if nothing may be published to this topic. */
-  of(topic: string): Audience {
-    return this.#cache.get(topic) ?? this.#find(topic);
+  of(topic: string, slot = 0): Audience {
+    return this.#cache.find(topic, slot) ?? this.#find(topic);
   }
 
   add(subscription: Subscription): void {
     const { filter, group: name, options, exact } = subscription;
     this.#changed(subscription);
     if (filter.startsWith(SYSTEM_PREFIX)) this.#systemFilterAdded();
-    if (exact && name === undefined && !this.#sole.has(filter)) {
+    if (exact && name === undefined && !this.#sole.get(filter)) {
       this.#sole.set(filter, subscription);
       return;
     }

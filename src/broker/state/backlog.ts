@@ -97,15 +97,15 @@ export class Backlog {
 
   /** Whether a QoS 1 message would leave at once. */
   get hasRoom(): boolean {
-    return this.#empty && this.#subscriber?.writable === true && this.#window(this.#subscriber) > 0;
+    return this.#empty() && this.#subscriber?.writable === true && this.#window(this.#subscriber) > 0;
   }
 
   /** Pending while those who flood this subscriber should wait for it. */
   get brake(): Pending {
-    return this.#waiting.length > 0 && this.#farBehind ? this.#brake.apply() : undefined;
+    return this.#waiting.length > 0 && this.#farBehind() ? this.#brake.apply() : undefined;
   }
 
-  get #farBehind(): boolean {
+  #farBehind(): boolean {
     if (!this.#subscriber) return false;
     const { max_client_buffer, max_backlog_size } = this.#context.limits();
     const { budget } = this.#context;
@@ -113,7 +113,7 @@ export class Backlog {
     return this.#waitingBytes > max_client_buffer / 2 || (this.#stored?.bytes ?? 0) > max_backlog_size / 2;
   }
 
-  get #empty(): boolean {
+  #empty(): boolean {
     return this.#waiting.length === 0 && this.inFlight.resends.size === 0 && !this.#stored?.hasUnread;
   }
 
@@ -163,10 +163,10 @@ export class Backlog {
       if (refused && (delivery.qos === 2 || !this.#subscriber)) return safe;
     } else if (!this.#subscriber) return undefined;
 
-    if (this.#empty && this.#maySend(delivery)) this.#send(delivery, delivery.publication as Publication);
+    if (this.#empty() && this.#maySend(delivery)) this.#send(delivery, delivery.publication as Publication);
     else {
       if (this.#subscriber) delivery.keep();
-      if (this.#empty && this.inFlight.size === 0) this.#movedAt = performance.now();
+      if (this.#empty() && this.inFlight.size === 0) this.#movedAt = performance.now();
       this.#waiting.push(delivery);
       this.#waitingBytes += delivery.weight;
       this.#context.budget.spend(delivery.weight);
@@ -177,12 +177,12 @@ export class Backlog {
 
   /** A short cut for a small message at QoS 0, which needs no Delivery. After a no, `add` it. */
   sendFromTape(publication: Publication): boolean {
-    return this.#empty && this.#subscriber?.transmitFromTape(publication) === true;
+    return this.#empty() && this.#subscriber?.transmitFromTape(publication) === true;
   }
 
   /** The replay takes its place in the order. If the subscriber leaves before it is through, the rest is dropped. */
   addReplay(replay: ReplaySource): void {
-    if (this.#empty && this.inFlight.size === 0) this.#movedAt = performance.now();
+    if (this.#empty() && this.inFlight.size === 0) this.#movedAt = performance.now();
     this.#waiting.push(Object.assign(new Delivery(undefined, 0, true), { replay }));
   }
 
@@ -213,7 +213,7 @@ export class Backlog {
     if (this.#subscriber) this.#sendWaiting(this.#subscriber);
     if (this.#moved) this.#movedAt = performance.now();
     this.#moved = false;
-    if (this.#brake.holding && !this.#farBehind) this.#brake.ease();
+    if (this.#brake.holding && !this.#farBehind()) this.#brake.ease();
   }
 
   #sendWaiting(subscriber: BacklogReader): void {

@@ -1,9 +1,12 @@
+import { Roster } from '../../core/roster.ts';
+
 /** Between counts, this share of the limit may be added unseen. */
 const LEAST_STEP = 1 / 16;
 const RECOUNT_MS = 20;
 
 /** A connected subscriber. */
 export interface BudgetHolder {
+  readonly serial: number;
   /** Quick, and as if it shared no message with anyone. */
   readonly heldAtMost: number;
   readonly stalled: boolean;
@@ -17,7 +20,7 @@ export interface BudgetHolder {
  * rather than kept as a balance. Past half of the limit they are sent less and floods wait; past all of it, some must go.
  */
 export class SendBudget {
-  readonly holders = new Set<BudgetHolder>();
+  readonly holders = new Roster<number, BudgetHolder>();
   tight = false;
   readonly #limit: () => number;
   #held = 0;
@@ -48,7 +51,7 @@ export class SendBudget {
   #count(): void {
     const limit = this.#limit();
     let held = 0;
-    for (const holder of this.holders) held += holder.heldAtMost;
+    for (const holder of this.holders.values()) held += holder.heldAtMost;
     if (held > limit / 2) held = this.#keepWithin(limit);
     this.#held = held;
     this.#countedAt = performance.now();
@@ -59,7 +62,7 @@ export class SendBudget {
   /** Those who have stopped taking messages go first, and then the furthest behind. Returns what the rest hold. */
   #keepWithin(limit: number): number {
     const { fairShare } = this;
-    const ranked = [...this.holders].map((holder) => {
+    const ranked = [...this.holders.values()].map((holder) => {
       const bytes = holder.heldAtMost;
       return { holder, bytes, stalled: Number(bytes > fairShare && holder.stalled) };
     });
@@ -71,7 +74,7 @@ export class SendBudget {
       const more: number = over ? 0 : holder.measure(seen);
       over ||= held + more > limit;
       if (!over) held += more;
-      else if (this.holders.delete(holder)) holder.evict();
+      else if (this.holders.delete(holder.serial)) holder.evict();
     }
     return held;
   }

@@ -1,4 +1,5 @@
 import { steadyNow } from '../../core/clock.ts';
+import { Roster } from '../../core/roster.ts';
 import { topicFilterProblem } from '../../match/topic.ts';
 import type { SessionView } from '../shapes.ts';
 import { ClientSession, type SessionClient, type SessionContext } from './session.ts';
@@ -13,7 +14,7 @@ export class ClientSessions {
   readonly clients = { connected: 0, most: 0, admitted: 0 };
   readonly #context: SessionContext;
   readonly #ended: (clientId: string) => void;
-  readonly #byId = new Map<string, ClientSession>();
+  readonly #byId = new Roster<string, ClientSession>();
   readonly #stored = new Set<ClientSession>();
 
   constructor(context: SessionContext, ended: (clientId: string) => void) {

@@ -1,26 +1,15 @@
 import type { Message } from '../../core/message.ts';
+import { knownTopics } from './known-topics.ts';
 import { PUBLISH } from './packet-types.ts';
 import { varintSize, writeVarint } from './varint.ts';
 
 const CHUNK_BYTES = 64 * 1024;
-/** The fixed header, and the lengths of the topic and the properties. */
-const MOST_FRAMING_BYTES = 11;
+const MOST_HEADER_BYTES = 5;
 
-const chunks = new WeakMap<ArrayBufferLike, Buffer>();
+const chunks = new WeakSet<ArrayBufferLike>();
 
-/** The whole chunk that these bytes keep alive, if they lie on a tape. */
-export const chunkBehind = (bytes: Buffer): Buffer | undefined => chunks.get(bytes.buffer);
-
-/** For text as short as a topic, a loop is quicker than a call into Node. False if it is not all ASCII. */
-function writeAscii(target: Buffer, at: number, text: string): boolean {
-  let bits = 0;
-  for (let index = 0; index < text.length; index++) {
-    const code = text.charCodeAt(index);
-    bits |= code;
-    target[at + index] = code;
-  }
-  return bits < 0x80;
-}
+/** What these bytes keep alive: the whole chunk, if they lie on a tape. */
+export const keptBy = (bytes: Buffer): ArrayBufferLike | Buffer => (chunks.has(bytes.buffer) ? bytes.buffer : bytes);
 
 /**
  * QoS 0 PUBLISH packets laid end to end, for all the connections that send them. One that sends several in a row writes
@@ -31,24 +20,22 @@ export class FrameTape {
   chunk: Buffer = Buffer.alloc(0);
   start = 0;
   end = 0;
+  #view = new DataView(this.chunk.buffer);
 
   /** `properties` is undefined for clients older than MQTT 5. */
-  append({ subject, payload }: Pick<Message, 'subject' | 'payload'>, properties: Buffer | undefined): void {
-    const mostBytes = MOST_FRAMING_BYTES + 3 * subject.length + (properties?.length ?? 0) + payload.length;
-    if (this.end + mostBytes > this.chunk.length) {
-      this.chunk = Buffer.allocUnsafeSlow(Math.max(CHUNK_BYTES, mostBytes));
-      this.end = 0;
-      chunks.set(this.chunk.buffer, this.chunk);
-    }
+  append(message: Pick<Message, 'subject' | 'subjectSlot' | 'payload'>, properties: Buffer | undefined): void {
+    const { subject, subjectSlot, payload } = message;
+    const knownBytes = knownTopics.fieldBytes(subject, subjectSlot);
+    const topicBytes = knownBytes || 2 + Buffer.byteLength(subject);
+    const length = topicBytes + (properties ? varintSize(properties.length) + properties.length : 0) + payload.length;
+    if (this.end + length + MOST_HEADER_BYTES > this.chunk.length) this.#startChunk(length + MOST_HEADER_BYTES);
     const { chunk } = this;
-    const restBytes = (properties ? varintSize(properties.length) + properties.length : 0) + payload.length;
     this.start = this.end;
-    let at = this.#writeHeader(subject.length, restBytes);
-    if (writeAscii(chunk, at, subject)) at += subject.length;
-    else {
-      at = this.#writeHeader(Buffer.byteLength(subject), restBytes);
-      at += chunk.write(subject, at);
-    }
+    chunk[this.start] = PUBLISH << 4;
+    let at = writeVarint(chunk, this.start + 1, length);
+    if (knownBytes > 0) knownTopics.copyField(subjectSlot, this.#view, at, at + knownBytes);
+    else chunk.write(subject, chunk.writeUInt16BE(topicBytes - 2, at));
+    at += topicBytes;
     if (properties) {
       at = writeVarint(chunk, at, properties.length);
       if (properties.length > 0) at += properties.copy(chunk, at);
@@ -57,13 +44,10 @@ export class FrameTape {
     this.end = at + payload.length;
   }
 
-  /** Returns where the topic goes. */
-  #writeHeader(topicBytes: number, restBytes: number): number {
-    const { chunk, start } = this;
-    const at = writeVarint(chunk, start + 1, 2 + topicBytes + restBytes);
-    chunk[start] = PUBLISH << 4;
-    chunk[at] = topicBytes >> 8;
-    chunk[at + 1] = topicBytes;
-    return at + 2;
+  #startChunk(leastBytes: number): void {
+    this.chunk = Buffer.allocUnsafeSlow(Math.max(CHUNK_BYTES, leastBytes));
+    this.#view = new DataView(this.chunk.buffer);
+    this.end = 0;
+    chunks.add(this.chunk.buffer);
   }
 }

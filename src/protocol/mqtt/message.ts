@@ -56,13 +56,14 @@ function headersOf(properties: MqttProperties, stamped: boolean): Record<string,
   return headers;
 }
 
-export function fromMqtt({ topic, payload, qos, retain, properties }: Publish): Message {
+export function fromMqtt({ topic, payload, qos, retain, properties }: Publish, subjectSlot = 0): Message {
   const stamp = stampOf(properties);
   const headers = properties && headersOf(properties, stamp !== undefined);
   const id = stamp?.id ?? headers?.[MESSAGE_ID];
   const expiry = properties?.messageExpiryInterval;
   return new Message({
     subject: topic,
+    subjectSlot,
     payload: typeof payload === 'string' ? Buffer.from(payload) : payload,
     id: usableId(id),
     headers,

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { idleDescriptor, writeNow } from '../../platform/socket-internals.ts';
 import { type EncodedPacket, rawFrame } from './encoded-packet.ts';
-import { chunkBehind, type FrameTape } from './frame-tape.ts';
+import { type FrameTape, keptBy } from './frame-tape.ts';
 import { PUBREL } from './packet-types.ts';
 
 const WRITE_AT_BYTES = 48 * 1024;
@@ -80,12 +80,12 @@ export class Output {
   }
 
   /** Every buffer that it keeps alive. */
-  *buffers(): Generator<Buffer> {
-    for (const part of this.#queued ?? []) yield chunkBehind(part) ?? part;
+  *buffers(): Generator<ArrayBufferLike | Buffer> {
+    for (const part of this.#queued ?? []) yield keptBy(part);
     for (const piece of this.#pieces) {
       if (typeof piece === 'number') continue;
-      yield chunkBehind(piece.head) ?? piece.head;
-      if (piece.payload) yield chunkBehind(piece.payload) ?? piece.payload;
+      yield keptBy(piece.head);
+      if (piece.payload) yield keptBy(piece.payload);
     }
   }
 

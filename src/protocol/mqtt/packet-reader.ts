@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { Refusal } from '../../core/refusal.ts';
+import { arrivingTogether } from '../../core/wall-clock.ts';
 import { readInto } from '../../platform/socket-internals.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
@@ -12,6 +13,7 @@ const OWN_READ_BYTES = 32 * 1024;
 
 /** Every socket reads into this, and is done with it before the next one does. */
 const SHARED = Buffer.allocUnsafeSlow(LARGE_READ_BYTES);
+const SHARED_VIEW = new DataView(SHARED.buffer);
 const SHARED_START = SHARED.subarray(0, SMALL_READ_BYTES);
 
 /** As large as Node's own pool, so a payload that is kept holds on to no more than it otherwise would. */
@@ -51,6 +53,11 @@ export function ownBytes(buffer: Buffer, start: number, end: number): Buffer {
   const copy = Buffer.allocUnsafe(end - start);
   SHARED.copy(copy, 0, start, end);
   return copy;
+}
+
+/** For reading what a sink was given, during the call. */
+export function viewOf(buffer: Buffer): DataView {
+  return buffer === SHARED ? SHARED_VIEW : new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
 }
 
 /** Cuts a byte stream into packets. A size is judged from the header alone. */
@@ -121,7 +128,7 @@ export class PacketReader {
     }
     const skipped = Math.min(this.#excess, length - taken);
     this.#excess -= skipped;
-    this.#split(chunk, taken + skipped, length);
+    arrivingTogether(() => this.#split(chunk, taken + skipped, length));
   }
 
   /** Leaves what has been read uncut until `retry`. Small packets take far more memory apart than together. */

@@ -1,11 +1,13 @@
 import type { QoS } from '../../core/message.ts';
-import { spells } from '../../match/scalar-reader.ts';
 import { malformed, readText } from './field-reader.ts';
-import { ownBytes } from './packet-reader.ts';
+import { knownTopics } from './known-topics.ts';
+import { ownBytes, viewOf } from './packet-reader.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 export interface PublishPacket {
   readonly topic: string;
+  /** For the message's `subjectSlot`. */
+  readonly topicSlot: number;
   readonly qos: QoS;
   readonly retain: boolean;
   readonly dup: boolean;
@@ -17,41 +19,6 @@ export interface PublishPacket {
 
 export function readUint16(buffer: Buffer, at: number): number {
   return ((buffer[at] as number) << 8) | (buffer[at + 1] as number);
-}
-
-const LONGEST_REMEMBERED_TOPIC = 128;
-const SLOT_BITS = 13;
-/**
- * By a hash of their bytes. Comparing is quicker than decoding, and a string that is met again is quicker to look up.
- * A hash leads to two slots, so that topics seldom keep pushing each other out.
- */
-const recentTopics: string[] = new Array(1 << SLOT_BITS).fill('');
-
-/** It takes four bytes at a step, since each multiplication waits for the one before. */
-function slotOf(buffer: Buffer, start: number, end: number): number {
-  let hash = end - start;
-  for (let at = end - 4; at >= start; at -= 4) {
-    const word = (readUint16(buffer, at) << 16) | readUint16(buffer, at + 2);
-    hash = Math.imul(hash ^ (hash >>> 15) ^ word, 0x9e3779b1);
-  }
-  for (let at = start; at < start + ((end - start) & 3); at++)
-    hash = Math.imul(hash ^ (buffer[at] as number), 0x9e3779b1);
-  return hash >>> (32 - SLOT_BITS);
-}
-
-function readTopic(buffer: Buffer, start: number, end: number): string {
-  if (end - start > LONGEST_REMEMBERED_TOPIC) return readText(buffer, start, end);
-  const slot = slotOf(buffer, start, end);
-  const newer = recentTopics[slot] as string;
-  if (spells(newer, buffer, start, end)) return newer;
-  const older = recentTopics[slot ^ 1] as string;
-  if (spells(older, buffer, start, end)) return older;
-  const topic = readText(buffer, start, end);
-  // Only in ASCII is each character its byte.
-  if (topic.length !== end - start) return topic;
-  if (newer !== '') recentTopics[slot ^ 1] = newer;
-  recentTopics[slot] = topic;
-  return topic;
 }
 
 /** Takes apart what a PacketReader has cut out. Throws a Refusal if it is malformed. */
@@ -68,8 +35,10 @@ export function readPublish(buffer: Buffer, start: number, body: number, end: nu
     if (length === INCOMPLETE || at > end) throw malformed('the properties of a PUBLISH are cut short');
     if (length > 0) propertyBlock = ownBytes(buffer, at - length, at);
   }
+  const topicSlot = knownTopics.slotOf(viewOf(buffer), body, topicEnd);
   return {
-    topic: readTopic(buffer, body + 2, topicEnd),
+    topic: topicSlot > 0 ? knownTopics.topicIn(topicSlot) : readText(buffer, body + 2, topicEnd),
+    topicSlot,
     qos: qos as QoS,
     retain: (flags & 1) !== 0,
     dup: (flags & 8) !== 0,
