@@ -120,7 +120,8 @@ test('any message survives the codec', () => {
   fc.assert(
     fc.property(init, (fields) => {
       const message = new Message(fields);
-      expect(decodeMessage(encodeMessage(message, { n: 1 }))).toEqual({ message, note: { n: 1 } });
+      const named = message.with({ id: message.id });
+      expect(decodeMessage(encodeMessage(message, { n: 1 }))).toEqual({ message: named, note: { n: 1 } });
     }),
     { seed: 2 },
   );
