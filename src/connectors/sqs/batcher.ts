@@ -1,16 +1,18 @@
 import type { Pending } from '../../core/contracts.ts';
 import { describeError, OutageError, RejectedError } from '../../core/errors.ts';
 import type { Message } from '../../core/message.ts';
+import type { BatchLimit } from '../batch-limit.ts';
 import type { Attempt } from '../redialer.ts';
 import type { SendingSide } from '../remote-sender.ts';
 import { Unconfirmed } from '../unconfirmed.ts';
 import { type Encoded, encode } from './encode.ts';
-import { MAX_MESSAGE_BYTES } from './limits.ts';
 import { errorCode, type SqsQueue } from './queue.ts';
 import type { SqsSenderOptions } from './spec.ts';
 
 /** Errors that a message causes. Any other is the queue's, the login's or the network's, and passes or can be put right. */
 const MESSAGE_FAULT = /InvalidParameterValue|InvalidMessageContents|InvalidAttribute|BatchRequestTooLong/;
+/** A request that fails after this share of the timeout was probably too large for the link. */
+const SLOW_SHARE = 0.5;
 
 /** The group whose order a message must keep. Only a FIFO queue keeps one. */
 function orderedGroup({ entry }: Encoded): string | undefined {
@@ -22,6 +24,7 @@ export class SqsBatcher implements SendingSide {
   readonly #queue: SqsQueue;
   readonly #options: SqsSenderOptions;
   readonly #attempt: Attempt;
+  readonly #limit: BatchLimit;
   readonly #unconfirmed: Unconfirmed<Encoded>;
   readonly #busyGroups = new Set<string | undefined>();
   readonly #waiting = new Set<Encoded>();
@@ -30,10 +33,12 @@ export class SqsBatcher implements SendingSide {
   #allowedRequests = 1;
   #scheduled = false;
 
-  constructor(queue: SqsQueue, options: SqsSenderOptions, attempt: Attempt) {
+  /** `limit` is in bytes, and outlasts the attempt. */
+  constructor(queue: SqsQueue, options: SqsSenderOptions, attempt: Attempt, limit: BatchLimit) {
     this.#queue = queue;
     this.#options = options;
     this.#attempt = attempt;
+    this.#limit = limit;
     this.#unconfirmed = new Unconfirmed(attempt, options.timeout);
   }
 
@@ -88,23 +93,29 @@ export class SqsBatcher implements SendingSide {
       const group = orderedGroup(encoded);
       if (group && this.#busyGroups.has(group)) continue;
       bytes += encoded.bytes;
-      if (bytes > MAX_MESSAGE_BYTES || batch.push(encoded) === this.#options.batch_size) return { batch, full: true };
+      if (bytes > this.#limit.size && batch.length > 0) return { batch, full: true };
+      if (batch.push(encoded) === this.#options.batch_size) return { batch, full: true };
     }
     return { batch, full: false };
   }
 
   async #submit(batch: Encoded[]): Promise<void> {
     const Entries = batch.map(({ entry }, index) => ({ ...entry, Id: String(index) }));
+    const bytes = batch.reduce((sum, encoded) => sum + encoded.bytes, 0);
+    const began = performance.now();
+    const share = (): number => (performance.now() - began) / this.#options.timeout;
     try {
       const { Successful = [], Failed = [] } = await this.#queue.call(this.#options.timeout, (sqs, ending) =>
         sqs.sendMessageBatch({ QueueUrl: this.#queue.url, Entries }, ending),
       );
+      this.#limit.arrived(bytes, share());
       for (const [index, encoded] of batch.entries()) {
         const isThis = ({ Id }: { Id: string | undefined }): boolean => Id === String(index);
         const { Code = 'NoResult', Message = 'the reply left this message out' } = Failed.find(isThis) ?? {};
         this.#unconfirmed.settle(encoded, Successful.some(isThis) ? undefined : failure(Code, Message));
       }
     } catch (error) {
+      if (batch.length > 1 && share() > SLOW_SHARE) this.#limit.tookTooLong(bytes);
       const code = errorCode(error);
       if (!MESSAGE_FAULT.test(code)) this.#attempt.fail(error);
       else if (batch.length === 1) this.#unconfirmed.settle(batch[0] as Encoded, failure(code, describeError(error)));
