@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { GatewayProcess } from '../../test/support/gateway-process.ts';
+import type { GatewayProcess, Loose } from '../../test/support/gateway-process.ts';
 import type { Destinations } from './destinations.ts';
 import type { Ledger } from './ledger.ts';
 import { eventually } from './patience.ts';
@@ -65,7 +65,8 @@ export function surroundings(
   ledger: Ledger,
 ): Faults {
   const storeIsFull = async (): Promise<boolean> => (await gateway.adminJson('/status')).store.state === 'full';
-  const isSubscribed = async (): Promise<boolean> => (await gateway.admin('/api/v1/monitor/ready?level=subscribed')).ok;
+  const feedIsUp = async (): Promise<boolean> =>
+    (await gateway.adminJson('/status')).parts.some(({ id, state }: Loose) => id === 'feed' && state === 'up');
   const linkFaults = Object.entries(links).flatMap(([name, link]) =>
     (['cut', 'freeze'] as const).map((harm) => [
       `${harm} the ${name} link`,
@@ -98,7 +99,7 @@ export function surroundings(
       const { connections } = links.upstream;
       links.upstream.restore();
       await eventually(() => links.upstream.connections > connections, 'the gateway to connect upstream');
-      await eventually(isSubscribed, 'every receiver to subscribe');
+      await eventually(feedIsUp, 'the feed to subscribe');
       feed.paused = false;
     },
     // With the uplink down the outbox takes the store's free pages, and then needs more.
