@@ -3,7 +3,7 @@
 
 /** What a step gives in place of a state. */
 export const OPEN_ARRAY = 251;
-const OPEN_OBJECT = 252;
+export const OPEN_OBJECT = 252;
 export const CLOSE = 253;
 /** The outermost value ended before this byte. */
 export const ENDED = 254;
@@ -28,6 +28,8 @@ export interface Grammar {
   readonly start: number;
   readonly arrayStart: number;
   readonly objectStart: number;
+  /** The states that follow a member of an array, and of an object. */
+  readonly afterMember: readonly [number, number];
 }
 
 const MAX_STATES = 128;
@@ -131,13 +133,16 @@ export function buildGrammar(): Grammar {
   builder.value(start, end);
 
   const element = builder.state();
-  builder.value(element, builder.between(element, ']'));
+  const afterElement = builder.between(element, ']');
+  builder.value(element, afterElement);
 
   const [name, member] = [builder.on(builder.state(), SPACE), builder.state()];
   builder.string(name, builder.on(builder.on(builder.state(), SPACE), ':', member));
-  builder.value(member, builder.between(name, '}'));
+  const afterProperty = builder.between(name, '}');
+  builder.value(member, afterProperty);
 
   const [arrayStart, objectStart] = [builder.first(element, ']'), builder.first(name, '}')];
   const { rows, inString, afterValue } = builder;
-  return { ...tabulate(rows), inString, afterValue, start, arrayStart, objectStart };
+  const afterMember = [afterElement, afterProperty] as const;
+  return { ...tabulate(rows), inString, afterValue, start, arrayStart, objectStart, afterMember };
 }

@@ -1,78 +1,108 @@
-// Takes the JSON grammar four bytes at a step. Each step must wait for the state from the one before, so
-// fewer steps are what makes a scan faster. Most runs of bytes act alike on every state: there are 90 classes of pairs,
-// and about 640 of fours.
-import { FIRST_ACTION, type Grammar, INVALID, KIND_BITS, KIND_MASK, LINE_BREAK, NON_ASCII } from './json-grammar.ts';
+// Takes JSON four bytes at a step. Each step must wait for the place from the one before, so fewer steps are what makes
+// a scan faster. Most runs of bytes act alike from every place, and each such class is worked out when it is first met.
+import { KIND_BITS, KIND_MASK, LINE_BREAK, NON_ASCII } from './json-grammar.ts';
+import { STOP } from './json-nesting.ts';
 
-/**
- * Goes on from a state until `stop`, or until the next four bytes hold a bracket, a fault or the end. One number comes
- * back, so that nothing is allocated: the bytes taken from bit 16 up, the state from bit 8, and the grammar's flags.
- */
-export type Stride = (words: DataView, from: number, stop: number, state: number) => number;
+export interface Strides {
+  /**
+   * Goes on from a place until `stop`, or until the next four bytes hold a STOP or are new to it. One number comes
+   * back, so that nothing is allocated: the bytes taken from bit 19 up, the place from bit 8, and the grammar's flags.
+   */
+  take(words: DataView, from: number, stop: number, place: number): number;
+  /** False if it already knew these four bytes. */
+  learn(word: number): boolean;
+}
 
-/** For each state, where a run of bytes leads. */
-type Effect = Uint8Array;
+const FLAGS = LINE_BREAK | NON_ASCII;
+/** The grammar has 156 classes of pairs and 1,640 of fours. A site's messages have a few hundred. */
+const MAX_FOUR_CLASSES = 2048;
+/** In place of a class that has not been worked out yet. It stops from every place. */
+const UNKNOWN = 0;
 
-/** The distinct effects of any two in a row, and for each two the number of theirs. */
-function double(effects: readonly Effect[]): { effects: Effect[]; classOf(first: number, second: number): number } {
+/** What a run of bytes does: each place from which it does not stop, followed by where it leads. */
+type Moves = readonly number[];
+
+/** Numbers what it is given from 1 up, and gives equal lists the same number. */
+function numbering(): (list: readonly number[]) => number {
   const numbers = new Map<string, number>();
-  const both = Buffer.alloc(effects[0]?.length ?? 0);
-  const classes: number[] = [];
-  for (const first of effects) {
-    const live = [...first.keys()].filter((state) => first[state] !== INVALID);
-    for (const second of effects) {
-      both.fill(INVALID);
-      for (const state of live) both[state] = second[first[state] as number] as number;
-      const key = both.toString('latin1');
-      if (!numbers.has(key)) numbers.set(key, numbers.size);
-      classes.push(numbers.get(key) as number);
-    }
-  }
-  return {
-    effects: [...numbers.keys()].map((key) => Buffer.from(key, 'latin1')),
-    classOf: (first, second) => classes[first * effects.length + second] as number,
+  return (list) => {
+    const key = String.fromCharCode(...list);
+    if (!numbers.has(key)) numbers.set(key, numbers.size + 1);
+    return numbers.get(key) as number;
   };
 }
 
-export function buildStride({ kinds, steps }: Grammar): Stride {
-  const states = steps.length >> KIND_BITS;
-  const effectOf = (kind: number): Effect =>
-    Buffer.alloc(states).map((_, state) => {
-      const next = steps[(state << KIND_BITS) | kind] as number;
-      return next < FIRST_ACTION ? next : INVALID;
-    });
-  const kindCount = new Set(kinds.map((kind) => kind & KIND_MASK)).size;
-  const twos = double(Array.from({ length: kindCount }, (_, kind) => effectOf(kind)));
-  const fours = double(twos.effects);
-
-  // For two bytes, the first in the low bits: their class in 7 bits, and in the eighth whether either is a line break.
+export function buildStrides(kinds: Uint8Array, nested: Uint16Array): Strides {
+  const places = nested.length >> KIND_BITS;
+  /** For two bytes, the first in the low bits: their class. */
   const pairs = new Uint8Array(1 << 16);
-  for (let pair = 0; pair < pairs.length; pair++) {
-    const first = kinds[pair & 0xff] as number;
-    const second = kinds[pair >> 8] as number;
-    pairs[pair] = twos.classOf(first & KIND_MASK, second & KIND_MASK) | ((first | second) & LINE_BREAK ? 0x80 : 0);
-  }
-  // For the classes of two pairs: where their effect begins in `effects`.
-  const rows = new Uint16Array(twos.effects.length << 7).map((_, at) => states * fours.classOf(at >> 7, at & 0x7f));
-  const effects = new Uint8Array(Buffer.concat(fours.effects));
-  // A module's constant would be loaded again at each step.
-  const invalid = INVALID;
+  /** For the classes of two pairs: from bit 8, where their own begins in `effects`, and below that their flags. */
+  const fours = new Int32Array(1 << 16);
+  /** By class and place, the next place. The system gives memory only to the part that is filled. */
+  const effects = new Uint16Array(MAX_FOUR_CLASSES * places);
+  const [pairClassOf, fourClassOf] = [numbering(), numbering()];
+  const pairClassByKinds = new Map<number, number>();
+  const movesByKind = new Map<number, Moves>();
+  const standingStill = Array.from({ length: 2 * places }, (_, index) => index >> 1);
 
-  return (words, from, stop, fromState) => {
-    let at = from;
-    let state = fromState;
-    let allPairs = 0;
-    let allWords = 0;
-    for (; at < stop; at += 4) {
-      const word = words.getInt32(at, true);
-      const first = pairs[word & 0xffff] as number;
-      const second = pairs[word >>> 16] as number;
-      const next = effects[(rows[((first & 0x7f) << 7) | (second & 0x7f)] as number) + state] as number;
-      if (next === invalid) break;
-      allPairs |= first | second;
-      allWords |= word;
-      state = next;
+  function followedBy(moves: Moves, kind: number): Moves {
+    const longer: number[] = [];
+    for (let index = 0; index < moves.length; index += 2) {
+      const to = nested[((moves[index + 1] as number) << KIND_BITS) | (kind & KIND_MASK)] as number;
+      if (to !== STOP) longer.push(moves[index] as number, to);
     }
-    const flags = (allPairs & 0x80 ? LINE_BREAK : 0) | (allWords & 0x80808080 ? NON_ASCII : 0);
-    return ((at - from) << 16) | (state << 8) | flags;
+    return longer;
+  }
+
+  function movesOf([first = 0, ...later]: readonly number[]): Moves {
+    if (!movesByKind.has(first)) movesByKind.set(first, followedBy(standingStill, first));
+    return later.reduce(followedBy, movesByKind.get(first) as Moves);
+  }
+
+  function learnPair(pair: number): number {
+    if (pairs[pair] !== UNKNOWN) return pairs[pair] as number;
+    const [first, second] = [kinds[pair & 0xff] as number, kinds[pair >> 8] as number];
+    const both = (first << 8) | second;
+    if (!pairClassByKinds.has(both))
+      pairClassByKinds.set(both, pairClassOf([(first | second) & FLAGS, ...movesOf([first, second])]));
+    pairs[pair] = pairClassByKinds.get(both) as number;
+    return pairs[pair] as number;
+  }
+
+  function learnFour(word: number): void {
+    const both = (learnPair(word & 0xffff) << 8) | learnPair(word >>> 16);
+    if (fours[both] !== UNKNOWN) return;
+    const run = [0, 8, 16, 24].map((shift) => kinds[(word >>> shift) & 0xff] as number);
+    const moves = movesOf(run);
+    const row = fourClassOf(moves) * places;
+    for (let index = 0; index < moves.length; index += 2)
+      effects[row + (moves[index] as number)] = moves[index + 1] as number;
+    fours[both] = (row << 8) | (run.reduce((all, kind) => all | kind) & FLAGS);
+  }
+
+  const fourOf = (word: number): number =>
+    fours[((pairs[word & 0xffff] as number) << 8) | (pairs[word >>> 16] as number)] as number;
+  // A module's constant would be loaded again at each step.
+  const stopped = STOP;
+
+  return {
+    take(words, from, stop, fromPlace) {
+      let at = from | 0;
+      let place = fromPlace | 0;
+      let all = 0;
+      for (const end = stop | 0; at < end; at = (at + 4) | 0) {
+        const four = fourOf(words.getInt32(at, true));
+        const next = effects[((four >> 8) + place) | 0] as number;
+        if (next === stopped) break;
+        all |= four;
+        place = next;
+      }
+      return ((at - from) << 19) | (place << 8) | (all & 0xff);
+    },
+    learn(word) {
+      if (fourOf(word) !== UNKNOWN) return false;
+      learnFour(word);
+      return true;
+    },
   };
 }

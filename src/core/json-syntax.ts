@@ -4,7 +4,6 @@ import {
   buildGrammar,
   CLOSE,
   ENDED,
-  FIRST_ACTION,
   INVALID,
   KIND_BITS,
   KIND_MASK,
@@ -12,12 +11,13 @@ import {
   NON_ASCII,
   OPEN_ARRAY,
 } from './json-grammar.ts';
-import { buildStride } from './json-strides.ts';
+import { nestedSteps, OUTER_BITS, outermostFirst, placeOf, STOP } from './json-nesting.ts';
+import { buildStrides } from './json-strides.ts';
 
 const NOT_JSON = -1;
 const QUOTE = 0x22;
-/** After each stretch of this many bytes with no bracket, a string is tried for being a long one. */
-const STRETCH = 128;
+/** After each stretch of this many bytes, a string is tried for being a long one. */
+const STRETCH = 512;
 /** Below this, reading words takes longer to set up than it saves. */
 const SHORT = 32;
 /** Copying up to this much is quicker than making a view. */
@@ -71,46 +71,55 @@ type Scanner = (bytes: Uint8Array, from: number) => number;
 function buildScanner(): Scanner {
   const grammar = buildGrammar();
   const { kinds, steps, inString, afterValue, start, arrayStart, objectStart } = grammar;
-  const stride = buildStride(grammar);
+  const nested = nestedSteps(grammar);
+  const { take, learn } = buildStrides(kinds, nested);
   return (bytes, from) => {
     const { length } = bytes;
     const words = length < SHORT ? undefined : wordsOf(bytes);
-    // For each open container, the state to go on from once it closes. A loop with this stack takes any depth.
+    // For each open container that `place` does not tell of, the state to go on from once it closes. Any depth fits.
     let stack = SHALLOW_STACK;
     let depth = 0;
-    let state = start;
+    let place = placeOf(start);
     let flags = 0;
     let at = from;
+    // The last byte is most often a STOP.
+    const lastWord = length - 4;
     for (;;) {
-      if (words) {
-        const reached = stride(words, at, Math.min(at + STRETCH, length - 3), state);
-        const taken = reached >> 16;
-        flags |= reached;
-        state = (reached >> 8) & 0xff;
-        at += taken;
-        if (taken === STRETCH) {
-          if (inString[state] === 1) at = plainEnd(words, at, length);
-          continue;
+      const kind = kinds[byteAt(bytes, at++)] as number;
+      const next = nested[(place << KIND_BITS) | (kind & KIND_MASK)] as number;
+      if (next !== STOP) {
+        flags |= kind;
+        place = next;
+        // Strides begin after the first byte, and end only where a STOP is near.
+        if (at > from + 1) continue;
+      } else {
+        const state = place >> OUTER_BITS;
+        const action = steps[(state << KIND_BITS) | (kind & KIND_MASK)] as number;
+        if (action === ENDED || action === INVALID) {
+          seen.lineBreak = (flags & LINE_BREAK) !== 0;
+          seen.nonAscii = (flags & NON_ASCII) !== 0;
+          return action === ENDED ? at - 1 : NOT_JSON;
+        }
+        if (action === CLOSE) {
+          place = placeOf(stack[--depth] as number);
+        } else {
+          if (depth + OUTER_BITS > stack.length) stack = new Uint8Array(Buffer.concat([stack], stack.length * 2));
+          depth = outermostFirst(grammar, place, stack, depth);
+          stack[depth++] = afterValue[state] as number;
+          place = placeOf(action === OPEN_ARRAY ? arrayStart : objectStart);
         }
       }
-      let next: number;
-      for (;;) {
-        const kind = kinds[byteAt(bytes, at++)] as number;
-        next = steps[(state << KIND_BITS) | (kind & KIND_MASK)] as number;
-        if (next >= FIRST_ACTION) break;
-        flags |= kind;
-        state = next;
-      }
-      if (next === CLOSE) {
-        state = stack[--depth] as number;
-      } else if (next === ENDED || next === INVALID) {
-        seen.lineBreak = (flags & LINE_BREAK) !== 0;
-        seen.nonAscii = (flags & NON_ASCII) !== 0;
-        return next === ENDED ? at - 1 : NOT_JSON;
-      } else {
-        if (depth === stack.length) stack = new Uint8Array(Buffer.concat([stack], depth * 2));
-        stack[depth++] = afterValue[state] as number;
-        state = next === OPEN_ARRAY ? arrayStart : objectStart;
+      while (words && at < lastWord) {
+        const reached = take(words, at, Math.min(at + STRETCH, lastWord), place);
+        const taken = reached >> 19;
+        flags |= reached;
+        place = (reached >> 8) & 0x7ff;
+        at += taken;
+        if (taken < STRETCH) {
+          if (at >= lastWord || !learn(words.getInt32(at, true))) break;
+        } else if (inString[place >> OUTER_BITS] === 1) {
+          at = plainEnd(words, at, length);
+        }
       }
     }
   };

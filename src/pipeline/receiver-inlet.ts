@@ -8,6 +8,7 @@ import type { MessageBus } from './bus.ts';
 import type { Destination } from './destination.ts';
 import type { RouteSource } from './model.ts';
 import type { Route } from './route.ts';
+import { compileSelection } from './route-selection.ts';
 import { StoreBackpressure } from './store-backpressure.ts';
 
 /** `max_in_flight` alone would let large payloads fill a small box. */
@@ -28,6 +29,7 @@ export class ReceiverInlet implements Inlet {
   readonly #received: Counter;
   readonly #refused: Counter;
   #routes: readonly Route[] = [];
+  #routesFor = compileSelection([]);
   #announced = false;
   #shared = false;
   readonly #backpressure = new StoreBackpressure();
@@ -71,6 +73,7 @@ export class ReceiverInlet implements Inlet {
   configure(routes: readonly Route[], { when_full, announced }: RouteSource): void {
     this.#announced = announced;
     this.#routes = routes;
+    this.#routesFor = compileSelection(routes);
     this.window = Math.min(...routes.map(({ config }) => config.policy.max_in_flight));
     this.#backpressure.waits = when_full === 'wait';
     this.#shared = new Set(this.destinations).size > 1;
@@ -85,9 +88,9 @@ export class ReceiverInlet implements Inlet {
     bus.beginDelivery();
     if (!this.#announced) bus.announce(message);
     let pending: Pending;
-    for (const route of this.#routes) {
+    for (const route of this.#routesFor(message)) {
       if (message.via.length === 0 || !message.via.includes(route.config.id))
-        pending = both(pending, route.deliver(message, this.#backpressure));
+        pending = both(pending, route.inject(message, this.#backpressure));
     }
     const withConsequences = bus.endDelivery(pending);
     if (withConsequences !== pending) pending = this.#backpressure.adopt(withConsequences);

@@ -103,7 +103,8 @@ export class Resender {
     if (own) return [own];
     const earlier = new Set(this.#contemporaries.get(route_id));
     return [...this.#routes.values()].filter(
-      (route) => route.config.receiver_id === source_id && !earlier.has(route.config.id) && route.selects(message),
+      (route) =>
+        route.config.receiver_id === source_id && !earlier.has(route.config.id) && route.selects(message.subject),
     );
   }
 

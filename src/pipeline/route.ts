@@ -89,12 +89,10 @@ export class Route {
     this.#remotePatience = Math.min(this.patience, SHARED_PATIENCE_MS);
   }
 
-  /** Never throws. With backpressure, a full store delays its own part of the delivery rather than failing it. */
-  deliver(message: Message, backpressure: StoreBackpressure | undefined): Pending {
-    return this.selects(message) ? this.inject(message, backpressure) : undefined;
-  }
-
-  /** As `deliver`, whatever the message's subject. */
+  /**
+   * Takes a message, whatever its subject. Never throws. With backpressure, a full store delays its own part of the
+   * delivery rather than failing it.
+   */
   inject(message: Message, backpressure?: StoreBackpressure): Pending {
     this.#taken.value++;
     return this.#steps ? this.#steps.deliver(message, backpressure) : this.forward(message, backpressure);
@@ -152,7 +150,7 @@ export class Route {
     return backpressure ? backpressure.run(this.#context.deadLetters, store) : store();
   }
 
-  selects({ subject }: Message): boolean {
+  selects(subject: string): boolean {
     const { topics } = this.config;
     return !topics || selects(topics, subject);
   }
@@ -163,7 +161,7 @@ export class Route {
 
   /** Puts a retained message into the snapshots of its streams. */
   recall(message: Message): void {
-    if (!this.selects(message)) return;
+    if (!this.selects(message.subject)) return;
     if (this.#steps) this.#steps.recall(message, (output) => this.#remember(output));
     else this.#remember(message);
   }

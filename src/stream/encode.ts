@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { documentIsJson, seen, textStart } from '../core/json-syntax.ts';
-import { type Message, NO_HEADERS } from '../core/message.ts';
+import { idOf, type Message, NO_HEADERS } from '../core/message.ts';
 import { ID_PREFIX } from './event-ids.ts';
 import { EventFrame } from './frame.ts';
+import { CountedSnippet, OVERRUN_BYTES, Snippet } from './snippet.ts';
 
 /** A buffer that one stream's frames fill from the front. */
 export class FramePage {
@@ -23,22 +24,21 @@ export interface FrameSpace {
   reserve(bytes: number): FramePage;
 }
 
-const ID_LINE = Buffer.from(`id: ${ID_PREFIX}`);
-const EVENT_LINE = Buffer.from('\nevent: message\ndata: {');
-/** Covers the fixed text, the event id and the time. */
-const FIXED_BYTES = 128;
+const ID_LINE = new CountedSnippet((sequence) => `id: ${ID_PREFIX}${sequence}`);
+const EVENT_LINE = '\nevent: message\ndata: {';
+const UNTIL_GIVEN_ID = new Snippet(`${EVENT_LINE}"id":`);
+const THROUGH_OWN_ID = new CountedSnippet((sequence) => `${EVENT_LINE}"id":"${idOf(sequence)}`);
+const SUBJECT = new Snippet(',"subject":');
+const PAYLOAD = new Snippet(',"payload":');
+const FRAME_END = new Snippet('}\n\n');
+/** Covers the fixed text, the event id, an id of the gateway's own and the time. */
+const FIXED_BYTES = 152 + OVERRUN_BYTES;
 /** The longest that JSON writes one UTF-16 unit: `\u001f`. */
 const BYTES_PER_UNIT = 6;
 /** V8 maps fresh pages for each string over 128 KiB. A multiple of 3, so that base64 pieces join. */
 const PIECE_BYTES = 48 * 1024;
 const QUOTE = 0x22;
 const NO_LABEL = Buffer.alloc(0);
-
-// The text is put down byte by byte: for pieces this short, joining strings and converting them costs twice as much.
-function putAscii(target: Buffer, at: number, text: string): number {
-  for (let index = 0; index < text.length; index++) target[at + index] = text.charCodeAt(index);
-  return at + text.length;
-}
 
 function putBytes(target: Buffer, at: number, bytes: Uint8Array): number {
   target.set(bytes, at);
@@ -57,23 +57,18 @@ function putString(target: Buffer, at: number, text: string): number {
   return at + text.length + 2;
 }
 
-function putCount(target: Buffer, at: number, count: number): number {
-  if (count > 0x7fff_ffff) return putAscii(target, at, String(count));
-  let end = at + 1;
-  for (let bound = 10; bound <= count; bound *= 10) end++;
-  for (let index = end - 1, rest = count | 0; index >= at; index--, rest = (rest / 10) | 0) {
-    target[index] = 0x30 + (rest % 10);
-  }
-  return end;
+let latestTime = { time: 0, member: new Snippet(',"ts":0') };
+
+function timeMember(time: number): Snippet {
+  if (time !== latestTime.time) latestTime = { time, member: new Snippet(`,"ts":${JSON.stringify(time)}`) };
+  return latestTime.member;
 }
 
-let lastTime = Number.NaN;
-let lastTimeMember = Buffer.alloc(0);
-
-function timeMember(time: number): Buffer {
-  if (time !== lastTime) lastTimeMember = Buffer.from(`,"ts":${JSON.stringify(time)}`);
-  lastTime = time;
-  return lastTimeMember;
+function putId({ buffer, view }: FramePage, at: number, { givenId, sequence }: Message): number {
+  if (givenId !== undefined) return putString(buffer, UNTIL_GIVEN_ID.put(view, at), givenId);
+  const end = THROUGH_OWN_ID.put(view, at, sequence);
+  buffer[end] = QUOTE;
+  return end + 1;
 }
 
 const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -112,9 +107,11 @@ function stringPieces(payload: Buffer, text: boolean): string[] {
 }
 
 function putPieces(target: Buffer, from: number, pieces: readonly string[]): number {
-  let at = putAscii(target, from, '"');
+  let at = from;
+  target[at++] = QUOTE;
   for (const piece of pieces) at += target.write(piece, at, 'latin1');
-  return putAscii(target, at, '"');
+  target[at++] = QUOTE;
+  return at;
 }
 
 function putJson(target: Buffer, at: number, payload: Buffer): number {
@@ -124,7 +121,7 @@ function putJson(target: Buffer, at: number, payload: Buffer): number {
 
 /** Writes a message's frame, with the payload last. No message can end the data line or start another. */
 export function encodeFrame(message: Message, sequence: number, space: FrameSpace): EventFrame {
-  const { id, subject, headers, payload } = message;
+  const { givenId = '', subject, headers, payload } = message;
   let extras = message.retained ? ',"retained":true' : '';
   if (message.ageUnknown) extras += ',"age_unknown":true';
   if (headers !== NO_HEADERS && Object.keys(headers).length > 0) extras += `,"headers":${JSON.stringify(headers)}`;
@@ -137,19 +134,18 @@ export function encodeFrame(message: Message, sequence: number, space: FrameSpac
   }
 
   const payloadBytes = pieces ? pieces.reduce((sum, piece) => sum + piece.length, 0) : payload.length;
-  const room = FIXED_BYTES + BYTES_PER_UNIT * (id.length + subject.length) + 3 * extras.length + payloadBytes;
+  const room = FIXED_BYTES + BYTES_PER_UNIT * (givenId.length + subject.length) + 3 * extras.length + payloadBytes;
   const page = space.reserve(room);
-  const { buffer, used: start } = page;
-  let at = putBytes(buffer, putCount(buffer, putBytes(buffer, start, ID_LINE), sequence), EVENT_LINE);
-  const bodyOffset = at - start;
-  at = putString(buffer, putAscii(buffer, at, '"id":'), id);
-  at = putString(buffer, putAscii(buffer, at, ',"subject":'), subject);
-  at = putBytes(buffer, at, timeMember(message.receivedAt));
+  const { buffer, view, used: start } = page;
+  let at = ID_LINE.put(view, start, sequence);
+  const bodyOffset = at + EVENT_LINE.length - start;
+  at = putString(buffer, SUBJECT.put(view, putId(page, at, message)), subject);
+  at = timeMember(message.receivedAt).put(view, at);
   if (extras) at += buffer.write(extras, at);
-  at = putAscii(buffer, at, ',"payload":');
+  at = PAYLOAD.put(view, at);
   const payloadOffset = at - start;
   at = pieces ? putPieces(buffer, at, pieces) : putJson(buffer, at, payload);
-  page.used = putAscii(buffer, at, '}\n\n');
+  page.used = FRAME_END.put(view, at);
   return new EventFrame(page.label, buffer, start, sequence, { length: page.used - start, bodyOffset, payloadOffset });
 }
 

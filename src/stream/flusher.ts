@@ -23,6 +23,7 @@ export class Flusher {
   readonly #throttler: Throttler;
   /** Those that have taken frames since the sweep began. */
   #waiting = new Set<StreamAudience>();
+  #lastAdded: StreamAudience | undefined;
   #waitingBytes = 0;
   /** Those that the sweep has yet to finish, and the last frame that it is for. */
   #due = new Set<StreamAudience>();
@@ -36,12 +37,14 @@ export class Flusher {
   }
 
   add(audience: StreamAudience): void {
+    if (audience === this.#lastAdded) return;
+    this.#lastAdded = audience;
     this.#waiting.add(audience);
   }
 
   /** Call it once a frame has been offered. A reader that turns out to be blocked must still find it in the ring. */
   offered(frame: EventFrame, ringBytes: number): void {
-    if (this.#waiting.size === 0) return;
+    if (!this.#lastAdded) return;
     this.#waitingBytes += frame.length;
     if (this.#waitingBytes >= Math.min(FLUSH_BYTES, ringBytes / 4)) this.#throttler.runNow();
     else if (!this.#nextSlice) this.#throttler.request();
@@ -56,6 +59,7 @@ export class Flusher {
     if (this.#nextSlice) this.#sweep(undefined);
     [this.#due, this.#waiting] = [this.#waiting, this.#due];
     this.#lastDue = lastSequence();
+    this.#lastAdded = undefined;
     this.#waitingBytes = 0;
     this.#sweep(new TimeSlice());
   }

@@ -1,9 +1,10 @@
 import { Fifo } from '../core/fifo.ts';
 import type { Message } from '../core/message.ts';
 import { firstAbove } from '../core/search.ts';
+import { ignore } from '../core/waiting.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
 import { encodeFrame, FramePage, type FrameSpace } from './encode.ts';
-import { EventFrame } from './frame.ts';
+import { copyBytes, EventFrame } from './frame.ts';
 import { transient } from './transient.ts';
 
 /** For each frame: its sequence number (8 bytes), length, payload offset (4 each) and body offset (1). */
@@ -82,6 +83,10 @@ class ClosedSegment {
     return this.#reads++ < UNSHARED_READS ? this.#copyFrames() : ClosedSegment.#sharedFrames(this);
   }
 
+  copyOut(start: number, length: number, target: Buffer): void {
+    copyBytes(this.#memory, start, length, target, 0);
+  }
+
   /** Returns its memory. */
   drop(): Buffer {
     return this.#memory;
@@ -107,11 +112,13 @@ export const indexAfter = (frames: readonly EventFrame[], after: number): number
  * garbage collection for each 64 MB, so a full one is copied into memory that the ring reuses and shows to nobody.
  */
 export class Ring implements FrameSpace {
+  readonly label: Buffer;
   /** Events up to this sequence number are not held. */
   lostThrough: number;
   bytes = 0;
   capacity: number;
-  readonly #label: Buffer;
+  /** Called while the frames up to this sequence number can still be copied out. */
+  beforeDrop: (through: number) => void = ignore;
   readonly #closed = new Fifo<ClosedSegment>();
   readonly #spares: Buffer[] = [];
   #open: OpenSegment | undefined;
@@ -120,7 +127,7 @@ export class Ring implements FrameSpace {
   #lastRead: { readonly segment: ClosedSegment; readonly frames: readonly EventFrame[] } | undefined;
 
   constructor(label: Buffer, capacity: number, createdAt: number) {
-    this.#label = label;
+    this.label = label;
     this.capacity = capacity;
     this.lostThrough = createdAt;
   }
@@ -138,7 +145,7 @@ export class Ring implements FrameSpace {
     const usual = Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS));
     const size = bytes > usual / 4 ? bytes + SLOT_BYTES : usual;
     countGarbage(size);
-    this.#open = new OpenSegment(this.#label, Buffer.allocUnsafeSlow(size));
+    this.#open = new OpenSegment(this.label, Buffer.allocUnsafeSlow(size));
     this.bytes += size;
     return this.#open;
   }
@@ -151,6 +158,13 @@ export class Ring implements FrameSpace {
     return open && open.lastSequence > after
       ? readSlots(open.buffer, open.label, open.count, framesReadFrom(open))
       : [];
+  }
+
+  /** Copies a frame that is still held, from the start and length that `append` gave it. */
+  copyOut(sequence: number, start: number, length: number, target: Buffer): void {
+    const closed = this.#closedAfter(sequence - 1);
+    if (closed) closed.copyOut(start, length, target);
+    else copyBytes((this.#open as OpenSegment).buffer, start, length, target, 0);
   }
 
   /** About how much of the ring has been written since this sequence number. */
@@ -176,7 +190,9 @@ export class Ring implements FrameSpace {
   }
 
   #dropOldest(): void {
-    const segment = this.#closed.shift() as ClosedSegment;
+    const segment = this.#closed.at(0) as ClosedSegment;
+    this.beforeDrop(segment.lastSequence);
+    this.#closed.shift();
     const [memory, spares] = [segment.drop(), this.#spares];
     if (segment === this.#lastRead?.segment) this.#lastRead = undefined;
     this.bytes -= memory.length;

@@ -71,7 +71,7 @@ export class Stream implements EventLog {
     this.#bus = bus;
     this.#flusher = new Flusher(writeBudget);
     this.#brake = new PublisherBrake(this.ring, () => [...this.connections].map(({ reader }) => reader));
-    this.snapshot = new SubjectSnapshot(() => {
+    this.snapshot = new SubjectSnapshot(this.ring, () => {
       const first = this.counters.forgotten.value++ === 0;
       if (first)
         this.#log.warn('snapshot', {}, 'the snapshot is full; see snapshot_max_subjects and snapshot_max_size');
@@ -83,7 +83,7 @@ export class Stream implements EventLog {
       gaps: metrics.counter('stream_gaps_total', 'Gap events sent to readers that missed something.'),
       stalled: metrics.counter('stream_stalled_total', 'Readers dropped for taking nothing within write_timeout.'),
       refused: metrics.counter('stream_refused_total', 'Readers turned away by max_clients.'),
-      forgotten: metrics.counter('stream_snapshot_dropped_total', 'ValueTree dropped from a full snapshot.'),
+      forgotten: metrics.counter('stream_snapshot_dropped_total', 'Subjects dropped from a full snapshot.'),
     };
     metrics.gauge('stream_readers', 'Connected readers.', () => this.readerCount);
     metrics.gauge('stream_replay_bytes', 'Memory that holds events for replay.', () => this.ring.bytes);
@@ -124,7 +124,7 @@ export class Stream implements EventLog {
 
   /** Keeps a message for snapshots, with no live event. */
   remember(message: Message): void {
-    this.snapshot.update(message, encodeAlone(message, this.#label));
+    this.snapshot.remember(message, encodeAlone(message, this.#label));
   }
 
   flush(): void {

@@ -31,6 +31,32 @@ test('a frame has an id, an event name and one line of data', () => {
   }
 });
 
+test("a frame has the gateway's own id of a message, however the sequence numbers run", () => {
+  for (const sequence of [
+    0,
+    1,
+    99,
+    100,
+    101,
+    199,
+    200,
+    999,
+    1000,
+    150,
+    2 ** 31 + 5,
+    2 ** 31 + 6,
+    10 ** 14 - 1,
+    10 ** 14,
+  ]) {
+    const init = { id: undefined, sequence, receivedAt: -1.2345678901234567e-100 };
+    const { text } = frameOf('"\\"', init, sequence);
+    const { id } = new Message({ subject: '', payload: Buffer.alloc(0), sequence });
+    expect(text).toContain(
+      `.${sequence}\nevent: message\ndata: {"id":"${id}","subject":"a/b","ts":${init.receivedAt},`,
+    );
+  }
+});
+
 test.each([
   ['{"n":9007199254740993,"t":21.50}', '"payload":{"n":9007199254740993,"t":21.50}'],
   ['\ufeff{\r\n "a": 1\r}\n', '"payload":{ "a": 1}'],
@@ -88,6 +114,44 @@ test('the syntax check agrees with JSON.parse', () => {
   expect(documentIsJson(Buffer.from(`${deep}0${']}'.repeat(100_000)}`))).toBe(false);
 });
 
+test('a wrong bracket is found at any depth, in any mix of arrays and objects', () => {
+  const nest = fc.letrec((tie) => ({
+    value: fc.oneof({ maxDepth: 9 }, fc.constant(1), tie('array'), tie('object'), tie('array'), tie('object')),
+    array: fc.array(tie('value'), { maxLength: 2 }),
+    object: fc.dictionary(fc.constantFrom('a', 'bc'), tie('value')),
+  })).value;
+  fc.assert(
+    fc.property(nest, (value) => {
+      const bytes = Buffer.from(JSON.stringify([value, 'x'.repeat(32), value]));
+      expect(documentIsJson(bytes)).toBe(true);
+      for (const [at, byte] of bytes.entries()) {
+        // An array's bracket and an object's differ in one bit.
+        if (
+          '[]{}'.includes(String.fromCharCode(byte)) &&
+          documentIsJson(Buffer.from(bytes).fill(byte ^ 0x20, at, at + 1))
+        )
+          expect.fail(`${bytes} at ${at}`);
+      }
+    }),
+    { ...SEEDED, numRuns: 100 },
+  );
+});
+
+test('the check still agrees with JSON.parse once it has met every class of four bytes', () => {
+  const kinds = [...' \t\n{}[],:"\\/+-.01abeflnrstuAEx\0\x80'].map((character) => character.charCodeAt(0));
+  const bytes = Buffer.alloc(32).fill('[', 0, 1);
+  for (let n = 0; n < kinds.length ** 4; n++) {
+    for (let at = 1, rest = n; at <= 4; at++, rest = Math.floor(rest / kinds.length))
+      bytes[at] = kinds[rest % kinds.length] as number;
+    documentIsJson(bytes);
+  }
+  const padded = nearlyJson.map((text) => `[${' '.repeat(32)}${text}]`);
+  fc.assert(
+    fc.property(padded, (text) => documentIsJson(Buffer.from(text)) === parses(text)),
+    { ...SEEDED, numRuns: 5000 },
+  );
+});
+
 test('any byte at any place in a document is judged as JSON.parse judges it', () => {
   const document = ' {"a" : [-0.5e+10, 12E3,true,false ,null,{ },[]],"\\u00eF\\n":0}';
   for (let byte = 0; byte < 128; byte++) {
@@ -100,8 +164,8 @@ test('any byte at any place in a document is judged as JSON.parse judges it', ()
 
 test('any byte at any place in a long string is judged as JSON.parse judges it', () => {
   for (let byte = 0; byte < 256; byte++) {
-    for (let at = 126; at < 166; at++) {
-      const bytes = Buffer.from(`"${'x'.repeat(165)}"`).fill(byte, at, at + 1);
+    for (let at = 510; at < 550; at++) {
+      const bytes = Buffer.from(`"${'x'.repeat(549)}"`).fill(byte, at, at + 1);
       const verdict = [documentIsJson(bytes), seen.nonAscii];
       if (verdict.join() !== [parses(bytes.toString('latin1')), byte > 127].join()) expect.fail(`${byte} at ${at}`);
     }

@@ -269,21 +269,27 @@ describe('snapshot', () => {
 
   test('holds what a naive list would, and a reader half way through is not disturbed by updates', () => {
     const update = fc.record({ subject: fc.constantFrom(...'abcdef'), bytes: fc.nat(300) });
+    const ringSize = fc.constantFrom(1024, 4096, 48 * 1024);
     fc.assert(
-      fc.property(fc.array(update, { maxLength: 40, size: 'max' }), fc.nat(40), (updates, readAt) => {
-        // Its pages hold a few frames each, so values are copied out of them along the way.
-        const world = rig({ snapshot_max_subjects: 4, replay_buffer_size: 48 * 1024 });
-        let model: [string, number][] = [];
-        let early: { frames: readonly EventFrame[]; model: typeof model } | undefined;
-        for (const [n, { subject, bytes }] of updates.entries()) {
-          if (n === readAt) early = { frames: world.a.snapshot.list(), model };
-          world.publish(subject, padded(n, bytes));
-          model = [...model.filter(([other]) => other !== subject), [subject, n] as [string, number]].slice(-4);
-        }
-        expect(snapshotOf(world)).toEqual(Object.fromEntries(model));
-        const held = early?.frames.map(({ message }) => [message.subject, (message.json() as { n: number }).n]);
-        expect(held?.sort()).toEqual(early?.model.toSorted());
-      }),
+      fc.property(
+        fc.array(update, { maxLength: 40, size: 'max' }),
+        fc.nat(40),
+        ringSize,
+        (updates, readAt, ringBytes) => {
+          // Values are copied out of the ring's open page, out of closed ones, and as the ring drops them.
+          const world = rig({ snapshot_max_subjects: 4, replay_buffer_size: ringBytes });
+          let model: [string, number][] = [];
+          let early: { frames: readonly EventFrame[]; model: typeof model } | undefined;
+          for (const [n, { subject, bytes }] of updates.entries()) {
+            if (n === readAt) early = { frames: world.a.snapshot.list(), model };
+            world.publish(subject, padded(n, bytes));
+            model = [...model.filter(([other]) => other !== subject), [subject, n] as [string, number]].slice(-4);
+          }
+          expect(snapshotOf(world)).toEqual(Object.fromEntries(model));
+          const held = early?.frames.map(({ message }) => [message.subject, (message.json() as { n: number }).n]);
+          expect(held?.sort()).toEqual(early?.model.toSorted());
+        },
+      ),
       { seed: 9, numRuns: 100 },
     );
   });

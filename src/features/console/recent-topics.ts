@@ -2,6 +2,7 @@ import { type Cadence, firstReport, type Habit, noteReport } from '../../core/ca
 import { steadyNow } from '../../core/clock.ts';
 import { payloadText, stringifyJson } from '../../core/json.ts';
 import type { Message } from '../../core/message.ts';
+import { SubjectMap } from '../../core/subject-map.ts';
 import { wallNow } from '../../core/wall-clock.ts';
 import { assemble, type Value } from '../../match/readings.ts';
 import type { LastValue } from '../history-access.ts';
@@ -24,6 +25,8 @@ const SPARE_BYTES = 16;
 const LATE_MS = 1000;
 /** The payload bytes that are read for their fields each second, on topics that no tile shows. Each counts for more. */
 const READ_BUDGET = { bytes: 512 * KIB, perMessage: 256 };
+/** In a flood, a topic's time and cadence are noted only this often. */
+const TICK_MS = 50;
 /** Of all topics together. */
 const MAX_EARLIER_FIELDS = 20_000;
 const ON_CHANGE: Habit = { every: 0, onChange: true };
@@ -37,6 +40,8 @@ interface Entry extends Cadence, FieldTiming {
   /** A screen that saw only the latest message would take it for more, or less, than it is. */
   needsNote: boolean;
   fromHistory: true | undefined;
+  /** The tick in which its latest message came, if that was a prompt one amid a flood. */
+  floodedIn: number;
 }
 
 const payloadOf = ({ room, bytes }: Entry): Buffer => (bytes <= MAX_KEPT_PAYLOAD ? room.subarray(0, bytes) : NO_ROOM);
@@ -58,13 +63,14 @@ function earlierViews(entry: Entry): FieldView[] | undefined {
 
 /** The latest payload of each topic, and the latest value of each field, in memory. It runs for every message. */
 export class RecentTopics {
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new SubjectMap<Entry>();
   #pinned: ReadonlySet<string> = new Set();
   #bytes = 0;
   #earlierFields = 0;
   #lastReceivedAt = 0;
   #clock = { now: 0, age: 0 };
   #budget = { left: 0, until: Number.NEGATIVE_INFINITY };
+  #tick = { count: 1, until: Number.NEGATIVE_INFINITY };
   #sweptAt = Number.NEGATIVE_INFINITY;
 
   /** These subjects always have their fields read, and are the last to be forgotten. */
@@ -117,10 +123,17 @@ export class RecentTopics {
       this.#forget(subject);
       return true;
     }
+    const known = this.#entries.find(subject, message.subjectSlot);
+    if (now >= this.#tick.until) this.#tick = { count: this.#tick.count + 1, until: now + TICK_MS };
+    const isPrompt = age === 0 && !ageUnknown;
+    if (isPrompt && known?.floodedIn === this.#tick.count) {
+      this.#keep(known, payload);
+      return true;
+    }
     const at = now - age;
-    const known = this.#entries.get(subject);
     const entry = known ?? this.#admit(subject, now);
     if (!entry) return true;
+    entry.floodedIn = 0;
     if (known && age > 0 && at < known.at && !known.restored && !known.ageUnknown) return false;
     // An outside broker sends what it retains again at each connection, and that makes it no younger.
     if (known && ageUnknown && payload.equals(payloadOf(known))) {
@@ -134,6 +147,8 @@ export class RecentTopics {
     entry.at = at;
     entry.restored = entry.fromHistory = undefined;
     entry.ageUnknown = ageUnknown || undefined;
+    if (isPrompt && this.#budget.left < 0 && !entry.fields && !this.#pinned.has(subject))
+      entry.floodedIn = this.#tick.count;
     this.#keep(entry, payload);
     return true;
   }
@@ -222,6 +237,7 @@ export class RecentTopics {
       restored: undefined,
       ageUnknown: undefined,
       fromHistory: undefined,
+      floodedIn: 0,
     };
     this.#entries.set(subject, entry);
     this.#bytes += subject.length;
