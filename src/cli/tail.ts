@@ -5,6 +5,7 @@ import { type Command, InvalidArgumentError } from 'commander';
 import { printable } from '../core/display.ts';
 import { describeError, OperatorError } from '../core/errors.ts';
 import { rawMembers } from '../core/json-syntax.ts';
+import { type ServerEvent, ServerEventParser } from '../core/server-events.ts';
 import type { Status } from '../features/admin/shapes.ts';
 import { AdminClient, type GatewayOptions, RefusedError, withGatewayOptions } from './admin-client.ts';
 import { JSON_FLAG, type OutputOptions } from './output.ts';
@@ -16,12 +17,6 @@ interface TailOptions extends GatewayOptions, OutputOptions {
   throttle?: string;
   group?: string;
   count?: number;
-}
-
-interface ServerEvent {
-  id?: string;
-  event?: string;
-  data?: string;
 }
 
 const RETRY_MS = 1000;
@@ -50,28 +45,6 @@ async function streamUrl(client: AdminClient, targets: string[], options: TailOp
     for (const value of [values ?? []].flat()) url.searchParams.append(name, value);
   }
   return url;
-}
-
-/** The whole events of each chunk. The gateway ends lines with LF alone, and gives each event one line of data. */
-async function* eventsOf(response: IncomingMessage): AsyncGenerator<ServerEvent[]> {
-  let rest = '';
-  let event: ServerEvent = {};
-  for await (const chunk of response.setEncoding('utf8')) {
-    const lines: string[] = chunk.split('\n');
-    lines[0] = rest + lines[0];
-    rest = lines.pop() ?? '';
-    const events: ServerEvent[] = [];
-    for (const line of lines) {
-      if (line.startsWith('data: ')) event.data = line.slice('data: '.length);
-      else if (line.startsWith('event: ')) event.event = line.slice('event: '.length);
-      else if (line.startsWith('id: ')) event.id = line.slice('id: '.length);
-      else if (line === '') {
-        events.push(event);
-        event = {};
-      }
-    }
-    yield events;
-  }
 }
 
 let lastClock = { second: Number.NaN, text: '' };
@@ -123,10 +96,11 @@ class Tail {
     }
     if (this.#state === 'starting') this.#state = 'connected';
     response.socket.on('timeout', () => response.destroy(new Error('no heartbeat came')));
-    for await (const events of eventsOf(response)) {
+    const parser = new ServerEventParser();
+    for await (const chunk of response.setEncoding('utf8')) {
       let lines = '';
       try {
-        for (const event of events) if (this.#left > 0) lines += this.#take(event, response, url);
+        for (const event of parser.take(chunk)) if (this.#left > 0) lines += this.#take(event, response, url);
       } finally {
         if (!process.stdout.write(lines)) await once(process.stdout, 'drain');
       }

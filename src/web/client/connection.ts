@@ -1,4 +1,5 @@
-import { RequestRefused, readEvents, type ServerEvent } from './events.ts';
+import type { ServerEvent } from '../../core/server-events.ts';
+import { RequestRefused, readEvents } from './events.ts';
 import { isolated, Panel } from './panel.ts';
 import { MessagePoster } from './publish.ts';
 import type {

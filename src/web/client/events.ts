@@ -1,8 +1,4 @@
-export interface ServerEvent {
-  id?: string;
-  event?: string;
-  data?: string;
-}
+import { type ServerEvent, ServerEventParser } from '../../core/server-events.ts';
 
 /** The gateway answered with a 4xx status. */
 export class RequestRefused extends Error {}
@@ -10,17 +6,6 @@ export class RequestRefused extends Error {}
 const FIRST_BYTE_MS = 10_000;
 /** Silence for this many heartbeat intervals means that the link is dead. */
 const PATIENCE = 1.8;
-
-/** The gateway ends lines with LF and never splits data over lines. */
-function parseEvent(block: string): ServerEvent {
-  const event: ServerEvent = {};
-  for (const line of block.split('\n')) {
-    const colon = line.indexOf(': ');
-    const name = line.slice(0, colon);
-    if (name === 'id' || name === 'event' || name === 'data') event[name] = line.slice(colon + 2);
-  }
-  return event;
-}
 
 export async function failureOf(response: Response): Promise<Error> {
   const body = (await response.json().catch(() => ({}))) as { error?: string };
@@ -45,13 +30,10 @@ export async function readEvents(
     const response = await fetch(url, { signal: abort.signal, cache: 'no-store' });
     if (!response.ok || !response.body) throw await failureOf(response);
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    let partial = '';
+    const parser = new ServerEventParser();
     for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-      const blocks = (partial + chunk.value).split('\n\n');
-      partial = blocks.pop() ?? '';
-      for (const block of blocks) {
+      for (const event of parser.take(chunk.value)) {
         abort.signal.throwIfAborted();
-        const event = parseEvent(block);
         if (event.event === 'heartbeat') patience = JSON.parse(event.data ?? '').interval_ms * PATIENCE;
         take(event);
       }
