@@ -58,10 +58,21 @@ function literal<Value>(value: Value): Value {
   );
 }
 
+/** As written, so with its variables unfilled. */
+function sourceOf(text: string, flowNumber: number): unknown {
+  const valueAt = (map: object | undefined, name: string): unknown =>
+    Object.entries(map ?? {}).find(([key]) => key.toLowerCase() === name)?.[1];
+  const written = parseDocument(withLineFeeds(text), { uniqueKeys: false, merge: true }).toJS();
+  const from = valueAt((valueAt(written, 'flows') as object[] | undefined)?.[flowNumber - 1], 'from');
+  if (from === undefined) throw new OperatorError(`the config has no flow ${flowNumber}`);
+  return from;
+}
+
 export function amend(original: string, amendment: Amendment & AlertAmendment): string {
-  const { flow, origin, remotes, alert, to_as, without_alert } = amendment;
+  const { flow, from_as, origin, remotes, alert, to_as, without_alert } = amendment;
   let text = without_alert === undefined ? original : removeAlert(original, without_alert);
-  if (flow) text = add(text, ['flows'], [literal(flow)]);
+  const source = from_as === undefined ? undefined : { from: sourceOf(original, from_as) };
+  if (flow) text = add(text, ['flows'], [{ ...source, ...literal(flow) }]);
   if (origin) text = add(text, ['http', 'cors_origins'], [origin]);
   for (const [name, remote] of Object.entries(remotes ?? {})) text = add(text, ['remotes', name], literal(remote));
   const shared = to_as === undefined ? undefined : { to: destinationsOf(original, to_as) };

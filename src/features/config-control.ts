@@ -52,6 +52,8 @@ export interface Seen {
 export interface Amendment {
   /** An entry for `flows`. */
   flow?: Record<string, unknown> | undefined;
+  /** The number of a flow, from 1, whose `from` the new one gets. */
+  from_as?: number | undefined;
   /** An entry for `http.cors_origins`. */
   origin?: string | undefined;
 }

@@ -111,6 +111,7 @@ test("a board's key reads that board's subjects and nothing else", async () => {
   await waitFor(() => resumed.text.includes('event: heartbeat'));
   expect(resumed.text).not.toContain('"subject":"a"');
 
+  expect((await gateway.admin(`/boards/${id}/key?version=1`, { method: 'POST' })).status).toBe(409);
   const renewed = await gateway.adminJson(`/boards/${id}/key`, { method: 'POST' });
   await waitFor(() => resumed.ended);
   await gateway.kill();

@@ -4,8 +4,8 @@ import { expect, test } from 'vitest';
 import { type GatewayProcess, prepareGateway, shippedConfig, startGateway } from '../support/gateway.ts';
 import { waitFor } from '../support/wait.ts';
 
-function logIn(gateway: GatewayProcess, secret: string) {
-  return fetch(`${gateway.url}/api/v1/session`, { method: 'POST', body: JSON.stringify({ secret }) });
+function logIn(gateway: GatewayProcess, secret: string, attempt?: string) {
+  return fetch(`${gateway.url}/api/v1/session`, { method: 'POST', body: JSON.stringify({ secret, attempt }) });
 }
 
 async function cookieFor(gateway: GatewayProcess) {
@@ -72,6 +72,18 @@ test('the first-boot code works once, however it is typed, and gives the admin k
   expect(await replies.find(({ ok }) => ok)?.json()).toEqual({ admin_key: gateway.adminKey });
   expect(existsSync(file)).toBe(false);
   expect(JSON.stringify(gateway.logs)).not.toMatch(/k7qm/i);
+});
+
+test('whoever used the code may ask again for a lost answer, but not for a newer admin key', async () => {
+  const gateway = await startGateway(shippedConfig());
+  const [code, mine] = ['K7QM-2XWD-9FHT', 'a'.repeat(32)];
+  writeFileSync(join(gateway.stateDir, 'login-code'), code);
+  for (const _ of [1, 2])
+    expect(await (await logIn(gateway, code, mine)).json()).toEqual({ admin_key: gateway.adminKey });
+  for (const other of [undefined, 'b'.repeat(32)]) expect((await logIn(gateway, code, other)).status).toBe(401);
+  expect((await logIn(gateway, 'another code', mine)).status).toBe(401);
+  await gateway.reload(readFileSync(gateway.configFile, 'utf8').replace(gateway.adminKey, 'another-key-for-the-tests'));
+  expect((await logIn(gateway, code, mine)).status).toBe(401);
 });
 
 test('on a terminal, a link is printed that works once', async () => {

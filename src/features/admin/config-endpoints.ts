@@ -160,7 +160,13 @@ export function configEndpoints({ config: updates, store }: AdminServices): Endp
       access: 'admin',
       summary: 'Forgets an update that was refused. A refusal of bridge.yaml itself stays until the file is mended.',
       schemas: schemas('rollback'),
-      handle: () => outcome(() => updates.dismissRefusal()),
+      query: { at: 'The time of the refusal that the caller saw; 409 if there is a newer one.' },
+      handle({ query }) {
+        const { refusal } = updates.state();
+        if (refusal && query.has('at') && query.get('at') !== refusal.at)
+          throw new HttpError(409, 'nothing was dismissed, since another config has been refused meanwhile');
+        return outcome(() => updates.dismissRefusal());
+      },
     },
   ];
 }

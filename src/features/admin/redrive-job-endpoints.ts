@@ -43,7 +43,10 @@ export function redriveJobEndpoints({ deadLetters, pipeline, store, monitor }: A
       access: 'admin',
       summary: 'Cancels the redrive job. What it has not sent stays among the dead letters.',
       schemas: schemas('redriveJob'),
-      handle() {
+      query: { id: 'The job that the caller saw; 409 if another has begun since.' },
+      handle({ query }) {
+        if (job && query.has('id') && query.get('id') !== job.progress.id)
+          throw new HttpError(409, 'that redrive has ended and another has begun, which goes on');
         job?.cancel();
         return reply();
       },

@@ -145,6 +145,7 @@ export const validateConfig = { body: YAML, reply: shapes.validation };
 export const amendConfig = {
   body: object({
     flow: z.record(text, z.unknown()).optional().describe('An entry for `flows`.'),
+    from_as: count.min(1).optional().describe('The number of a flow, from 1, whose `from` the new one gets.'),
     origin: text.optional().describe('An entry for `http.cors_origins`.'),
     remotes: z.record(text, z.unknown()).optional().describe('Entries for `remotes`, by name.'),
     alert: z.record(text, z.unknown()).optional().describe('An entry for `alerts`.'),

@@ -14,6 +14,7 @@ const CODE_FILE = 'login-code';
 /** Anything shorter is what a power cut left of the file. */
 const SHORTEST_CODE = 12;
 const LINK_MS = 3_600_000;
+const RETRY_MS = 600_000;
 const COOKIE_TOKEN = /(?:^|; *)edgebridge_\d*=([\w-]+)/g;
 const MAX_FAILURES = 10;
 const FAILURE_WINDOW_MS = 60_000;
@@ -41,6 +42,8 @@ export class ConsoleLogin {
   #link: { code: string; expires: number } | undefined;
   /** In case its file cannot be deleted. */
   #usedCode: string | undefined;
+  /** The answer to the code has the only copy of the admin key, so whoever used it may ask again if that is lost. */
+  #retry: { proof: string; expires: number } | undefined;
 
   constructor(services: ConsoleServices) {
     this.#with = services;
@@ -58,7 +61,7 @@ export class ConsoleLogin {
         access: 'open',
         summary: 'Logs in to the console and sets its cookie.',
         schemas: schemas('logIn'),
-        handle: ({ body }, request) => this.#logIn(body.secret, request),
+        handle: ({ body }, request) => this.#logIn(body, request),
       }),
       {
         method: 'DELETE',
@@ -85,11 +88,15 @@ export class ConsoleLogin {
     return this.#with.http.adminKey;
   }
 
-  async #logIn(secret: string, request: Request): Promise<Reply> {
+  async #logIn(
+    { secret, attempt }: { secret: string; attempt?: string | undefined },
+    request: Request,
+  ): Promise<Reply> {
     this.#countAttempt(request.remoteAddress);
     const json: LoginReply = {};
     if (!includesKey([secret], this.#adminKey) && !this.#useLink(secret)) {
-      if (!(await this.#useCode(secret))) throw new HttpError(401, 'that is neither the admin key nor an unused code');
+      if (!(await this.#useCode(secret, attempt)))
+        throw new HttpError(401, 'that is neither the admin key nor an unused code');
       json.admin_key = this.#adminKey;
     }
     this.#failures.delete(request.remoteAddress);
@@ -123,12 +130,15 @@ export class ConsoleLogin {
     return true;
   }
 
-  async #useCode(secret: string): Promise<boolean> {
+  async #useCode(secret: string, attempt: string | undefined): Promise<boolean> {
+    const proof = JSON.stringify([attempt, normalizeCode(secret), this.#adminKey]);
+    if (this.#retry && performance.now() < this.#retry.expires && includesKey([proof], this.#retry.proof)) return true;
     const file = join(this.#with.store.directory, CODE_FILE);
     const code = normalizeCode((await tryReadFile(file))?.toString() ?? '');
     if (code.length < SHORTEST_CODE || code === this.#usedCode || !includesKey([normalizeCode(secret)], code))
       return false;
     this.#usedCode = code;
+    this.#retry = attempt ? { proof, expires: performance.now() + RETRY_MS } : undefined;
     await rm(file).catch((err: unknown) => this.#with.log.warn({ file, err }, 'cannot delete the used login code'));
     return true;
   }

@@ -5,7 +5,9 @@ export const GATEWAY_URL = new URL('.', location.href).href.replace(/\/$/, '');
 export const API = 'api/v1';
 export const ADMIN = `${API}/admin`;
 
-const TIMEOUT_MS = 60_000;
+/** How long an answer may stay silent. Reads that hang would use up the browser's six connections, so they end sooner. */
+const PATIENCE_MS = { read: 15_000, write: 60_000 };
+const CHECK_MS = 600_000;
 const RESTART_MS = 180_000;
 const RESTART_POLL_MS = 500;
 
@@ -21,6 +23,9 @@ export class ApiError extends Error {
   }
 }
 
+/** The gateway is away, starting or stopping, so the same request may work in a moment. */
+export const isPassing = ({ status }: ApiError): boolean => status === 0 || status >= 500;
+
 function unanswered(method: string): ApiError {
   const changes = method !== 'GET';
   return new ApiError(0, `the gateway does not answer${changes ? ', so this may or may not have been done' : ''}`);
@@ -32,10 +37,31 @@ export function queryOf(values: Record<string, string | number | undefined>): st
   return `?${new URLSearchParams(given)}`;
 }
 
-/** A string or Blob is sent as it is, and any other as JSON. */
-export async function call<Reply>(method: string, path: string, body?: unknown): Promise<Reply> {
-  const abort = new AbortController();
-  const timer = setTimeout(() => abort.abort(), TIMEOUT_MS);
+/** Calls `giveUp` once `heard` has not been called for this long. */
+function watchSilence(patienceMs: number, giveUp: () => void): { heard(): void; end(): void } {
+  let timer = setTimeout(giveUp, patienceMs);
+  const end = (): void => clearTimeout(timer);
+  const heard = (): void => {
+    end();
+    timer = setTimeout(giveUp, patienceMs);
+  };
+  return { heard, end };
+}
+
+/** A string or Blob is sent as it is, and any other as JSON. A long answer on a slow link takes as long as it takes. */
+export async function call<Reply>(
+  method: string,
+  path: string,
+  body?: unknown,
+  abort = new AbortController(),
+): Promise<Reply> {
+  const silence = watchSilence(method === 'GET' ? PATIENCE_MS.read : PATIENCE_MS.write, () => abort.abort());
+  const watched = new TransformStream({
+    transform(chunk, next) {
+      silence.heard();
+      next.enqueue(chunk);
+    },
+  });
   const isJson = typeof body === 'object' && !(body instanceof Blob);
   try {
     const response = await fetch(path, {
@@ -44,13 +70,13 @@ export async function call<Reply>(method: string, path: string, body?: unknown):
       headers: isJson ? { 'Content-Type': 'application/json' } : {},
       body: isJson ? JSON.stringify(body) : (body as string | Blob | undefined),
     });
-    const reply = await response.json();
+    const reply = await new Response(response.body?.pipeThrough(watched)).json();
     if (response.ok) return reply;
     throw new ApiError(response.status, reply.error, reply.problems);
   } catch (error) {
     throw error instanceof ApiError ? error : unanswered(method);
   } finally {
-    clearTimeout(timer);
+    silence.end();
   }
 }
 
@@ -63,8 +89,18 @@ export function upload<Reply>(path: string, file: Blob, onProgress: (sent: numbe
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
     request.responseType = 'json';
-    request.upload.onprogress = ({ loaded }) => onProgress(loaded);
+    const silence = watchSilence(PATIENCE_MS.write, () => request.abort());
+    request.upload.onprogress = ({ loaded }) => {
+      silence.heard();
+      onProgress(loaded);
+    };
+    // Checking a large file takes the gateway a while, but not for ever.
+    request.upload.onload = () => {
+      silence.end();
+      setTimeout(() => request.abort(), CHECK_MS);
+    };
     request.onloadend = () => {
+      silence.end();
       const { status, response } = request;
       if (!response) reject(unanswered('POST'));
       else if (status < 300) resolve(response);

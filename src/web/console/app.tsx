@@ -16,12 +16,12 @@ function Console({ route }: { route: string[] }): VNode {
   const [keyToSave, setKeyToSave] = useState<string>();
   const [page, code] = route;
 
-  function loggedIn(adminKey: string | undefined): void {
+  function loggedIn(adminKey: string | undefined): Promise<void> {
     setKeyToSave(adminKey);
-    status.refresh();
+    return status.refresh();
   }
 
-  function content(): VNode | undefined {
+  function content(): VNode {
     if (status.error?.status === 401)
       return <LoginPage code={page === 'login' ? code : undefined} onLogin={loggedIn} />;
     if (status.data)
@@ -35,14 +35,13 @@ function Console({ route }: { route: string[] }): VNode {
         </Empty>
       );
     }
-    return status.error && <Empty icon="warning" title="Waiting for the gateway" />;
+    return <Empty icon={status.error ? 'warning' : 'live'} title="Waiting for the gateway" />;
   }
 
   return (
     <>
       {content()}
       {keyToSave && <SaveKeyDialog adminKey={keyToSave} onClose={() => setKeyToSave(undefined)} />}
-      <Toasts />
     </>
   );
 }
@@ -50,5 +49,10 @@ function Console({ route }: { route: string[] }): VNode {
 export function App(): VNode {
   const route = useRoute();
   const [page, id = '', token = ''] = route;
-  return page === 'wall' ? <Wall key={id + token} id={id} token={token} /> : <Console route={route} />;
+  return (
+    <>
+      <Toasts />
+      {page === 'wall' ? <Wall key={id + token} id={id} token={token} /> : <Console route={route} />}
+    </>
+  );
 }

@@ -1,12 +1,9 @@
 import { useCallback, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { Status, SystemFacts } from '../../features/admin/shapes.ts';
 import { type DashboardAddress, dashboardAddress } from './addresses.ts';
-import { ApiError, admin, GATEWAY_URL } from './api.ts';
+import { ADMIN, ApiError, call, GATEWAY_URL, isPassing } from './api.ts';
 
 const RETRY_MS = 1000;
-
-/** The gateway is away, starting or stopping, so the same request may work in a moment. */
-const isPassing = ({ status }: ApiError): boolean => status === 0 || status >= 500;
 
 /** Renders again at this interval, while the page can be seen, and gives the time. */
 export function useTick(intervalMs: number): number {
@@ -24,40 +21,69 @@ export interface Polled<Data> {
   error: ApiError | undefined;
   /** Whether `data` is for the path that is asked for now. */
   current: boolean;
-  refresh(): void;
+  /** Resolves once it has been asked again, so that an action can stay busy until the page shows its result. */
+  refresh(): Promise<void>;
 }
 
-/** GETs a path of the admin API now, and again after each interval, if one is given, or else until it is answered. */
-export function usePoll<Data>(path: string, intervalMs?: number): Polled<Data> {
+/**
+ * GETs a path now, again after each interval if one is given, and whenever `edition` changes. It keeps asking while
+ * the gateway is away. A path that starts with a slash is below the admin API.
+ */
+export function usePoll<Data>(path: string, intervalMs?: number, edition?: string): Polled<Data> {
   const [result, setResult] = useState<{ path?: string; data?: Data; error?: ApiError }>({});
   const [round, setRound] = useState(0);
-  useEffect(() => {
+  const waiting = useRef<(() => void)[] | undefined>([]);
+  const release = (): void => {
+    for (const resolve of waiting.current?.splice(0) ?? []) resolve();
+  };
+  useLayoutEffect(() => {
     let current = true;
+    let abort: AbortController;
     let timer: ReturnType<typeof setTimeout>;
     const again = (ms: number | undefined): void => {
       if (ms) timer = setTimeout(() => (document.hidden ? again(ms) : load()), ms);
     };
-    const load = (): Promise<void> =>
-      admin<Data>('GET', path).then(
-        (data) => {
-          if (!current) return;
-          setResult({ path, data });
-          again(intervalMs);
-        },
-        (error: ApiError) => {
-          if (!current) return;
-          setResult((last) => ({ ...last, error }));
-          again(isPassing(error) ? RETRY_MS : intervalMs);
-        },
-      );
-    load();
+    function failed(error: ApiError): void {
+      // That the gateway is away does not undo its refusal, such as that of a login that has ended.
+      setResult((last) => (last.error && !isPassing(last.error) && isPassing(error) ? last : { ...last, error }));
+      again(isPassing(error) ? RETRY_MS : intervalMs);
+    }
+    async function load(): Promise<void> {
+      abort = new AbortController();
+      try {
+        const data = await call<Data>('GET', path.startsWith('/') ? ADMIN + path : path, undefined, abort);
+        if (!current) return;
+        setResult({ path, data });
+        again(intervalMs);
+      } catch (error) {
+        if (!current) return;
+        failed(error as ApiError);
+      }
+      release();
+    }
+    void load();
     return () => {
       current = false;
+      abort.abort();
       clearTimeout(timer);
     };
-  }, [path, intervalMs, round]);
-  const refresh = useCallback(() => setRound((last) => last + 1), []);
+  }, [path, intervalMs, edition, round]);
+  useLayoutEffect(
+    () => () => {
+      release();
+      waiting.current = undefined;
+    },
+    [],
+  );
+  const refresh = useCallback(() => {
+    setRound((last) => last + 1);
+    return new Promise<void>((resolve) => (waiting.current ? waiting.current.push(resolve) : resolve()));
+  }, []);
   return { data: result.data, error: result.error, current: result.path === path, refresh };
+}
+
+export async function refreshAll(...polls: Pick<Polled<unknown>, 'refresh'>[]): Promise<void> {
+  await Promise.all(polls.map(({ refresh }) => refresh()));
 }
 
 /** POSTs the body once it has stopped changing, for answers that follow what is being typed. Undefined asks nothing. */
@@ -71,8 +97,10 @@ export function useAnswer<Data>(
   useEffect(() => {
     if (body === undefined) return setResult({});
     let current = true;
-    const ask = (): Promise<unknown> =>
-      admin<Data>('POST', path, body).then(
+    let abort: AbortController | undefined;
+    function ask(): void {
+      abort = new AbortController();
+      call<Data>('POST', ADMIN + path, body, abort).then(
         (data) => current && setResult({ key, data }),
         (error: ApiError) => {
           if (!current) return;
@@ -81,9 +109,11 @@ export function useAnswer<Data>(
           if (isPassing(error)) timer = setTimeout(ask, RETRY_MS);
         },
       );
+    }
     let timer = setTimeout(ask, delayMs);
     return () => {
       current = false;
+      abort?.abort();
       clearTimeout(timer);
     };
   }, [path, key]);

@@ -22,6 +22,7 @@ import { SystemPage } from './pages/system.tsx';
 import { link } from './route.ts';
 import { ConnectionBadge, ConnectionNotice, useOffline } from './ui/connection.tsx';
 import { Button, IconButton } from './ui/controls.tsx';
+import { Dialogs } from './ui/dialog.tsx';
 import { Icon, type IconName } from './ui/icon.tsx';
 import { Notice } from './ui/layout.tsx';
 import { ThemeButton } from './ui/theme.tsx';
@@ -50,7 +51,7 @@ function openStore(): TopicStore {
 interface ShellProps {
   status: Status;
   statusIsOld: boolean;
-  refresh(): void;
+  refresh(): Promise<void>;
   route: string[];
 }
 
@@ -97,7 +98,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
       <footer class="session">
         <ConnectionBadge store={store} />
         <ThemeButton />
-        <IconButton icon="exit" label="Log out" onClick={() => call('DELETE', `${API}/session`).then(refresh)} />
+        <IconButton icon="exit" label="Log out" onClick={() => call('DELETE', `${API}/session`).finally(refresh)} />
       </footer>
       <main key={current} ref={main} tabIndex={-1}>
         <ConnectionNotice store={store} statusIsOld={statusIsOld} />
@@ -121,6 +122,7 @@ export function Shell({ status, statusIsOld, refresh, route }: ShellProps): VNod
           argument={page === current ? argument : undefined}
           refreshStatus={refresh}
         />
+        <Dialogs />
       </main>
     </div>
   );

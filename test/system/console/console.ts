@@ -19,15 +19,23 @@ afterAll(() => browser.close());
 /** A page in a fresh profile. A script error, a breach of the CSP or injected markup fails the test. */
 export async function newPage(options: Parameters<Browser['newContext']>[0] = {}) {
   const context = await browser.newContext({ locale: 'en-GB', ...options });
-  const page = await context.newPage();
+  cleanUp(() => context.close());
+  return watch(await context.newPage());
+}
+
+/** Another tab with the same cookies, watched in the same way. */
+export async function newTab(beside: Page) {
+  return watch(await beside.context().newPage());
+}
+
+function watch(page: Page) {
   const faults: string[] = [];
   page.on('pageerror', (error) => faults.push(String(error.stack)));
   page.on('console', (line) => {
     if (line.type() === 'error' && !line.text().startsWith('Failed to load resource')) faults.push(line.text());
   });
   cleanUp(async () => {
-    const injected = await page.locator('img[src="x"]').count();
-    await context.close();
+    const injected = page.isClosed() ? 0 : await page.locator('img[src="x"]').count();
     expect([injected, faults]).toEqual([0, []]);
   });
   return page;

@@ -123,7 +123,7 @@ test('Dead letters shows reasons and payloads, and exports, redrives and purges'
   ).toHaveLength(3);
 
   await button(page, 'Redrive').first().click();
-  await page.getByText('1 failed again').waitFor();
+  await page.getByText('1 not delivered').waitFor();
   await gateway.reload(shippedConfig());
   const stream = await openStream(`${gateway.url}/events/other`);
   await button(page, 'Redrive').first().dblclick({ delay: 100 });
@@ -162,7 +162,7 @@ test('Redrive all outlasts a reload and goes through every page, past those that
   await button(page, 'Redrive all').click();
   await page.getByText(/Redriving|The redrive ended/).waitFor();
   await page.reload();
-  await page.getByText('Delivered 125 messages; 125 failed again').waitFor();
+  await page.getByText('Delivered 125 messages; 125 not delivered').waitFor();
 });
 
 test("Queues shows a group's lag and messages, and clears only what it showed", async () => {

@@ -4,7 +4,9 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
+import { connectMqtt } from '../../support/mqtt.ts';
 import { cleanUp, scratchDir } from '../../support/scratch.ts';
+import { fromMqtt, mosquitto } from '../../support/uplink.ts';
 import { button, confirm, download, newPage, openConsole } from './console.ts';
 
 test('"Use in your page" makes a stream for the topic, and a page that works from a file and from a server', async () => {
@@ -49,4 +51,64 @@ test('"Use in your page" makes a stream for the topic, and a page that works fro
   await confirm(page, 'Apply');
   await served.reload();
   await served.getByText('shed/probe 21').waitFor();
+});
+
+test('a topic from an outside broker or a POST gets a stream from there, though a stream here has the same filter', async () => {
+  const { port } = await mosquitto();
+  const sensor = await connectMqtt(port);
+  await sensor.publishAsync('barn/probe', '1', { qos: 1, retain: true });
+  const { gateway, page } = await openConsole('live', {
+    broker: {},
+    ...fromMqtt(port, {}, ['yard/#']),
+    remotes: { old: { url: `mqtt://127.0.0.1:${port}` } },
+    flows: [
+      { from: 'barn/#', to: { stream: '/events/here' } },
+      { from: { remote: 'old', topic: 'barn/#' }, to: { queue: 'kept' } },
+      { from: { receiver: 'in' }, to: { queue: 'kept' } },
+      { from: { post: '/in' }, to: { queue: 'kept' } },
+    ],
+  });
+  await gateway.waitUntilSubscribed();
+  await sensor.publishAsync('yard/probe', '1', { qos: 1 });
+  await page.getByTitle('barn/probe').getByText('age unknown').waitFor();
+
+  const own = await newPage();
+  async function makeStreamAndOpenPage() {
+    await button(page, 'Make a stream').click();
+    await confirm(page, 'Apply');
+    const file = join(scratchDir(), 'page.html');
+    writeFileSync(file, await download(page, 'Save the page'));
+    await own.goto(pathToFileURL(file).href);
+    await own.getByText('Live', { exact: true }).waitFor();
+  }
+  for (const topic of ['barn/probe', 'yard/probe']) {
+    await page.getByTitle(topic).click();
+    await page.getByRole('region', { name: 'Topic', exact: true }).getByText(topic).waitFor();
+    await button(page, 'Use in your page').click();
+    await page.getByText(`No stream carries ${topic}`).waitFor();
+    await makeStreamAndOpenPage();
+    await gateway.waitUntilSubscribed();
+    await sensor.publishAsync(topic, '2', { qos: 1 });
+    await own.getByText(`${topic} 2`).waitFor();
+
+    await page.getByLabel('It comes from').selectOption("This box's broker");
+    await page.getByText(topic === 'barn/probe' ? 'This stream has no key' : 'No stream carries').waitFor();
+    await confirm(page, 'Close');
+  }
+
+  async function post(payload: number) {
+    const response = await fetch(`${gateway.url}/in`, {
+      method: 'POST',
+      body: JSON.stringify({ subject: 'gate', payload }),
+    });
+    expect(response.ok, await response.text()).toBe(true);
+  }
+  await post(1);
+  await page.getByTitle('gate', { exact: true }).click();
+  await page.getByRole('heading', { name: 'gate', exact: true }).waitFor();
+  await button(page, 'Use in your page').click();
+  await page.getByLabel('It comes from').selectOption('post:/in');
+  await makeStreamAndOpenPage();
+  await post(2);
+  await own.getByText('gate 2').waitFor();
 });

@@ -66,19 +66,22 @@ export function serveBoards(
         json: await boards.change(id, body, query.version),
       }),
     }),
-    {
+    validated({
       method: 'POST',
       path: `${BOARDS}/{id}/key`,
       access: 'admin',
       summary: 'Gives a board a new key, which ends the old one.',
-      handle: async ({ params: { id = '' } }) => ({ json: await boards.change(id, { key: newKey() }) }),
-    },
+      schemas: schemas('seenBoard'),
+      handle: async ({ query }, { params: { id = '' } }) => ({
+        json: await boards.change(id, { key: newKey() }, query.version),
+      }),
+    }),
     validated({
       method: 'DELETE',
       path: `${BOARDS}/{id}`,
       access: 'admin',
       summary: 'Deletes a board.',
-      schemas: schemas('removeBoard'),
+      schemas: schemas('seenBoard'),
       async handle({ query }, { params: { id = '' } }) {
         await boards.remove(id, query.version);
         return { json: { removed: id } };

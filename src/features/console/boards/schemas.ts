@@ -77,7 +77,7 @@ const version = z.coerce.number().optional().describe('The version of the board 
 
 export const addBoard = { body: boardContent };
 export const saveBoard = { body: boardContent, query: z.object({ version }) };
-export const removeBoard = { query: z.object({ version }) };
+export const seenBoard = { query: z.object({ version }) };
 export const sendCommand = {
   query: z.strictObject({
     ticket: z.string().describe('Fresh from the ticket path. It works once.'),

@@ -19,6 +19,8 @@ export interface Plot {
   traces: Trace[];
   since: number;
   until: number;
+  /** The gateway has yet to answer for this range. */
+  loading: boolean;
 }
 
 /** Follows these series. A range that ends at the present starts no earlier than their readings do. */
@@ -33,5 +35,5 @@ export function usePlot(store: TopicStore, series: readonly TraceName[], chosen:
   const since = asked.until === undefined ? Math.max(asked.since, start) : asked.since;
   const step = STEPS.find((one) => one * MAX_BUCKETS >= until - since) ?? 7 * 24 * HOUR;
   for (const trace of traces) trace.follow({ ...asked, step, range });
-  return { traces, since, until };
+  return { traces, since, until, loading: !traces.every((trace) => trace.isAnswered(range)) };
 }

@@ -89,9 +89,14 @@ export class Trace implements TraceName {
     return [...this.#fetched, ...this.#live.filter(({ ts }) => ts >= end)];
   }
 
+  /** Until then, its buckets are those of the range before. */
+  isAnswered(range: string): boolean {
+    return this.#range === range;
+  }
+
   /** When its readings begin. Minus infinity if that is before the range, or is not known yet. */
   start(range: string): number {
-    if (this.#range !== range || this.before) return Number.NEGATIVE_INFINITY;
+    if (!this.isAnswered(range) || this.before) return Number.NEGATIVE_INFINITY;
     return (this.#fetched[0] ?? this.#live[0])?.ts ?? Number.POSITIVE_INFINITY;
   }
 

@@ -7,7 +7,7 @@ import { admin, queryOf } from '../api.ts';
 import { plotValue } from '../data/payload.ts';
 import { usePoll } from '../hooks.ts';
 import { Button, Input, Select } from '../ui/controls.tsx';
-import { Dialog } from '../ui/dialog.tsx';
+import { Dialog, openDialog } from '../ui/dialog.tsx';
 import { toast } from '../ui/toasts.tsx';
 import { numberIn } from './control-fields.tsx';
 
@@ -51,9 +51,13 @@ interface Suggestion {
   value: unknown;
 }
 
-/** It is checked first, since a refused config would mark the gateway as unwell. */
-export async function amendAlerts(amendment: AlertAmendment): Promise<void> {
+/**
+ * It is validated first, since a refused config would mark the gateway as unwell. What `check` finds still holds when
+ * the change is applied, since that names the config from before it.
+ */
+export async function amendAlerts(amendment: AlertAmendment, check?: () => Promise<void>): Promise<void> {
   const { base, text } = await admin<{ base: string; text: string }>('POST', '/config/amend', amendment);
+  await check?.();
   const [problem] = (await admin<Validation>('POST', '/config/validate', text)).problems;
   if (problem) throw new Error(problem.message.replace(/^alerts\[\d+\]\.?:? ?/, ''));
   await admin('PUT', `/config${queryOf({ base })}`, text);
@@ -183,13 +187,12 @@ export function AlertDialog({ suggestion, onClose }: { suggestion: Suggestion; o
 
 /** Beside a chart: makes an alert on its series. */
 export function AlertButton(suggestion: Suggestion): VNode {
-  const [open, setOpen] = useState(false);
   return (
-    <>
-      <Button icon="alerts" onClick={() => setOpen(true)}>
-        Alert
-      </Button>
-      {open && <AlertDialog suggestion={suggestion} onClose={() => setOpen(false)} />}
-    </>
+    <Button
+      icon="alerts"
+      onClick={() => openDialog((close) => <AlertDialog suggestion={suggestion} onClose={close} />)}
+    >
+      Alert
+    </Button>
   );
 }

@@ -5,10 +5,10 @@ import type { FiringAlert } from '../../../features/alert-access.ts';
 import type { LogEntry, RuleView, TestResult } from '../../../features/alerts/shapes.ts';
 import { admin } from '../api.ts';
 import { formatSpan, formatTime, plural } from '../format.ts';
-import { type Polled, usePoll } from '../hooks.ts';
+import { type Polled, refreshAll, usePoll } from '../hooks.ts';
 import { link } from '../route.ts';
 import { Badge, Button, type Tone } from '../ui/controls.tsx';
-import { useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Card, Empty, Notice, Page, Table, Unloaded } from '../ui/layout.tsx';
 import { Subject } from '../ui/reading.tsx';
 import { AlertDialog, amendAlerts } from './alert-form.tsx';
@@ -31,11 +31,10 @@ const answerOf = <Data,>({ data, error }: Polled<Data>): Data | undefined => (er
 
 interface ListProps {
   rules: readonly RuleView[];
-  refresh(): void;
+  refresh(): Promise<void>;
 }
 
 function Firing({ alerts, rules, refresh }: ListProps & { alerts: readonly FiringAlert[] }): VNode {
-  const [confirmation, confirm] = useConfirm();
   const act = ({ alert, subject, since }: FiringAlert, action: string, more = {}): Promise<unknown> =>
     admin('POST', pathOf(alert, action), { subject, since, ...more }).finally(refresh);
   const unseen = alerts.filter(({ acknowledged }) => !acknowledged);
@@ -97,7 +96,6 @@ function Firing({ alerts, rules, refresh }: ListProps & { alerts: readonly Firin
           ['', actions],
         ]}
       />
-      {confirmation}
     </Card>
   );
 }
@@ -110,30 +108,36 @@ function Watching({ topic, subjects, unreadable }: RuleView): VNode {
       {subjects === 0 && unreadable !== undefined ? (
         <Badge tone="warn">Value not found</Badge>
       ) : (
-        <small>{subjects === 0 ? 'no reading yet' : plural(subjects, 'sensor')}</small>
+        <small class="unbroken">{subjects === 0 ? 'no reading yet' : plural(subjects, 'sensor')}</small>
       )}
     </>
   );
 }
 
+async function requireUnchanged(seen: RuleView): Promise<void> {
+  const meaning = ({ id, topic, when, to }: RuleView): string => JSON.stringify([id, topic, when, to]);
+  const { rules } = await admin<{ rules: RuleView[] }>('GET', '/alerts/rules');
+  if (!rules.some((rule) => meaning(rule) === meaning(seen)))
+    throw new Error('this alert has been changed meanwhile; look at it again');
+}
+
 function Rules({ rules, refresh }: ListProps): VNode {
   const [results, setResults] = useState<TestResult[]>([]);
-  const [confirmation, confirm] = useConfirm();
   async function test(id: string): Promise<void> {
     setResults([]);
     setResults((await admin<{ results: TestResult[] }>('POST', pathOf(id, 'test'))).results);
   }
-  const remove = (id: string): void =>
+  const remove = (rule: RuleView): void =>
     confirm({
-      title: `Remove ${id}?`,
+      title: `Remove ${rule.id}?`,
       detail: 'It is taken out of bridge.yaml, and tells nobody any more.',
       label: 'Remove',
-      run: () => amendAlerts({ without_alert: id }).then(refresh),
+      run: () => amendAlerts({ without_alert: rule.id }, () => requireUnchanged(rule)).finally(refresh),
     });
-  const actions = ({ id, to }: RuleView): VNode => (
+  const actions = (rule: RuleView): VNode => (
     <div class="actions">
-      {to.length > 0 && <Button onClick={() => test(id)}>Send a test</Button>}
-      <Button onClick={() => remove(id)}>Remove</Button>
+      {rule.to.length > 0 && <Button onClick={() => test(rule.id)}>Send a test</Button>}
+      <Button onClick={() => remove(rule)}>Remove</Button>
     </div>
   );
   return (
@@ -155,7 +159,6 @@ function Rules({ rules, refresh }: ListProps): VNode {
           ['', actions],
         ]}
       />
-      {confirmation}
     </Card>
   );
 }
@@ -182,15 +185,14 @@ export function AlertsPage(_props: PageProps): VNode {
   const listed = usePoll<{ rules: RuleView[] }>('/alerts/rules', 2 * POLL_MS);
   const logged = usePoll<{ log: (LogEntry & { ts: number })[] }>('/alerts/log?limit=200', 2 * POLL_MS);
   const [adding, setAdding] = useState(false);
-  if (!firing.data || !(listed.data ?? listed.error)) return <Unloaded title="Alerts" error={firing.error} />;
+  if (!firing.data || !(listed.data || listed.error?.status === 404))
+    return <Unloaded title="Alerts" error={firing.error ?? listed.error} />;
   const rules = answerOf(listed)?.rules ?? [];
   const log = answerOf(logged)?.log ?? [];
-  const refresh = (): void => {
-    for (const poll of [firing, listed, logged]) poll.refresh();
-  };
+  const refresh = (): Promise<void> => refreshAll(firing, listed, logged);
   const close = (): void => {
     setAdding(false);
-    refresh();
+    void refresh();
   };
   const add = (
     <Button kind="primary" icon="plus" onClick={() => setAdding(true)}>

@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Status } from '../../../features/admin/shapes.ts';
 import type { Board, BoardContent, Tile, TileAlert } from '../../../features/console/boards/shapes.ts';
 import { admin, queryOf } from '../api.ts';
 import { useDashboardAddress, usePoll } from '../hooks.ts';
 import { go, link } from '../route.ts';
 import { Button, IconButton, Input, Segments, Snippet } from '../ui/controls.tsx';
-import { Dialog, useConfirm } from '../ui/dialog.tsx';
+import { confirm, Dialog } from '../ui/dialog.tsx';
 import { Empty, Notice, Page, Unloaded } from '../ui/layout.tsx';
 import { toast } from '../ui/toasts.tsx';
 import { changeBoard, placeOf } from './board-requests.ts';
@@ -41,7 +41,7 @@ function WallDialog({
   change,
   refresh,
   onClose,
-}: BoardProps & { status: Status; refresh(): void }): VNode {
+}: BoardProps & { status: Status; refresh(): Promise<void> }): VNode {
   const dashboards = useDashboardAddress(status);
   const place = link('wall', board.id, board.key);
   const allow = (control: boolean): unknown =>
@@ -62,7 +62,11 @@ function WallDialog({
         </Notice>
       )}
       <footer class="actions">
-        <Button onClick={() => admin('POST', `/boards/${board.id}/key`).then(refresh)}>
+        <Button
+          onClick={() =>
+            admin('POST', `/boards/${board.id}/key${queryOf({ version: board.version })}`).finally(refresh)
+          }
+        >
           Revoke and make a new link
         </Button>
         <a class="button primary" href={place}>
@@ -116,9 +120,12 @@ export function BoardsPage({ store, status, argument }: PageProps): VNode {
   const [editing, setEditing] = useState(false);
   // A dialog keeps the board that it was opened on, whatever the page shows by now.
   const [dialog, setDialog] = useState<{ kind: 'wall' | 'rename' | 'control' | 'tile'; on?: Board; tile?: Tile }>();
-  const [confirmation, confirm] = useConfirm();
+  const board = argument ? data?.boards.find(({ id }) => id === argument) : data?.boards[0];
+  // The address names the board, so that no rename or other tab puts another in its place.
+  useLayoutEffect(() => {
+    if (board && !argument) location.replace(link('boards', board.id));
+  }, [board?.id, argument]);
   if (!data) return <Unloaded title="Boards" error={error} />;
-  const board = data.boards.find(({ id }) => id === argument) ?? data.boards[0];
   const changeOf =
     ({ id }: Board): Change =>
     (edit) =>
@@ -128,7 +135,9 @@ export function BoardsPage({ store, status, argument }: PageProps): VNode {
     const { kind, on, tile } = dialog ?? {};
     const onClose = (): void => {
       setDialog(undefined);
-      refresh();
+      // A control may have gone to a new board.
+      if (!board) go('boards');
+      void refresh();
     };
     if (kind === 'control') return <PinDialog tile={NEW_CONTROL} boardId={on?.id} onClose={onClose} />;
     if (!on) return undefined;
@@ -148,7 +157,20 @@ export function BoardsPage({ store, status, argument }: PageProps): VNode {
   if (!board) {
     return (
       <Page title="Boards" actions={addControl}>
-        <NoTiles title="No boards yet" />
+        {data.boards.length === 0 ? (
+          <NoTiles title="No boards yet" />
+        ) : (
+          <Notice
+            tone="warn"
+            actions={
+              <a class="button" href={link('boards')}>
+                Show the others
+              </a>
+            }
+          >
+            This board has been deleted.
+          </Notice>
+        )}
         {dialogView()}
       </Page>
     );
@@ -161,7 +183,10 @@ export function BoardsPage({ store, status, argument }: PageProps): VNode {
       title: `Delete ${name}?`,
       detail: 'Its tiles go, and tablets that show it stop.',
       label: 'Delete',
-      run: () => admin('DELETE', `/boards/${id}${queryOf({ version })}`).finally(refresh),
+      run: () =>
+        admin('DELETE', `/boards/${id}${queryOf({ version })}`)
+          .finally(refresh)
+          .then(() => location.hash === link('boards', id) && location.replace(link('boards'))),
     });
 
   const tileActions = (tile: Tile, index: number): VNode => (
@@ -218,7 +243,6 @@ export function BoardsPage({ store, status, argument }: PageProps): VNode {
       />
       {tiles.some(isControl) && <CommandLog />}
       {dialogView()}
-      {confirmation}
     </Page>
   );
 }

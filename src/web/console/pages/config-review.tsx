@@ -11,7 +11,7 @@ import { explainNextLogin } from './login.tsx';
 export interface ReviewProps {
   /** The config that the change is compared with. The change is refused if the gateway has moved on from it. */
   config: ConfigReply;
-  onDone(): void;
+  onDone(): Promise<void>;
   onClose(): void;
 }
 
@@ -47,7 +47,7 @@ function Review({ config, onDone, onClose, title, label, to, verdict, send }: Re
       throw error.problems.length > 0 ? new Error(error.problems.map(({ message }) => message).join('\n')) : error;
     });
     if (warnings.length > 0) explainNextLogin('The config was changed. Log in with its admin key.');
-    onDone();
+    await onDone();
   }
 
   const cutsOff = warnings.length > 0;

@@ -3,7 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import type { ConfigReply, ShownProblem, Validation } from '../../../features/admin/shapes.ts';
 import { CLASH_START, merge } from '../data/merge.ts';
 import { formatTime } from '../format.ts';
-import { useAnswer, usePoll } from '../hooks.ts';
+import { refreshAll, useAnswer, usePoll } from '../hooks.ts';
 import { Button } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
 import { Notice, Page, Unloaded } from '../ui/layout.tsx';
@@ -33,7 +33,7 @@ function clashesIn(text = ''): ShownProblem[] {
   return text.split('\n').flatMap((line, index) => (line === CLASH_START ? { line: index + 1, message } : []));
 }
 
-function ConfigEditor({ config, refresh }: { config: ConfigReply; refresh(): void }): VNode {
+function ConfigEditor({ config, refresh }: { config: ConfigReply; refresh(): Promise<void> }): VNode {
   const [edits, setEdits] = useState(kept);
   const [dialog, setDialog] = useState<'apply' | 'rollback' | 'merge' | 'restore'>();
   const running = asEdited(config.text);
@@ -53,7 +53,9 @@ function ConfigEditor({ config, refresh }: { config: ConfigReply; refresh(): voi
 
   const review = (done: string): Parameters<typeof RollBackDialog>[0] => ({
     config,
-    onDone() {
+    async onDone() {
+      // Until then the editor would go back to the old text.
+      await refresh();
       // On a slow link, more may have been typed since.
       if (kept.draft === draft) kept = {};
       setEdits(kept);
@@ -61,7 +63,7 @@ function ConfigEditor({ config, refresh }: { config: ConfigReply; refresh(): voi
     },
     onClose() {
       setDialog(undefined);
-      refresh();
+      void refresh();
     },
   });
   const actions = (
@@ -147,13 +149,12 @@ function MergeDialog(props: MergeProps): VNode {
 }
 
 export function ConfigPage({ status, refreshStatus }: PageProps): VNode {
-  const { data: config, error, refresh } = usePoll<ConfigReply>('/config');
   const { hash, previous_hash, refusal } = status.config;
-  useEffect(refresh, [hash, previous_hash, refusal?.at]);
+  const {
+    data: config,
+    error,
+    refresh,
+  } = usePoll<ConfigReply>('/config', undefined, `${hash} ${previous_hash} ${refusal?.at}`);
   if (!config) return <Unloaded title="Config" error={error} />;
-  const refreshAll = (): void => {
-    refresh();
-    refreshStatus();
-  };
-  return <ConfigEditor config={config} refresh={refreshAll} />;
+  return <ConfigEditor config={config} refresh={() => refreshAll({ refresh }, { refresh: refreshStatus })} />;
 }

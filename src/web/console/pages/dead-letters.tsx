@@ -9,9 +9,9 @@ import type {
 } from '../../../features/admin/shapes.ts';
 import { ADMIN, admin, queryOf } from '../api.ts';
 import { formatNumber, formatTime, plural, sentence } from '../format.ts';
-import { usePoll } from '../hooks.ts';
+import { refreshAll, usePoll } from '../hooks.ts';
 import { Badge, Button, Download, Select } from '../ui/controls.tsx';
-import { useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Empty, Notice, Page, Pager, Table, Unloaded } from '../ui/layout.tsx';
 import { Subject } from '../ui/reading.tsx';
 import { toast } from '../ui/toasts.tsx';
@@ -43,7 +43,6 @@ export function DeadLettersPage({ status: { dlq, routes }, refreshStatus }: Page
   const [wantedOffset, setOffset] = useState(0);
   const [opened, setOpened] = useState<string>();
   const [toRoute, setToRoute] = useState('');
-  const [confirmation, confirm] = useConfirm();
   const chosen = filterForApi(filter);
   const query = queryOf(chosen);
   const all = usePoll<DeadLetterSummary>('/dlq/summary', POLL_MS);
@@ -58,17 +57,23 @@ export function DeadLettersPage({ status: { dlq, routes }, refreshStatus }: Page
   const goneRoutes = new Set(
     kinds.flatMap(({ route_id }) => (!route_id || routes.some(({ id }) => id === route_id) ? [] : route_id)),
   );
-  const to_route = goneRoutes.size > 0 ? toRoute : undefined;
+  // The gateway sends every letter by a route that is named, so none may be among them whose own is still there.
+  const allGone = kinds.every(({ route_id }) => goneRoutes.has(route_id));
+  const to_route = allGone && routes.some(({ id }) => id === toRoute) ? toRoute : undefined;
 
-  function refresh(): void {
-    for (const polled of [all, matching, page]) polled.refresh();
-    refreshStatus();
+  function chooseRoute(id: string): void {
+    setToRoute(id);
+    if (id && !allGone) changeFilter({ ...filter, route_id: [...goneRoutes][0] as string });
   }
 
-  async function redrive({ id }: DeadLetterView): Promise<void> {
-    const result = await admin<RedriveResult>('POST', '/dlq/redrive', { ids: [id], to_route });
+  function refresh(): Promise<void> {
+    return refreshAll(all, matching, page, { refresh: refreshStatus });
+  }
+
+  async function redrive({ id, route_id }: DeadLetterView): Promise<void> {
+    const body = { ids: [id], to_route: goneRoutes.has(route_id) ? to_route : undefined };
+    const result = await admin<RedriveResult>('POST', '/dlq/redrive', body).finally(refresh);
     toast(describeRedrive(result), result.failed > 0 ? 'bad' : 'good');
-    refresh();
   }
 
   async function purge(): Promise<void> {
@@ -76,17 +81,18 @@ export function DeadLettersPage({ status: { dlq, routes }, refreshStatus }: Page
       exported?.query === query &&
       (await admin<DeadLetterSummary>('GET', `/dlq/summary${queryOf({ ...chosen, through: exported.through })}`));
     const doomed = saved && saved.count > 0 ? saved : { count, through };
-    const advice = doomed === saved ? 'They are those that you exported.' : 'Export them first to keep a copy.';
+    const advice =
+      doomed === saved
+        ? 'They are those of your export, so check that its download has finished.'
+        : 'Export them first to keep a copy.';
     confirm({
       title: `Purge ${plural(doomed.count, 'dead letter')}?`,
       detail: `They will be deleted for good. ${advice} Any that came later stay.`,
       label: 'Purge',
       async run() {
         const body = { ...chosen, through: doomed.through };
-        toast(
-          `Deleted ${plural((await admin<{ deleted: number }>('POST', '/dlq/delete-by-filter', body)).deleted, 'dead letter')}`,
-        );
-        refresh();
+        const { deleted } = await admin<{ deleted: number }>('POST', '/dlq/delete-by-filter', body).finally(refresh);
+        toast(`Deleted ${plural(deleted, 'dead letter')}`);
       },
     });
   }
@@ -125,7 +131,11 @@ export function DeadLettersPage({ status: { dlq, routes }, refreshStatus }: Page
     setOffset(0);
   };
   return (
-    <Page title="Dead letters" note={total > 0 ? `${size}, oldest first` : ''} actions={actions}>
+    <Page
+      title="Dead letters"
+      note={!matching.current && !matching.error ? 'Counting…' : total > 0 && `${size}, oldest first`}
+      actions={actions}
+    >
       {job.view}
       {(total > 0 || isFiltered(filter)) && (
         <LetterFilter filter={filter} kinds={all.data?.kinds ?? []} onChange={changeFilter} />
@@ -134,9 +144,9 @@ export function DeadLettersPage({ status: { dlq, routes }, refreshStatus }: Page
       {goneRoutes.size > 0 && (
         <Select
           label={`The config no longer has ${[...goneRoutes].join(', ')}. Redrive those letters by`}
-          value={toRoute}
+          value={to_route ?? ''}
           options={[['', 'The route that has taken its place'], ...routes.map(({ id }) => [id, id] as const)]}
-          onChange={setToRoute}
+          onChange={chooseRoute}
         />
       )}
       <div class="card" aria-busy={!page.current}>
@@ -163,7 +173,6 @@ export function DeadLettersPage({ status: { dlq, routes }, refreshStatus }: Page
         />
       </div>
       {opened && <LetterDialog id={opened} refresh={refresh} onClose={() => setOpened(undefined)} />}
-      {confirmation}
     </Page>
   );
 }

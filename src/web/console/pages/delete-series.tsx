@@ -3,14 +3,11 @@ import { useState } from 'preact/hooks';
 import { API, admin, call, queryOf } from '../api.ts';
 import { formatNumber, plural } from '../format.ts';
 import { Button, Input } from '../ui/controls.tsx';
-import { Dialog, useConfirm } from '../ui/dialog.tsx';
+import { confirm, Dialog, openDialog } from '../ui/dialog.tsx';
 import { toast } from '../ui/toasts.tsx';
 
-/** For a history that is full of series that nobody wants, such as those of topics with an id in their name. */
-export function DeleteSeries(): VNode {
-  const [isOpen, setOpen] = useState(false);
+function FilterDialog({ onClose }: { onClose(): void }): VNode {
   const [typed, setTyped] = useState('');
-  const [confirmation, confirm] = useConfirm();
 
   async function count(): Promise<void> {
     const topic = typed.trim();
@@ -24,32 +21,19 @@ export function DeleteSeries(): VNode {
       async run() {
         const { readings } = await admin<{ readings: number }>('POST', '/history/delete', { topic });
         toast(`Deleted ${plural(readings, 'reading')}`);
-        setOpen(false);
+        onClose();
       },
     });
   }
 
   return (
-    <>
-      <Button onClick={() => setOpen(true)}>Delete series</Button>
-      {isOpen && (
-        <Dialog
-          title="Delete series"
-          action={{ label: 'Find them', run: count, staysOpen: true }}
-          onClose={() => setOpen(false)}
-        >
-          <Input
-            label="Topic filter"
-            mono
-            placeholder="old-shed/#"
-            value={typed}
-            onInput={setTyped}
-            required
-            autofocus
-          />
-        </Dialog>
-      )}
-      {confirmation}
-    </>
+    <Dialog title="Delete series" action={{ label: 'Find them', run: count, staysOpen: true }} onClose={onClose}>
+      <Input label="Topic filter" mono placeholder="old-shed/#" value={typed} onInput={setTyped} required autofocus />
+    </Dialog>
   );
+}
+
+/** For a history that is full of series that nobody wants, such as those of topics with an id in their name. */
+export function DeleteSeries(): VNode {
+  return <Button onClick={() => openDialog((close) => <FilterDialog onClose={close} />)}>Delete series</Button>;
 }

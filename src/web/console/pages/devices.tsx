@@ -6,7 +6,7 @@ import { formatNumber, formatSpan, formatTime, plural, sentence } from '../forma
 import { usePoll } from '../hooks.ts';
 import { link } from '../route.ts';
 import { Badge, Button, Input, Snippet } from '../ui/controls.tsx';
-import { type Question, useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Card, type Column, Empty, Page, Table, Unloaded } from '../ui/layout.tsx';
 import { ImportLoginsDialog } from './import-logins.tsx';
 import { AddLoginDialog, EditLoginDialog } from './login-dialogs.tsx';
@@ -76,7 +76,7 @@ function Refused({ matches }: { matches: Matches }): VNode {
   );
 }
 
-function Away({ matches, confirm }: { matches: Matches; confirm(question: Question): void }): VNode | null {
+function Away({ matches }: { matches: Matches }): VNode | null {
   const { data, refresh } = usePoll<{ sessions: SessionView[] }>('/broker/sessions', POLL_MS);
   const away = data?.sessions.filter(({ connected, client_id, user }) => !connected && matches(client_id, user)) ?? [];
   if (away.length === 0) return null;
@@ -85,7 +85,7 @@ function Away({ matches, confirm }: { matches: Matches; confirm(question: Questi
       title: `Forget ${client_id}?`,
       detail: `Its subscriptions and all that waits for it, now ${plural(backlog, 'message')}, are discarded.`,
       label: 'Forget',
-      run: () => admin('DELETE', `/broker/sessions/${encodeURIComponent(client_id)}?if_away=true`).then(refresh),
+      run: () => admin('DELETE', `/broker/sessions/${encodeURIComponent(client_id)}?if_away=true`).finally(refresh),
     });
   return (
     <Card title="Away" note="The broker keeps messages for these until they return.">
@@ -108,7 +108,6 @@ export function DevicesPage({ status }: PageProps): VNode {
   const { data, error, refresh } = usePoll<{ users: UserView[] }>('/broker/users', 5000);
   const [dialog, setDialog] = useState<'add' | 'import' | UserView>();
   const [search, setSearch] = useState('');
-  const [confirmation, confirm] = useConfirm();
   if (error?.status === 404) {
     return (
       <Page title="Devices">
@@ -172,11 +171,10 @@ export function DevicesPage({ status }: PageProps): VNode {
       </Card>
       <Refused matches={matches} />
       <Connected matches={matches} />
-      <Away matches={matches} confirm={confirm} />
+      <Away matches={matches} />
       {typeof dialog === 'object' && <EditLoginDialog user={dialog} {...dialogProps} />}
       {dialog === 'add' && <AddLoginDialog {...dialogProps} />}
       {dialog === 'import' && <ImportLoginsDialog {...dialogProps} />}
-      {confirmation}
     </Page>
   );
 }

@@ -30,15 +30,16 @@ function healthOf({ online, health = 'online' }: Site): VNode {
   );
 }
 
-/** Such as "1.1.0 on 40, 1.0.0 on 2". */
-function spread(sites: readonly Site[], kindOf: (site: Site) => string | undefined): string {
+/** Such as "Version 1.1.0 on 40, 1.0.0 on 2. ", or nothing if no site has said. */
+function spread(title: string, sites: readonly Site[], kindOf: (site: Site) => string | undefined): string {
   const counts = new Map<string, number>();
   for (const kind of sites.flatMap((site) => kindOf(site) ?? [])) counts.set(kind, (counts.get(kind) ?? 0) + 1);
   const kinds = [...counts].sort(([, a], [, b]) => b - a).map(([kind, count]) => `${kind} on ${formatNumber(count)}`);
-  return [
+  const listed = [
     ...kinds.slice(0, MOST_KINDS),
     ...(kinds.length > MOST_KINDS ? [`${kinds.length - MOST_KINDS} more`] : []),
   ].join(', ');
+  return listed && `${title} ${listed}. `;
 }
 
 function SiteTable({ sites, now }: { sites: readonly Site[]; now: string }): VNode {
@@ -95,7 +96,7 @@ export function FleetPage(): VNode {
     <Page title="Fleet" note={`${formatNumber(online)} of ${plural(sites.length, 'site')} online`}>
       <Card
         title="Sites"
-        note={`Version ${spread(sites, ({ version }) => version)}. Config ${spread(sites, shortConfig)}.`}
+        note={spread('Version', sites, ({ version }) => version) + spread('Config', sites, shortConfig)}
         actions={<Segments label="Sites to show" value={view} options={VIEWS} onChange={setView} />}
       >
         <Input label="Find a site" placeholder="Name, version or config" value={search} onInput={setSearch} />

@@ -5,7 +5,7 @@ import { admin, queryOf } from '../api.ts';
 import { formatSpan, formatTime, plural } from '../format.ts';
 import { usePoll } from '../hooks.ts';
 import { Button } from '../ui/controls.tsx';
-import { Dialog, useConfirm } from '../ui/dialog.tsx';
+import { confirm, Dialog } from '../ui/dialog.tsx';
 import { Notice, Pager, Table } from '../ui/layout.tsx';
 import { payloadText, StoredMessage } from '../ui/payload.tsx';
 import { toast } from '../ui/toasts.tsx';
@@ -56,10 +56,17 @@ function MessageDialog({ path, onClose }: { path: string; onClose(): void }): VN
 }
 
 /** What one group has yet to settle. `path` is the group's, in the admin API. */
-export function GroupMessages({ name, path, onCleared }: { name: string; path: string; onCleared(): void }): VNode {
+export function GroupMessages({
+  name,
+  path,
+  onCleared,
+}: {
+  name: string;
+  path: string;
+  onCleared(): Promise<void>;
+}): VNode {
   const [starts, setStarts] = useState<number[]>([]);
   const [opened, setOpened] = useState<number>();
-  const [confirmation, confirm] = useConfirm();
   const { data, current, refresh } = usePoll<GroupMessagePage>(
     `${path}/messages${queryOf({ from: starts.at(-1), limit: PAGE_SIZE })}`,
     2000,
@@ -74,8 +81,7 @@ export function GroupMessages({ name, path, onCleared }: { name: string; path: s
       async run() {
         await discard(`${path}/messages?before=${end}`);
         setStarts([]);
-        refresh();
-        onCleared();
+        await Promise.all([refresh(), onCleared()]);
       },
     });
 
@@ -106,7 +112,6 @@ export function GroupMessages({ name, path, onCleared }: { name: string; path: s
       {opened !== undefined && (
         <MessageDialog path={`${path}/messages/${opened}`} onClose={() => setOpened(undefined)} />
       )}
-      {confirmation}
     </section>
   );
 }

@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { isRecord } from '../../../match/path.ts';
-import { API, type ApiError, call } from '../api.ts';
+import { API } from '../api.ts';
 import { fieldName, readPayload } from '../data/payload.ts';
 import { subjectSearch } from '../data/topic-tree.ts';
 import type { TraceName } from '../data/trace.ts';
 import { formatNumber } from '../format.ts';
-import { useTick } from '../hooks.ts';
+import { usePoll, useTick } from '../hooks.ts';
 import { link } from '../route.ts';
 import { COLOURS } from '../ui/chart-drawing.ts';
 import { ChartPanel } from '../ui/chart-panel.tsx';
@@ -78,14 +78,15 @@ function Chooser({ all, chosen }: { all: readonly TraceName[]; chosen: readonly 
 
 export function HistoryPage({ store, argument }: PageProps): VNode {
   useTick(250);
-  const [{ all, error }, setList] = useState<{ all?: TraceName[]; error?: ApiError }>({});
   const chosen = useMemo(() => chosenIn(argument), [argument]);
-  useEffect(() => {
-    call<{ series: TraceName[] }>('GET', `${API}/series?limit=100000&extents=false`).then(
-      ({ series }) => setList({ all: series }),
-      (failure: ApiError) => setList({ error: failure }),
-    );
-  }, [store.generation, all?.length === 0 && store.shape]);
+  const [isEmpty, setEmpty] = useState(false);
+  const { data, error } = usePoll<{ series: TraceName[] }>(
+    `${API}/series?limit=100000&extents=false`,
+    isEmpty ? 2000 : undefined,
+    String(store.generation),
+  );
+  const all = data?.series;
+  useEffect(() => setEmpty(all?.length === 0), [all]);
 
   if (error?.status === 404) {
     return (
@@ -120,7 +121,7 @@ export function HistoryPage({ store, argument }: PageProps): VNode {
           />
         </section>
       )}
-      {all && <Chooser all={all} chosen={chosen} />}
+      {all ? <Chooser all={all} chosen={chosen} /> : !error && <p class="muted">Loading…</p>}
     </Page>
   );
 }

@@ -32,7 +32,7 @@ function Imported({ result: { imported, skipped, notes }, onClose }: { result: I
   );
 }
 
-export function ImportLoginsDialog({ refresh, onClose }: { refresh(): void; onClose(): void }): VNode {
+export function ImportLoginsDialog({ refresh, onClose }: { refresh(): Promise<void>; onClose(): void }): VNode {
   const [text, setText] = useState('');
   const [acl, setAcl] = useState('');
   const [result, setResult] = useState<ImportResult>();
@@ -40,7 +40,7 @@ export function ImportLoginsDialog({ refresh, onClose }: { refresh(): void; onCl
 
   async function run(): Promise<void> {
     setResult(await admin<ImportResult>('POST', '/broker/users/import', { text, acl: acl.trim() ? acl : undefined }));
-    refresh();
+    await refresh();
   }
   return (
     <Dialog title="Import from Mosquitto" action={{ label: 'Import', run, staysOpen: true }} onClose={onClose}>

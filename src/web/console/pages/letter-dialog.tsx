@@ -7,9 +7,17 @@ import { Dialog } from '../ui/dialog.tsx';
 import { Notice } from '../ui/layout.tsx';
 import { StoredMessage } from '../ui/payload.tsx';
 
-export function LetterDialog({ id, refresh, onClose }: { id: string; refresh(): void; onClose(): void }): VNode {
+export function LetterDialog({
+  id,
+  refresh,
+  onClose,
+}: {
+  id: string;
+  refresh(): Promise<void>;
+  onClose(): void;
+}): VNode {
   const { data: letter, error } = usePoll<DeadLetterView>(`/dlq/messages/${encodeURIComponent(id)}`);
-  const run = (): Promise<void> => admin('POST', '/dlq/delete', { ids: [id] }).then(refresh);
+  const run = (): Promise<unknown> => admin('POST', '/dlq/delete', { ids: [id] }).finally(refresh);
   return (
     <Dialog
       wide

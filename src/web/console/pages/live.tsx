@@ -65,7 +65,12 @@ export function LivePage({ store, status, argument: subject }: PageProps): VNode
     </Button>
   );
   return (
-    <Page fill title="Live" note={`${plural(size, 'topic')}, routed or not`} actions={actions}>
+    <Page
+      fill
+      title="Live"
+      note={store.generation > 0 ? `${plural(size, 'topic')}, routed or not` : 'Loading…'}
+      actions={actions}
+    >
       {size === 0 && store.generation > 0 && <NoTopics mqtt={status.listeners.mqtt} />}
       {size > 0 && (
         <div class={subject === undefined ? 'live' : 'live chosen'}>

@@ -8,7 +8,7 @@ import { Dialog } from '../ui/dialog.tsx';
 import { Facts, Notice } from '../ui/layout.tsx';
 
 interface Props {
-  refresh(): void;
+  refresh(): Promise<void>;
   onClose(): void;
 }
 
@@ -36,6 +36,9 @@ const lines = (text: string): string[] =>
     .split('\n')
     .map((line) => line.trim())
     .filter(Boolean);
+
+const unshown = (name: string): string =>
+  `The password of ${name} came after its dialog was closed. Press Change to make another.`;
 
 function asLists({ publish, subscribe = publish, deny }: Rules): TopicRules {
   return { publish: lines(publish), subscribe: lines(subscribe), deny: lines(deny) };
@@ -101,11 +104,13 @@ export function AddLoginDialog({ refresh, onClose }: Props): VNode {
   if (added) return <SettingsDialog user={added} onClose={onClose} />;
 
   async function run(): Promise<void> {
-    setAdded(await admin<AddedUser>('POST', '/broker/users', { name: name.trim(), ...asLists(rules) }));
-    refresh();
+    setAdded(
+      await admin<AddedUser>('POST', '/broker/users', { name: name.trim(), ...asLists(rules) }).finally(refresh),
+    );
   }
+  const late = unshown(name.trim());
   return (
-    <Dialog title="Add a login" action={{ label: 'Add', run, staysOpen: true }} onClose={onClose}>
+    <Dialog title="Add a login" action={{ label: 'Add', run, late, staysOpen: true }} onClose={onClose}>
       <Input label="Name" placeholder="greenhouse-probe" value={name} onInput={setName} required autofocus />
       <RuleFields rules={rules} onChange={setRules} />
     </Dialog>
@@ -126,8 +131,9 @@ export function EditLoginDialog({ user, refresh, onClose }: Props & { user: User
     const body = { version: user.version, ...asLists(rules), ...passwords[choice] };
     setChanged(await admin<AddedUser>('PUT', `/broker/users/${encodeURIComponent(user.name)}`, body).finally(refresh));
   }
+  const late = choice === 'generate' ? unshown(user.name) : undefined;
   return (
-    <Dialog title={`Change ${user.name}`} action={{ label: 'Save', run, staysOpen: true }} onClose={onClose}>
+    <Dialog title={`Change ${user.name}`} action={{ label: 'Save', run, late, staysOpen: true }} onClose={onClose}>
       <RuleFields rules={rules} onChange={setRules} />
       <Select label="Password" value={choice} options={PASSWORD_CHOICES} onChange={setChoice} />
       {choice === 'type' && (

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { LoginReply } from '../../../features/console/shapes.ts';
-import { API, call } from '../api.ts';
+import { API, type ApiError, call } from '../api.ts';
+import { randomHex } from '../format.ts';
 import { link } from '../route.ts';
 import { Button, Input, Snippet } from '../ui/controls.tsx';
 import { Dialog } from '../ui/dialog.tsx';
@@ -17,28 +18,35 @@ export function explainNextLogin(text: string | undefined): void {
 interface LoginProps {
   /** From a one-time link. */
   code: string | undefined;
-  onLogin(adminKey: string | undefined): void;
+  onLogin(adminKey: string | undefined): Promise<void>;
 }
 
 export function LoginPage({ code, onLogin }: LoginProps): VNode {
   const [secret, setSecret] = useState('');
   const [error, setError] = useState<string>();
   const [busy, setBusy] = useState(false);
+  const [attempt] = useState(() => randomHex(16));
   const [why] = useState(reason);
+  const form = useRef<HTMLFormElement>(null);
+  // A browser heeds `autofocus` only once for each document.
+  useLayoutEffect(() => form.current?.querySelector('input')?.focus(), []);
   useEffect(() => explainNextLogin(undefined), []);
   const logIn = async (secret: string): Promise<void> =>
-    onLogin((await call<LoginReply>('POST', `${API}/session`, { secret })).admin_key);
+    onLogin((await call<LoginReply>('POST', `${API}/session`, { secret, attempt })).admin_key);
 
   useEffect(() => {
     if (!code) return;
     location.replace(link('live'));
-    logIn(code).catch(() => setError('That link has been used or has expired. Log in with the admin key.'));
+    logIn(code).catch(({ status, message }: ApiError) =>
+      setError(status === 401 ? 'That link has been used or has expired. Log in with the admin key.' : message),
+    );
   }, [code]);
 
   function submit(event: Event): void {
     event.preventDefault();
     if (busy) return;
     setBusy(true);
+    setError(undefined);
     logIn(secret)
       .catch((failure: Error) => setError(failure.message))
       .finally(() => setBusy(false));
@@ -46,18 +54,11 @@ export function LoginPage({ code, onLogin }: LoginProps): VNode {
 
   return (
     <main class="login">
-      <form class="card stack" onSubmit={submit}>
+      <form ref={form} class="card stack" onSubmit={submit}>
         <img src="console/icon.svg" alt="" />
         <h1>Log in to edgebridge</h1>
         {why && <Notice tone="good">{why}</Notice>}
-        <Input
-          label="Admin key or one-time code"
-          type="password"
-          value={secret}
-          onInput={setSecret}
-          required
-          autofocus
-        />
+        <Input label="Admin key or one-time code" type="password" value={secret} onInput={setSecret} required />
         {error && <Notice tone="bad">{error}</Notice>}
         <Button kind="primary" disabled={busy}>
           Log in

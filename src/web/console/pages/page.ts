@@ -8,5 +8,5 @@ export interface PageProps {
   store: TopicStore;
   /** What follows the page's name in the address, such as a subject or a board's id. */
   argument: string | undefined;
-  refreshStatus(): void;
+  refreshStatus(): Promise<void>;
 }

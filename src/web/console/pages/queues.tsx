@@ -5,18 +5,17 @@ import type { GroupStatus, QueueStatus } from '../../../queue/status.ts';
 import { formatNumber, plural } from '../format.ts';
 import { usePoll } from '../hooks.ts';
 import { Badge, Button } from '../ui/controls.tsx';
-import { useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Card, Empty, Page, Table, Unloaded } from '../ui/layout.tsx';
 import { discard, GroupMessages } from './group-messages.tsx';
 
-function QueueCard({ queue, refresh }: { queue: QueueStatus; refresh(): void }): VNode {
-  const [confirmation, confirm] = useConfirm();
+function QueueCard({ queue, refresh }: { queue: QueueStatus; refresh(): Promise<void> }): VNode {
   const [shown, setShown] = useState<string>();
   const { name, depth, bytes, max_bytes, end, groups } = queue;
   const path = `/queues/${encodeURIComponent(name)}`;
   const groupPath = (group: string): string => `${path}/groups/${encodeURIComponent(group)}`;
   const ask = (label: string, title: string, detail: string, target: string): void =>
-    confirm({ label, title, detail, run: () => discard(target).then(refresh) });
+    confirm({ label, title, detail, run: () => discard(target).finally(refresh) });
 
   const all = plural(depth, 'message');
   const purge = (): void =>
@@ -75,7 +74,6 @@ function QueueCard({ queue, refresh }: { queue: QueueStatus; refresh(): void }):
       {shown !== undefined && groups.some((group) => group.name === shown) && (
         <GroupMessages key={shown} name={shown} path={groupPath(shown)} onCleared={refresh} />
       )}
-      {confirmation}
     </Card>
   );
 }

@@ -11,8 +11,10 @@ import { Dialog } from '../ui/dialog.tsx';
 import { Notice } from '../ui/layout.tsx';
 import { toast } from '../ui/toasts.tsx';
 import { ApplyDialog } from './config-review.tsx';
+import { newStream, type Source, sourcesOf } from './new-stream.ts';
 import { SNIPPETS } from './page-snippets.ts';
 
+type Explained = { routes: RouteExplanation[] };
 type Style = keyof typeof SNIPPETS;
 const STYLES = Object.keys(SNIPPETS).map((name) => [name as Style, name] as const);
 
@@ -27,24 +29,6 @@ interface SnippetsProps {
 interface ChooserProps extends SnippetsProps {
   status: Status;
   propose(amendment: Amendment): Promise<void>;
-}
-
-/** A flow from wherever the topic comes in to a stream of its own, with a new key. */
-function newStream(status: Status, topic: string, routes: readonly RouteExplanation[]): Amendment {
-  const isBroker = (id: string): boolean => status.parts.some((part) => part.id === id && part.transport === 'broker');
-  const taking = routes.filter(({ received, after }) => received && !after);
-  const outside = taking.some(({ receiver_id }) => isBroker(receiver_id)) ? undefined : taking[0];
-  const from = outside ? { [outside.flow ? 'remote' : 'receiver']: outside.receiver_id, topic } : topic;
-  const name =
-    topic
-      .replace(/[^A-Za-z0-9]+/g, '-')
-      .slice(0, 60)
-      .replace(/^-|-$/g, '') || 'page';
-  let stream = `/events/${name}`;
-  for (let number = 2; status.streams.some(({ path }) => path === stream); number++)
-    stream = `/events/${name}-${number}`;
-  const digits = [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, '0'));
-  return { flow: { from, to: { stream, api_key: `k${digits.join('')}` } } };
 }
 
 function AllowOrigin({ propose }: Pick<ChooserProps, 'propose'>): VNode {
@@ -98,20 +82,51 @@ function StreamSnippet({ stream, topic, style, address }: SnippetProps): VNode |
   );
 }
 
-function Chooser({ status, first, sample, propose }: ChooserProps): VNode {
+/** Which streams carry the topic depends on where it comes in, which only the user can know for sure. */
+function Chooser(
+  props: ChooserProps & { chosen: Source | undefined; setChosen(source: Source | undefined): void },
+): VNode {
+  const { status, sample, chosen, setChosen } = props;
+  const anywhere = useAnswer<Explained>('/explain', sample, 0);
+  const sources = sample && anywhere.data ? sourcesOf(status, anywhere.data.routes) : [];
+  const source = chosen ?? sources[0];
+  const outside = useAnswer<Explained>('/explain', source?.id && { ...sample, from: source.id }, 0);
+  const { data, error, current } = source?.id ? outside : anywhere;
+  const isElsewhere = ({ receiver_id }: RouteExplanation): boolean =>
+    !source?.id && sources.some(({ id }) => id === receiver_id);
+  const routes = data?.routes.filter((route) => !isElsewhere(route)) ?? [];
+  return (
+    <>
+      {sources.length > 1 && (
+        <Select
+          label="It comes from"
+          value={source?.id}
+          options={sources.map(({ id }) => [id, id ?? "This box's broker"])}
+          onChange={(next) => setChosen(sources.find(({ id }) => id === next))}
+        />
+      )}
+      {error && <Notice tone="bad">{error.message}</Notice>}
+      {!error && (current ? <Streams {...props} {...{ source, routes }} /> : <p class="muted">Loading…</p>)}
+    </>
+  );
+}
+
+interface StreamsProps extends ChooserProps {
+  source: Source | undefined;
+  routes: readonly RouteExplanation[];
+}
+
+function Streams({ status, first, sample, source, routes, propose }: StreamsProps): VNode {
   const [id, setId] = useState(first);
   const [style, setStyle] = useState<Style>('Page');
   const address = useDashboardAddress(status);
-  const explained = useAnswer<{ routes: RouteExplanation[] }>('/explain', sample, 0);
-  if (explained.error) return <Notice tone="bad">{explained.error.message}</Notice>;
-  if (!address || !explained.current) return <p class="muted">Loading…</p>;
+  if (!address) return <p class="muted">Loading…</p>;
 
-  const routes = explained.data?.routes ?? [];
   const reached = routes.flatMap(({ deliveries }) => deliveries.map(({ sender_id }) => sender_id));
   const streams = status.streams.filter((one) => !sample || reached.includes(one.id));
   const stream = streams.find((one) => one.id === id) ?? streams.find(({ open }) => !open) ?? streams[0];
   const topic = sample?.subject;
-  const make = <Button onClick={() => propose(newStream(status, topic ?? '#', routes))}>Make a stream</Button>;
+  const make = <Button onClick={() => propose(newStream(status, topic ?? '#', source))}>Make a stream</Button>;
   if (!stream) {
     return (
       <Notice tone="warn" actions={make}>
@@ -145,6 +160,8 @@ function Chooser({ status, first, sample, propose }: ChooserProps): VNode {
 export function StreamSnippets(props: SnippetsProps): VNode {
   const [{ sample }] = useState(props);
   const { data: status, refresh } = usePoll<Status>('/status', 5000);
+  // Here, so that it outlasts a change of the config.
+  const [chosen, setChosen] = useState<Source>();
   const [proposal, setProposal] = useState<{ config: ConfigReply; text: string }>();
 
   async function propose(amendment: Amendment): Promise<void> {
@@ -153,15 +170,19 @@ export function StreamSnippets(props: SnippetsProps): VNode {
     if (base !== config.hash) throw new Error('the config has just changed; try again');
     setProposal({ config, text });
   }
-  function applied(): void {
+  async function applied(): Promise<void> {
+    await refresh();
     toast('Applied');
-    refresh();
   }
 
   return (
     <>
       <Dialog wide title={`Use ${sample?.subject ?? 'a stream'} in your own page`} onClose={props.onClose}>
-        {status && <Chooser key={status.config.hash} {...props} {...{ sample, status, propose }} />}
+        {status ? (
+          <Chooser key={status.config.hash} {...props} {...{ sample, status, propose, chosen, setChosen }} />
+        ) : (
+          <p class="muted">Loading…</p>
+        )}
       </Dialog>
       {proposal && <ApplyDialog {...proposal} onDone={applied} onClose={() => setProposal(undefined)} />}
     </>

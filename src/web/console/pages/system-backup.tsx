@@ -1,14 +1,12 @@
 import type { VNode } from 'preact';
-import { useRef, useState } from 'preact/hooks';
 import type { RestoreAccepted, RestoreOutcome } from '../../../app/maintenance-schemas.ts';
-import { formatBytes } from '../../../core/display.ts';
 import { ADMIN, type ApiError, admin, afterRestart, upload } from '../api.ts';
 import { formatTime } from '../format.ts';
-import { usePoll, useWindowEvent } from '../hooks.ts';
+import { usePoll } from '../hooks.ts';
+import { Transfer, useTransfer } from '../transfer.ts';
 import { Download, FileButton } from '../ui/controls.tsx';
-import { useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Card, Notice, Progress } from '../ui/layout.tsx';
-import { toast } from '../ui/toasts.tsx';
 import { explainNextLogin } from './login.tsx';
 
 type LastRestore = { last: RestoreOutcome | null };
@@ -26,34 +24,25 @@ function Outcome({ outcome }: { outcome: RestoreOutcome }): VNode {
   return <Notice tone={state === 'failed' ? 'bad' : missing.length > 0 ? 'warn' : 'good'}>{lines.join('\n')}</Notice>;
 }
 
-export function Backup(): VNode {
-  const { data, refresh } = usePoll<LastRestore>('/restore');
-  const [step, setStep] = useState<{ text: string; fraction?: number }>();
-  const [failure, setFailure] = useState<string>();
-  // Empty once the user has gone to another page.
-  const card = useRef<HTMLDivElement>(null);
-  const [confirmation, confirm] = useConfirm();
-  useWindowEvent('beforeunload', (event) => step?.fraction !== undefined && event.preventDefault());
+const transfer = new Transfer();
 
-  async function restore(file: File): Promise<void> {
-    const sending = (sent: number): void =>
-      setStep({ text: `Sending ${formatBytes(sent)} of ${formatBytes(file.size)}`, fraction: sent / (file.size || 1) });
-    setFailure(undefined);
-    sending(0);
-    try {
-      const { id } = await upload<RestoreAccepted>(`${ADMIN}/restore`, file, sending);
-      setStep({ text: 'Restarting from the backup…' });
-      explainNextLogin('The backup is restored. Log in with the admin key of the gateway that it came from.');
-      await afterRestart(async () => (await admin<LastRestore>('GET', '/restore')).last?.id === id);
-      explainNextLogin(undefined);
-    } catch (error) {
-      const { message } = error as ApiError;
-      if (card.current) setFailure(message);
-      else toast(message, 'bad');
-    }
-    setStep(undefined);
-    refresh();
+async function restore(file: File): Promise<void> {
+  const { id } = await upload<RestoreAccepted>(`${ADMIN}/restore`, file, (sent) => transfer.sent(sent, file.size));
+  transfer.value = { step: { text: 'Restarting from the backup…' } };
+  explainNextLogin('The backup is restored. Log in with the admin key of the gateway that it came from.');
+  try {
+    await afterRestart(async () => (await admin<LastRestore>('GET', '/restore')).last?.id === id);
+  } catch (error) {
+    if ((error as ApiError).status === 401) return;
+    explainNextLogin(undefined);
+    throw error;
   }
+  explainNextLogin(undefined);
+}
+
+export function Backup(): VNode {
+  const { data, refresh } = usePoll<LastRestore>('/restore', 5000);
+  const { step, failure } = useTransfer(transfer, data?.last?.id);
 
   const ask = (file: File): void =>
     confirm({
@@ -62,7 +51,7 @@ export function Backup(): VNode {
         "It replaces this gateway's config, logins, boards and stored messages, and restarts it. The admin key and " +
         "the console's address become those in the backup, so have that key at hand.",
       label: 'Restore',
-      run: async () => void restore(file),
+      run: async () => void transfer.run(file, data?.last?.id, () => restore(file).finally(refresh)),
     });
 
   return (
@@ -71,7 +60,7 @@ export function Backup(): VNode {
         One file with the config, keys, logins, boards, stored messages and history. It holds secrets, so keep it
         private.
       </p>
-      <div ref={card} class="row">
+      <div class="row">
         <Download href={`${ADMIN}/backup`}>Download backup</Download>
         <FileButton disabled={step !== undefined} onFile={ask}>
           Restore a backup
@@ -80,7 +69,6 @@ export function Backup(): VNode {
       {step && <Progress label="Restore" {...step} />}
       {failure && <Notice tone="bad">{failure}</Notice>}
       {!step && !failure && data?.last && <Outcome outcome={data.last} />}
-      {confirmation}
     </Card>
   );
 }

@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { formatBytes } from '../../../core/display.ts';
 import type { Part, Status } from '../../../features/admin/shapes.ts';
-import { admin } from '../api.ts';
+import { admin, queryOf } from '../api.ts';
 import { formatNumber, formatSpan, formatTime, plural, withLocalTimes } from '../format.ts';
 import { link } from '../route.ts';
 import { Button } from '../ui/controls.tsx';
-import { type Question, useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Card, Notice, Table } from '../ui/layout.tsx';
 import { DeleteSeries } from './delete-series.tsx';
 
@@ -19,22 +19,21 @@ const PAGE_FOR: Readonly<Record<string, [page: string, label: string]>> = {
 
 interface HealthProps {
   status: Status;
-  refresh(): void;
+  refresh(): Promise<void>;
 }
 
 interface RemedyProps extends HealthProps {
   cause: Status['health']['causes'][number];
-  confirm(question: Question): void;
 }
 
 /** What the gateway's message would have a shell do. */
-function Remedy({ cause: { code, message }, status, refresh, confirm }: RemedyProps): VNode | null {
+function Remedy({ cause: { code, message }, status, refresh }: RemedyProps): VNode | null {
   const dismiss = (method: string, path: string, body?: object): VNode => (
     <Button onClick={() => admin(method, path, body).finally(refresh)}>Dismiss</Button>
   );
-  const source = status.config.refusal?.source;
+  const { source, at } = status.config.refusal ?? {};
   if (code === 'config_refused' && (source === 'api' || source === 'rollback' || source === 'signal'))
-    return dismiss('DELETE', '/config/refusal');
+    return dismiss('DELETE', `/config/refusal${queryOf({ at })}`);
   if (code === 'outbox_overflow' || code === 'receiver_removed')
     return dismiss('POST', '/delivery/dismiss', { seen: status.health.causes.map((shown) => shown.message) });
   if (code === 'history_series_limit') return <DeleteSeries />;
@@ -43,7 +42,7 @@ function Remedy({ cause: { code, message }, status, refresh, confirm }: RemedyPr
       title: 'Delete the damaged files?',
       detail: 'The gateway no longer uses them. What the repair could not read in them is then gone for good.',
       label: 'Delete',
-      run: () => admin('DELETE', '/store/damaged').then(refresh),
+      run: () => admin('DELETE', '/store/damaged').finally(refresh),
     };
     return <Button onClick={() => confirm(question)}>Delete the damaged files</Button>;
   }
@@ -53,19 +52,18 @@ function Remedy({ cause: { code, message }, status, refresh, confirm }: RemedyPr
     title: `Give up on ${stranded.sender_id}?`,
     detail: `Its ${plural(stranded.in_outbox, 'waiting message')} become dead letters, which you can export or purge.`,
     label: 'Make dead letters',
-    run: () => admin('POST', '/dlq/collect', { sender_id: stranded.sender_id }).then(refresh),
+    run: () => admin('POST', '/dlq/collect', { sender_id: stranded.sender_id }).finally(refresh),
   };
   return <Button onClick={() => confirm(question)}>Make dead letters</Button>;
 }
 
 export function Health({ status, refresh }: HealthProps): VNode {
-  const [confirmation, confirm] = useConfirm();
   const { status: verdict, causes } = status.health;
   function actions(cause: RemedyProps['cause']): VNode {
     const [page, label] = PAGE_FOR[cause.code] ?? [];
     return (
       <>
-        <Remedy {...{ cause, status, refresh, confirm }} />
+        <Remedy {...{ cause, status, refresh }} />
         {page && (
           <a class="button" href={link(page)}>
             {label}
@@ -83,7 +81,6 @@ export function Health({ status, refresh }: HealthProps): VNode {
           {withLocalTimes(cause.message)}
         </Notice>
       ))}
-      {confirmation}
     </>
   );
 }

@@ -1,18 +1,23 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { formatBytes } from '../../../core/display.ts';
 import { describeRelease, describeUpdate, isUnderWay } from '../../../features/updates/progress.ts';
 import { sendBundle } from '../../../features/updates/send-bundle.ts';
-import type { Slot, Update, UpdateState, Upload } from '../../../features/updates/shapes.ts';
+import type { Slot, Update, UpdateState } from '../../../features/updates/shapes.ts';
 import { type ApiError, admin } from '../api.ts';
 import { formatTime } from '../format.ts';
-import { usePoll, useWindowEvent } from '../hooks.ts';
+import { usePoll } from '../hooks.ts';
+import { Transfer, useTransfer } from '../transfer.ts';
 import { Button, FileButton, Snippet } from '../ui/controls.tsx';
-import { useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Card, Facts, Notice, Progress } from '../ui/layout.tsx';
 
 const RESTART_NOTE =
   'The gateway keeps working until the box restarts. If the new system fails, the box goes back by itself.';
+
+/** No answer, or that of a proxy or a gateway that is restarting. */
+const AWAY = [0, 502, 503, 504];
+
+const transfer = new Transfer();
 
 function describeSlot({ name, release }: Slot): string {
   return `${release ? describeRelease(release) : 'Empty'} · slot ${name}`;
@@ -37,24 +42,20 @@ function Outcome({ update }: { update: Update }): VNode {
   );
 }
 
-function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void }): VNode {
+function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): Promise<void> }): VNode {
   const { running, idle, update, upload } = state;
-  const [sending, setSending] = useState<Pick<Upload, 'received' | 'bytes'>>();
-  const [failure, setFailure] = useState<string>();
-  const [dialog, confirm] = useConfirm();
-  useWindowEvent('beforeunload', (event) => sending && event.preventDefault());
+  const { step, failure } = useTransfer(transfer, update?.id);
 
-  const install = (id: string, allow_older: boolean): Promise<void> =>
-    admin('POST', `/update/uploads/${id}/install`, { allow_older }).then(refresh);
+  const install = (id: string, allow_older: boolean): Promise<unknown> =>
+    admin('POST', `/update/uploads/${id}/install`, { allow_older }).finally(refresh);
 
   async function send(file: File): Promise<void> {
-    setFailure(undefined);
-    setSending({ received: 0, bytes: file.size });
-    const isRefusal = (error: unknown): boolean => (error as ApiError).status !== 0;
-    await sendBundle(file, { call: admin, isRefusal, onProgress: setSending })
-      .then(({ id }) => install(id, false))
-      .catch((error: Error) => setFailure(error.message));
-    setSending(undefined);
+    const { id } = await sendBundle(file, {
+      call: admin,
+      isRefusal: (error) => !AWAY.includes((error as ApiError).status),
+      onProgress: ({ received, bytes }) => transfer.sent(received, bytes),
+    });
+    await install(id, false);
   }
 
   function ask(file: File): void {
@@ -62,28 +63,19 @@ function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void })
       title: `Install ${file.name}?`,
       detail: RESTART_NOTE,
       label: 'Install',
-      run: async () => void send(file),
+      run: async () => void transfer.run(file, update?.id, () => send(file)),
     });
   }
 
   function activity(): VNode | undefined {
-    if (sending) {
-      const { received, bytes } = sending;
-      return (
-        <Progress
-          label="Update"
-          text={`Sending ${formatBytes(received)} of ${formatBytes(bytes)}`}
-          fraction={received / (bytes || 1)}
-        />
-      );
-    }
+    if (step) return <Progress label="Update" {...step} />;
     if (failure) return <Notice tone="bad">{failure}</Notice>;
     if (!update) return undefined;
     if (update.cause || update.stage === 'confirmed') return <Outcome update={update} />;
     return <Progress label="Update" text={describeUpdate(update)} fraction={update.percent && update.percent / 100} />;
   }
 
-  const isBusy = sending !== undefined || isUnderWay(update);
+  const isBusy = step !== undefined || isUnderWay(update);
   const older = !isBusy && update?.older && upload?.received === upload?.bytes && upload;
   const actions = (
     <>
@@ -102,7 +94,6 @@ function UpdateCard({ state, refresh }: { state: UpdateState; refresh(): void })
         ]}
       />
       {activity()}
-      {dialog}
     </Card>
   );
 }

@@ -7,7 +7,7 @@ import { formatSpan, formatTime } from '../format.ts';
 import { usePoll } from '../hooks.ts';
 import { useOffline } from '../ui/connection.tsx';
 import { Button } from '../ui/controls.tsx';
-import { useConfirm } from '../ui/dialog.tsx';
+import { confirm } from '../ui/dialog.tsx';
 import { Card, Facts, Notice, Page } from '../ui/layout.tsx';
 import { Reading } from '../ui/reading.tsx';
 import { toast } from '../ui/toasts.tsx';
@@ -65,7 +65,6 @@ async function restart(): Promise<void> {
 
 export function SystemPage({ status, store, statusIsOld, refreshStatus }: PageProps): VNode {
   const system = usePoll<SystemFacts>('/system', 3000).data;
-  const [confirmation, confirm] = useConfirm();
   const offline = useOffline(store, statusIsOld);
   const ask = (): void =>
     confirm({
@@ -89,6 +88,7 @@ export function SystemPage({ status, store, statusIsOld, refreshStatus }: PagePr
     >
       {!offline && <Health status={status} refresh={refreshStatus} />}
       <Backlogs parts={status.parts} />
+      {!system && <p class="muted">Loading…</p>}
       {system && (
         <>
           <div class="columns narrow">
@@ -126,7 +126,6 @@ export function SystemPage({ status, store, statusIsOld, refreshStatus }: PagePr
           <RecentLog />
         </>
       )}
-      {confirmation}
     </Page>
   );
 }

@@ -3,6 +3,7 @@ import { useState } from 'preact/hooks';
 import type { Board, Tile } from '../../../features/console/boards/shapes.ts';
 import { admin } from '../api.ts';
 import { DEFAULT_TILE_SPAN_MS } from '../data/plot.ts';
+import { randomHex } from '../format.ts';
 import { usePoll } from '../hooks.ts';
 import { SPANS } from '../ui/chart-panel.tsx';
 import { Input, Select } from '../ui/controls.tsx';
@@ -67,15 +68,21 @@ interface PinProps {
 
 export function PinDialog({ tile: suggested, boardId, onClose }: PinProps): VNode {
   const boards = usePoll<{ boards: Board[] }>('/boards').data?.boards;
-  const [tile, setTile] = useState(suggested);
+  const [tile, setTile] = useState<Tile>({ ...suggested, id: randomHex(6) });
   const [chosenId, setChosenId] = useState(boardId);
   const [name, setName] = useState('Home');
   const id = chosenId ?? boards?.[0]?.id ?? '';
 
   async function pin(): Promise<void> {
-    const board = id === '' ? undefined : await changeBoard(id, ({ tiles }) => ({ tiles: [...tiles, tile] }));
-    if (!board) await admin('POST', '/boards', { name, tiles: [tile] });
-    toast(`Pinned to ${board?.name ?? name}`);
+    // After a lost answer, the tile and its new board may be there already.
+    const isThis = (other: Tile): boolean => other.id === tile.id;
+    const now = await admin<{ boards: Board[] }>('GET', '/boards');
+    const made = id === '' ? now.boards.find((board) => board.name === name) : undefined;
+    const target = made?.id ?? id;
+    const board = await (target === ''
+      ? admin<Board>('POST', '/boards', { name, tiles: [tile] })
+      : changeBoard(target, ({ tiles }) => ({ tiles: [...tiles.filter((other) => !isThis(other)), tile] })));
+    toast(`Pinned to ${board.name}`);
   }
 
   const options = [...(boards ?? []).map((board) => [board.id, board.name] as const), ['', 'A new board'] as const];

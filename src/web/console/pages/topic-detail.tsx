@@ -17,6 +17,7 @@ import { formatAge, formatSpan } from '../format.ts';
 import { go, link } from '../route.ts';
 import { ChartPanel } from '../ui/chart-panel.tsx';
 import { Badge, Button, IconButton } from '../ui/controls.tsx';
+import { openDialog } from '../ui/dialog.tsx';
 import { Empty } from '../ui/layout.tsx';
 import { Reading, Subject } from '../ui/reading.tsx';
 import { AlertButton } from './alert-form.tsx';
@@ -35,7 +36,6 @@ function suggestedLabel(subject: string, field: Field): string {
 }
 
 function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; field: Field }): VNode {
-  const [pinning, setPinning] = useState<Tile>();
   const series = { subject: topic.subject, field: field.path };
   const latest = store.latest(topic.subject, field.path);
   const stale = store.isStale(latest ?? topic);
@@ -46,14 +46,15 @@ function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; f
   function pin(): void {
     const { subject } = topic;
     const label = suggestedLabel(subject, field);
-    setPinning({
+    const tile: Tile = {
       subject,
       field: field.path,
       kind: plotValue(field.value) === undefined ? 'value' : 'chart',
       label,
       unit,
       stale_after_ms: 0,
-    });
+    };
+    openDialog((close) => <PinDialog tile={tile} onClose={close} />);
   }
 
   return (
@@ -74,7 +75,6 @@ function FieldView({ store, topic, field }: { store: TopicStore; topic: Topic; f
         </div>
       </div>
       {plotted && <ChartPanel store={store} series={[series]} label={field.name} stale={stale} />}
-      {pinning && <PinDialog tile={pinning} onClose={() => setPinning(undefined)} />}
     </>
   );
 }

@@ -4,7 +4,7 @@ import type { Variable, VariablesReply } from '../../../features/variables/schem
 import { admin } from '../api.ts';
 import { usePoll } from '../hooks.ts';
 import { Badge, Button, Input } from '../ui/controls.tsx';
-import { Dialog, useConfirm } from '../ui/dialog.tsx';
+import { confirm, Dialog, openDialog } from '../ui/dialog.tsx';
 import { Notice, Table } from '../ui/layout.tsx';
 import { toast } from '../ui/toasts.tsx';
 import { explainNextLogin } from './login.tsx';
@@ -29,7 +29,13 @@ function shownValue({ source, used, value }: Variable): VNode {
   return <Badge>{used ? 'Secret' : 'Hidden, and not in use'}</Badge>;
 }
 
-function ValueDialog({ known, onClose }: { known: Variable | undefined; onClose(): void }): VNode {
+interface ValueProps {
+  known: Variable | undefined;
+  refresh(): Promise<void>;
+  onClose(): void;
+}
+
+function ValueDialog({ known, refresh, onClose }: ValueProps): VNode {
   const [name, setName] = useState(known?.name ?? '');
   const [value, setValue] = useState(known?.value ?? '');
   const [warned, setWarned] = useState<{ name: string; value: string; text: string }>();
@@ -37,7 +43,7 @@ function ValueDialog({ known, onClose }: { known: Variable | undefined; onClose(
   async function run(): Promise<void> {
     const text = warning ? undefined : await cutOffBy(name.trim(), value);
     if (text) return setWarned({ name, value, text });
-    await change(name.trim(), known?.version ?? 'unset', value, warning !== undefined);
+    await change(name.trim(), known?.version ?? 'unset', value, warning !== undefined).finally(refresh);
     toast(`${name.trim()} is set`);
     onClose();
   }
@@ -68,16 +74,16 @@ function ValueDialog({ known, onClose }: { known: Variable | undefined; onClose(
 }
 
 function VariablesDialog({ onClose }: { onClose(): void }): VNode {
-  const { data, error, refresh } = usePoll<VariablesReply>('/variables');
-  const [editing, setEditing] = useState<{ known?: Variable }>();
-  const [confirmation, confirm] = useConfirm();
+  const { data, error, refresh } = usePoll<VariablesReply>('/variables', 5000);
+  const edit = (known?: Variable): void =>
+    openDialog((close) => <ValueDialog known={known} refresh={refresh} onClose={close} />);
   async function remove({ name, version }: Variable): Promise<void> {
     const warning = await cutOffBy(name);
     confirm({
       title: `Remove ${name}?`,
       detail: `Its value cannot be brought back. ${warning ?? ''}`,
       label: 'Remove',
-      run: () => change(name, version, undefined, warning !== undefined).then(refresh),
+      run: () => change(name, version, undefined, warning !== undefined).finally(refresh),
     });
   }
   const actions = (variable: Variable): VNode =>
@@ -85,7 +91,7 @@ function VariablesDialog({ onClose }: { onClose(): void }): VNode {
       <small>From the environment</small>
     ) : (
       <div class="actions">
-        <Button label={`Set ${variable.name}`} onClick={() => setEditing({ known: variable })}>
+        <Button label={`Set ${variable.name}`} onClick={() => edit(variable)}>
           Set
         </Button>
         {variable.source === 'file' && (
@@ -95,48 +101,35 @@ function VariablesDialog({ onClose }: { onClose(): void }): VNode {
         )}
       </div>
     );
-  function endEditing(): void {
-    setEditing(undefined);
-    refresh();
-  }
   return (
-    <>
-      <Dialog wide title="Variables" onClose={onClose}>
-        <p>
-          This box fills these into its config wherever that says <code>$&#123;NAME&#125;</code>. So many boxes can
-          share one config, and keep their own names and passwords.
-        </p>
-        {error && <Notice tone="bad">{error.message}</Notice>}
-        {data?.problems.map(({ line, message }) => (
-          <Notice key={line} tone="bad">{`${data.file}:${line}: ${message}`}</Notice>
-        ))}
-        <Table
-          rows={data?.variables}
-          rowKey={({ name }) => name}
-          columns={[
-            ['Name', ({ name }) => <strong>{name}</strong>],
-            ['Value', shownValue],
-            ['', actions, 'number'],
-          ]}
-        />
-        <footer class="actions">
-          <Button icon="plus" onClick={() => setEditing({})}>
-            Add a variable
-          </Button>
-        </footer>
-      </Dialog>
-      {editing && <ValueDialog known={editing.known} onClose={endEditing} />}
-      {confirmation}
-    </>
+    <Dialog wide title="Variables" onClose={onClose}>
+      <p>
+        This box fills these into its config wherever that says <code>$&#123;NAME&#125;</code>. So many boxes can share
+        one config, and keep their own names and passwords.
+      </p>
+      {!data && !error && <p class="muted">Loading…</p>}
+      {error && <Notice tone="bad">{error.message}</Notice>}
+      {data?.problems.map(({ line, message }) => (
+        <Notice key={line} tone="bad">{`${data.file}:${line}: ${message}`}</Notice>
+      ))}
+      <Table
+        rows={data?.variables}
+        rowKey={({ name }) => name}
+        columns={[
+          ['Name', ({ name }) => <strong>{name}</strong>],
+          ['Value', shownValue],
+          ['', actions, 'number'],
+        ]}
+      />
+      <footer class="actions">
+        <Button icon="plus" onClick={() => edit()}>
+          Add a variable
+        </Button>
+      </footer>
+    </Dialog>
   );
 }
 
 export function VariablesButton(): VNode {
-  const [open, setOpen] = useState(false);
-  return (
-    <>
-      <Button onClick={() => setOpen(true)}>Variables</Button>
-      {open && <VariablesDialog onClose={() => setOpen(false)} />}
-    </>
-  );
+  return <Button onClick={() => openDialog((close) => <VariablesDialog onClose={close} />)}>Variables</Button>;
 }

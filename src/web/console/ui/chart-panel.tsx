@@ -30,7 +30,10 @@ interface PanelProps {
 
 const Swatch = ({ colour }: { colour: string }): VNode => <i class="swatch" style={{ background: `var(${colour})` }} />;
 
-function Summary({ trace, since }: { trace: Trace; since: number }): VNode {
+function Summary({ trace, plot: { since, loading } }: { trace: Trace; plot: Plot }): VNode {
+  if (loading) return <p class="muted">Loading…</p>;
+  // Without history there are only the readings that came live, as `Trouble` says.
+  if (trace.error && trace.error.status !== 404) return <p class="muted">Not known</p>;
   const all = trace.buckets.filter(({ ts }) => ts + trace.step > since);
   const withBefore = [...(trace.before ? [trace.before] : []), ...all];
   if (isStates(withBefore)) {
@@ -124,7 +127,7 @@ export function ChartPanel({ store, series, label, stale, heading }: PanelProps)
                 {heading(trace)}
               </strong>
             )}
-            <Summary trace={trace} since={since} />
+            <Summary trace={trace} plot={plot} />
             {!trace.error && <Download href={readingsUrl(trace, { ...csv, format: 'csv' })}>CSV</Download>}
           </li>
         ))}

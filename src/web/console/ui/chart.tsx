@@ -201,7 +201,7 @@ export function Chart(props: ChartProps): VNode {
   useEffect(() => chart.current?.setData([[plot.since, plot.until], ...COLOURS.map(() => [0, 1])]), [plot]);
 
   return (
-    <div class={stale ? 'chart stale' : 'chart'} role="img" aria-label={`Chart of ${label}`}>
+    <div class={stale ? 'chart stale' : 'chart'} role="img" aria-busy={plot.loading} aria-label={`Chart of ${label}`}>
       <div ref={host} />
       {hovered && <output>{hovered}</output>}
     </div>

@@ -29,5 +29,9 @@ export function ConnectionNotice({
   statusIsOld?: boolean;
 }): VNode | null {
   if (!useOffline(store, statusIsOld)) return null;
-  return <Notice tone="bad">The connection to the gateway is lost, so these values are old. Reconnecting…</Notice>;
+  return (
+    <div class="lost">
+      <Notice tone="bad">The connection to the gateway is lost, so these values are old. Reconnecting…</Notice>
+    </div>
+  );
 }

@@ -13,14 +13,14 @@ interface ButtonProps {
   kind?: 'primary' | 'danger' | 'quiet';
   disabled?: boolean;
   label?: string;
-  /** Quick clicks each count, as for zooming. Otherwise a double click is one, even if the page changes under it. */
+  /** Quick clicks each count, as for zooming. */
   repeats?: boolean;
 }
 
 export function Button({ children, onClick, icon, kind, disabled, label, repeats }: ButtonProps): VNode {
   const [busy, setBusy] = useState(false);
   async function run(event: MouseEvent): Promise<void> {
-    if (disabled || busy || (event.detail > 1 && !repeats)) return event.preventDefault();
+    if (disabled || busy) return event.preventDefault();
     const work = onClick?.();
     if (!(work instanceof Promise)) return;
     setBusy(true);
@@ -33,7 +33,7 @@ export function Button({ children, onClick, icon, kind, disabled, label, repeats
       class={`button ${kind ?? ''}`}
       // With `disabled`, someone who uses the keyboard would lose their place.
       aria-disabled={disabled || busy}
-      onKeyDown={(event) => event.key === 'Enter' && event.repeat && !repeats && event.preventDefault()}
+      data-repeats={repeats}
       aria-label={label}
       title={label}
       onClick={run}
@@ -95,12 +95,7 @@ interface DownloadProps {
 
 export function Download({ href, children, name = '', onStart }: DownloadProps): VNode {
   return (
-    <a
-      class="button"
-      href={href}
-      download={name}
-      onClick={(event) => (event.detail > 1 ? event.preventDefault() : onStart?.())}
-    >
+    <a class="button" href={href} download={name} onClick={onStart}>
       <Icon name="download" />
       {children}
     </a>
@@ -182,12 +177,7 @@ export function Segments<Value>({ label, value, options, onChange }: ChoiceProps
   return (
     <fieldset class="segments" aria-label={label}>
       {options.map(([option, text]) => (
-        <button
-          key={option}
-          type="button"
-          aria-pressed={option === value}
-          onClick={(event) => event.detail > 1 || onChange(option)}
-        >
+        <button key={option} type="button" aria-pressed={option === value} onClick={() => onChange(option)}>
           {text}
         </button>
       ))}

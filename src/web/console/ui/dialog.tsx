@@ -1,16 +1,32 @@
-import type { ComponentChildren, VNode } from 'preact';
+import { type ComponentChildren, Fragment, type VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { Shared, useShared } from '../shared.ts';
 import { Button, IconButton } from './controls.tsx';
 import { Notice } from './layout.tsx';
-import { toast } from './toasts.tsx';
+import { Toasts, toast } from './toasts.tsx';
+
+interface Action {
+  label: string;
+  /** The dialog closes when it succeeds, and shows why it failed. */
+  run(): Promise<unknown>;
+  danger?: boolean;
+  disabled?: boolean;
+  /** To give way to another dialog. */
+  staysOpen?: boolean;
+  /** What to say if it succeeds after the dialog was closed, as it may on a slow link. */
+  late?: string | undefined;
+}
 
 interface DialogProps {
   title: string;
   onClose(): void;
   children: ComponentChildren;
-  /** The dialog closes when `run` succeeds, unless it `staysOpen` to give way to another. It shows why `run` failed. */
-  action?: { label: string; run(): Promise<unknown>; danger?: boolean; disabled?: boolean; staysOpen?: boolean };
+  action?: Action;
   wide?: boolean;
+}
+
+function withAncestors(element: Element | null): Element[] {
+  return element ? [element, ...withAncestors(element.parentElement)] : [];
 }
 
 export function Dialog({ title, onClose, children, action, wide }: DialogProps): VNode {
@@ -19,11 +35,23 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
   const [error, setError] = useState<string>();
   useLayoutEffect(() => {
     const dialog = element.current as HTMLDialogElement;
+    const opener = withAncestors(document.activeElement);
     dialog.showModal();
-    // Closing the element, rather than just removing it, returns the focus to where it was.
-    return () => dialog.close();
+    return () => {
+      // Closing the element, rather than just removing it, returns the focus to where it was.
+      dialog.close();
+      // If that has gone, as with a deleted row, the keyboard goes on from what was around it.
+      const around = opener.find(({ isConnected }) => isConnected);
+      if (around === opener[0] || !(around instanceof HTMLElement)) return;
+      around.tabIndex = -1;
+      around.focus({ preventScroll: true });
+    };
   }, []);
   const close = (): void => element.current?.close();
+  // Enter in the first field of a long form would otherwise seem to do nothing.
+  useLayoutEffect(() => {
+    if (error) element.current?.scrollTo(0, element.current.scrollHeight);
+  }, [error]);
 
   // The second half of the double click that opened it must not take the focus from its first field.
   const pressed = useRef(false);
@@ -37,12 +65,16 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
     if (!action || action.disabled || busy) return;
     setBusy(true);
     setError(undefined);
-    // On a slow link the dialog may have been closed by the time that the answer comes.
-    await action
-      .run()
-      .then(action.staysOpen ? undefined : close, ({ message }: Error) =>
-        element.current?.open ? setError(message) : toast(message, 'bad'),
-      );
+    const isOpen = (): boolean => element.current?.open === true;
+    try {
+      await action.run();
+      if (!isOpen() && action.late) toast(action.late, 'bad');
+      if (!action.staysOpen) close();
+    } catch (failure) {
+      const { message } = failure as Error;
+      if (isOpen()) setError(message);
+      else toast(message, 'bad');
+    }
     setBusy(false);
   }
 
@@ -63,6 +95,9 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
         {error && <Notice tone="bad">{error}</Notice>}
         {action && (
           <footer class="actions">
+            <small class="waiting" role="status">
+              {busy && 'Waiting…'}
+            </small>
             <Button onClick={close}>{busy ? 'Close' : 'Cancel'}</Button>
             <Button kind={action.danger ? 'danger' : 'primary'} disabled={busy || action.disabled}>
               {action.label}
@@ -70,24 +105,48 @@ export function Dialog({ title, onClose, children, action, wide }: DialogProps):
           </footer>
         )}
       </form>
+      <Toasts />
     </dialog>
   );
 }
 
-export interface Question {
+type View = (onClose: () => void) => VNode;
+
+const opened = new Shared<{ key: number; view: View }[]>([]);
+let lastKey = 0;
+
+/** Shows a dialog that stays when what opened it leaves the page, as after a restart or another tab's change. */
+export function openDialog(view: View): void {
+  opened.value = [...opened.value, { key: ++lastKey, view }];
+}
+
+/** What `openDialog` has opened since this was mounted. */
+export function Dialogs(): VNode {
+  const [earlier] = useState(lastKey);
+  const close = (key: number): void => {
+    opened.value = opened.value.filter((other) => other.key > earlier && other.key !== key);
+  };
+  return (
+    <>
+      {useShared(opened).map(
+        ({ key, view }) => key > earlier && <Fragment key={key}>{view(() => close(key))}</Fragment>,
+      )}
+    </>
+  );
+}
+
+interface Question {
   title: string;
   detail: ComponentChildren;
   label: string;
   run(): Promise<unknown>;
 }
 
-/** For actions that cannot be undone. Render the first result, and call the second to ask. */
-export function useConfirm(): [VNode | undefined, (question: Question) => void] {
-  const [question, setQuestion] = useState<Question>();
-  const dialog = question && (
-    <Dialog title={question.title} action={{ ...question, danger: true }} onClose={() => setQuestion(undefined)}>
-      <p>{question.detail}</p>
+/** For actions that cannot be undone. */
+export function confirm({ title, detail, label, run }: Question): void {
+  openDialog((onClose) => (
+    <Dialog title={title} action={{ label, run, danger: true }} onClose={onClose}>
+      <p>{detail}</p>
     </Dialog>
-  );
-  return [dialog, setQuestion];
+  ));
 }

@@ -20,6 +20,7 @@ function show(dark: boolean): void {
 export function applySavedTheme(): void {
   const apply = (): void => show((storage()?.getItem(SAVED) ?? String(systemIsDark.matches)) === 'true');
   systemIsDark.addEventListener('change', apply);
+  addEventListener('storage', apply);
   apply();
 }
 

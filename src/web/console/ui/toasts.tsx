@@ -1,28 +1,42 @@
 import type { VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useId, useLayoutEffect } from 'preact/hooks';
 import { sentence } from '../format.ts';
+import { Shared, useShared } from '../shared.ts';
 
 interface Toast {
   text: string;
   tone: 'good' | 'bad';
 }
 
-let show: ((toast: Toast) => void) | undefined;
+const SHOWN_MS = { good: 4000, bad: 10_000 };
+
+const current = new Shared<Toast | undefined>(undefined);
+const places = new Shared<string[]>([]);
 
 export function toast(text: string, tone: Toast['tone'] = 'good'): void {
-  show?.({ text, tone });
+  const shown = { text, tone };
+  current.value = shown;
+  setTimeout(() => {
+    if (current.value === shown) current.value = undefined;
+  }, SHOWN_MS[tone]);
 }
 
+/** A dialog covers all that is outside it, so each has a place for toasts, and the newest place shows them. */
 export function Toasts(): VNode {
-  const [current, setCurrent] = useState<Toast>();
-  show = setCurrent;
-  useEffect(() => {
-    const timer = setTimeout(() => setCurrent(undefined), current?.tone === 'bad' ? 10_000 : 4000);
-    return () => clearTimeout(timer);
-  }, [current]);
+  const id = useId();
+  const shown = useShared(current);
+  const isOnTop = useShared(places).at(-1) === id;
+  useLayoutEffect(() => {
+    // Over a new dialog, good news would seem to be about that.
+    if (current.value?.tone === 'good') current.value = undefined;
+    places.value = [...places.value, id];
+    return () => {
+      places.value = places.value.filter((other) => other !== id);
+    };
+  }, []);
   return (
     <div class="toasts" role="status">
-      {current && <p class={current.tone}>{sentence(current.text)}</p>}
+      {shown && isOnTop && <p class={shown.tone}>{sentence(shown.text)}</p>}
     </div>
   );
 }
