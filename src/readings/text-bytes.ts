@@ -9,7 +9,7 @@ const LEAST_PLAIN = 1e-6;
 const LARGEST_ITEM = 32;
 const MINUS = 0x2d;
 const DOT = 0x2e;
-const ZERO = 0x30;
+const ZEROS = 0x3030_3030;
 
 /** ASCII of up to 16 characters, ready to be written eight at a time. */
 export interface Phrase {
@@ -22,12 +22,43 @@ export function phrase(text: string): Phrase {
   return { words: Float64Array.of(bytes.readDoubleLE(0), bytes.readDoubleLE(8)), length: text.length };
 }
 
-/** The four digits of a number below 10,000, the first in the lowest byte. */
+/** The four digits of a number below 10,000, one in each byte, the first in the lowest. */
 function fourDigits(number: number): number {
   const hundreds = (number * 5243) >> 19;
   const pairs = hundreds | ((number - hundreds * 100) << 16);
   const tens = (Math.imul(pairs, 103) >>> 10) & 0x000f_000f;
-  return (tens | ((pairs - tens * 10) << 8)) + 0x3030_3030;
+  return tens | ((pairs - tens * 10) << 8);
+}
+
+/** This and the next two return where they end. The number is below 10^8. */
+function writeSmall(view: DataView, start: number, number: number): number {
+  const high = (number / 1e4) | 0;
+  const first = high > 0 ? high : number;
+  const count = first < 100 ? (first < 10 ? 1 : 2) : first < 1000 ? 3 : 4;
+  view.setInt32(start, (fourDigits(first) | ZEROS) >> (32 - 8 * count), true);
+  if (high === 0) return start + count;
+  view.setInt32(start + count, fourDigits(number - high * 1e4) | ZEROS, true);
+  return start + count + 4;
+}
+
+/** Eight digits, with any zeros before them. With `trim`, those after them are left out. */
+function writeEight(view: DataView, start: number, number: number, trim: boolean): number {
+  const high = (number / 1e4) | 0;
+  const first = fourDigits(high);
+  const second = fourDigits(number - high * 1e4);
+  view.setInt32(start, first | ZEROS, true);
+  view.setInt32(start + 4, second | ZEROS, true);
+  if (!trim) return start + 8;
+  return second === 0 ? start + 4 - (Math.clz32(first) >> 3) : start + 8 - (Math.clz32(second) >> 3);
+}
+
+/** `fraction` holds fourteen places, and is not 0. */
+function writeFraction(view: DataView, start: number, fraction: number): number {
+  view.setUint8(start, DOT);
+  const high = (fraction / 1e6) | 0;
+  const low = (fraction - high * 1e6) | 0;
+  const at = writeEight(view, start + 1, high, low === 0);
+  return low === 0 ? at : writeEight(view, at, low * 100, true);
 }
 
 /** Text that is written straight into UTF-8. */
@@ -57,50 +88,27 @@ export class TextBytes {
 
   /** As `String` writes it. */
   number(value: number): void {
+    if (!this.#shortDecimal(value)) this.text(String(value));
+  }
+
+  #shortDecimal(value: number): boolean {
     const size = Math.abs(value);
-    const whole = Math.floor(size);
-    let wholeDigits = 1;
-    while (wholeDigits < EXACT_DIGITS && whole >= (POWERS[wholeDigits] as number)) wholeDigits++;
-    const power = POWERS[EXACT_DIGITS - wholeDigits] as number;
-    const mantissa = size === whole ? size * power : Math.floor(size * power + 0.5);
-    const isShort = size === whole || (mantissa / power === size && size >= LEAST_PLAIN);
-    if (!isShort || size >= (POWERS[EXACT_DIGITS] as number)) {
-      this.text(String(value));
-      return;
-    }
-    let at = this.#reserve(LARGEST_ITEM);
-    if (value < 0) this.#view.setUint8(at++, MINUS);
-    at = this.#wholeAt(at, whole, wholeDigits);
-    if (size !== whole) at = this.#fractionAt(at, (mantissa - whole * power) * (POWERS[wholeDigits - 1] as number));
-    this.#length = at;
-  }
-
-  #wholeAt(start: number, whole: number, digits: number): number {
-    let at = start;
-    let rest = whole;
-    for (let after = (digits - 1) & ~3, count = digits - after; after >= 0; after -= 4, count = 4) {
-      const group = (after === 0 ? rest : rest / (POWERS[after] as number)) | 0;
-      this.#view.setInt32(at, fourDigits(group) >> (32 - 8 * count), true);
-      rest -= group * (POWERS[after] as number);
-      at += count;
-    }
-    return at;
-  }
-
-  /** `fraction` holds fourteen places, and is not 0. */
-  #fractionAt(start: number, fraction: number): number {
+    if (!(size < 1e15) || (size < LEAST_PLAIN && size > 0)) return false;
+    let start = this.#reserve(LARGEST_ITEM);
     const view = this.#view;
-    view.setUint8(start, DOT);
-    let at = start + 1;
-    let rest = fraction;
-    for (let after = 10; rest > 0; after -= 4) {
-      const group = (after < 0 ? rest * 100 : rest / (POWERS[after] as number)) | 0;
-      view.setInt32(at, fourDigits(group), true);
-      rest = after < 0 ? 0 : rest - group * (POWERS[after] as number);
-      at += 4;
+    if (value < 0) view.setUint8(start++, MINUS);
+    const whole = Math.floor(size);
+    const high = whole < 1e8 ? 0 : (whole / 1e8) | 0;
+    let end = writeSmall(view, start, high > 0 ? high : whole | 0);
+    if (high > 0) end = writeEight(view, end, (whole - high * 1e8) | 0, false);
+    if (size !== whole) {
+      const power = POWERS[EXACT_DIGITS - (end - start)] as number;
+      const mantissa = Math.floor(size * power + 0.5);
+      if (mantissa / power !== size) return false;
+      end = writeFraction(view, end, (mantissa - whole * power) * (POWERS[end - start - 1] as number));
     }
-    while (view.getUint8(at - 1) === ZERO) at--;
-    return at;
+    this.#length = end;
+    return true;
   }
 
   /** Returns where to write. */

@@ -7,6 +7,7 @@ export class Pairs {
   readonly #base: number;
   readonly #unit: number;
   readonly #range: number;
+  readonly #perRange: number;
   readonly #width: number;
   readonly #firstBit: number;
 
@@ -16,6 +17,7 @@ export class Pairs {
     this.#base = base;
     this.#unit = input.natural();
     this.#range = input.natural() | 0;
+    this.#perRange = 1 / this.#range;
     this.#width = bitLength(this.#range * this.#range - 1);
     this.#firstBit = input.at << 3;
     input.at += (((count + 1) >> 1) * this.#width + 7) >> 3;
@@ -23,7 +25,8 @@ export class Pairs {
 
   at(index: number): number {
     const pair = this.#input.bitsAt(this.#firstBit + (index >> 1) * this.#width) >>> (32 - this.#width);
-    const first = (pair / this.#range) | 0;
+    // As a division, but quicker. The half outweighs any rounding.
+    const first = ((pair + 0.5) * this.#perRange) | 0;
     return this.#base + ((index & 1) === 0 ? first : pair - first * this.#range) * this.#unit;
   }
 }
@@ -36,26 +39,33 @@ function readRice(input: ByteReader, count: number, centre: number, into: Float6
   let bit = input.at << 3;
   let found = 0;
   let outliers = 0;
-  for (let index = 0; index < count; index++) {
-    let bits = input.bitsAt(bit);
+  // `bits` holds the next few bits, and zeros after those. So a 1 in it is real, and with none it is read again.
+  for (let index = 0, bits = 0; index < count; index++) {
     if (skips) {
       // Each 1 is then a zero of the column.
       const zeros = Math.min(Math.clz32(~bits), count - index);
-      bit += zeros;
+      bit = (bit + zeros) | 0;
+      bits <<= zeros;
       index += zeros;
       if (index === count) break;
-      bits = zeros < 32 && bits << zeros !== 0 ? bits << zeros : input.bitsAt(bit);
     }
+    if (bits === 0) bits = input.bitsAt(bit);
     const quotient = Math.clz32(bits);
-    bit += quotient + 1;
-    if (places) places[found] = index;
+    bit = (bit + quotient + 1) | 0;
+    bits <<= quotient + 1;
+    if (places !== undefined) places[found] = index;
     if (quotient === ESCAPE) {
       into[found++] = Number.NaN;
       outliers++;
       continue;
     }
-    const distance = low === 0 ? quotient : (quotient << low) | (input.bitsAt(bit) >>> (32 - low));
-    bit += low;
+    let distance = quotient;
+    if (low > 0) {
+      bits = input.bitsAt(bit);
+      distance = (quotient << low) | (bits >>> (32 - low));
+      bit = (bit + low) | 0;
+      bits <<= low;
+    }
     into[found++] = centre + ((distance >> 1) ^ -(distance & 1)) * unit;
   }
   if (places) places[found] = count;

@@ -85,8 +85,9 @@ export class Groups {
     const { places, integers: steps } = readNonZero(this.#input, this.count - 1);
     const stop = this.#indexOf(end);
     for (let start = this.#indexOf(since), next = 0; start < stop; ) {
-      const bucket = buckets.at(this.#timeAt(start));
-      const last = Math.min(stop, this.#indexOf(bucket.ts + buckets.step)) - 1;
+      const time = this.#timeAt(start);
+      const bucket = buckets.at(time);
+      const last = Math.min(stop, this.#indexOf(bucket.ts + buckets.step, start, time)) - 1;
       while ((places[next] as number) < start) mantissa += steps[next++] as number;
       let min = mantissa;
       let max = mantissa;
@@ -123,13 +124,18 @@ export class Groups {
     );
   }
 
-  /** The place of the first reading at this time or later. */
-  #indexOf(time: number): number {
-    const { first, last, count } = this;
-    if (time <= first || time > last) return time <= first ? 0 : count;
-    const guess = Math.ceil(((time - first) * (count - 1)) / (last - first)) | 0;
-    if (guess < count && this.#timeAt(guess) >= time && this.#timeAt(guess - 1) < time) return guess;
-    return firstPassing(count, (index) => this.#timeAt(index) >= time);
+  /** The place of the first reading at this time or later. A reading just before it, if one is known, makes that quicker. */
+  #indexOf(time: number, from = 0, fromTime = this.first): number {
+    const { last, count } = this;
+    if (time <= fromTime || time > last) return time <= fromTime ? from : count;
+    const guess = from + (Math.ceil(((time - fromTime) * (count - 1 - from)) / (last - fromTime)) | 0);
+    const isRight =
+      guess < count && this.#timeAt(guess) >= time && (guess - 1 === from || this.#timeAt(guess - 1) < time);
+    return isRight ? guess : this.#search(time);
+  }
+
+  #search(time: number): number {
+    return firstPassing(this.count, (index) => this.#timeAt(index) >= time);
   }
 
   #readTimes(): void {
