@@ -191,6 +191,22 @@ test("Queues shows a group's lag and messages, and clears only what it showed", 
   await button(page, 'Purge').click();
   await confirm(page, 'Purge');
   await page.getByRole('row', { name: /packers None connected 0 0/ }).waitFor();
+
+  const picky = await connectMqtt(gateway.mqttPort);
+  const manual = { qos: 1, properties: { userProperties: { ack: 'manual' } } } as const;
+  await picky.subscribeAsync('$share/packers/$queue/tasks/orders', manual);
+  await publish('$queue/tasks/orders', 'bad');
+  const userProperties = { ...(await picky.waitForMessages(1))[0].properties.userProperties };
+  await picky.publishAsync('$queue/tasks/orders/$reject', '', { qos: 1, properties: { userProperties } });
+  await picky.endAsync();
+  await publish('$queue/tasks/orders', 'left over');
+  await page.getByRole('row', { name: /packers None connected 1 0/ }).waitFor();
+  await button(page, 'Remove').click();
+  await page.getByText("It is the last group, so the queue's 1 message will be discarded").waitFor();
+  await confirm(page, 'Remove');
+  expect((await gateway.adminJson('/queues')).queues).toMatchObject([{ depth: 0, groups: [] }]);
+  await page.getByRole('link', { name: 'Dead letters' }).click();
+  await page.getByRole('cell', { name: 'Queue tasks/orders, group packers' }).waitFor();
 });
 
 test('Config masks secrets, marks errors by line, shows the difference, applies and rolls back', async () => {
