@@ -12,8 +12,8 @@ export function heapCensus() {
     async count(gateway: GatewayProcess) {
       gateway.child.kill('SIGURG');
       const file = join(directory, await waitFor(() => readdirSync(directory)[0], 'a heap snapshot'));
-      // It answers nothing until the file is whole.
-      await gateway.adminJson('/status');
+      // It answers nothing until the file is whole, and may then close a connection as having been idle.
+      await waitFor(() => gateway.adminJson('/status'), 'the snapshot to end', 100_000);
       const { snapshot, nodes, strings } = JSON.parse(readFileSync(file, 'utf8'));
       rmSync(file);
       const { node_fields, node_types } = snapshot.meta;
