@@ -67,10 +67,10 @@ test('connections that share a tape each get exactly their own packets, whoever 
     const message = { subject: ['t', 'é/漢', 'x'.repeat(120)][n % 3], payload: Buffer.alloc(size, `${n},`) };
     const properties = [undefined, Buffer.alloc(0), Buffer.of(1, 1), undefined][n % 4];
     const frame = publishFrame(message, properties, { qos: 0, retain: false, dup: false });
-    tape.append(message, properties);
+    const run = tape.append(new Message(message), properties);
     for (const { skipEvery, output, sent } of peers) {
       if (skipEvery > 1 && n % skipEvery === 0) output.acknowledgement(4, n);
-      else if (!output.fromTape(tape)) output.frame(frame, 0);
+      else if (!output.fromTape(run)) output.frame(frame, 0);
       sent.push(skipEvery > 1 && n % skipEvery === 0 ? Buffer.of(0x40, 2, n >> 8, n) : frame.head);
     }
   }

@@ -12,6 +12,7 @@ import { Delivery } from '../state/delivery.ts';
 import { Publication } from '../state/publication.ts';
 import type { BudgetHolder } from '../state/send-budget.ts';
 import type { ClientSession, SessionClient } from '../state/session.ts';
+import type { Tapes } from '../state/tapes.ts';
 import type { ConnectRequest } from './handshake.ts';
 import type { BrokerParts, ClientWire } from './parts.ts';
 import { PublishHandler, type PublishingClient } from './publish-handler.ts';
@@ -116,11 +117,17 @@ export class ConnectedClient implements SessionClient, PublishingClient, BudgetH
     return true;
   }
 
-  transmitFromTape(publication: Publication): boolean {
+  transmitFromTape(publication: Publication, tapes: Tapes): boolean {
     const { wire } = this;
     if (!wire.writable || this.#sendsAliases || this.isGateway) return false;
-    const tape = publication.onTape(this.version === 5);
-    return tape.end - tape.start <= this.#maxPacketSize && wire.output.fromTape(tape);
+    const run = tapes.runOf(publication, this.version === 5);
+    if (run.end - run.start > this.#maxPacketSize || !wire.output.fromTape(run)) return false;
+    run.limit(this.#maxPacketSize);
+    return true;
+  }
+
+  leaveTape(): void {
+    this.wire.output.leaveTape();
   }
 
   send(message: Message, filter: string, settled: (accepted: boolean) => void): void {

@@ -190,6 +190,7 @@ export class ClientConnection implements InputOwner, ClientWire {
       this.retry();
     };
     this.#answering = true;
+    this.output.leaveTape();
     answer.then(answered, (error: unknown) => this.failed(error));
   }
 
@@ -202,6 +203,7 @@ export class ClientConnection implements InputOwner, ClientWire {
   #end(lingerMs: number, goodbye?: DisconnectRequest): void {
     if (this.closing) return;
     this.closing = true;
+    this.output.leaveTape();
     this.#input.stop();
     clearTimeout(this.#keepalive);
     // The caller may be in the middle of a delivery, which the will must not interrupt.

@@ -11,6 +11,7 @@ import { Publication } from './publication.ts';
 import type { SavePace } from './save-pace.ts';
 import type { SendBudget } from './send-budget.ts';
 import { StoredBacklog } from './stored-backlog.ts';
+import type { Tapes } from './tapes.ts';
 
 /** Past this, waiting deliveries that are safe on disk leave memory. */
 const EVICT_AT_BYTES = 256 * 1024;
@@ -33,7 +34,9 @@ export interface BacklogReader {
   /** False if the packet is larger than the client accepts. */
   transmit(delivery: Delivery, publication: Publication | undefined): boolean;
   /** Sends at QoS 0 from the bytes that all subscribers share, if it can do so now. */
-  transmitFromTape(publication: Publication): boolean;
+  transmitFromTape(publication: Publication, tapes: Tapes): boolean;
+  /** Nothing more may reach it from a tape, until the next `transmitFromTape`. */
+  leaveTape(): void;
   /** Nothing is waiting, and there is room to send. */
   caughtUp(): void;
   /** It has fallen too far behind, and must go. */
@@ -166,8 +169,7 @@ export class Backlog {
     if (this.#empty() && this.#maySend(delivery)) this.#send(delivery, delivery.publication as Publication);
     else {
       if (this.#subscriber) delivery.keep();
-      if (this.#empty() && this.inFlight.size === 0) this.#movedAt = performance.now();
-      this.#waiting.push(delivery);
+      this.#wait(delivery);
       this.#waitingBytes += delivery.weight;
       this.#context.budget.spend(delivery.weight);
       if (this.#waitingBytes > this.#context.limits().max_client_buffer) this.#subscriber?.overflow();
@@ -176,14 +178,13 @@ export class Backlog {
   }
 
   /** A short cut for a small message at QoS 0, which needs no Delivery. After a no, `add` it. */
-  sendFromTape(publication: Publication): boolean {
-    return this.#empty() && this.#subscriber?.transmitFromTape(publication) === true;
+  sendFromTape(publication: Publication, tapes: Tapes): boolean {
+    return this.#empty() && this.#subscriber?.transmitFromTape(publication, tapes) === true;
   }
 
   /** The replay takes its place in the order. If the subscriber leaves before it is through, the rest is dropped. */
   addReplay(replay: ReplaySource): void {
-    if (this.#empty() && this.inFlight.size === 0) this.#movedAt = performance.now();
-    this.#waiting.push(Object.assign(new Delivery(undefined, 0, true), { replay }));
+    this.#wait(Object.assign(new Delivery(undefined, 0, true), { replay }));
   }
 
   /** The subscriber has finished with this packet id. Call `pump` after a run of these. */
@@ -310,6 +311,14 @@ export class Backlog {
     else if (!this.#subscriber?.transmit(delivery, publication)) this.#drop(delivery, 'too_large');
     else if (delivery.qos > 0) this.inFlight.add(delivery, this.durable || delivery.share !== undefined);
     this.#context.budget.spend(weight);
+  }
+
+  #wait(delivery: Delivery): void {
+    if (this.#empty()) {
+      this.#subscriber?.leaveTape();
+      if (this.inFlight.size === 0) this.#movedAt = performance.now();
+    }
+    this.#waiting.push(delivery);
   }
 
   #shift(): Delivery {

@@ -6,7 +6,6 @@ import {
   publishFrame,
   type TopicAlias,
 } from '../../protocol/mqtt/encoded-packet.ts';
-import { FrameTape } from '../../protocol/mqtt/frame-tape.ts';
 import { areReadable, encodeProperties, NO_PROPERTIES } from '../../protocol/mqtt/properties.ts';
 import { decodeMessage, encodeMessage } from '../../store/message-codec.ts';
 
@@ -16,9 +15,6 @@ const OVERHEAD_BYTES = 600;
 /** The encodings of the message that is being fanned out. One that waits keeps none, which halves its memory. */
 let framed: Publication | undefined;
 const frames: (EncodedPacket | undefined)[] = new Array(6);
-
-/** For MQTT 3 and for MQTT 5, and the message that each ends with. */
-const tapes = [false, true].map(() => ({ tape: new FrameTape(), last: undefined as Publication | undefined }));
 
 /** A slice that lives long would hold on to the whole of its buffer, such as Node's pool. */
 function unsliced(bytes: Buffer): Buffer {
@@ -71,16 +67,6 @@ export class Publication {
     const variant = flags.qos * 2 + (version5 ? 1 : 0);
     frames[variant] ??= publishFrame(this.message, properties, flags);
     return frames[variant];
-  }
-
-  /** A tape that ends with this message at QoS 0. It must be one that does not expire. */
-  onTape(version5: boolean): FrameTape {
-    const reel = tapes[version5 ? 1 : 0] as (typeof tapes)[number];
-    if (reel.last !== this) {
-      reel.tape.append(this.message, version5 ? this.properties : undefined);
-      reel.last = this;
-    }
-    return reel.tape;
   }
 
   /** For another gateway, which keeps the message's time and id. */

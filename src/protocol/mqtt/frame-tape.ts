@@ -4,35 +4,79 @@ import { PUBLISH } from './packet-types.ts';
 import { varintSize, writeVarint } from './varint.ts';
 
 const CHUNK_BYTES = 64 * 1024;
-const MOST_HEADER_BYTES = 5;
+/** The fixed header, and the lengths of the topic and the properties. */
+const MOST_FRAMING_BYTES = 11;
+
+type Taped = Pick<Message, 'subject' | 'subjectSlot' | 'payload'>;
 
 const chunks = new WeakSet<ArrayBufferLike>();
 
 /** What these bytes keep alive: the whole chunk, if they lie on a tape. */
 export const keptBy = (bytes: Buffer): ArrayBufferLike | Buffer => (chunks.has(bytes.buffer) ? bytes.buffer : bytes);
 
+export function mostPacketBytes({ subject, payload }: Taped, properties: Buffer | undefined): number {
+  return MOST_FRAMING_BYTES + 3 * subject.length + (properties?.length ?? 0) + payload.length;
+}
+
+/** Consecutive packets that the same connections send. They hold the run itself, so it can grow without a word to them. */
+export class TapeRun {
+  readonly chunk: Buffer;
+  readonly start: number;
+  end: number;
+  packets = 0;
+  #largestPacket = CHUNK_BYTES;
+
+  constructor(chunk: Buffer, start: number) {
+    this.chunk = chunk;
+    this.start = start;
+    this.end = start;
+  }
+
+  /** Whether it can grow by a packet of this size. */
+  takes(bytes: number): boolean {
+    return bytes <= this.#largestPacket && this.end + bytes <= this.chunk.length;
+  }
+
+  /** One of its connections accepts no larger packet. */
+  limit(packetBytes: number): void {
+    if (packetBytes < this.#largestPacket) this.#largestPacket = packetBytes;
+  }
+
+  /** It grows no more. */
+  close(): void {
+    this.#largestPacket = 0;
+  }
+}
+
 /**
  * QoS 0 PUBLISH packets laid end to end, for all the connections that send them. One that sends several in a row writes
  * them straight from here, with no copy of its own. Bytes are written once and never reused.
+ *
+ * `properties` is undefined for clients older than MQTT 5.
  */
 export class FrameTape {
-  /** Where the latest packet lies. */
-  chunk: Buffer = Buffer.alloc(0);
-  start = 0;
-  end = 0;
-  #view = new DataView(this.chunk.buffer);
+  #run = new TapeRun(Buffer.alloc(0), 0);
+  #view: DataView = new DataView(new ArrayBuffer(0));
 
-  /** `properties` is undefined for clients older than MQTT 5. */
-  append(message: Pick<Message, 'subject' | 'subjectSlot' | 'payload'>, properties: Buffer | undefined): void {
-    const { subject, subjectSlot, payload } = message;
+  /** Starts a run with this packet. */
+  append(message: Taped, properties: Buffer | undefined): TapeRun {
+    const { chunk, end } = this.#run;
+    const mostBytes = mostPacketBytes(message, properties);
+    this.#run.close();
+    this.#run = end + mostBytes <= chunk.length ? new TapeRun(chunk, end) : new TapeRun(this.#newChunk(mostBytes), 0);
+    this.extend(message, properties);
+    return this.#run;
+  }
+
+  /** Adds a packet to the latest run, which must take its `mostPacketBytes`. */
+  extend({ subject, subjectSlot, payload }: Taped, properties: Buffer | undefined): void {
+    const run = this.#run;
+    const { chunk } = run;
     const knownBytes = knownTopics.fieldBytes(subject, subjectSlot);
     const topicBytes = knownBytes || 2 + Buffer.byteLength(subject);
     const length = topicBytes + (properties ? varintSize(properties.length) + properties.length : 0) + payload.length;
-    if (this.end + length + MOST_HEADER_BYTES > this.chunk.length) this.#startChunk(length + MOST_HEADER_BYTES);
-    const { chunk } = this;
-    this.start = this.end;
-    chunk[this.start] = PUBLISH << 4;
-    let at = writeVarint(chunk, this.start + 1, length);
+    chunk[run.end] = PUBLISH << 4;
+    let at = writeVarint(chunk, run.end + 1, length);
     if (knownBytes > 0) knownTopics.copyField(subjectSlot, this.#view, at, at + knownBytes);
     else chunk.write(subject, chunk.writeUInt16BE(topicBytes - 2, at));
     at += topicBytes;
@@ -41,13 +85,14 @@ export class FrameTape {
       if (properties.length > 0) at += properties.copy(chunk, at);
     }
     chunk.set(payload, at);
-    this.end = at + payload.length;
+    run.end = at + payload.length;
+    run.packets++;
   }
 
-  #startChunk(leastBytes: number): void {
-    this.chunk = Buffer.allocUnsafeSlow(Math.max(CHUNK_BYTES, leastBytes));
-    this.#view = new DataView(this.chunk.buffer);
-    this.end = 0;
-    chunks.add(this.chunk.buffer);
+  #newChunk(leastBytes: number): Buffer {
+    const chunk = Buffer.allocUnsafeSlow(Math.max(CHUNK_BYTES, leastBytes));
+    this.#view = new DataView(chunk.buffer);
+    chunks.add(chunk.buffer);
+    return chunk;
   }
 }

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import { idleDescriptor, writeNow } from '../../platform/socket-internals.ts';
 import { type EncodedPacket, rawFrame } from './encoded-packet.ts';
-import { type FrameTape, keptBy } from './frame-tape.ts';
+import { keptBy, type TapeRun } from './frame-tape.ts';
 import { PUBREL } from './packet-types.ts';
 
 const WRITE_AT_BYTES = 48 * 1024;
@@ -44,8 +44,6 @@ export interface PacketTotals {
 
 /** What one connection has to send. It leaves in one write for each turn of the event loop. */
 export class Output {
-  /** Waiting here, apart from what the socket holds. */
-  bytes = 0;
   queuedBytes = 0;
   readonly #stream: Duplex;
   readonly #written: () => void;
@@ -53,11 +51,11 @@ export class Output {
   /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
   #pieces: (EncodedPacket | number)[] = [];
   #copiedBytes = 0;
+  #frameBytes = 0;
   #tapeBytes = 0;
-  /** Consecutive packets of a tape, which follow the pieces. */
-  #runChunk: Buffer | undefined;
+  /** The tape from `#runStart` to the end of this run follows the pieces. */
+  #run: TapeRun | undefined;
   #runStart = 0;
-  #runEnd = 0;
   #corked = false;
   #due = false;
   /** What the stream has been given and has not yet sent. */
@@ -75,8 +73,13 @@ export class Output {
     };
   }
 
+  /** Waiting here, apart from what the socket holds. */
+  get bytes(): number {
+    return this.#frameBytes + this.#bytesOnTape();
+  }
+
   get full(): boolean {
-    return this.bytes - this.#tapeBytes >= WRITE_AT_BYTES || this.#tapeBytes >= WRITE_TAPE_AT_BYTES;
+    return this.#frameBytes >= WRITE_AT_BYTES || this.#bytesOnTape() >= WRITE_TAPE_AT_BYTES;
   }
 
   /** Every buffer that it keeps alive. */
@@ -90,28 +93,36 @@ export class Output {
   }
 
   frame(frame: EncodedPacket, packetId: number): void {
-    if (this.#runChunk) this.#endRun();
+    this.leaveTape();
     this.#pieces.push(frame, packetId);
     this.#added(frame.size, frame.head.length);
   }
 
-  /** Sends the tape's latest packet. False if the socket is backed up, since it would keep the tape alive. */
-  fromTape({ chunk, start, end }: FrameTape): boolean {
+  /**
+   * Sends a run, with whatever is added to it before this output sends anything else. False if the socket is backed up,
+   * since it would keep the tape alive.
+   */
+  fromTape(run: TapeRun): boolean {
     if (this.#queued) return false;
-    if (this.#runEnd !== start || this.#runChunk !== chunk) {
-      if (this.#runChunk) this.#endRun();
-      this.#runChunk = chunk;
-      this.#runStart = start;
+    const last = this.#run;
+    if (last?.end === run.start && last.chunk === run.chunk) this.#totals.packets += last.packets;
+    else {
+      this.leaveTape();
+      this.#runStart = run.start;
     }
-    this.#runEnd = end;
-    this.#tapeBytes += end - start;
-    this.#added(end - start, 0);
+    this.#run = run;
+    this.#schedule();
     return true;
+  }
+
+  /** Sends the run as it is now, and closes it. */
+  leaveTape(): void {
+    if (this.#run) this.#endRun(this.#run);
   }
 
   /** A successful PUBACK, PUBREC, PUBREL or PUBCOMP, which is the same four bytes in every version. */
   acknowledgement(type: number, packetId: number): void {
-    if (this.#runChunk) this.#endRun();
+    this.leaveTape();
     this.#pieces.push((type << 20) | (type === PUBREL ? 2 << 16 : 0) | packetId);
     this.#added(ACK_BYTES, ACK_BYTES);
   }
@@ -156,18 +167,29 @@ export class Output {
     this.#stream.end();
   }
 
-  #endRun(): void {
-    const run = (this.#runChunk as Buffer).subarray(this.#runStart, this.#runEnd);
-    const apart = run.length >= SHORTEST_SHARED_RUN;
-    this.#runChunk = undefined;
-    this.#pieces.push(apart ? { head: NOTHING, idOffset: 0, payload: run, size: run.length } : rawFrame(run), 0);
-    if (!apart) this.#copiedBytes += run.length;
+  #endRun(run: TapeRun): void {
+    const bytes = run.chunk.subarray(this.#runStart, run.end);
+    const apart = bytes.length >= SHORTEST_SHARED_RUN;
+    run.close();
+    this.#run = undefined;
+    this.#totals.packets += run.packets;
+    this.#tapeBytes += bytes.length;
+    this.#pieces.push(apart ? { head: NOTHING, idOffset: 0, payload: bytes, size: bytes.length } : rawFrame(bytes), 0);
+    if (!apart) this.#copiedBytes += bytes.length;
+  }
+
+  #bytesOnTape(): number {
+    return this.#tapeBytes + (this.#run ? this.#run.end - this.#runStart : 0);
   }
 
   #added(bytes: number, copiedBytes: number): void {
     this.#totals.packets++;
-    this.bytes += bytes;
+    this.#frameBytes += bytes;
     this.#copiedBytes += copiedBytes;
+    this.#schedule();
+  }
+
+  #schedule(): void {
     if (this.full) this.flush();
     else if (!this.#corked) this.flushSoon();
   }
@@ -175,7 +197,7 @@ export class Output {
   #write(): void {
     const { bytes } = this;
     if (bytes === 0) return;
-    if (this.#runChunk) this.#endRun();
+    this.leaveTape();
     this.#totals.bytes += bytes;
     const stream = this.#stream;
     const descriptor = idleDescriptor(stream);
@@ -206,7 +228,7 @@ export class Output {
   #assemble(target: Buffer): Buffer[] | undefined {
     const pieces = this.#pieces;
     this.#pieces = [];
-    this.bytes = 0;
+    this.#frameBytes = 0;
     this.#copiedBytes = 0;
     this.#tapeBytes = 0;
     let parts: Buffer[] | undefined;

@@ -1,3 +1,5 @@
+// The global is a getter, which each payload would call.
+import { Buffer } from 'node:buffer';
 import type { Duplex } from 'node:stream';
 import { Refusal } from '../../core/refusal.ts';
 import { arrivingTogether } from '../../core/wall-clock.ts';
