@@ -24,7 +24,8 @@ test('$SYS gives its values at once and then those that change, to those who may
   await running.connect();
   await until(() => expect(valuesOf(client.messages)['clients/connected']).toBe('3'));
   expect([valuesOf(client.messages).version, limited.messages]).toEqual([undefined, []]);
-  expect([routed.length > 0, running.retained()]).toEqual([true, { t: 'x' }]);
+  await until(() => expect(routed).not.toEqual([]));
+  expect(running.retained()).toEqual({ t: 'x' });
 });
 
 test('nothing is worked out once nobody listens', () => {
