@@ -25,6 +25,7 @@ export class EventFrame implements FrameLayout {
   readonly payloadOffset: number;
   #compact: EventFrame | undefined;
   #message: Message | undefined;
+  #parts: Buffer[] | undefined;
 
   constructor(label: Buffer | undefined, buffer: Buffer, start: number, sequence: number, layout: FrameLayout) {
     this.label = label;
@@ -39,6 +40,21 @@ export class EventFrame implements FrameLayout {
   /** A large frame is written from where it lies, and not copied into a batch. */
   get large(): boolean {
     return this.length > LARGE_BYTES;
+  }
+
+  /**
+   * Some of its bytes, as the same object each time. A WeakMap would do, but V8 keeps its values through one more young
+   * collection, and large buffers would then wait for a full one.
+   */
+  part(from: number, to: number): Buffer {
+    const [offset, length] = [this.buffer.byteOffset + this.start + from, to - from];
+    this.#parts ??= [];
+    let part = this.#parts.find((made) => made.byteOffset === offset && made.length === length);
+    if (!part) {
+      part = this.buffer.subarray(this.start + from, this.start + to);
+      this.#parts.push(part);
+    }
+    return part;
   }
 
   /** As much of its message as filters look at: the subject and payload. */

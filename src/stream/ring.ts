@@ -21,6 +21,7 @@ const slotAt = (buffer: Buffer, index: number): number => buffer.length - (index
 class OpenSegment extends FramePage {
   count = 0;
   lastSequence = 0;
+  #wasRead = false;
 
   /** What its frames and slots take. */
   get size(): number {
@@ -39,7 +40,19 @@ class OpenSegment extends FramePage {
     this.view.setUint8(slot + 16, bodyOffset);
     this.lastSequence = sequence;
   }
+
+  frames(): readonly EventFrame[] {
+    this.#wasRead = true;
+    return readSlots(this.buffer, this.label, this.count, framesReadFrom(this));
+  }
+
+  /** V8 would keep them, and so the buffer, through one more young collection, and then until a full one. */
+  forgetFrames(): void {
+    if (this.#wasRead) framesReadFrom(this).length = 0;
+  }
 }
+
+const framesReadFrom = transient((_: OpenSegment): EventFrame[] => []);
 
 /** Adds the frames that the list does not have yet. */
 function readSlots(buffer: Buffer, label: Buffer, count: number, frames: EventFrame[]): EventFrame[] {
@@ -100,8 +113,6 @@ class ClosedSegment {
   static readonly #sharedFrames = transient((segment: ClosedSegment) => segment.#copyFrames());
 }
 
-const framesReadFrom = transient((_: OpenSegment): EventFrame[] => []);
-
 export const indexAfter = (frames: readonly EventFrame[], after: number): number =>
   firstAbove(after, frames.length, (index) => (frames[index] as EventFrame).sequence);
 
@@ -155,9 +166,7 @@ export class Ring implements FrameSpace {
     const [closed, open] = [this.#closedAfter(after), this.#open];
     if (closed !== this.#lastRead?.segment) this.#lastRead = closed && { segment: closed, frames: closed.frames() };
     if (this.#lastRead) return this.#lastRead.frames;
-    return open && open.lastSequence > after
-      ? readSlots(open.buffer, open.label, open.count, framesReadFrom(open))
-      : [];
+    return open && open.lastSequence > after ? open.frames() : [];
   }
 
   /** Copies a frame that is still held, from the start and length that `append` gave it. */
@@ -179,6 +188,7 @@ export class Ring implements FrameSpace {
   }
 
   #close(segment: OpenSegment): void {
+    segment.forgetFrames();
     const { size } = segment;
     const index = this.#spares.findLastIndex(({ length }) => length >= size && length < 1.5 * size);
     // A little is added, so that the memory also fits a later segment that is slightly fuller.

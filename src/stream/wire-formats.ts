@@ -1,4 +1,3 @@
-import { memoize } from '../core/memoize.ts';
 import type { BatchRenderer } from './batch.ts';
 import { ChunkBuilder } from './chunk-builder.ts';
 import { idBounds } from './encode.ts';
@@ -28,33 +27,23 @@ const eventId = (sequence: number): string => `${ID_PREFIX}${sequence}`;
 const idLine = (sequence: number | undefined): string => (sequence === undefined ? '' : `id: ${eventId(sequence)}\n`);
 const heartbeatData = (intervalMs: number): object => ({ ts: Date.now(), interval_ms: intervalMs });
 
-/** Appends a frame from its first member on, less some bytes at its end. A large one is shared by every batch. */
-function bodyAppender(dropped: number): (chunks: ChunkBuilder, frame: EventFrame) => void {
-  const largeBodyOf = memoize(({ buffer, start, bodyOffset, length }: EventFrame) =>
-    buffer.subarray(start + bodyOffset, start + length - dropped),
-  );
-  return (chunks, frame) => {
-    if (frame.large) chunks.appendWhole(largeBodyOf(frame));
-    else chunks.append(frame.buffer, frame.start + frame.bodyOffset, frame.length - frame.bodyOffset - dropped);
-  };
+/** Appends a frame's bytes from `from` to `to`. Those of a large frame are one chunk, which every batch shares. */
+function appendPart(chunks: ChunkBuilder, frame: EventFrame, from: number, to: number): void {
+  if (frame.large) chunks.appendWhole(frame.part(from, to));
+  else chunks.append(frame.buffer, frame.start + from, to - from);
 }
-
-const bytesOf = memoize(({ buffer, start, length }: EventFrame) => buffer.subarray(start, start + length));
-const appendSseBody = bodyAppender(0);
-const appendJsonBody = bodyAppender(BLANK_LINE_BYTES);
 
 const renderSse: BatchRenderer = ({ frames, multiplexed, snapshot }) => {
   const chunks = new ChunkBuilder();
   for (const frame of frames) {
     if (!snapshot && !multiplexed) {
-      if (frame.large) chunks.appendWhole(bytesOf(frame));
-      else chunks.append(frame.buffer, frame.start, frame.length);
+      appendPart(chunks, frame, 0, frame.length);
       continue;
     }
     if (snapshot && frame.label) chunks.append(SSE_SNAPSHOT);
     else chunks.append(frame.buffer, frame.start, frame.bodyOffset);
     if (multiplexed && frame.label) chunks.append(frame.label);
-    appendSseBody(chunks, frame);
+    appendPart(chunks, frame, frame.bodyOffset, frame.length);
   }
   return chunks.finish();
 };
@@ -70,7 +59,7 @@ const renderJsonLines: BatchRenderer = ({ frames, multiplexed, snapshot }) => {
       chunks.append(JSON_MESSAGE);
     }
     if (multiplexed && frame.label) chunks.append(frame.label);
-    appendJsonBody(chunks, frame);
+    appendPart(chunks, frame, frame.bodyOffset, frame.length - BLANK_LINE_BYTES);
     chunks.append(JSON_END);
   }
   return chunks.finish();
