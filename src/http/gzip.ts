@@ -31,9 +31,11 @@ export function acceptsGzip(acceptEncoding: string | undefined): boolean {
 function stored(chunk: Buffer): Buffer {
   const blocks = Buffer.allocUnsafe(chunk.length + 5 * (Math.ceil(chunk.length / MAX_STORED_BYTES) + 1));
   for (let from = 0, at = 0; at < blocks.length; from += MAX_STORED_BYTES) {
-    const part = chunk.subarray(from, from + MAX_STORED_BYTES);
-    at = blocks.writeUInt16LE(part.length ^ 0xffff, blocks.writeUInt16LE(part.length, blocks.writeUInt8(0, at)));
-    at += part.copy(blocks, at);
+    const length = Math.max(0, Math.min(MAX_STORED_BYTES, chunk.length - from));
+    blocks[at] = 0;
+    at = blocks.writeInt32LE(length | (~length << 16), at + 1);
+    if (length > 0) blocks.set(length < chunk.length ? chunk.subarray(from, from + length) : chunk, at);
+    at += length;
   }
   return blocks;
 }
@@ -55,14 +57,21 @@ interface SharedChunk {
   blocks: Buffer | undefined;
 }
 
-const sharedChunkOf = memoize(
-  (chunk: Buffer): SharedChunk => ({
-    crc: crc32(chunk),
-    shift: shiftFor(chunk.length),
-    use: { readers: 0 },
-    blocks: undefined,
-  }),
-);
+const share = (chunk: Buffer): SharedChunk => ({
+  crc: crc32(chunk),
+  shift: shiftFor(chunk.length),
+  use: { readers: 0 },
+  blocks: undefined,
+});
+const sharedLongChunk = memoize(share);
+let latestShort: { readonly chunk: Buffer; readonly shared: SharedChunk } | undefined;
+
+/** A short chunk goes to its readers one after another, and costs less to prepare again than to remember. */
+function sharedChunkOf(chunk: Buffer): SharedChunk {
+  if (chunk.length >= SMALLEST_COMPRESSED) return sharedLongChunk(chunk);
+  if (latestShort?.chunk !== chunk) latestShort = { chunk, shared: share(chunk) };
+  return latestShort.shared;
+}
 
 export class GzipWriter implements BodyWriter {
   readonly #inner: BodyWriter;

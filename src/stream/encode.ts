@@ -1,8 +1,9 @@
-import { isUtf8 } from 'node:buffer';
+import { Buffer, isUtf8 } from 'node:buffer';
 import { documentIsJson, seen, textStart } from '../core/json-syntax.ts';
 import { idOf, type Message, NO_HEADERS } from '../core/message.ts';
 import { ID_PREFIX } from './event-ids.ts';
 import { EventFrame } from './frame.ts';
+import { putQuotedSubject } from './quoted-subjects.ts';
 import { CountedSnippet, OVERRUN_BYTES, Snippet } from './snippet.ts';
 
 /** A buffer that one stream's frames fill from the front. */
@@ -29,6 +30,7 @@ const EVENT_LINE = '\nevent: message\ndata: {';
 const UNTIL_GIVEN_ID = new Snippet(`${EVENT_LINE}"id":`);
 const THROUGH_OWN_ID = new CountedSnippet((sequence) => `${EVENT_LINE}"id":"${idOf(sequence)}`);
 const SUBJECT = new Snippet(',"subject":');
+const TIME = new CountedSnippet((time) => `,"ts":${JSON.stringify(time)}`);
 const PAYLOAD = new Snippet(',"payload":');
 const FRAME_END = new Snippet('}\n\n');
 /** Covers the fixed text, the event id, an id of the gateway's own and the time. */
@@ -55,13 +57,6 @@ function putString(target: Buffer, at: number, text: string): number {
   }
   target[at + 1 + text.length] = QUOTE;
   return at + text.length + 2;
-}
-
-let latestTime = { time: 0, member: new Snippet(',"ts":0') };
-
-function timeMember(time: number): Snippet {
-  if (time !== latestTime.time) latestTime = { time, member: new Snippet(`,"ts":${JSON.stringify(time)}`) };
-  return latestTime.member;
 }
 
 function putId({ buffer, view }: FramePage, at: number, { givenId, sequence }: Message): number {
@@ -139,8 +134,9 @@ export function encodeFrame(message: Message, sequence: number, space: FrameSpac
   const { buffer, view, used: start } = page;
   let at = ID_LINE.put(view, start, sequence);
   const bodyOffset = at + EVENT_LINE.length - start;
-  at = putString(buffer, SUBJECT.put(view, putId(page, at, message)), subject);
-  at = timeMember(message.receivedAt).put(view, at);
+  at = SUBJECT.put(view, putId(page, at, message));
+  at = putQuotedSubject(view, at, message) ?? putString(buffer, at, subject);
+  at = TIME.put(view, at, message.receivedAt);
   if (extras) at += buffer.write(extras, at);
   at = PAYLOAD.put(view, at);
   const payloadOffset = at - start;

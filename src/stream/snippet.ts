@@ -28,7 +28,7 @@ export class Snippet {
 
 const TWO_DIGITS = Uint16Array.from({ length: 100 }, (_, n) => 0x3030 + Math.floor(n / 10) * 0x100 + (n % 10));
 
-/** Text that ends in the digits of a count. It is made once for each hundred. */
+/** Text that ends in a number. For a count, it is made once for each hundred. */
 export class CountedSnippet {
   readonly #textOf: (count: number) => string;
   #hundred = Number.NEGATIVE_INFINITY;
@@ -39,7 +39,7 @@ export class CountedSnippet {
   }
 
   put(target: DataView, at: number, count: number): number {
-    if (count < 100) return new Snippet(this.#textOf(count)).put(target, at);
+    if (count < 100 || !Number.isSafeInteger(count)) return new Snippet(this.#textOf(count)).put(target, at);
     if (!(count >= this.#hundred && count < this.#hundred + 100)) {
       this.#hundred = count - (count % 100);
       this.#start = new Snippet(this.#textOf(count).slice(0, -2));

@@ -90,6 +90,16 @@ test('JSON loses its line breaks and nothing else', () => {
   );
 });
 
+test('a subject is written the same whatever its slot held before', () => {
+  const subject = fc.string({ unit: fc.constantFrom(...'a/"\\\n\x7fü😀', '\ud800'), maxLength: 40, size: 'max' });
+  fc.assert(
+    fc.property(subject, fc.constantFrom(1, 2, 8191), (subject, subjectSlot) => {
+      expect(frameOf('1', { subject, subjectSlot }).text).toBe(frameOf('1', { subject }).text);
+    }),
+    { ...SEEDED, numRuns: 500 },
+  );
+});
+
 test('retained and headers appear only when there is something to say', () => {
   expect(frameOf('1', { headers: {} }).text).not.toMatch(/retained|headers/);
   expect(frameOf('1', { retained: true, headers: { a: 'b' } }).text).toContain('"retained":true,"headers":{"a":"b"}');
