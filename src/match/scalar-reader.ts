@@ -30,16 +30,23 @@ for (const character of ' \t\r\n,]}[{":\0') ENDS_TOKEN[character.charCodeAt(0)] 
 
 const decoder = new TextDecoder();
 
-export function textOf(bytes: Uint8Array, start: number, end: number): string {
-  let text = '';
+/** A list of character codes for each length. */
+const codesOfLength: number[][] = Array.from({ length: MAX_STATE_BYTES + 1 }, (_, length) => Array(length).fill(0));
+
+/** Undefined unless these bytes are ASCII and no longer than a state. For those, it is far quicker than a decoder. */
+export function shortAscii(bytes: Uint8Array, start: number, end: number): string | undefined {
+  const codes = codesOfLength[end - start];
+  if (!codes) return undefined;
   for (let at = start; at < end; at++) {
     const byte = bytes[at] as number;
-    // Joining is quickest for a few characters, but beyond twelve it makes a tree.
-    if (byte > 0x7f || end - start > 12) return decoder.decode(bytes.subarray(start, end));
-    text += String.fromCharCode(byte);
+    if (byte > 0x7f) return undefined;
+    codes[at - start] = byte;
   }
-  return text;
+  return String.fromCharCode(...codes);
 }
+
+export const textOf = (bytes: Uint8Array, start: number, end: number): string =>
+  shortAscii(bytes, start, end) ?? decoder.decode(bytes.subarray(start, end));
 
 function numberOf(text: string): number | bigint | undefined {
   if (!NUMBER.test(text)) return FAILURE.test(text) ? Number.NaN : undefined;

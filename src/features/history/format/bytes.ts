@@ -1,3 +1,5 @@
+import { shortAscii } from '../../../match/scalar-reader.ts';
+
 /** Small numbers of either sign become small natural ones. */
 export const zigzag = (integer: number): number => (integer < 0 ? -2 * integer - 1 : 2 * integer);
 export const unzigzag = (natural: number): number => ((natural & 1) === 0 ? natural / 2 : -(natural + 1) / 2);
@@ -117,8 +119,9 @@ export class ByteReader {
   }
 
   text(): string {
-    const length = this.natural();
+    const length = this.natural() | 0;
+    const start = this.at;
     this.at += length;
-    return this.bytes.toString('utf8', this.at - length, this.at);
+    return shortAscii(this.bytes, start, this.at) ?? this.bytes.toString('utf8', start, this.at);
   }
 }

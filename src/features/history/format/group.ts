@@ -61,13 +61,24 @@ function writeDoubles(numbers: readonly number[]): void {
   planColumn(second.subarray(0, numbers.length)).write(body);
 }
 
+const amongDistinct = new Int32Array(MAX_GROUP);
+
+/** Fills `amongDistinct` with the place of each value in the result. */
+function distinctOf(values: readonly Stored[]): Stored[] {
+  const places = new Map<Stored, number>();
+  const distinct: Stored[] = [];
+  for (let index = 0, place = 0; index < values.length; index++) {
+    const value = values[index] as Stored;
+    if (index === 0 || value !== values[index - 1]) place = places.get(value) ?? distinct.length;
+    if (place === distinct.length) places.set(value, distinct.push(value) - 1);
+    amongDistinct[index] = place;
+  }
+  return distinct;
+}
+
 /** States, and numbers that are no short decimals. Those often repeat too, as after a conversion of units. */
 function writeOthers(values: readonly Stored[]): number {
-  const places = new Map<Stored, number>();
-  for (let index = 0; index < values.length; index++) {
-    if (index === 0 || values[index] !== values[index - 1]) places.set(values[index] as Stored, 0);
-  }
-  const distinct = [...places.keys()];
+  const distinct = distinctOf(values);
   const words = distinct.filter((value): value is Word => typeof value !== 'number');
   if (words.length === 0 && distinct.length > 0.75 * values.length) {
     writeDoubles(values as number[]);
@@ -83,13 +94,9 @@ function writeOthers(values: readonly Stored[]): number {
   }
   body.natural(words.length);
   for (const word of words) writeWord(body, word);
-  let next = 0;
-  for (const value of [...numbers, ...words]) places.set(value, next++);
-  for (let index = 0; index < values.length; index++) {
-    const value = values[index] as Stored;
-    first[index] =
-      index > 0 && value === values[index - 1] ? (first[index - 1] as number) : (places.get(value) as number);
-  }
+  let nextWord = numbers.length;
+  const places = distinct.map((value) => (typeof value === 'number' ? numbers.indexOf(value) : nextWord++));
+  for (let index = 0; index < values.length; index++) first[index] = places[amongDistinct[index] as number] as number;
   planSteps(first.subarray(0, values.length)).write(body);
   return DICTIONARY;
 }
