@@ -102,6 +102,23 @@ test('more topics than are remembered are each read as they were sent, again and
   }
 });
 
+test('a kept message goes on a tape under its own topic, after another has taken its slot', () => {
+  const read = (topic) => {
+    const bytes = generate({ cmd: 'publish', topic, payload: 'x' });
+    const { topic: subject, topicSlot: subjectSlot, payload } = readPublish(bytes, 0, 2, bytes.length, false);
+    return { bytes, message: new Message({ subject, subjectSlot, payload }) };
+  };
+  const all = Array.from({ length: 220_000 }, (_, n) => read(`é/${'x'.repeat(n % 4)}/${n}`));
+  const slots = all.map(({ message }) => message.subjectSlot).filter(Boolean);
+  expect(new Set(slots).size).toBeLessThan(slots.length);
+  const tape = new FrameTape();
+  const wrong = all.find(({ bytes, message }) => {
+    const { chunk, start, end } = tape.append(message, undefined);
+    return !bytes.equals(chunk.subarray(start, end));
+  });
+  expect(wrong).toBeUndefined();
+});
+
 test('only so many answers leave before the event loop has had its turn', async () => {
   const written = [];
   const stream = new Writable({ write: (chunk, _, done) => done(void written.push(chunk)) });

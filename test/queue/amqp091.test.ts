@@ -120,6 +120,19 @@ test('a flood larger than every buffer arrives whole and in order', async () => 
   expect(texts(received).map(Number)).toEqual(numbers);
 });
 
+test('large bodies that come side by side, on several channels and connections, stay apart', async () => {
+  const connections = await Promise.all([4096, 131_072].map((frameMax) => connect091(gateway, { frameMax })));
+  const channels = await Promise.all(connections.flatMap(({ channel, open }) => [channel, open()]));
+  const cross = async (channel, index) => {
+    const bodies = Array.from({ length: 12 }, (_, n) => randomBytes(140_000 + 20_000 * ((n + index) % 5)));
+    const received = await channel.collect(`apart-${index}`, { noAck: true });
+    await Promise.all(bodies.map((body) => channel.put(`apart-${index}`, body)));
+    await waitForCount(received, bodies.length);
+    expect(bodies.findIndex((body, n) => !body.equals(received[n].content))).toBe(-1);
+  };
+  await Promise.all(channels.map(cross));
+});
+
 test('properties cross to MQTT and back', async () => {
   const { channel } = await connect091(gateway);
   const client = await connectMqtt(gateway.mqttPort);
