@@ -3,6 +3,7 @@
 
 /** Less than this is jitter, or not worth correcting. */
 const LEAST_STEP_MS = 1000;
+const MOST_SHARING_A_TIME = 64;
 
 /** The machine, as far as its clocks go. */
 export interface Boot {
@@ -26,8 +27,8 @@ let mark = '';
 let lastWall = 0;
 /** The wall clock less the monotonic one, which is far cheaper to read than the uptime. */
 let lead = 0;
-/** While `arrivingTogether` runs. `time` is 0 until it is asked for. */
-const arrival = { shared: false, time: 0 };
+/** While `arrivingTogether` runs: the time, and how many more messages may have it. */
+const arrival = { shared: false, time: 0, left: 0 };
 
 /** Until this is called, every time is final. `known` holds what `currentBootTime` gave in earlier runs. */
 export function followWallClock(current: Boot, known: Iterable<[bootId: string, bootTime: number]>): void {
@@ -49,10 +50,10 @@ export function wallNow(): number {
   return now;
 }
 
-/** Runs `take`, and gives the messages that it makes one time: reading the clock costs more than making a message. */
+/** Runs `take`, whose messages share their looks at the clock: one costs more than making a message. */
 export function arrivingTogether(take: () => void): void {
   arrival.shared = true;
-  arrival.time = 0;
+  arrival.left = 0;
   try {
     take();
   } finally {
@@ -62,7 +63,12 @@ export function arrivingTogether(take: () => void): void {
 
 /** The time of a message that is made now. */
 export function arrivalTime(): number {
-  if (!arrival.shared || arrival.time === 0) arrival.time = wallNow();
+  if (!arrival.shared) return wallNow();
+  if (arrival.left === 0) {
+    arrival.time = wallNow();
+    arrival.left = MOST_SHARING_A_TIME;
+  }
+  arrival.left--;
   return arrival.time;
 }
 
@@ -115,7 +121,7 @@ function lookForStep(current: Boot): void {
   const by = Math.round(Date.now() - current.uptime()) - bootTime;
   if (Math.abs(by) < LEAST_STEP_MS) return;
   stepped += by;
-  arrival.time = 0;
+  arrival.left = 0;
   setBootTime(current, bootTime + by);
   announce(by);
 }

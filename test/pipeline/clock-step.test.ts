@@ -2,7 +2,7 @@ import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { watchWallClock } from '../../src/app/wall-clock.ts';
 import { Message } from '../../src/core/message.ts';
-import { clockMark, confirmWallClock, followWallClock, wallNow } from '../../src/core/wall-clock.ts';
+import { arrivingTogether, clockMark, confirmWallClock, followWallClock, wallNow } from '../../src/core/wall-clock.ts';
 import { digestOf, messageOf } from '../../src/features/alerts/messages.ts';
 import { markSince } from '../../src/pipeline/payload-times.ts';
 import { waitFor } from '../support/wait.ts';
@@ -31,6 +31,21 @@ async function startOfflineWithWrongClock() {
   }
   return { engine, now, comeOnline };
 }
+
+test('messages of one read have the right time on both sides of a step that comes during it', () => {
+  const now = Date.now.bind(Date);
+  const wrongClock = vi.spyOn(Date, 'now').mockImplementation(() => now() - YEAR);
+  followWallClock({ id: 'boot', uptime: () => performance.now() }, []);
+  const messages: Message[] = [];
+  const arrive = () => messages.push(new Message({ subject: 't', payload: Buffer.alloc(0) }));
+  arrivingTogether(() => {
+    arrive();
+    wrongClock.mockRestore();
+    wallNow();
+    arrive();
+  });
+  expect(messages.map(({ receivedAt }) => Math.abs(receivedAt - now()) < 60_000)).toEqual([true, true]);
+});
 
 test('what waits in an outbox when the clock is set leaves with the corrected time', async () => {
   const { engine, now, comeOnline } = await startOfflineWithWrongClock();

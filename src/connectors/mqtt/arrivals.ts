@@ -36,7 +36,7 @@ export function arrivalReader(
   const maxPacket = maxPacketBytes(options);
   const limit = `max_payload_bytes is ${options.max_payload_bytes}`;
   return (packet) => {
-    const { topic, payload, qos, retain, propertyBlock } = packet;
+    const { topic, payload, qos, retain, propertyBlock, topicSlot } = packet;
     let properties: MqttProperties | undefined;
     try {
       properties = propertyBlock && new PublishProperties(propertyBlock).values;
@@ -45,7 +45,7 @@ export function arrivalReader(
       const reason = `its properties are left out: ${describeError(error)}`;
       return { message: fromMqtt({ topic, payload, qos, retain }), refusal: { code: 'INVALID_HEADERS', reason } };
     }
-    let message = session.echoes.recognise(fromMqtt({ topic, payload, qos, retain, properties }));
+    let message = session.echoes.recognise(fromMqtt({ topic, payload, qos, retain, properties }, topicSlot));
     const kept = session.catchUp.wasKept(packet, session.subscriptions.liveFlags);
     if (kept && !stampOf(properties)) message = message.with({ ageUnknown: true });
     if (session.sends) message = session.trail.withOrigin(message);
