@@ -2,7 +2,6 @@ import type { Socket } from 'node:net';
 import { type Claimant, halfSent, type Intake } from '../../broker/mqtt/intake.ts';
 import type { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
-import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { idleDescriptor, readInto, writeNow } from '../../platform/socket-internals.ts';
 import type { Store } from '../../store/store.ts';
 import type { Admission } from './client.ts';
@@ -104,6 +103,8 @@ export class Peer implements Claimant {
     if (this.ended) return;
     if (this.#output.push(bytes) === 1) process.nextTick(() => this.#send());
     this.#outputBytes += bytes.length;
+    // If the kernel takes it all, deliveries go on in this turn, while their records are still in memory.
+    if (this.#outputBytes >= CONGESTED_BYTES && this.#socket.writableLength === 0) this.#send();
   }
 
   /** Asks the listeners' total for the memory of a large message that has begun. Reading is blocked until it is had. */
@@ -159,7 +160,6 @@ export class Peer implements Claimant {
   #read(bytes: Buffer): void {
     if (this.ended) return;
     this.received += bytes.length;
-    countGarbage(bytes.length);
     this.#events.read(bytes);
     const yielding = bytes.length === READ_BYTES && this.#messagesThisTurn >= MESSAGES_PER_TURN;
     if (this.ended || !(yielding || this.blocked)) return;
@@ -185,13 +185,18 @@ export class Peer implements Claimant {
     this.#outputBytes = 0;
     // Even one small frame is copied into the pool: written as it is, it would get native memory of its own.
     const parts = length >= pieces.length * LARGE_PIECE_BYTES ? pieces : [Buffer.concat(pieces, length)];
-    const descriptor = congested || parts.length > 1 ? -1 : idleDescriptor(socket);
-    const written = descriptor < 0 ? 0 : writeNow(descriptor, parts[0] as Buffer, length);
-    if (written === length) return;
-    const last = (parts.pop() as Buffer).subarray(written);
+    const descriptor = idleDescriptor(socket);
+    let skip = descriptor < 0 ? 0 : writeNow(descriptor, parts.length > 1 ? parts : (parts[0] as Buffer), length);
+    if (skip === length) {
+      if (congested) process.nextTick(() => this.#sent());
+      return;
+    }
     socket.cork();
-    for (const part of parts) socket.write(part);
-    socket.write(last, congested ? () => this.#sent() : undefined);
+    for (const [index, part] of parts.entries()) {
+      const sent = congested && index === parts.length - 1 ? () => this.#sent() : undefined;
+      if (skip < part.length || sent) socket.write(part.subarray(skip), sent);
+      skip = Math.max(0, skip - part.length);
+    }
     socket.uncork();
   }
 

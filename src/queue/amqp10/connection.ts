@@ -10,6 +10,7 @@ import type { Login } from '../../broker/logins/login.ts';
 import { describeError } from '../../core/errors.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
+import { countGarbage } from '../../platform/buffer-garbage.ts';
 import { type Admission, type AmqpConnection, readPlainCredentials, type SaslCredentials } from '../amqp/client.ts';
 import { Peer } from '../amqp/peer.ts';
 import { ConsumerLink } from './consumer-link.ts';
@@ -137,6 +138,7 @@ class Amqp10ServerConnection implements AmqpConnection {
   /** Hands rhea only whole frames that have been checked, since it would itself buffer a frame of any size. */
   #read(bytes: Buffer): void {
     if (this.#closing) return;
+    countGarbage(bytes.length);
     let unread = bytes.length > 0 ? Buffer.concat([this.#unread, bytes]) : this.#unread;
     while (unread.length >= HEADER_BYTES && !this.#loggingIn && !this.#closing && !this.#peer.blocked) {
       if (!this.#greeted && !this.#greet(unread.subarray(0, HEADER_BYTES))) break;
