@@ -55,7 +55,10 @@ function decodeLine(line: string): KeyChange | undefined {
 export interface MirrorContents {
   /** The latest change to each key. */
   changes: KeyChange[];
+  /** In a way that no power cut explains. */
   damaged: boolean;
+  /** A later change to a key may be missing. */
+  mayBeOld: boolean;
 }
 
 /**
@@ -78,12 +81,14 @@ export class Mirror {
 
   async read(): Promise<MirrorContents> {
     const lines = ((await tryReadFile(this.#path)) ?? '').toString('latin1').split('\n');
-    // A power cut may leave the last line unfinished.
+    // A power cut may leave the last line unfinished, and on ext4 zeros in place of what was appended.
     const unfinished = lines.pop() as string;
     const changes = lines.flatMap((line) => decodeLine(line) ?? []);
+    const damaged = changes.length < lines.length || !/^[\w+/= ]*\0*$/.test(unfinished);
     return {
       changes: [...new Map(changes.map((change) => [change.key, change])).values()],
-      damaged: changes.length < lines.length || /[^\w+/= ]/.test(unfinished),
+      damaged,
+      mayBeOld: damaged || unfinished.endsWith('\0'),
     };
   }
 

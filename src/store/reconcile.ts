@@ -6,13 +6,13 @@ import { type Records, withChecksum } from './records.ts';
 import { encodeReport, type RepairReport } from './repair-report.ts';
 
 /** Returns the keys of the missing records that it brought back. */
-export function restoreFromMirror(records: Records, { changes, damaged }: MirrorContents): Set<Key> {
+export function restoreFromMirror(records: Records, { changes, mayBeOld }: MirrorContents): Set<Key> {
   const restored = new Set<Key>();
   for (const change of changes) {
     const missing = change.value !== undefined && records.get(change.key) === undefined;
     if (missing) restored.add(change.key);
     // A lost commit leaves the store with an older value, such as a password that has since been changed.
-    if (missing || (isMirroredExactly(change.key) && !damaged)) records.overlay.add(change);
+    if (missing || (isMirroredExactly(change.key) && !mayBeOld)) records.overlay.add(change);
   }
   return restored;
 }

@@ -45,7 +45,7 @@ export interface Opened {
   mirrorDamaged: boolean;
 }
 
-const NO_MIRROR: MirrorContents = { changes: [], damaged: false };
+const NO_MIRROR: MirrorContents = { changes: [], damaged: false, mayBeOld: false };
 
 /** Checks the store, rebuilds it if it is damaged, opens it and replays its journal. Each step is safe to interrupt. */
 export async function openStoreFiles(parts: Parts): Promise<Opened> {

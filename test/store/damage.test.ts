@@ -181,10 +181,21 @@ test('any page of the journal may be zeroed: it is reported, and logins are as t
   }
 });
 
-test('any page of the mirror may be zeroed: it is reported, and nothing is lost', async () => {
+test('the zeros that a power cut leaves at the end of the mirror are no damage', async () => {
   const { files, contents } = await sample('crashed');
-  for (let page = 0; page < files['store.mdb-mirror'].length / PAGE; page++) {
-    const damaged = changed(files, 'store.mdb-mirror', (bytes) => pageOf(bytes, page).fill(0));
+  for (const length of [1, 70, PAGE]) {
+    const torn = changed(files, 'store.mdb-mirror', (bytes) => bytes.subarray(-length).fill(0));
+    expect(await survive(torn, contents, `${length} zeros`)).toEqual({ lost: [], damage: undefined });
+  }
+});
+
+test('any page of the mirror may be overwritten: it is reported, and nothing is lost', async () => {
+  const { files, contents } = await sample('crashed');
+  const pages = Math.ceil(files['store.mdb-mirror'].length / PAGE);
+  for (let page = 0; page < pages; page++) {
+    const damaged = changed(files, 'store.mdb-mirror', (bytes) =>
+      pageOf(bytes, page).fill(page < pages - 1 ? 0 : 0xa5),
+    );
     expect(await survive(damaged, contents, `page ${page}`)).toEqual({
       lost: [],
       damage: expect.stringContaining('second copy'),
