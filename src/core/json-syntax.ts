@@ -127,6 +127,11 @@ function buildScanner(): Scanner {
 
 let scanner: Scanner | undefined;
 
+/** The tables take some milliseconds to build. Without this call, the first check waits for them. */
+export function prepareJsonChecks(): void {
+  scanner ??= buildScanner();
+}
+
 function valueEnd(bytes: Uint8Array, from: number): number {
   scanner ??= buildScanner();
   return scanner(bytes, from);

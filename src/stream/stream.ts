@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { prepareJsonChecks } from '../core/json-syntax.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
 import type { TimeBudget } from '../core/time-budget.ts';
@@ -132,6 +133,7 @@ export class Stream implements EventLog {
   }
 
   addConnection(connection: StreamClient): void {
+    prepareJsonChecks();
     this.connections.add(connection);
     if (this.connections.size === 1) this.#timeHeartbeats();
   }
