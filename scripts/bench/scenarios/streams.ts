@@ -9,7 +9,7 @@ import { Publisher, roomSamples, type Sample } from '../harness/publisher.ts';
 import { Readers } from '../harness/readers.ts';
 import { stampedPayload } from '../harness/stamp.ts';
 import { mosquitto, STREAM_PATH, withStreamPort } from '../harness/subjects.ts';
-import { largeFlood, trial, warm } from '../harness/trials.ts';
+import { largeFlood, type Subject, trial, warm } from '../harness/trials.ts';
 
 const FILTERS = 1000;
 const ROOMS = 100;
@@ -77,6 +77,15 @@ async function filtered(bench: Bench, work: string, filter: Filter): Promise<voi
   bench.report(`${work}, share of a core`, cpu, '');
   publisher.close();
   readers.close();
+}
+
+async function freeze(bench: Bench, state: string, subject: Subject): Promise<void> {
+  const frozen = await subject.readers(CROWD);
+  for (const { socket } of frozen.all) socket.pause();
+  const { complete, p99 } = await trial(subject, 20, 10_000, bench.seconds);
+  bench.report(`${state}: peak memory`, megabytes(subject.pid, 'VmHWM'), 'MB', { atMost: 150 });
+  bench.report(`${state}: the other readers' p99${complete ? '' : ' (some were lost)'}`, p99, 'ms', { atMost: 50 });
+  frozen.close();
 }
 
 const matcher = (name: string, value: unknown): object => ({ __match__: name, value });
@@ -209,13 +218,9 @@ export const scenarios: Scenario[] = [
     name: 'streams/frozen',
     about: '500 readers stop reading while 20 others take 10,000 messages/s',
     async run(bench) {
-      const subject = await withStreamPort(bench);
-      const frozen = await subject.readers(CROWD);
-      for (const { socket } of frozen.all) socket.pause();
-      const { complete, p99 } = await trial(subject, 20, 10_000, bench.seconds);
-      bench.report('peak memory', megabytes(subject.pid, 'VmHWM'), 'MB', { atMost: 150 });
-      bench.report(`the other readers' p99${complete ? '' : ' (some were lost)'}`, p99, 'ms', { atMost: 50 });
-      frozen.close();
+      // Just after a start, the compiler's threads share the one core.
+      await freeze(bench, 'just started', await withStreamPort(bench));
+      await freeze(bench, 'warm', await warm(withStreamPort(bench)));
     },
   },
   {
