@@ -69,7 +69,7 @@ async function compareCharts(
   const medians: number[] = [];
   for (const database of databases) {
     const url = database.chartUrl(name, until - days * DAY, until, step);
-    await medianTime(url, bench.seconds / 4);
+    await medianTime(url, bench.seconds / 2);
     const { ms, answer } = await medianTime(url, bench.seconds / 6);
     medians.push(ms);
     bench.report(`${database.name}, ${days} days in ${database.bucketsIn(answer)} buckets`, ms, 'ms');
@@ -243,8 +243,8 @@ export const scenarios: Scenario[] = [
           ...(await warm(withStreamPort(bench, { history }))),
           name: `history ${history ? 'on' : 'off'}`,
         };
-        // Long enough for readings to be packed, so that the code which does that has been compiled too.
-        await trial(subject, 1, 'flood', 1);
+        // Long enough for a checkpoint, so that the code which packs readings has been compiled too.
+        await trial(subject, 1, 100_000, 4);
         rates.push(await fanOutLimit(bench, subject, 50_000));
         bench.report('  to one reader', (await trial(subject, 1, 'flood', bench.seconds / 2)).perSecond, 'msg/s');
         await subject.gateway.stop();

@@ -32,7 +32,7 @@ const NAMES_PER_COMMIT = 2000;
 const LEAST_CHANGES_PER_COMMIT = 32;
 
 /** Series that fill at one pace would otherwise all be stored at the same moment, which would hold live messages up. */
-const longestRun = ({ slot }: Series): number => MAX_RUN - ((slot * 613) % (MAX_RUN / 2));
+const longestLiveRun = ({ slot }: Series): number => MAX_RUN - ((slot * 613) % (MAX_RUN / 2));
 
 /** The rows are sorted. */
 function withProvisional(known: Provisional[] | undefined, { times, origins }: Rows): Provisional[] | undefined {
@@ -99,7 +99,7 @@ export class Archive {
     const count = series.hold(time, value, origin);
     this.journal.add(series.id, time, value, origin);
     if (this.failure !== undefined) return true;
-    if (count >= longestRun(series)) void this.store([series]);
+    if (count >= (origin === CARRIED ? MAX_RUN : longestLiveRun(series))) void this.store([series]);
     if (this.journal.waitingBytes >= FLUSH_AT_BYTES) void this.flush();
     if (pending.usedBytes >= CHECKPOINT_AT_BYTES && this.#checkpointsDue === 0) void this.checkpoint();
     return true;
