@@ -29,7 +29,7 @@ const FLUSH_AT_BYTES = 256 << 10;
 const GARBAGE_OF_READING = 600;
 const NAMES_PER_COMMIT = 2000;
 /** What a commit frees can be used again only after the next, so a large one leaves the file larger. */
-const LEAST_CHANGES_PER_COMMIT = 32;
+const LEAST_CHANGES_PER_COMMIT = 8;
 
 /** Series that fill at one pace would otherwise all be stored at the same moment, which would hold live messages up. */
 const longestLiveRun = ({ slot }: Series): number => MAX_RUN - ((slot * 613) % (MAX_RUN / 2));
