@@ -14,7 +14,7 @@ import { longestLiveDelay } from '../harness/live-delay.ts';
 import { diskBytesWritten, megabytes } from '../harness/processes.ts';
 import { Publisher } from '../harness/publisher.ts';
 import { edgebridge, withStreamPort } from '../harness/subjects.ts';
-import { fanOutLimit, trial, untilIdle, warm } from '../harness/trials.ts';
+import { type Subject, trial, untilIdle } from '../harness/trials.ts';
 import { airportWeather, DAY, generated, type Series } from '../history/data.ts';
 import { type Database, HISTORY, influxDb, ours, victoriaMetrics } from '../history/databases.ts';
 import { AS_A_SERVICE, memoryAtRealPace, peakMemory, SITE_SERIES, siteSamples } from '../history/site.ts';
@@ -144,6 +144,22 @@ async function startTime(gateway: GatewayProcess): Promise<number> {
   return Math.min(...times) / 1000;
 }
 
+/**
+ * A bisection ends far too low after one unlucky trial, which swamps a difference of 15%. So the subjects take turns at
+ * rates that rise by 6%, each until three in a row have failed.
+ */
+async function fanOutLimitsInTurns(bench: Bench, subjects: Subject[]): Promise<number[]> {
+  const climbs = subjects.map((subject) => ({ subject, best: 0, failures: 0 }));
+  for (let rate = 30_000; climbs.some(({ failures }) => failures < 3); rate = Math.round(rate * 1.06)) {
+    for (const climb of climbs.filter(({ failures }) => failures < 3)) {
+      const { complete, p99 } = await trial(climb.subject, 500, rate, (bench.seconds * 2) / 3, 100);
+      if (complete && p99 <= 50) Object.assign(climb, { best: rate, failures: 0 });
+      else climb.failures++;
+    }
+  }
+  return climbs.map(({ best }) => best);
+}
+
 export const scenarios: Scenario[] = [
   {
     name: 'history/fortnight',
@@ -237,17 +253,17 @@ export const scenarios: Scenario[] = [
     name: 'history/fan-out',
     about: 'fan-out to 500 readers, and a flood to one, with history off and on',
     async run(bench) {
-      const rates: number[] = [];
+      const subjects: Subject[] = [];
       for (const history of [undefined, {}]) {
-        const subject = {
-          ...(await warm(withStreamPort(bench, { history }))),
-          name: `history ${history ? 'on' : 'off'}`,
-        };
+        const subject = { ...(await withStreamPort(bench, { history })), name: `history ${history ? 'on' : 'off'}` };
         // Long enough for a checkpoint, so that the code which packs readings has been compiled too.
         await trial(subject, 1, 100_000, 4);
-        rates.push(await fanOutLimit(bench, subject, 50_000));
+        subjects.push(subject);
+      }
+      const rates = await fanOutLimitsInTurns(bench, subjects);
+      for (const [index, subject] of subjects.entries()) {
+        bench.report(`${subject.name}, 500 readers, no loss and p99 ≤ 50 ms`, rates[index] as number, 'msg/s');
         bench.report('  to one reader', (await trial(subject, 1, 'flood', bench.seconds / 2)).perSecond, 'msg/s');
-        await subject.gateway.stop();
       }
       bench.report('on over off, with 500 readers', (rates[1] as number) / (rates[0] as number), 'x', {
         atLeast: 0.85,
