@@ -26,6 +26,8 @@ const PEERS = { FlashMQ: startFlashMq, NATS: startNats, Mosquitto: startMosquitt
 type PeerName = keyof typeof PEERS;
 /** Wide enough that no server waits for the load. */
 const FLOODING: Publishing = { window: 4000 };
+/** Each server is flooded this often, for a second, before it is timed. V8 compiles on the same core for about as long. */
+const WARM_FLOODS = 3;
 
 /** The peers store nothing, so history is on only where a row says so. */
 function shipped(bench: Bench, history: boolean, samples?: Sample[], publishing?: Publishing): Promise<GatewaySubject> {
@@ -62,17 +64,21 @@ async function bestFanOut(bench: Bench, readers: number, guesses: Record<PeerNam
 }
 
 async function usualSite(bench: Bench, subject: Subject, p99AtMost?: number): Promise<Trial> {
-  // The second warm-up leaves out what the first still costs: compiling, and storing its readings.
-  await trial(await warm(subject), 20, 200, bench.seconds);
+  const early = await trial(await warm(subject), 20, 200, bench.seconds);
+  bench.report(`${subject.name} in its first seconds, p99`, early.p99, 'ms');
+  bench.report('  share of a core', early.cpu, '');
+  // V8 compiles code once it has run often enough. This is as many messages as the site sends in half a minute.
+  await trial(subject, 20, 1000, 6);
+  await trial(subject, 20, 200, 1);
   const result = await trial(subject, 20, 200, 2 * bench.seconds);
-  const label = `${subject.name}${result.complete ? '' : ' (some were lost)'}`;
+  const label = `${subject.name} once warm${result.complete ? '' : ' (some were lost)'}`;
   bench.report(`${label}, p99`, result.p99, 'ms', p99AtMost === undefined ? undefined : { atMost: p99AtMost });
   bench.report('  share of a core', result.cpu, '');
   return result;
 }
 
 async function oneReader(bench: Bench, subject: Subject): Promise<number> {
-  await trial(subject, 1, 'flood', bench.seconds / 3);
+  for (let flood = 0; flood < WARM_FLOODS; flood++) await trial(subject, 1, 'flood', 1);
   const { perSecond, complete, cpu } = await trial(subject, 1, 'flood', (bench.seconds * 2) / 3);
   bench.report(
     `${subject.name}${complete ? '' : ' (some were lost)'}, on ${cpu.toFixed(2)} of a core`,
@@ -176,7 +182,7 @@ export const scenarios: Scenario[] = [
           { topic: 'sensors/temperature/a', payload: SHAPES[shape](bytes) },
         ];
         const measure = async (subject: Subject, label: string): Promise<number> => {
-          await largeFlood(subject, bytes, bench.seconds / 3);
+          for (let flood = 0; flood < WARM_FLOODS; flood++) await largeFlood(subject, bytes, 1);
           const rate = await largeFlood(subject, bytes, bench.seconds / 2);
           bench.report(`${bytes} bytes, ${label}`, rate, 'msg/s');
           return rate;
