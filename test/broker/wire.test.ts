@@ -70,7 +70,7 @@ test('connections that share a tape each get exactly their own packets, whoever 
     const run = tape.append(new Message(message), properties);
     for (const { skipEvery, output, sent } of peers) {
       if (skipEvery > 1 && n % skipEvery === 0) output.acknowledgement(4, n);
-      else if (!output.fromTape(run)) output.frame(frame, 0);
+      else output.fromTape(run);
       sent.push(skipEvery > 1 && n % skipEvery === 0 ? Buffer.of(0x40, 2, n >> 8, n) : frame.head);
     }
   }

@@ -121,8 +121,9 @@ export class ConnectedClient implements SessionClient, PublishingClient, BudgetH
     const { wire } = this;
     if (!wire.writable || this.#sendsAliases || this.isGateway) return false;
     const run = tapes.runOf(publication, this.version === 5);
-    if (run.end - run.start > this.#maxPacketSize || !wire.output.fromTape(run)) return false;
+    if (run.end - run.start > this.#maxPacketSize) return false;
     run.limit(this.#maxPacketSize);
+    wire.output.fromTape(run);
     return true;
   }
 

@@ -25,6 +25,7 @@ export class TapeRun {
   end: number;
   packets = 0;
   #largestPacket = CHUNK_BYTES;
+  #bytes: Buffer | undefined;
 
   constructor(chunk: Buffer, start: number) {
     this.chunk = chunk;
@@ -45,6 +46,13 @@ export class TapeRun {
   /** It grows no more. */
   close(): void {
     this.#largestPacket = 0;
+  }
+
+  /** Closes it, and gives the tape from `start` to its end. Connections that ask for the same get the same Buffer. */
+  bytesFrom(start: number): Buffer {
+    this.close();
+    if (this.#bytes?.length !== this.end - start) this.#bytes = this.chunk.subarray(start, this.end);
+    return this.#bytes;
   }
 }
 

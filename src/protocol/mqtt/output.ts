@@ -35,6 +35,19 @@ function flushAll(): void {
   flushing = false;
   promptWrites = 0;
   for (const output of outputs) output.flushDue();
+  if (copies.size > 0) copies.clear();
+}
+
+/** The copies made in this turn. Connections tend to back up together, and then share them. */
+const copies = new Map<Buffer, Buffer>();
+
+/** Bytes that may wait for long. A small part of a tape would keep its whole chunk alive. */
+function forWaiting(part: Buffer): Buffer {
+  if (part.buffer.byteLength <= 2 * part.length) return part;
+  const copy = copies.get(part) ?? Buffer.from(part);
+  copies.set(part, copy);
+  flushSoon();
+  return copy;
 }
 
 export interface PacketTotals {
@@ -98,12 +111,8 @@ export class Output {
     this.#added(frame.size, frame.head.length);
   }
 
-  /**
-   * Sends a run, with whatever is added to it before this output sends anything else. False if the socket is backed up,
-   * since it would keep the tape alive.
-   */
-  fromTape(run: TapeRun): boolean {
-    if (this.#queued) return false;
+  /** Sends a run, with whatever is added to it before this output sends anything else. */
+  fromTape(run: TapeRun): void {
     const last = this.#run;
     if (last?.end === run.start && last.chunk === run.chunk) this.#totals.packets += last.packets;
     else {
@@ -112,7 +121,6 @@ export class Output {
     }
     this.#run = run;
     this.#schedule();
-    return true;
   }
 
   /** Sends the run as it is now, and closes it. */
@@ -153,7 +161,8 @@ export class Output {
   }
 
   flush(): void {
-    if (!this.#queued) this.#write();
+    if (this.#queued) this.leaveTape();
+    else this.#write();
   }
 
   /** Returns whether the system already has every byte, so that the socket may be closed at once. */
@@ -168,14 +177,18 @@ export class Output {
   }
 
   #endRun(run: TapeRun): void {
-    const bytes = run.chunk.subarray(this.#runStart, run.end);
-    const apart = bytes.length >= SHORTEST_SHARED_RUN;
-    run.close();
+    const onTape = run.bytesFrom(this.#runStart);
+    const bytes = this.#queued ? forWaiting(onTape) : onTape;
     this.#run = undefined;
     this.#totals.packets += run.packets;
-    this.#tapeBytes += bytes.length;
-    this.#pieces.push(apart ? { head: NOTHING, idOffset: 0, payload: bytes, size: bytes.length } : rawFrame(bytes), 0);
-    if (!apart) this.#copiedBytes += bytes.length;
+    if (bytes.length >= SHORTEST_SHARED_RUN) {
+      this.#pieces.push({ head: NOTHING, idOffset: 0, payload: bytes, size: bytes.length }, 0);
+      this.#tapeBytes += bytes.length;
+    } else {
+      this.#pieces.push(rawFrame(bytes), 0);
+      this.#frameBytes += bytes.length;
+      this.#copiedBytes += bytes.length;
+    }
   }
 
   #bytesOnTape(): number {
@@ -204,16 +217,16 @@ export class Output {
     const target = descriptor >= 0 && this.#copiedBytes <= SLAB_BYTES ? slab : Buffer.allocUnsafe(this.#copiedBytes);
     const parts = this.#assemble(target);
     if (!stream.writable) return;
-    let skip = descriptor < 0 ? 0 : writeNow(descriptor, parts ?? target, bytes);
+    let skip =
+      descriptor < 0 ? 0 : writeNow(descriptor, parts?.length === 1 ? (parts[0] as Buffer) : (parts ?? target), bytes);
     if (skip === bytes) return;
     this.queuedBytes = bytes - skip;
     const queued: Buffer[] = [];
     this.#queued = [];
     for (const part of parts ?? [target.subarray(0, bytes)]) {
       if (skip < part.length) {
-        // The slab is about to be reused, and a small part of a tape would keep its whole chunk alive.
-        const copied = part.buffer === slab.buffer || part.buffer.byteLength > 2 * part.length;
-        const owned = copied ? Buffer.from(part) : part;
+        // The slab is about to be reused.
+        const owned = part.buffer === slab.buffer ? Buffer.from(part) : forWaiting(part);
         this.#queued.push(owned);
         queued.push(owned.subarray(skip));
       }
@@ -245,7 +258,7 @@ export class Output {
         continue;
       }
       const packetId = pieces[++index] as number;
-      target.set(piece.head, at);
+      if (piece.head !== NOTHING) target.set(piece.head, at);
       if (piece.idOffset > 0) {
         target[at + piece.idOffset] = packetId >> 8;
         target[at + piece.idOffset + 1] = packetId;
