@@ -13,8 +13,14 @@ export interface FrameLayout {
   readonly payloadOffset: number;
 }
 
+/** Where a frame lies in its ring, without its bytes. */
+export interface FramePlace extends FrameLayout {
+  readonly sequence: number;
+  readonly start: number;
+}
+
 /** One event as Server-Sent Events write it, somewhere in a buffer. Its bytes never change. */
-export class EventFrame implements FrameLayout {
+export class EventFrame implements FramePlace {
   /** `"stream":"ID",` for a multiplexed reader. Absent from a gap, which names its stream itself. */
   readonly label: Buffer | undefined;
   readonly buffer: Buffer;

@@ -4,7 +4,7 @@ import { firstAbove } from '../core/search.ts';
 import { ignore } from '../core/waiting.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
 import { encodeFrame, FramePage, type FrameSpace } from './encode.ts';
-import { copyBytes, EventFrame } from './frame.ts';
+import { copyBytes, EventFrame, type FramePlace } from './frame.ts';
 import { transient } from './transient.ts';
 
 /** For each frame: its sequence number (8 bytes), length, payload offset (4 each) and body offset (1). */
@@ -21,6 +21,8 @@ const slotAt = (buffer: Buffer, index: number): number => buffer.length - (index
 class OpenSegment extends FramePage {
   count = 0;
   lastSequence = 0;
+  /** Whether any of its frames has left the ring. Its buffer must then never change. */
+  shown = false;
   #wasRead = false;
 
   /** What its frames and slots take. */
@@ -42,7 +44,7 @@ class OpenSegment extends FramePage {
   }
 
   frames(): readonly EventFrame[] {
-    this.#wasRead = true;
+    this.shown = this.#wasRead = true;
     return readSlots(this.buffer, this.label, this.count, framesReadFrom(this));
   }
 
@@ -119,8 +121,8 @@ export const indexAfter = (frames: readonly EventFrame[], after: number): number
 /**
  * A stream's latest frames, within a number of bytes. It always holds the newest, however large.
  *
- * Frames are written into a fresh buffer, which is never written over. Holding those for replay would cost a full
- * garbage collection for each 64 MB, so a full one is copied into memory that the ring reuses and shows to nobody.
+ * Frames are written into a buffer that is never written over once one has been handed out. Holding those for replay
+ * would cost many full garbage collections, so a full one is copied into memory that the ring reuses and shows to nobody.
  */
 export class Ring implements FrameSpace {
   readonly label: Buffer;
@@ -144,19 +146,26 @@ export class Ring implements FrameSpace {
   }
 
   append(message: Message, sequence: number): EventFrame {
-    const frame = encodeFrame(message, sequence, this);
-    this.#open?.addSlot(frame);
-    while (this.bytes > this.capacity && this.#closed.length > 0) this.#dropOldest();
+    const frame = this.#add(message, sequence);
+    (this.#open as OpenSegment).shown = true;
     return frame;
   }
 
+  /** As `append`, when nobody is there to be given the frame. That leaves no garbage. */
+  store(message: Message, sequence: number): FramePlace {
+    const { start, length, bodyOffset, payloadOffset } = this.#add(message, sequence);
+    return { sequence, start, length, bodyOffset, payloadOffset };
+  }
+
   reserve(bytes: number): FramePage {
-    if (this.#open && this.#open.room >= bytes) return this.#open;
-    if (this.#open) this.#close(this.#open);
+    const full = this.#open;
+    if (full && full.room >= bytes) return full;
+    if (full) this.#close(full);
     const usual = Math.min(SEGMENT_BYTES, Math.floor(this.capacity / MIN_SEGMENTS));
     const size = bytes > usual / 4 ? bytes + SLOT_BYTES : usual;
-    countGarbage(size);
-    this.#open = new OpenSegment(this.label, Buffer.allocUnsafeSlow(size));
+    const unseen = full && !full.shown && full.buffer.length === size ? full.buffer : undefined;
+    if (!unseen) countGarbage(size);
+    this.#open = new OpenSegment(this.label, unseen ?? Buffer.allocUnsafeSlow(size));
     this.bytes += size;
     return this.#open;
   }
@@ -169,7 +178,7 @@ export class Ring implements FrameSpace {
     return open && open.lastSequence > after ? open.frames() : [];
   }
 
-  /** Copies a frame that is still held, from the start and length that `append` gave it. */
+  /** Copies a frame that is still held, from the place that it was given. */
   copyOut(sequence: number, start: number, length: number, target: Buffer): void {
     const closed = this.#closedAfter(sequence - 1);
     if (closed) closed.copyOut(start, length, target);
@@ -180,6 +189,13 @@ export class Ring implements FrameSpace {
   bytesAfter(after: number): number {
     const segment = this.#closedAfter(after);
     return (this.#open?.used ?? 0) + (segment ? this.#closedBytes - segment.end + segment.size : 0);
+  }
+
+  #add(message: Message, sequence: number): EventFrame {
+    const frame = encodeFrame(message, sequence, this);
+    this.#open?.addSlot(frame);
+    while (this.bytes > this.capacity && this.#closed.length > 0) this.#dropOldest();
+    return frame;
   }
 
   #closedAfter(after: number): ClosedSegment | undefined {

@@ -1,7 +1,7 @@
 import { steadyNow } from '../core/clock.ts';
 import type { Message } from '../core/message.ts';
 import { SubjectMap } from '../core/subject-map.ts';
-import { copyBytes, EventFrame, type FrameLayout } from './frame.ts';
+import { copyBytes, EventFrame, type FrameLayout, type FramePlace } from './frame.ts';
 import type { Ring } from './ring.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
@@ -99,7 +99,7 @@ export class SubjectSnapshot {
   }
 
   /** For the frame that the ring has just taken. */
-  update(message: Message, frame: EventFrame): void {
+  update(message: Message, frame: FramePlace): void {
     const entry = this.#enter(message, frame);
     if (entry) {
       entry.inRing = frame.sequence;
@@ -135,7 +135,7 @@ export class SubjectSnapshot {
   }
 
   /** The subject's entry, if this is now its frame. */
-  #enter(message: Message, frame: EventFrame): SubjectEntry | undefined {
+  #enter(message: Message, frame: FrameLayout): SubjectEntry | undefined {
     if (this.#maxSubjects === 0) return undefined;
     const { subject } = message;
     let entry = this.#entries.find(subject, message.subjectSlot);

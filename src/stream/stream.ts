@@ -112,10 +112,13 @@ export class Stream implements EventLog {
   }
 
   publish(message: Message): void {
-    const frame = this.ring.append(message, nextSequence());
     this.counters.events.value++;
+    if (this.connections.size === 0) {
+      this.snapshot.update(message, this.ring.store(message, nextSequence()));
+      return;
+    }
+    const frame = this.ring.append(message, nextSequence());
     this.snapshot.update(message, frame);
-    if (this.connections.size === 0) return;
     this.#offer(message, frame);
     this.#flusher.offered(frame, this.ring.capacity);
     // The console's own streams have no path. Their readers fetch the latest values after a gap, and slow nobody.

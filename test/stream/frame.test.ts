@@ -100,6 +100,22 @@ test('a subject is written the same whatever its slot held before', () => {
   );
 });
 
+test('a frame that a ring has handed out never changes, although pages that nobody saw are used again', () => {
+  fc.assert(
+    fc.property(fc.array(fc.constantFrom('append', 'read', ...Array(12).fill('store')), { size: 'large' }), (steps) => {
+      const ring = new Ring(Buffer.alloc(0), 32 * 1024, 0);
+      const given = steps.flatMap((step, n) => {
+        const message = new Message({ subject: 'a', payload: Buffer.from(String(n + 1)) });
+        if (step === 'append') return [ring.append(message, n + 1)];
+        ring.store(message, n + 1);
+        return step === 'read' ? [...ring.pageAfter(n), ...ring.pageAfter(0)] : [];
+      });
+      expect(given.map(({ message }) => message.json())).toEqual(given.map(({ sequence }) => sequence));
+    }),
+    { ...SEEDED, numRuns: 100 },
+  );
+});
+
 test('retained and headers appear only when there is something to say', () => {
   expect(frameOf('1', { headers: {} }).text).not.toMatch(/retained|headers/);
   expect(frameOf('1', { retained: true, headers: { a: 'b' } }).text).toContain('"retained":true,"headers":{"a":"b"}');
