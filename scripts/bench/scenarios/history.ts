@@ -157,6 +157,7 @@ async function fanOutLimitsInTurns(bench: Bench, subjects: Subject[]): Promise<n
       else climb.failures++;
     }
   }
+  if (climbs.some(({ best }) => best === 0)) throw new Error('not even the lowest rate held: is the machine busy?');
   return climbs.map(({ best }) => best);
 }
 
