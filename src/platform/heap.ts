@@ -3,8 +3,8 @@ import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'n
 import { GARBAGE_BYTES } from './memory.ts';
 
 const USUAL_GROWTH_PERCENT = 50;
-/** For a while after this many full collections have come within a second. */
-const HARD_PRESSED = { collections: 4, growthPercent: 120, forMs: 10_000 };
+/** For a while after this many full collections have come close together. A start has three of its own. */
+const HARD_PRESSED = { collections: 9, withinMs: 3000, growthPercent: 120, forMs: 10_000 };
 /** With less, a large heap would be collected all the time. */
 const LEAST_GROWTH_PERCENT = 30;
 
@@ -21,7 +21,7 @@ let pressedUntil = 0;
  */
 export function limitHeapGrowth(): void {
   const now = performance.now();
-  recentCollections = [...recentCollections.filter((at) => now - at < 1000), now];
+  recentCollections = [...recentCollections.filter((at) => now - at < HARD_PRESSED.withinMs), now];
   if (recentCollections.length >= HARD_PRESSED.collections) pressedUntil = now + HARD_PRESSED.forMs;
   const wanted = now < pressedUntil ? HARD_PRESSED.growthPercent : USUAL_GROWTH_PERCENT;
   const affordable = Math.round((100 * GARBAGE_BYTES) / getHeapStatistics().used_heap_size);
@@ -31,14 +31,15 @@ export function limitHeapGrowth(): void {
 }
 
 /**
- * On a machine with much memory, V8 lets its young generation grow to 32 MB or more, which brings no speed. Its limit is
- * fixed before any script runs, but not the factor by which it grows.
+ * On a machine with much memory, V8 lets its young generation grow to 32 MB or more, which pays only while so much outlives it
+ * that the heap is hard pressed. Its limit is fixed before any script runs, but not the factor by which it grows.
  */
 export function limitYoungGeneration(): void {
   let factor = 2;
   new PerformanceObserver(() => {
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space');
-    const wanted = young && young.space_used_size + young.space_available_size >= YOUNG_GROWS_BELOW_BYTES ? 1 : 2;
+    const bytes = young ? young.space_used_size + young.space_available_size : 0;
+    const wanted = bytes < YOUNG_GROWS_BELOW_BYTES || performance.now() < pressedUntil ? 2 : 1;
     if (wanted !== factor) setFlagsFromString(`--semi-space-growth-factor=${wanted}`);
     factor = wanted;
   }).observe({ type: 'gc' });
