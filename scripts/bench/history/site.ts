@@ -39,7 +39,8 @@ export async function peakMemory(gateways: GatewayProcess[], work: () => Promise
 }
 
 async function waitingBytes(gateway: GatewayProcess): Promise<number> {
-  const metrics = await (await gateway.admin('/metrics')).text();
+  // A kept connection may time out just as it is used again.
+  const metrics = await (await gateway.admin('/metrics', { headers: { connection: 'close' } })).text();
   return Number(/^\w*history_waiting_bytes (\d+)/m.exec(metrics)?.[1]);
 }
 
