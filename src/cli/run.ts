@@ -7,7 +7,7 @@ import { ConfigFile } from '../app/config-file.ts';
 import { type LocationOptions, lastStateDir, locate } from '../app/locations.ts';
 import type { Service } from '../app/service.ts';
 import { deferred } from '../core/waiting.ts';
-import { limitHeapGrowth, limitYoungGeneration, releaseStartGarbage } from '../platform/heap.ts';
+import { limitHeapGrowth, releaseStartGarbage } from '../platform/heap.ts';
 import { onSupervisorGone, RESTART_SIGNAL, restartProcess } from '../platform/restart.ts';
 
 /** Draining may use all of `shutdown_timeout`, and connections and the store are closed after that. */
@@ -20,7 +20,6 @@ interface Options extends LocationOptions {
 
 async function run(options: Options): Promise<void> {
   limitHeapGrowth();
-  limitYoungGeneration();
   // Before anything slow, since a signal with no handler ends the process. npm repeats a Ctrl-C, so repeats are ignored.
   const started = deferred<Service>();
   const stopSignal = deferred<string>();

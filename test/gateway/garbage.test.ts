@@ -18,16 +18,12 @@ test('each 4 MiB of large buffers sets off a young collection, and not a full on
   expect(collections.length).toBeLessThan(30);
 });
 
-/** Runs a module's text, which prints one number. */
-async function printedBy(program: string, ...flags: string[]) {
-  const args = ['--import', 'tsx', ...flags, '--input-type=module', '-e', program];
-  return Number.parseInt((await promisify(execFile)(process.execPath, args)).stdout, 10);
-}
-
-/** As if in a control group of 256 MB. */
-function onSmallBox(program: string) {
-  const flags = ['--no-concurrent-array-buffer-sweeping', '--max-semi-space-size=1'];
-  return printedBy(`process.constrainedMemory = () => 256 << 20; ${program}`, ...flags);
+/** Runs a module's text as if in a control group of 256 MB. It prints one number. */
+async function onSmallBox(program: string) {
+  const flags = ['--import', 'tsx', '--no-concurrent-array-buffer-sweeping', '--max-semi-space-size=1'];
+  const text = `process.constrainedMemory = () => 256 << 20; ${program}`;
+  const { stdout } = await promisify(execFile)(process.execPath, [...flags, '--input-type=module', '-e', text]);
+  return Number.parseInt(stdout, 10);
 }
 
 test('on a small box, buffers that die old never take 48 MB', async () => {
@@ -58,18 +54,4 @@ test('on a small box, the garbage beside a heap of 50 MB never takes 48 MB', asy
     }
     console.log((most - least) >> 20);`);
   expect(megabytes).toBeLessThan(48);
-});
-
-test('on a large machine, the young generation stays small although much of it survives', async () => {
-  const program = `
-    import { getHeapSpaceStatistics } from 'node:v8';
-    (await import('./src/platform/heap.ts')).limitYoungGeneration();
-    const young = () => getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space').space_size;
-    const [before, held] = [young(), []];
-    for (let n = 0; n < 2000; n++) {
-      held[n % 100] = new Array(8192).fill(n);
-      await new Promise(setImmediate);
-    }
-    console.log((young() - before) >> 20);`;
-  expect(await printedBy(program, '--max-semi-space-size=32')).toBeLessThanOrEqual(8);
 });

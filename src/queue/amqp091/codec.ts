@@ -58,6 +58,7 @@ interface Definitions extends Readonly<Record<MethodName, number>> {
 interface Framing {
   readonly PROTOCOL_HEADER: string;
   readonly HEARTBEAT_BUF: Buffer;
+  readonly UnparsedBytes: new () => { bytes: Buffer; append(bytes: Buffer): void; keepOnly(rest: Buffer): void };
   /** Throws for a frame that is too large or badly ended. */
   parseFrame(bytes: Buffer, maxPayloadBytes: number): Amqp091Frame | false;
 }

@@ -8,7 +8,6 @@ import { type Amqp091Frame, defs, type Fields, framing, methodName } from './cod
 import { FRAME_OVERHEAD } from './content.ts';
 import type { ConnectionContext } from './context.ts';
 import { Fault } from './fault.ts';
-import { GatheredBytes } from './gathered-bytes.ts';
 import { checkVirtualHost, readCredentials, readTuning, START, TUNING, type Tuning } from './handshake.ts';
 
 const { FRAME_METHOD, FRAME_HEADER, FRAME_BODY, FRAME_HEARTBEAT } = defs.constants;
@@ -21,7 +20,7 @@ type State = 'header' | 'start-ok' | 'logging in' | 'tune-ok' | 'open' | 'runnin
 class Amqp091ServerConnection implements AmqpConnection {
   readonly #admission: Admission;
   readonly #peer: Peer;
-  readonly #input = new GatheredBytes();
+  readonly #input = new framing.UnparsedBytes();
   readonly #channels = new Map<number, Channel>();
   #state: State = 'header';
   #tuning: Tuning = { ...TUNING, frameMax: FRAME_BYTES_BEFORE_TUNING };
@@ -49,7 +48,7 @@ class Amqp091ServerConnection implements AmqpConnection {
   #read(bytes: Buffer): void {
     if (this.#state === 'closing') return;
     // Most reads hold whole frames, and need no copy.
-    const buffered = this.#input.length > 0 || this.#state === 'header';
+    const buffered = this.#input.bytes.length > 0 || this.#state === 'header';
     if (buffered) this.#input.append(bytes);
     if (this.#state === 'header' && !this.#readProtocolHeader()) return;
     let rest = buffered ? this.#input.bytes : bytes;
@@ -66,7 +65,7 @@ class Amqp091ServerConnection implements AmqpConnection {
         this.#fail(Fault.from(error), frame ? frame.channel : 0, method);
       }
     }
-    if (buffered) this.#input.keepLast(rest.length);
+    if (buffered) this.#input.keepOnly(rest);
     else if (rest.length > 0) this.#input.append(rest);
   }
 
@@ -79,7 +78,7 @@ class Amqp091ServerConnection implements AmqpConnection {
       this.#peer.end();
       return false;
     }
-    this.#input.keepLast(bytes.length - PROTOCOL_HEADER.length);
+    this.#input.keepOnly(bytes.subarray(PROTOCOL_HEADER.length));
     this.#send(defs.ConnectionStart, START);
     this.#state = 'start-ok';
     return true;

@@ -8,7 +8,6 @@ import { type ContentHeader, readContentHeader, toStored, withReplyAddress } fro
 import type { ChannelContext } from './context.ts';
 import { findReplyConsumer, isReplyAddress, REPLY_TO } from './direct-reply.ts';
 import { Fault } from './fault.ts';
-import { GatheredBytes } from './gathered-bytes.ts';
 
 /** Publishes that were read together and share a commit, so that one confirm answers them all. */
 interface Batch {
@@ -33,7 +32,8 @@ export class Publishing {
   #expected: 'method' | 'header' | 'body' = 'method';
   #header: ContentHeader | undefined;
   /** Only for a body of several frames. */
-  readonly #body = new GatheredBytes();
+  #body: Buffer | undefined;
+  #received = 0;
 
   constructor(channel: ChannelContext, replyAddress: () => string | undefined) {
     const { store } = channel.connection.catalog.context;
@@ -89,15 +89,16 @@ export class Publishing {
   body(part: Buffer): void {
     const header = this.#header;
     if (!header) throw new Fault('UNEXPECTED_FRAME', 'a content body must follow a content header');
-    if (this.#body.length + part.length > header.bodySize) {
+    if (this.#received + part.length > header.bodySize) {
       throw new Fault('FRAME_ERROR', `the body is longer than the ${header.bodySize} bytes that its header gave`);
     }
     if (part.length === header.bodySize) {
       this.#complete(header, part);
       return;
     }
-    this.#body.append(part, header.bodySize);
-    if (this.#body.length === header.bodySize) this.#complete(header, this.#body.bytes);
+    this.#body ??= Buffer.allocUnsafe(header.bodySize);
+    this.#received += part.copy(this.#body, this.#received);
+    if (this.#received === header.bodySize) this.#complete(header, this.#body);
   }
 
   /** Drops a message that is half read. Pending until everything before it has been answered. */
@@ -121,16 +122,17 @@ export class Publishing {
     if (this.#header && isLarge(this.#header)) this.#channel.connection.assembling(-this.#header.bodySize);
     this.#expected = 'method';
     this.#header = undefined;
-    this.#body.keepLast(0);
+    this.#body = undefined;
+    this.#received = 0;
   }
 
   #complete(header: ContentHeader, body: Buffer): void {
     const { routingKey = '', queue } = this.#target ?? {};
+    this.#reset();
     // As in RabbitMQ, a reply whose requester has gone is confirmed and dropped.
     if (queue === undefined) findReplyConsumer(routingKey)?.deliver(header.encoded, body);
     this.#confirmAfter(queue === undefined ? undefined : this.#store(queue, header, body));
     this.#channel.connection.pass.published++;
-    this.#reset();
   }
 
   #store(queueName: string, header: ContentHeader, body: Buffer): Promise<void> {
