@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Snippet } from '../core/snippet.ts';
 import { download } from '../http/api-paths.ts';
 import type { Reply } from '../http/endpoint.ts';
 import { countGarbage } from '../platform/buffer-garbage.ts';
@@ -8,56 +9,56 @@ import { bucketsCsv, readingsCsv } from './csv.ts';
 import { choiceIn, countIn, DEFAULT_LIMIT, MAX_LIMIT, spanIn, stepIn } from './query.ts';
 import type { Span, Stored } from './series.ts';
 import { bucketsOf, NO_READINGS, type SeriesSource } from './source.ts';
-import { phrase, TextBytes } from './text-bytes.ts';
+import { TextBytes } from './text-bytes.ts';
 
 const JSON_HEADERS = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' };
 const BUCKETS_AT_ONCE = 2000;
 
-const OPEN = phrase('[');
-const CLOSE = phrase(']');
-const COMMA = phrase(',');
-const TS = phrase('{"ts":');
-const MIN = phrase(',"min":');
-const MAX = phrase(',"max":');
-const MEAN = phrase(',"mean":');
-const COUNT = phrase(',"count":');
-const END = phrase('}');
+const OPEN = new Snippet('[');
+const CLOSE = new Snippet(']');
+const COMMA = new Snippet(',');
+const TS = new Snippet('{"ts":');
+const MIN = new Snippet(',"min":');
+const MAX = new Snippet(',"max":');
+const MEAN = new Snippet(',"mean":');
+const COUNT = new Snippet(',"count":');
+const END = new Snippet('}');
 
 /** All answers share it, so each takes what it has written before it awaits anything. */
 const out = new TextBytes();
 
 function writeReading(time: number, value: Stored): void {
-  out.phrase(OPEN);
+  out.snippet(OPEN);
   out.number(time);
-  out.phrase(COMMA);
+  out.snippet(COMMA);
   if (typeof value === 'number') out.number(value);
   else out.text(typeof value === 'string' ? JSON.stringify(value) : String(value));
-  out.phrase(CLOSE);
+  out.snippet(CLOSE);
 }
 
 function writeBucket({ ts, min, max, mean, count, states, last }: Bucket, withStates: boolean): void {
-  out.phrase(TS);
+  out.snippet(TS);
   out.number(ts);
   if (mean === null) out.text(',"min":null,"max":null,"mean":null');
   else {
-    out.phrase(MIN);
+    out.snippet(MIN);
     out.number(min);
-    out.phrase(MAX);
+    out.snippet(MAX);
     out.number(max);
-    out.phrase(MEAN);
+    out.snippet(MEAN);
     out.number(mean);
   }
-  out.phrase(COUNT);
+  out.snippet(COUNT);
   out.number(count);
   if (withStates && states) {
     out.text(`,"states":${JSON.stringify(Object.fromEntries(states))},"last":${JSON.stringify(last)}`);
   }
-  out.phrase(END);
+  out.snippet(END);
 }
 
 function writeBuckets(buckets: readonly Bucket[], start: number, end: number, withStates: boolean): void {
   for (let index = start; index < end; index++) {
-    if (index > 0) out.phrase(COMMA);
+    if (index > 0) out.snippet(COMMA);
     writeBucket(buckets[index] as Bucket, withStates);
   }
 }
@@ -87,7 +88,7 @@ async function readingsJson(source: SeriesSource, span: Span, offset: number, li
   for await (const { times, values } of source.readings(span)) {
     const end = Math.min(times.length, offset + limit - seen);
     for (let index = Math.max(0, offset - seen); index < end; index++) {
-      if (seen + index > offset) out.phrase(COMMA);
+      if (seen + index > offset) out.snippet(COMMA);
       writeReading(times[index] as number, values[index] as Stored);
     }
     pieces.push(out.take());

@@ -1,26 +1,16 @@
 // Joining strings, and V8's own conversion of numbers, took most of the time of a chart.
+import { OVERRUN_BYTES, type Snippet } from '../core/snippet.ts';
 
 /** A decimal of so many digits is the shortest text of its nearest double. */
 const EXACT_DIGITS = 15;
 const POWERS = Float64Array.from({ length: EXACT_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
 /** Below this, JavaScript writes an exponent. */
 const LEAST_PLAIN = 1e-6;
-/** A phrase or a number may write past its end, but no more than this in all. */
-const LARGEST_ITEM = 32;
+/** A number may write past its end, but no more than this in all. */
+const NUMBER_ROOM = 32;
 const MINUS = 0x2d;
 const DOT = 0x2e;
 const ZEROS = 0x3030_3030;
-
-/** ASCII of up to 16 characters, ready to be written eight at a time. */
-export interface Phrase {
-  readonly words: Float64Array;
-  readonly length: number;
-}
-
-export function phrase(text: string): Phrase {
-  const bytes = Buffer.from(text.padEnd(16));
-  return { words: Float64Array.of(bytes.readDoubleLE(0), bytes.readDoubleLE(8)), length: text.length };
-}
 
 /** The four digits of a number below 10,000, one in each byte, the first in the lowest. */
 function fourDigits(number: number): number {
@@ -74,11 +64,9 @@ export class TextBytes {
     return written;
   }
 
-  phrase({ words, length }: Phrase): void {
-    const at = this.#reserve(LARGEST_ITEM);
-    this.#view.setFloat64(at, words[0] as number, true);
-    this.#view.setFloat64(at + 8, words[1] as number, true);
-    this.#length = at + length;
+  snippet(snippet: Snippet): void {
+    const at = this.#reserve(snippet.length + OVERRUN_BYTES);
+    this.#length = snippet.put(this.#view, at);
   }
 
   text(text: string): void {
@@ -94,7 +82,7 @@ export class TextBytes {
   #shortDecimal(value: number): boolean {
     const size = Math.abs(value);
     if (!(size < 1e15) || (size < LEAST_PLAIN && size > 0)) return false;
-    let start = this.#reserve(LARGEST_ITEM);
+    let start = this.#reserve(NUMBER_ROOM);
     const view = this.#view;
     if (value < 0) view.setUint8(start++, MINUS);
     const whole = Math.floor(size);

@@ -1,10 +1,10 @@
 import { Buffer, isUtf8 } from 'node:buffer';
 import { documentIsJson, seen, textStart } from '../core/json-syntax.ts';
 import { idOf, type Message, NO_HEADERS } from '../core/message.ts';
+import { CountedSnippet, OVERRUN_BYTES, Snippet } from '../core/snippet.ts';
 import { ID_PREFIX } from './event-ids.ts';
 import { EventFrame } from './frame.ts';
 import { putQuotedSubject } from './quoted-subjects.ts';
-import { CountedSnippet, OVERRUN_BYTES, Snippet } from './snippet.ts';
 
 /** A buffer that one stream's frames fill from the front. */
 export class FramePage {

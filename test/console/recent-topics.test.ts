@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { steadyNow } from '../../src/core/clock.ts';
 import { RecentTopics } from '../../src/features/console/recent-topics.ts';
 import { message } from '../match/samples.ts';
 
@@ -61,4 +62,17 @@ test('a message that waited keeps its age, replaces no newer one, and is no youn
   expect(topics.note('yard/probe')?.age_ms).toBeGreaterThan(76_900);
   topics.record(message('2', { retained: true, ageUnknown: true }));
   expect(viewOf(topics, 'yard/probe')).toMatchObject({ text: '2', age_unknown: true });
+});
+
+test('in a flood a topic always has its latest payload, and a time that is at most 50 ms old', () => {
+  const topics = new RecentTopics();
+  for (let n = 0; n < 20_000; n++) {
+    const now = n / 100;
+    topics.record(message(`${n}`), at(now));
+    if (n % 777 > 0) continue;
+    const view = viewOf(topics, 'yard/probe');
+    expect(view.text).toBe(`${n}`);
+    const notedAt = steadyNow() - view.age_ms;
+    expect(notedAt).toBeGreaterThan(now - 51);
+  }
 });

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { phrase, TextBytes } from '../../src/readings/text-bytes.ts';
+import { Snippet } from '../../src/core/snippet.ts';
+import { TextBytes } from '../../src/readings/text-bytes.ts';
 
 test('any number is written as String writes it', () => {
   const decimal = fc
@@ -11,7 +12,7 @@ test('any number is written as String writes it', () => {
   const check = (numbers: number[]) => {
     for (const number of numbers) {
       out.number(number);
-      out.phrase(phrase(' and then, next '));
+      out.snippet(new Snippet(' and then, next '));
     }
     out.text('größer');
     expect(out.take().toString()).toBe(`${numbers.map((number) => `${number} and then, next `).join('')}größer`);

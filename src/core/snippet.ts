@@ -1,4 +1,4 @@
-// The text around a payload is put down eight bytes at a time. For pieces this short, a call to copy or convert them
+// Fixed text is put down eight bytes at a time. For pieces this short, a call to copy or convert them
 // costs several times as much.
 
 /** A snippet may write this far past its end, so what follows it must be written afterwards. */
