@@ -33,6 +33,8 @@ test('the keyboard keeps its place, and no other board or alert takes the place 
   await page.getByRole('link', { name: 'Devices' }).click();
   await button(page, 'Revoke').first().press('Enter');
   await confirm(page, 'Revoke');
+  // A dialog is hidden a frame before it hands the focus on.
+  await page.locator('dialog').waitFor({ state: 'detached' });
   await page.keyboard.press('Tab');
   expect(await page.locator('tr:has(:focus)').textContent()).toContain('pump');
 });
