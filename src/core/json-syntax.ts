@@ -1,5 +1,6 @@
 // Checks JSON in place. JSON.parse would build a value for every message only to throw it away, and a scanner that
 // branches on each byte spends most of its time on wrong guesses.
+import { viewOf } from './bytes.ts';
 import {
   buildGrammar,
   CLOSE,
@@ -57,7 +58,7 @@ function plainEnd(words: DataView, from: number, length: number): number {
 }
 
 function wordsOf(bytes: Uint8Array): DataView {
-  if (bytes.length > COPY.length) return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (bytes.length > COPY.length) return viewOf(bytes);
   COPY.set(bytes);
   return COPY_WORDS;
 }

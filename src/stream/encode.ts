@@ -1,4 +1,5 @@
 import { Buffer, isUtf8 } from 'node:buffer';
+import { viewOf } from '../core/bytes.ts';
 import { documentIsJson, seen, textStart } from '../core/json-syntax.ts';
 import { idOf, type Message, NO_HEADERS } from '../core/message.ts';
 import { CountedSnippet, OVERRUN_BYTES, Snippet } from '../core/snippet.ts';
@@ -65,8 +66,6 @@ function putId({ buffer, view }: FramePage, at: number, { givenId, sequence }: M
   buffer[end] = QUOTE;
   return end + 1;
 }
-
-const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Valid JSON has line breaks only between its tokens, where they mean nothing. */
 function putWithoutLineBreaks(target: Buffer, from: number, json: Uint8Array): number {

@@ -98,17 +98,16 @@ export class MqttBatcher {
     const { bytes, publication } = entries[0] as Entry;
     if (bytes > BATCH_BYTES || !this.#publisher.toGateway) return false;
     const size = entries.reduce((sum, entry) => sum + entry.bytes, 0);
-    const began = performance.now();
-    const share = (): number => (performance.now() - began) / publication.options.timeout;
+    const timed = this.#limit.time(size, publication.options.timeout);
     try {
       const batch = this.#packer.pack(entries.map(({ publish }) => publish));
       await this.#publisher.publish(
         ownPublication(BATCH_TOPIC, batch, { ...publication.options, qos: 1, retain: false }),
       );
-      this.#limit.arrived(size, share());
+      timed.arrived();
       return true;
     } catch (error) {
-      if (entries.length > 1 && share() > SLOW_SHARE) this.#limit.tookTooLong(size);
+      if (entries.length > 1) timed.failed(SLOW_SHARE);
       this.reset();
       if (error instanceof OutageError) throw error;
       return false;

@@ -102,20 +102,19 @@ export class SqsBatcher implements SendingSide {
   async #submit(batch: Encoded[]): Promise<void> {
     const Entries = batch.map(({ entry }, index) => ({ ...entry, Id: String(index) }));
     const bytes = batch.reduce((sum, encoded) => sum + encoded.bytes, 0);
-    const began = performance.now();
-    const share = (): number => (performance.now() - began) / this.#options.timeout;
+    const timed = this.#limit.time(bytes, this.#options.timeout);
     try {
       const { Successful = [], Failed = [] } = await this.#queue.call(this.#options.timeout, (sqs, ending) =>
         sqs.sendMessageBatch({ QueueUrl: this.#queue.url, Entries }, ending),
       );
-      this.#limit.arrived(bytes, share());
+      timed.arrived();
       for (const [index, encoded] of batch.entries()) {
         const isThis = ({ Id }: { Id: string | undefined }): boolean => Id === String(index);
         const { Code = 'NoResult', Message = 'the reply left this message out' } = Failed.find(isThis) ?? {};
         this.#unconfirmed.settle(encoded, Successful.some(isThis) ? undefined : failure(Code, Message));
       }
     } catch (error) {
-      if (batch.length > 1 && share() > SLOW_SHARE) this.#limit.tookTooLong(bytes);
+      if (batch.length > 1) timed.failed(SLOW_SHARE);
       const code = errorCode(error);
       if (!MESSAGE_FAULT.test(code)) this.#attempt.fail(error);
       else if (batch.length === 1) this.#unconfirmed.settle(batch[0] as Encoded, failure(code, describeError(error)));

@@ -202,9 +202,9 @@ export class WebhookSender implements Sender {
       ...(body && zipped && { 'content-encoding': 'gzip' }),
       ...written,
     };
-    const began = performance.now();
+    const timed = this.#limit.time(lengthOf(batch), timeout);
     const answer = await this.#client.send({ path, headers, body });
-    if (isAccepted(answer)) this.#limit.arrived(lengthOf(batch), (performance.now() - began) / timeout);
+    if (isAccepted(answer)) timed.arrived();
     if (!isPassing(answer)) return answer;
     const pause = pauseAskedFor(answer);
     this.#pausedUntil = performance.now() + pause;

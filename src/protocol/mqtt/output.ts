@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import { idleDescriptor, writeNow } from '../../platform/socket-internals.ts';
+import { unsentOf, writeParts } from '../../platform/unsent-parts.ts';
 import { type EncodedPacket, rawFrame } from './encoded-packet.ts';
 import { keptBy, type TapeRun } from './frame-tape.ts';
 import { PUBREL } from './packet-types.ts';
@@ -217,24 +218,14 @@ export class Output {
     const target = descriptor >= 0 && this.#copiedBytes <= SLAB_BYTES ? slab : Buffer.allocUnsafe(this.#copiedBytes);
     const parts = this.#assemble(target);
     if (!stream.writable) return;
-    let skip =
+    const written =
       descriptor < 0 ? 0 : writeNow(descriptor, parts?.length === 1 ? (parts[0] as Buffer) : (parts ?? target), bytes);
-    if (skip === bytes) return;
-    this.queuedBytes = bytes - skip;
-    const queued: Buffer[] = [];
-    this.#queued = [];
-    for (const part of parts ?? [target.subarray(0, bytes)]) {
-      if (skip < part.length) {
-        // The slab is about to be reused.
-        const owned = part.buffer === slab.buffer ? Buffer.from(part) : forWaiting(part);
-        this.#queued.push(owned);
-        queued.push(owned.subarray(skip));
-      }
-      skip = Math.max(0, skip - part.length);
-    }
-    stream.cork();
-    for (const part of queued) stream.write(part, part === queued.at(-1) ? this.#written : undefined);
-    stream.uncork();
+    if (written === bytes) return;
+    this.queuedBytes = bytes - written;
+    const { unsent, skip } = unsentOf(parts ?? [target.subarray(0, bytes)], written);
+    // The slab is about to be reused.
+    this.#queued = unsent.map((part) => (part.buffer === slab.buffer ? Buffer.from(part) : forWaiting(part)));
+    writeParts(stream, this.#queued, skip, this.#written);
   }
 
   /** Empties the pieces into `target`. If some payloads lie apart, it returns everything to write, in order. */

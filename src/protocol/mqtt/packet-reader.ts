@@ -1,6 +1,7 @@
 // The global is a getter, which each payload would call.
 import { Buffer } from 'node:buffer';
 import type { Duplex } from 'node:stream';
+import { viewOf } from '../../core/bytes.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { arrivingTogether } from '../../core/wall-clock.ts';
 import { readInto } from '../../platform/socket-internals.ts';
@@ -58,8 +59,8 @@ export function ownBytes(buffer: Buffer, start: number, end: number): Buffer {
 }
 
 /** For reading what a sink was given, during the call. */
-export function viewOf(buffer: Buffer): DataView {
-  return buffer === SHARED ? SHARED_VIEW : new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
+export function packetView(buffer: Buffer): DataView {
+  return buffer === SHARED ? SHARED_VIEW : viewOf(buffer);
 }
 
 /** Cuts a byte stream into packets. A size is judged from the header alone. */

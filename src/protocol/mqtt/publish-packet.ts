@@ -1,7 +1,7 @@
 import type { QoS } from '../../core/message.ts';
 import { malformed, readText } from './field-reader.ts';
 import { knownTopics } from './known-topics.ts';
-import { ownBytes, viewOf } from './packet-reader.ts';
+import { ownBytes, packetView } from './packet-reader.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
 export interface PublishPacket {
@@ -35,7 +35,7 @@ export function readPublish(buffer: Buffer, start: number, body: number, end: nu
     if (length === INCOMPLETE || at > end) throw malformed('the properties of a PUBLISH are cut short');
     if (length > 0) propertyBlock = ownBytes(buffer, at - length, at);
   }
-  const topicSlot = knownTopics.slotOf(viewOf(buffer), body, topicEnd);
+  const topicSlot = knownTopics.slotOf(packetView(buffer), body, topicEnd);
   return {
     topic: topicSlot > 0 ? knownTopics.topicIn(topicSlot) : readText(buffer, body + 2, topicEnd),
     topicSlot,

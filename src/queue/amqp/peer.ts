@@ -3,6 +3,7 @@ import { type Claimant, halfSent, type Intake } from '../../broker/mqtt/intake.t
 import type { Refusal } from '../../core/refusal.ts';
 import { ignore } from '../../core/waiting.ts';
 import { idleDescriptor, readInto, writeNow } from '../../platform/socket-internals.ts';
+import { unsentOf, writeParts } from '../../platform/unsent-parts.ts';
 import type { Store } from '../../store/store.ts';
 import type { Admission } from './client.ts';
 
@@ -186,18 +187,13 @@ export class Peer implements Claimant {
     // Even one small frame is copied into the pool: written as it is, it would get native memory of its own.
     const parts = length >= pieces.length * LARGE_PIECE_BYTES ? pieces : [Buffer.concat(pieces, length)];
     const descriptor = idleDescriptor(socket);
-    let skip = descriptor < 0 ? 0 : writeNow(descriptor, parts.length > 1 ? parts : (parts[0] as Buffer), length);
-    if (skip === length) {
+    const written = descriptor < 0 ? 0 : writeNow(descriptor, parts.length > 1 ? parts : (parts[0] as Buffer), length);
+    if (written === length) {
       if (congested) process.nextTick(() => this.#sent());
       return;
     }
-    socket.cork();
-    for (const [index, part] of parts.entries()) {
-      const sent = congested && index === parts.length - 1 ? () => this.#sent() : undefined;
-      if (skip < part.length || sent) socket.write(part.subarray(skip), sent);
-      skip = Math.max(0, skip - part.length);
-    }
-    socket.uncork();
+    const { unsent, skip } = unsentOf(parts, written);
+    writeParts(socket, unsent, skip, congested ? () => this.#sent() : undefined);
   }
 
   #sent(): void {

@@ -1,3 +1,4 @@
+import { viewOf } from '../../../core/bytes.ts';
 import { shortAscii } from '../../../match/scalar-reader.ts';
 
 /** Small numbers of either sign become small natural ones. */
@@ -85,7 +86,7 @@ export class ByteReader {
 
   constructor(bytes: Buffer) {
     this.bytes = bytes;
-    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.#view = viewOf(bytes);
     this.#lastWord = bytes.length - 4;
   }
 

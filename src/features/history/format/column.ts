@@ -19,13 +19,13 @@ export interface Plan {
 export const bitLength = (natural: number): number =>
   natural < 2 ** 32 ? 32 - Math.clz32(natural) : 64 - Math.clz32(natural / 2 ** 32);
 
-/** The plans of one group need less than half of this between them. */
-const pool = new Float64Array(16 * MAX_COLUMN);
+const POOL_LENGTH = 16 * MAX_COLUMN;
+let pool = new Float64Array(POOL_LENGTH);
 let pooled = 0;
 
-/** Good until the next group. An allocation of its own would take longer than planning it. */
+/** Columns share an allocation, since one for each would take longer than planning it. */
 function newColumn(length: number): Float64Array {
-  if (pooled + length > pool.length) pooled = 0;
+  if (pooled + length > POOL_LENGTH) [pool, pooled] = [new Float64Array(POOL_LENGTH), 0];
   pooled += length;
   return pool.subarray(pooled - length, pooled);
 }
