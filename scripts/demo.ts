@@ -11,7 +11,7 @@ const config = join(folder, 'bridge.yaml');
 copyFileSync(process.argv[2] ?? 'bridge.yaml', config);
 
 const edgebridge = (command: string): ChildProcess =>
-  spawn(process.execPath, ['dist/edgebridge.js', command, '--config', config], { stdio: 'inherit' });
+  spawn('dist/edgebridge.js', [command, '--config', config], { stdio: 'inherit' });
 
 const gateway = edgebridge('run');
 let sensors: ChildProcess | undefined;

@@ -23,6 +23,14 @@ export interface GatewayOptions {
 
 type AdminRequest = Omit<RequestInit, 'headers'> & { json?: unknown; headers?: Record<string, string> };
 
+/** What the program's first line has the system run, but with this Node. */
+function launcher(nodeArgs: string[]) {
+  const [firstLine = ''] = readFileSync(PROGRAM, 'utf8').split('\n');
+  const [env = '', ...words] = firstLine.slice('#!'.length).split(' ');
+  const given = words.filter((word) => word !== '-S').map((word) => (word === 'node' ? process.execPath : word));
+  return [env, ...given, ...nodeArgs, PROGRAM];
+}
+
 export function runCli(args: string[], options: { env?: NodeJS.ProcessEnv; cwd?: string; input?: string } = {}) {
   return new Promise<{ code: number; stdout: string; stderr: string }>((resolve) => {
     const settings = { cwd: options.cwd, env: { ...process.env, ...options.env }, maxBuffer: 1 << 28 };
@@ -94,15 +102,7 @@ export class GatewayProcess {
 
   async start() {
     const { prefix = [], nodeArgs = [], args = [], env } = this.#options;
-    const [command = '', ...rest] = [
-      ...prefix,
-      process.execPath,
-      ...nodeArgs,
-      PROGRAM,
-      'run',
-      ...this.#locationArgs(),
-      ...args,
-    ];
+    const [command = '', ...rest] = [...prefix, ...launcher(nodeArgs), 'run', ...this.#locationArgs(), ...args];
     const from = this.logs.length;
     this.child = spawn(command, rest, {
       env: { ...process.env, AWS_EC2_METADATA_DISABLED: 'true', ...env },

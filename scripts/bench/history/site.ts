@@ -14,9 +14,6 @@ const SETTLING_SECONDS = 130;
 /** What a little more than that time adds to the readings that wait. */
 const LAST_BYTES = 72 << 10;
 
-/** What the systemd unit sets. */
-export const AS_A_SERVICE = { env: { MALLOC_ARENA_MAX: '1' } };
-
 /** One reading a message, whose value differs from the last. */
 export function siteSamples(): Sample[] {
   const walks = Array.from({ length: SITE_SERIES }, (_, n) => generated('', n, 0.002, DAY).values);
@@ -49,8 +46,8 @@ async function waitingBytes(gateway: GatewayProcess): Promise<number> {
  * on get the same messages at the same time.
  */
 export async function memoryAtRealPace(bench: Bench): Promise<void> {
-  const off = await bench.startGateway({ broker: {} }, AS_A_SERVICE);
-  const on = await bench.startGateway({ broker: {}, history: {} }, AS_A_SERVICE);
+  const off = await bench.startGateway({ broker: {} });
+  const on = await bench.startGateway({ broker: {}, history: {} });
   const publishers = await Promise.all([off, on].map(({ mqttPort: port }) => Publisher.mqtt({ port }, siteSamples())));
   for (const publisher of publishers) bench.defer(() => publisher.close());
   const send = (rate: number, seconds: number): Promise<unknown> =>

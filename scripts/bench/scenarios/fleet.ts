@@ -19,8 +19,6 @@ const REAL = 3;
 const AT_ONCE = 200;
 const CONNECTING_AT_ONCE = 100;
 const FLOWS = 30;
-/** What systemd/edgebridge.service sets. */
-const AS_THE_SERVICE = { env: { MALLOC_ARENA_MAX: '1' } };
 
 /** It checks each order's signature and reports each stage as a site does, and runs no config. */
 async function simulateSite(bench: Bench, port: number, name: string, key: string): Promise<void> {
@@ -144,10 +142,7 @@ export const scenarios: Scenario[] = [
     about: `${about}, and a gateway with history as the centre`,
     async run(bench) {
       const alerts = [{ id: 'site-offline', topic: 'fleet/+/status', field: '$.online', equals: false }];
-      const centre = await bench.startGateway(
-        { broker: { max_connections: 2 * SIMULATED }, history: {}, alerts },
-        AS_THE_SERVICE,
-      );
+      const centre = await bench.startGateway({ broker: { max_connections: 2 * SIMULATED }, history: {}, alerts });
       await measure(bench, { port: centre.mqttPort, pid: centre.pid });
       await centre.adminJson('/fleet');
       bench.report("the Fleet page's request", 1000 * (await seconds(() => centre.adminJson('/fleet'))), 'ms');

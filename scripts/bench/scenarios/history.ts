@@ -17,7 +17,7 @@ import { edgebridge, withStreamPort } from '../harness/subjects.ts';
 import { type Subject, trial, untilIdle } from '../harness/trials.ts';
 import { airportWeather, DAY, generated, type Series } from '../history/data.ts';
 import { type Database, HISTORY, influxDb, ours, victoriaMetrics } from '../history/databases.ts';
-import { AS_A_SERVICE, memoryAtRealPace, peakMemory, SITE_SERIES, siteSamples } from '../history/site.ts';
+import { memoryAtRealPace, peakMemory, SITE_SERIES, siteSamples } from '../history/site.ts';
 
 const packages = ['victoria-metrics', 'influxdb'];
 const END = Math.floor(Date.now() / DAY) * DAY;
@@ -197,7 +197,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       const peaks: number[] = [];
       for (const history of [undefined, {}]) {
-        const gateway = await bench.startGateway({ broker: {}, history }, AS_A_SERVICE);
+        const gateway = await bench.startGateway({ broker: {}, history });
         const publisher = await Publisher.mqtt({ port: gateway.mqttPort }, siteSamples());
         const start = performance.now();
         // Enough for one checkpoint on the way, and most of another.

@@ -2,7 +2,6 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { describeError } from '../../core/errors.ts';
 import { SerialQueue } from '../../core/serial-queue.ts';
-import { countGarbage } from '../../platform/buffer-garbage.ts';
 import type { Stored } from '../../readings/series.ts';
 import { addRows } from './blocks.ts';
 import { Catalog } from './catalog.ts';
@@ -22,11 +21,6 @@ import { HOUR_MS, startOf, summariesOf } from './summaries.ts';
 const MAX_RUN = 8192;
 export const CHECKPOINT_AT_BYTES = 6 << 20;
 const FLUSH_AT_BYTES = 256 << 10;
-/**
- * What packing it leaves behind, counted for both halves of V8's young generation. Left to itself, V8 would grow that
- * by 30 MB during a checkpoint.
- */
-const GARBAGE_OF_READING = 600;
 const NAMES_PER_COMMIT = 2000;
 /** What a commit frees can be used again only after the next, so a large one leaves the file larger. */
 const LEAST_CHANGES_PER_COMMIT = 8;
@@ -222,7 +216,6 @@ export class Archive {
     const rows = this.withoutSummarized(series, this.catalog.pending.read(run).sorted());
     const grown = addRows(this.file, batch, series.id, rows);
     series.save(batch, { count: count + grown, through, provisional: withProvisional(provisional, rows) });
-    countGarbage(rows.length * GARBAGE_OF_READING);
     batch.onCommit.push(() => {
       series.releaseOldest();
       if (!series.sealed) this.#sealed.delete(series);

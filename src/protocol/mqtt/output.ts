@@ -51,6 +51,9 @@ function forWaiting(part: Buffer): Buffer {
   return copy;
 }
 
+/** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
+type Piece = EncodedPacket | number;
+
 export interface PacketTotals {
   packets: number;
   bytes: number;
@@ -62,8 +65,8 @@ export class Output {
   readonly #stream: Duplex;
   readonly #written: () => void;
   readonly #totals: PacketTotals;
-  /** A frame and then its packet id, or a number that holds an acknowledgement's first byte and packet id. */
-  #pieces: (EncodedPacket | number)[] = [];
+  /** Absent between writes. An empty list would grow old there, and V8 would keep all that is then put into it. */
+  #pieces: Piece[] | undefined;
   #copiedBytes = 0;
   #frameBytes = 0;
   #tapeBytes = 0;
@@ -99,7 +102,7 @@ export class Output {
   /** Every buffer that it keeps alive. */
   *buffers(): Generator<ArrayBufferLike | Buffer> {
     for (const part of this.#queued ?? []) yield keptBy(part);
-    for (const piece of this.#pieces) {
+    for (const piece of this.#pieces ?? []) {
       if (typeof piece === 'number') continue;
       yield keptBy(piece.head);
       if (piece.payload) yield keptBy(piece.payload);
@@ -108,7 +111,7 @@ export class Output {
 
   frame(frame: EncodedPacket, packetId: number): void {
     this.leaveTape();
-    this.#pieces.push(frame, packetId);
+    this.#addFrame(frame, packetId);
     this.#added(frame.size, frame.head.length);
   }
 
@@ -126,12 +129,23 @@ export class Output {
 
   /** Sends the run as it is now, and closes it. */
   leaveTape(): void {
-    if (this.#run) this.#endRun(this.#run);
+    if (!this.#run) return;
+    const onTape = this.#takeRun(this.#run);
+    const bytes = this.#queued ? forWaiting(onTape) : onTape;
+    if (bytes.length >= SHORTEST_SHARED_RUN) {
+      this.#addFrame({ head: NOTHING, idOffset: 0, payload: bytes, size: bytes.length }, 0);
+      this.#tapeBytes += bytes.length;
+    } else {
+      this.#addFrame(rawFrame(bytes), 0);
+      this.#frameBytes += bytes.length;
+      this.#copiedBytes += bytes.length;
+    }
   }
 
   /** A successful PUBACK, PUBREC, PUBREL or PUBCOMP, which is the same four bytes in every version. */
   acknowledgement(type: number, packetId: number): void {
     this.leaveTape();
+    this.#pieces ??= [];
     this.#pieces.push((type << 20) | (type === PUBREL ? 2 << 16 : 0) | packetId);
     this.#added(ACK_BYTES, ACK_BYTES);
   }
@@ -177,19 +191,15 @@ export class Output {
     this.#stream.end();
   }
 
-  #endRun(run: TapeRun): void {
-    const onTape = run.bytesFrom(this.#runStart);
-    const bytes = this.#queued ? forWaiting(onTape) : onTape;
+  #addFrame(frame: EncodedPacket, packetId: number): void {
+    if (this.#pieces) this.#pieces.push(frame, packetId);
+    else this.#pieces = [frame, packetId];
+  }
+
+  #takeRun(run: TapeRun): Buffer {
     this.#run = undefined;
     this.#totals.packets += run.packets;
-    if (bytes.length >= SHORTEST_SHARED_RUN) {
-      this.#pieces.push({ head: NOTHING, idOffset: 0, payload: bytes, size: bytes.length }, 0);
-      this.#tapeBytes += bytes.length;
-    } else {
-      this.#pieces.push(rawFrame(bytes), 0);
-      this.#frameBytes += bytes.length;
-      this.#copiedBytes += bytes.length;
-    }
+    return run.bytesFrom(this.#runStart);
   }
 
   #bytesOnTape(): number {
@@ -211,27 +221,29 @@ export class Output {
   #write(): void {
     const { bytes } = this;
     if (bytes === 0) return;
-    this.leaveTape();
     this.#totals.bytes += bytes;
     const stream = this.#stream;
     const descriptor = idleDescriptor(stream);
-    const target = descriptor >= 0 && this.#copiedBytes <= SLAB_BYTES ? slab : Buffer.allocUnsafe(this.#copiedBytes);
-    const parts = this.#assemble(target);
+    const parts = this.#run && !this.#pieces ? this.#takeRun(this.#run) : this.#assemble(descriptor >= 0);
     if (!stream.writable) return;
-    const written =
-      descriptor < 0 ? 0 : writeNow(descriptor, parts?.length === 1 ? (parts[0] as Buffer) : (parts ?? target), bytes);
+    const written = descriptor < 0 ? 0 : writeNow(descriptor, parts, bytes);
     if (written === bytes) return;
     this.queuedBytes = bytes - written;
-    const { unsent, skip } = unsentOf(parts ?? [target.subarray(0, bytes)], written);
+    const { unsent, skip } = unsentOf(
+      Array.isArray(parts) ? parts : [parts === slab ? slab.subarray(0, bytes) : parts],
+      written,
+    );
     // The slab is about to be reused.
     this.#queued = unsent.map((part) => (part.buffer === slab.buffer ? Buffer.from(part) : forWaiting(part)));
     writeParts(stream, this.#queued, skip, this.#written);
   }
 
-  /** Empties the pieces into `target`. If some payloads lie apart, it returns everything to write, in order. */
-  #assemble(target: Buffer): Buffer[] | undefined {
-    const pieces = this.#pieces;
-    this.#pieces = [];
+  /** Takes everything to write: as one buffer, which may be the whole slab, or in parts if some payloads lie apart. */
+  #assemble(direct: boolean): Buffer | Buffer[] {
+    this.leaveTape();
+    const target = direct && this.#copiedBytes <= SLAB_BYTES ? slab : Buffer.allocUnsafe(this.#copiedBytes);
+    const pieces = this.#pieces ?? [];
+    this.#pieces = undefined;
     this.#frameBytes = 0;
     this.#copiedBytes = 0;
     this.#tapeBytes = 0;
@@ -239,7 +251,7 @@ export class Output {
     let start = 0;
     let at = 0;
     for (let index = 0; index < pieces.length; index++) {
-      const piece = pieces[index] as EncodedPacket | number;
+      const piece = pieces[index] as Piece;
       if (typeof piece === 'number') {
         target[at] = piece >> 16;
         target[at + 1] = 2;
@@ -262,6 +274,6 @@ export class Output {
       start = at;
     }
     if (at > start) parts?.push(target.subarray(start, at));
-    return parts;
+    return parts ?? target;
   }
 }
