@@ -1,4 +1,4 @@
-#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --max-semi-space-size=4
+#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --max-semi-space-size=4 --v8-pool-size=0
 // Both settings must be made before Node starts. Without the first, each thread keeps freed memory of its own. Without
 // the second, a busy gateway's young generation takes 25 MB more.
 import { Command, CommanderError } from 'commander';
