@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
+import { arrivalTime } from './burst.ts';
 import { steadyNow } from './clock.ts';
 import { parsePayload } from './json.ts';
-import { arrivalTime, wallClockConfirmed, wallClockSteps } from './wall-clock.ts';
+import { wallClockConfirmed, wallClockSteps } from './wall-clock.ts';
 
 export type Headers = Readonly<Record<string, string>>;
 export type QoS = 0 | 1 | 2;

@@ -3,7 +3,6 @@
 
 /** Less than this is jitter, or not worth correcting. */
 const LEAST_STEP_MS = 1000;
-const MOST_SHARING_A_TIME = 64;
 
 /** The machine, as far as its clocks go. */
 export interface Boot {
@@ -27,8 +26,6 @@ let mark = '';
 let lastWall = 0;
 /** The wall clock less the monotonic one, which is far cheaper to read than the uptime. */
 let lead = 0;
-/** While `arrivingTogether` runs: the time, and how many more messages may have it. */
-const arrival = { shared: false, time: 0, left: 0 };
 
 /** Until this is called, every time is final. `known` holds what `currentBootTime` gave in earlier runs. */
 export function followWallClock(current: Boot, known: Iterable<[bootId: string, bootTime: number]>): void {
@@ -48,28 +45,6 @@ export function wallNow(): number {
     if (boot && Math.abs(now - performance.now() - lead) >= LEAST_STEP_MS) lookForStep(boot);
   }
   return now;
-}
-
-/** Runs `take`, whose messages share their looks at the clock: one costs more than making a message. */
-export function arrivingTogether(take: () => void): void {
-  arrival.shared = true;
-  arrival.left = 0;
-  try {
-    take();
-  } finally {
-    arrival.shared = false;
-  }
-}
-
-/** The time of a message that is made now. */
-export function arrivalTime(): number {
-  if (!arrival.shared) return wallNow();
-  if (arrival.left === 0) {
-    arrival.time = wallNow();
-    arrival.left = MOST_SHARING_A_TIME;
-  }
-  arrival.left--;
-  return arrival.time;
 }
 
 /** Whether a time read now is final. */
@@ -121,7 +96,6 @@ function lookForStep(current: Boot): void {
   const by = Math.round(Date.now() - current.uptime()) - bootTime;
   if (Math.abs(by) < LEAST_STEP_MS) return;
   stepped += by;
-  arrival.left = 0;
   setBootTime(current, bootTime + by);
   announce(by);
 }

@@ -19,10 +19,14 @@ export class PublisherBrake {
     this.#readers = readers;
   }
 
-  /** Call it for each frame. Pending while heavy publishers should wait. */
-  published(bytes: number): Pending {
+  /** Call it for each frame. */
+  published(bytes: number): void {
     this.#bytesSinceSearch += bytes;
     if (this.#bytesSinceSearch >= this.#ring.capacity / SEARCHES_PER_RING) this.#findLast();
+  }
+
+  /** Pending while heavy publishers should wait. */
+  hold(): Pending {
     const last = this.#last;
     return last && this.#isFarBehind(last.reader) ? last.brake.apply() : undefined;
   }

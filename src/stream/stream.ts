@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { Gatherer } from '../core/burst.ts';
 import { prepareJsonChecks } from '../core/json-syntax.ts';
 import type { Message } from '../core/message.ts';
 import type { Counter, Metrics } from '../core/metrics.ts';
@@ -25,6 +26,8 @@ const GAP_WARNINGS: Partial<Record<GapReason, string>> = {
   pattern_too_costly: "a reader's pattern was too costly for a message",
 };
 
+const LARGEST_GATHERED = 1024;
+
 const matchingTime = new MatchingTime();
 
 /** A connection, as its streams see it. */
@@ -48,6 +51,11 @@ export interface StreamContext {
 
 /** The events of one SSE sender: its ring, its snapshot and whoever reads it. */
 export class Stream implements EventLog {
+  /** One for all streams, since a reader of several gets their events in the order of arrival. */
+  static readonly #arriving = new Gatherer<{ stream: Stream; message: Message }>(({ stream, message }) =>
+    stream.#append(message),
+  );
+
   readonly id: string;
   readonly ring: Ring;
   readonly snapshot: SubjectSnapshot;
@@ -112,6 +120,15 @@ export class Stream implements EventLog {
   }
 
   publish(message: Message): void {
+    Stream.#arriving.add({ stream: this, message });
+    // A reader's lag is counted in bytes, so it must see those of a large message at once.
+    if (message.payload.length > LARGEST_GATHERED) Stream.#arriving.finish();
+    // The console's own streams have no path. Their readers fetch the latest values after a gap, and slow nobody.
+    const hold = this.settings.path === undefined ? undefined : this.#brake.hold();
+    if (hold) this.#bus.requestBrake(hold);
+  }
+
+  #append(message: Message): void {
     this.counters.events.value++;
     if (this.connections.size === 0) {
       this.snapshot.update(message, this.ring.store(message, nextSequence()));
@@ -121,17 +138,17 @@ export class Stream implements EventLog {
     this.snapshot.update(message, frame);
     this.#offer(message, frame);
     this.#flusher.offered(frame, this.ring.capacity);
-    // The console's own streams have no path. Their readers fetch the latest values after a gap, and slow nobody.
-    const hold = this.settings.path === undefined ? undefined : this.#brake.published(frame.length);
-    if (hold) this.#bus.requestBrake(hold);
+    this.#brake.published(frame.length);
   }
 
   /** Keeps a message for snapshots, with no live event. */
   remember(message: Message): void {
+    Stream.#arriving.finish();
     this.snapshot.remember(message, encodeAlone(message, this.#label));
   }
 
   flush(): void {
+    Stream.#arriving.finish();
     this.#flusher.flushAll();
   }
 

@@ -1,8 +1,9 @@
 import pino from 'pino';
 import { expect, test, vi } from 'vitest';
 import { watchWallClock } from '../../src/app/wall-clock.ts';
+import { arrivingTogether } from '../../src/core/burst.ts';
 import { Message } from '../../src/core/message.ts';
-import { arrivingTogether, clockMark, confirmWallClock, followWallClock, wallNow } from '../../src/core/wall-clock.ts';
+import { clockMark, confirmWallClock, followWallClock, wallNow } from '../../src/core/wall-clock.ts';
 import { digestOf, messageOf } from '../../src/features/alerts/messages.ts';
 import { markSince } from '../../src/pipeline/payload-times.ts';
 import { waitFor } from '../support/wait.ts';

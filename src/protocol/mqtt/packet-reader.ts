@@ -1,9 +1,9 @@
 // The global is a getter, which each payload would call.
 import { Buffer } from 'node:buffer';
 import type { Duplex } from 'node:stream';
+import { arrivingTogether } from '../../core/burst.ts';
 import { viewOf } from '../../core/bytes.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { arrivingTogether } from '../../core/wall-clock.ts';
 import { readInto } from '../../platform/socket-internals.ts';
 import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 
