@@ -10,14 +10,17 @@ import { INCOMPLETE, readVarint, varintSize } from './varint.ts';
 /** A packet up to this size never waits for room. */
 export const SMALL_READ_BYTES = 4096;
 const LARGE_READ_BYTES = 64 * 1024;
+/** For packets of some kilobytes, of which a large read would bring only a few. */
+const WIDE_READ_BYTES = 256 * 1024;
 const TLS_RECORD_BYTES = 16 * 1024;
 /** A shorter remainder is cheaper to copy than to fetch with a read of its own. */
 const OWN_READ_BYTES = 32 * 1024;
 
 /** Every socket reads into this, and is done with it before the next one does. */
-const SHARED = Buffer.allocUnsafeSlow(LARGE_READ_BYTES);
+const SHARED = Buffer.allocUnsafeSlow(WIDE_READ_BYTES);
 const SHARED_VIEW = new DataView(SHARED.buffer);
 const SHARED_START = SHARED.subarray(0, SMALL_READ_BYTES);
+const SHARED_LARGE = SHARED.subarray(0, LARGE_READ_BYTES);
 
 /** As large as Node's own pool, so a payload that is kept holds on to no more than it otherwise would. */
 const BLOCK_BYTES = 8192;
@@ -73,6 +76,7 @@ export class PacketReader {
   #partial: Buffer | undefined;
   #partialBody = 0;
   #excess = 0;
+  #lastSize = 0;
   #holding = false;
   #stopped = false;
 
@@ -86,7 +90,7 @@ export class PacketReader {
     const secure = 'encrypted' in stream;
     let large = false;
     const take = (bytes: number, buffer: Buffer): void => {
-      const shared = buffer === SHARED || buffer === SHARED_START;
+      const shared = buffer === SHARED || buffer === SHARED_LARGE || buffer === SHARED_START;
       block.end = 0;
       block.readEnd = bytes;
       try {
@@ -101,7 +105,8 @@ export class PacketReader {
     const next = (): Buffer => {
       const missing = this.#partial ? this.#partial.length - this.filled : 0;
       if (missing >= OWN_READ_BYTES) return (this.#partial as Buffer).subarray(this.filled);
-      return large || secure || missing >= SMALL_READ_BYTES ? SHARED : SHARED_START;
+      if (large && this.#lastSize > SMALL_READ_BYTES && this.#lastSize < LARGE_READ_BYTES) return SHARED;
+      return large || secure || missing >= SMALL_READ_BYTES ? SHARED_LARGE : SHARED_START;
     };
     // A WebSocket comes this way, and so does whatever a socket had read before now.
     stream.on('data', (chunk: Buffer) => {
@@ -186,6 +191,7 @@ export class PacketReader {
         this.#unread = [buffer === SHARED ? Buffer.from(rest) : rest];
         return;
       }
+      this.#lastSize = size;
       if (!here) {
         this.#partial = Buffer.allocUnsafe(kept);
         this.#partialBody = body - start;
