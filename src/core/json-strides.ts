@@ -2,13 +2,19 @@
 // a scan faster. Most runs of bytes act alike from every place, and each such class is worked out when it is first met.
 import { KIND_BITS, KIND_MASK, LINE_BREAK, NON_ASCII } from './json-grammar.ts';
 import { STOP } from './json-nesting.ts';
+import { findTwins } from './json-twins.ts';
 
 export interface Strides {
   /**
    * Goes on from a place until `stop`, or until the next four bytes hold a STOP or are new to it. One number comes
-   * back, so that nothing is allocated: the bytes taken from bit 19 up, the place from bit 8, and the grammar's flags.
+   * back, so that nothing is allocated: the words taken from bit 19 up, the place from bit 8, and the grammar's flags.
    */
   take(words: DataView, from: number, stop: number, place: number): number;
+  /**
+   * As `take`, for a long text. It goes on from two twin commas at once, in the same place at both. What follows the
+   * second counts only if the first scan does arrive there in that place. The result then has the flag JOINED.
+   */
+  takeTwice(bytes: Uint8Array, from: number, stop: number, place: number): number;
   /** False if it already knew these four bytes. */
   learn(word: number): boolean;
 }
@@ -31,6 +37,13 @@ function numbering(): (list: readonly number[]) => number {
     return numbers.get(key) as number;
   };
 }
+
+export const JOINED = 0x80;
+const MOST_TAKEN_BYTES = 4 * 4095;
+
+const outcome = (bytes: number, place: number, flags: number): number => (bytes << 17) | (place << 8) | (flags & FLAGS);
+export const bytesTaken = (reached: number): number => (reached >> 19) << 2;
+export const placeReached = (reached: number): number => (reached >> 8) & 0x7ff;
 
 export function buildStrides(kinds: Uint8Array, nested: Uint16Array): Strides {
   const places = nested.length >> KIND_BITS;
@@ -84,20 +97,53 @@ export function buildStrides(kinds: Uint8Array, nested: Uint16Array): Strides {
     fours[((pairs[word & 0xffff] as number) << 8) | (pairs[word >>> 16] as number)] as number;
   // A module's constant would be loaded again at each step.
   const stopped = STOP;
+  /** A copy of what `takeTwice` reads. Every machine that the gateway runs on has a word's first byte in its low bits. */
+  const text = new Uint8Array(MOST_TAKEN_BYTES);
+  const [textWords, textView] = [new Int32Array(text.buffer), new DataView(text.buffer)];
+
+  const take: Strides['take'] = (words, from, stop, fromPlace) => {
+    let at = from | 0;
+    let place = fromPlace | 0;
+    let all = 0;
+    for (const end = stop | 0; at < end; at = (at + 4) | 0) {
+      const four = fourOf(words.getInt32(at, true));
+      const next = effects[((four >> 8) + place) | 0] as number;
+      if (next === stopped) break;
+      all |= four;
+      place = next;
+    }
+    return outcome(at - from, place, all);
+  };
 
   return {
-    take(words, from, stop, fromPlace) {
-      let at = from | 0;
-      let place = fromPlace | 0;
-      let all = 0;
-      for (const end = stop | 0; at < end; at = (at + 4) | 0) {
-        const four = fourOf(words.getInt32(at, true));
+    take,
+    takeTwice(bytes, from, stop, fromPlace) {
+      const length = Math.min(stop - from, text.length);
+      text.set(bytes.subarray(from, from + length));
+      const twins = findTwins(text, length);
+      if (!twins) return outcome(0, fromPlace, 0);
+      const lead = take(textView, 0, twins.first, fromPlace);
+      if (bytesTaken(lead) < twins.first) return lead;
+      const twinPlace = placeReached(lead);
+      const [end, span] = [twins.second >> 2, (twins.second - twins.first) >> 2];
+      let index = twins.first >> 2;
+      let place = twinPlace;
+      let laterPlace = twinPlace;
+      let all = lead;
+      let allLater = 0;
+      for (; index < end; index = (index + 1) | 0) {
+        const four = fourOf(textWords[index] as number);
+        const later = fourOf(textWords[(index + span) | 0] as number);
         const next = effects[((four >> 8) + place) | 0] as number;
         if (next === stopped) break;
+        // Nothing leads on from a STOP.
+        laterPlace = effects[((later >> 8) + laterPlace) | 0] as number;
         all |= four;
+        allLater |= later;
         place = next;
       }
-      return ((at - from) << 19) | (place << 8) | (all & 0xff);
+      if (index < end || place !== twinPlace || laterPlace === stopped) return outcome(4 * index, place, all);
+      return outcome(4 * (end + span), laterPlace, all | allLater) | JOINED;
     },
     learn(word) {
       if (fourOf(word) !== UNKNOWN) return false;

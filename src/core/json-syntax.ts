@@ -13,12 +13,14 @@ import {
   OPEN_ARRAY,
 } from './json-grammar.ts';
 import { nestedSteps, OUTER_BITS, outermostFirst, placeOf, STOP } from './json-nesting.ts';
-import { buildStrides } from './json-strides.ts';
+import { buildStrides, bytesTaken, JOINED, placeReached } from './json-strides.ts';
 
 const NOT_JSON = -1;
 const QUOTE = 0x22;
 /** After each stretch of this many bytes, a string is tried for being a long one. */
 const STRETCH = 512;
+/** Below this, finding twin commas takes longer than it saves. */
+const TWINNED = 3072;
 /** Below this, reading words takes longer to set up than it saves. */
 const SHORT = 32;
 /** Copying up to this much is quicker than making a view. */
@@ -73,7 +75,7 @@ function buildScanner(): Scanner {
   const grammar = buildGrammar();
   const { kinds, steps, inString, afterValue, start, arrayStart, objectStart } = grammar;
   const nested = nestedSteps(grammar);
-  const { take, learn } = buildStrides(kinds, nested);
+  const { take, takeTwice, learn } = buildStrides(kinds, nested);
   return (bytes, from) => {
     const { length } = bytes;
     const words = length < SHORT ? undefined : wordsOf(bytes);
@@ -85,6 +87,8 @@ function buildScanner(): Scanner {
     let at = from;
     // The last byte is most often a STOP.
     const lastWord = length - 4;
+    // After each miss, twins are left alone for as long again.
+    let twinsFrom = from + STRETCH;
     for (;;) {
       const kind = kinds[byteAt(bytes, at++)] as number;
       const next = nested[(place << KIND_BITS) | (kind & KIND_MASK)] as number;
@@ -111,12 +115,17 @@ function buildScanner(): Scanner {
         }
       }
       while (words && at < lastWord) {
-        const reached = take(words, at, Math.min(at + STRETCH, lastWord), place);
-        const taken = reached >> 19;
+        const twinned = at >= twinsFrom && lastWord - at >= TWINNED;
+        const reached = twinned
+          ? takeTwice(bytes, at, lastWord, place)
+          : take(words, at, Math.min(at + STRETCH, lastWord), place);
+        const taken = bytesTaken(reached);
         flags |= reached;
-        place = (reached >> 8) & 0x7ff;
+        place = placeReached(reached);
         at += taken;
-        if (taken < STRETCH) {
+        if (twinned) {
+          if ((reached & JOINED) === 0) twinsFrom = 2 * at - from;
+        } else if (taken < STRETCH) {
           if (at >= lastWord || !learn(words.getInt32(at, true))) break;
         } else if (inString[place >> OUTER_BITS] === 1) {
           at = plainEnd(words, at, length);

@@ -198,6 +198,57 @@ test('any byte at any place in a long string is judged as JSON.parse judges it',
   }
 });
 
+test('a long text that repeats itself is judged as JSON.parse judges it, wherever it is changed', () => {
+  // The same name at several depths and within strings makes some guesses at twin commas wrong.
+  const item = fc.constantFrom(
+    '{"a":1,"name":"x"}',
+    '{"a":{"a":-2.5,"name":[1,2]},"name":null}',
+    '[[[{"a":1,"name":2}]]]',
+    '"1,2,\\"name"',
+    '12.5',
+    '1',
+  );
+  const change = fc.tuple(fc.nat(), fc.nat(1), fc.constantFrom('', ...TOKENS));
+  const seed = fc.array(item, { minLength: 1, maxLength: 7 });
+  const verdicts = new Set<boolean>();
+  fc.assert(
+    fc.property(
+      seed,
+      fc.integer({ min: 4000, max: 40_000 }),
+      fc.constantFrom(',', ', ', ',\n  '),
+      change,
+      (items, size, comma, [place, cut, token]) => {
+        const run = items.join(comma);
+        const whole = `[${Array(Math.ceil(size / run.length))
+          .fill(run)
+          .join(comma)}]`;
+        const at = place % whole.length;
+        for (const text of [whole, whole.slice(0, at) + token + whole.slice(at + cut)]) {
+          const valid = parses(text);
+          verdicts.add(valid);
+          expect(documentIsJson(Buffer.from(text))).toBe(valid);
+          if (valid) expect(seen).toEqual({ lineBreak: /[\r\n]/.test(text), nonAscii: text.includes('ü') });
+        }
+      },
+    ),
+    { ...SEEDED, numRuns: 1500 },
+  );
+  expect(verdicts.size).toBe(2);
+});
+
+test('a fault or a letter beyond ASCII is found at every place of a long list', () => {
+  const list = Buffer.from(JSON.stringify(Array(330).fill({ id: 'ab', on: 1 })));
+  for (let at = 0; at < list.length; at++) {
+    for (const byte of [0x22, 0x0a, 0xe9]) {
+      const bytes = Buffer.from(list).fill(byte, at, at + 1);
+      const valid = documentIsJson(bytes);
+      // JSON.parse would take too long for them all.
+      const expected = byte === 0xe9 ? /[a-z]/.test(String.fromCharCode(list[at] as number)) : byte === list[at];
+      if (valid !== expected || (valid && seen.nonAscii !== (byte === 0xe9))) expect.fail(`${byte} at ${at}`);
+    }
+  }
+});
+
 test("an object's members are found as they were written", () => {
   fc.assert(
     fc.property(fc.dictionary(fc.string(), fc.jsonValue()), fc.nat(2), (object, indent) => {
