@@ -85,6 +85,20 @@ export async function highestRate(from: number, holds: (rate: number) => Promise
   return good;
 }
 
+export const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
+
+/** Measures each server in every round, since the machine's speed drifts from second to second. Gives each one's results. */
+export async function inTurns<Server, Result>(
+  servers: readonly Server[],
+  rounds: number,
+  measure: (server: Server) => Promise<Result>,
+): Promise<Result[][]> {
+  const results = servers.map((): Result[] => []);
+  for (let round = 0; round < rounds; round++)
+    for (const [index, server] of servers.entries()) results[index]?.push(await measure(server));
+  return results;
+}
+
 /** A gateway runs for months, so each server gets a second of traffic before it is timed. */
 export async function warm<S extends Subject>(starting: S | Promise<S>): Promise<S> {
   const subject = await starting;

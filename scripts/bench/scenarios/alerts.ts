@@ -11,7 +11,7 @@ import type { Bench, Scenario } from '../harness/bench.ts';
 import type { Sample } from '../harness/publisher.ts';
 import { stampedPayload } from '../harness/stamp.ts';
 import { type GatewaySubject, withStreamPort } from '../harness/subjects.ts';
-import { trial } from '../harness/trials.ts';
+import { median, trial } from '../harness/trials.ts';
 
 const ALERTS = 1000;
 const SUBJECTS = 20_000;
@@ -31,8 +31,6 @@ const alerts: Loose[] = Array.from({ length: ALERTS }, (_, n) => ({
   field: '$.value',
   ...(n % 4 === 0 ? { silent_for: '1h' } : { above: 30, for: '10m' }),
 }));
-
-const median = (values: number[]): number => values.sort((a, b) => a - b)[values.length >> 1] as number;
 
 async function cost(bench: Bench): Promise<void> {
   const both = [await withStreamPort(bench, {}, samples), await withStreamPort(bench, { alerts }, samples)];

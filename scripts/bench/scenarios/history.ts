@@ -14,7 +14,7 @@ import { longestLiveDelay } from '../harness/live-delay.ts';
 import { diskBytesWritten, megabytes } from '../harness/processes.ts';
 import { Publisher } from '../harness/publisher.ts';
 import { edgebridge, withStreamPort } from '../harness/subjects.ts';
-import { type Subject, trial, untilIdle } from '../harness/trials.ts';
+import { median, type Subject, trial, untilIdle } from '../harness/trials.ts';
 import { airportWeather, DAY, generated, type Series } from '../history/data.ts';
 import { type Database, HISTORY, influxDb, ours, victoriaMetrics } from '../history/databases.ts';
 import { memoryAtRealPace, peakMemory, SITE_SERIES, siteSamples } from '../history/site.ts';
@@ -54,7 +54,7 @@ async function medianTime(url: string, seconds: number): Promise<{ ms: number; a
     answer = await text(response as IncomingMessage);
     times.push(performance.now() - start);
   }
-  return { ms: times.sort((a, b) => a - b)[times.length >> 1] as number, answer };
+  return { ms: median(times), answer };
 }
 
 /** Charts of 1,000 buckets, whose step is a whole number of seconds but not of hours. Each database is warmed up first. */

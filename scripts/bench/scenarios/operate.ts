@@ -10,7 +10,7 @@ import { diskBytesWritten, megabytes } from '../harness/processes.ts';
 import { Publisher } from '../harness/publisher.ts';
 import { stampedPayload } from '../harness/stamp.ts';
 import { edgebridge } from '../harness/subjects.ts';
-import { trial } from '../harness/trials.ts';
+import { median, trial } from '../harness/trials.ts';
 
 const RELOADS = 100;
 const RELOAD_EVERY_MS = 100;
@@ -19,7 +19,6 @@ const DEAD_LETTERS = 500_000;
 /** The process that reads configs leaves after 5 s. */
 const SETTLE_MS = 6000;
 
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
 
 async function timed(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();

@@ -4,15 +4,8 @@ import { startRabbitMq } from '../../../test/support/rabbitmq.ts';
 import { waitFor } from '../../../test/support/wait.ts';
 import type { Bench, Scenario } from '../harness/bench.ts';
 import { diskBytesWritten, megabytes, ON_SERVER_CORE } from '../harness/processes.ts';
-import {
-  consume,
-  endToEnd,
-  type Load,
-  publish,
-  type QueueServer,
-  type Rate,
-  WARM_UP_MS,
-} from '../harness/queue-load.ts';
+import { consume, endToEnd, type Load, publish, type QueueServer, WARM_UP_MS } from '../harness/queue-load.ts';
+import { inTurns, median } from '../harness/trials.ts';
 
 const CONFIG = {
   broker: { amqp091_listen: '127.0.0.1:0', amqp10_listen: '127.0.0.1:0' },
@@ -23,7 +16,6 @@ const MILLION = 1_000_000;
 const KEPT_LARGE = 1000;
 const LARGE = { bytes: 256_000, window: 20, prefetch: 20 };
 
-/** The loads with a target run three times each. */
 const COMPARED: [name: string, Load, atLeast?: number][] = [
   ['1,000 confirms outstanding', {}, 2],
   ['64 publishers, one confirm each', { publishers: 64, window: 1 }, 2],
@@ -67,13 +59,9 @@ async function compare(
   servers: QueueServer[],
   [name, load, atLeast]: (typeof COMPARED)[number],
 ): Promise<void> {
-  const rounds = servers.map((): Rate[] => []);
-  for (let round = 0; round < (atLeast ? 3 : 1); round++) {
-    for (const [index, server] of servers.entries())
-      rounds[index]?.push(await endToEnd(server, load, bench.seconds / 3));
-  }
+  const rounds = await inTurns(servers, 3, (server) => endToEnd(server, load, bench.seconds / 3));
   const [ours = 0, peer = 0] = rounds.map((rates, index) => {
-    const { perSecond } = rates.sort((a, b) => a.perSecond - b.perSecond)[rates.length >> 1] as Rate;
+    const perSecond = median(rates.map((rate) => rate.perSecond));
     bench.report(`${servers[index]?.name}, ${name}`, perSecond, 'msg/s');
     return perSecond;
   });

@@ -9,7 +9,7 @@ import { LINK_PACKAGES } from '../harness/limited-link.ts';
 import { Counter } from '../harness/mqtt-wire.ts';
 import { SHAPES, variedReadings } from '../harness/payloads.ts';
 import { BROKER_PACKAGES, type Peer, startFlashMq, startMosquitto, startNats } from '../harness/peers.ts';
-import { megabytes } from '../harness/processes.ts';
+import { cpuSeconds, megabytes } from '../harness/processes.ts';
 import type { Sample } from '../harness/publisher.ts';
 import {
   type GatewaySubject,
@@ -19,15 +19,19 @@ import {
   startSubject,
   withGzip,
 } from '../harness/subjects.ts';
-import { fanOutLimit, largeFlood, type Subject, type Trial, trial, warm } from '../harness/trials.ts';
+import { fanOutLimit, inTurns, largeFlood, median, type Subject, type Trial, trial, warm } from '../harness/trials.ts';
 
 const packages = BROKER_PACKAGES;
 const PEERS = { FlashMQ: startFlashMq, NATS: startNats, Mosquitto: startMosquitto };
 type PeerName = keyof typeof PEERS;
+type NamedPeer = Peer & { name: PeerName };
 /** Wide enough that no server waits for the load. */
 const FLOODING: Publishing = { window: 4000 };
 /** Each server is flooded this often, for a second, before it is timed. V8 compiles on the same core for about as long. */
 const WARM_FLOODS = 3;
+/** The servers take turns, and each one's middle round counts. */
+const ROUNDS = 5;
+const VISITS = 5000;
 
 /** The peers store nothing, so history is on only where a row says so. */
 function shipped(bench: Bench, history: boolean, samples?: Sample[], publishing?: Publishing): Promise<GatewaySubject> {
@@ -40,69 +44,133 @@ function shipped(bench: Bench, history: boolean, samples?: Sample[], publishing?
   );
 }
 
-/** Starts each installed peer in turn, measures it and stops it. Call it before starting the gateway. */
-async function eachPeer<T>(bench: Bench, measure: (name: PeerName, peer: Peer) => Promise<T>): Promise<T[]> {
-  const results: T[] = [];
-  for (const name of Object.keys(PEERS) as PeerName[]) {
-    const peer = await PEERS[name](bench);
-    if (peer) results.push(await measure(name, peer));
-    await bench.cleanUp();
-  }
-  return results;
-}
-
 /** NATS is fed at QoS 0, since it would store each message of QoS 1. */
-function subjectOf(name: PeerName, peer: Peer, samples: Sample[], publishing: Publishing = {}): Subject {
-  return mqttSubject(name, peer, samples, name === 'NATS' ? { ...publishing, qos: 0 } : publishing);
+function subjectOf(peer: NamedPeer, samples: Sample[], publishing: Publishing = {}): Subject {
+  return mqttSubject(peer.name, peer, samples, peer.name === 'NATS' ? { ...publishing, qos: 0 } : publishing);
 }
 
 async function bestFanOut(bench: Bench, readers: number, guesses: Record<PeerName, number>): Promise<number> {
   const samples = variedReadings();
-  const measure = (name: PeerName, peer: Peer): Promise<number> =>
-    fanOutLimit(bench, subjectOf(name, peer, samples), guesses[name], { readers });
-  return Math.max(...(await eachPeer(bench, measure)));
+  let best = 0;
+  for (const peer of await allPeers(bench))
+    best = Math.max(best, await fanOutLimit(bench, subjectOf(peer, samples), guesses[peer.name], { readers }));
+  await bench.cleanUp();
+  return best;
 }
 
-async function usualSite(bench: Bench, subject: Subject, p99AtMost?: number): Promise<Trial> {
-  const early = await trial(await warm(subject), 20, 200, bench.seconds);
-  bench.report(`${subject.name} in its first seconds, p99`, early.p99, 'ms');
-  bench.report('  share of a core', early.cpu, '');
-  // V8 compiles code once it has run often enough. This is as many messages as the site sends in half a minute.
-  await trial(subject, 20, 1000, 6);
-  await trial(subject, 20, 200, 1);
-  const result = await trial(subject, 20, 200, 2 * bench.seconds);
-  const label = `${subject.name} once warm${result.complete ? '' : ' (some were lost)'}`;
-  bench.report(`${label}, p99`, result.p99, 'ms', p99AtMost === undefined ? undefined : { atMost: p99AtMost });
-  bench.report('  share of a core', result.cpu, '');
-  return result;
+/** Starts every installed peer. An idle one takes nothing from the others. Mosquitto is the last. */
+async function allPeers(bench: Bench): Promise<NamedPeer[]> {
+  const peers: NamedPeer[] = [];
+  for (const name of Object.keys(PEERS) as PeerName[]) {
+    const peer = await PEERS[name](bench);
+    if (peer) peers.push({ ...peer, name });
+  }
+  return peers;
 }
 
-async function oneReader(bench: Bench, subject: Subject): Promise<number> {
-  for (let flood = 0; flood < WARM_FLOODS; flood++) await trial(subject, 1, 'flood', 1);
-  const { perSecond, complete, cpu } = await trial(subject, 1, 'flood', (bench.seconds * 2) / 3);
-  bench.report(
-    `${subject.name}${complete ? '' : ' (some were lost)'}, on ${cpu.toFixed(2)} of a core`,
-    perSecond,
-    'msg/s',
+async function peerSubjects(bench: Bench, samples: Sample[], publishing?: Publishing): Promise<Subject[]> {
+  return (await allPeers(bench)).map((peer) => subjectOf(peer, samples, publishing));
+}
+
+const lossNote = (trials: Trial[]): string => (trials.every(({ complete }) => complete) ? '' : ' (some were lost)');
+
+async function usualSite(bench: Bench): Promise<void> {
+  const samples = variedReadings();
+  const ours = withGzip(await shipped(bench, true, samples));
+  const subjects = [ours, ...(await peerSubjects(bench, samples))];
+  for (const subject of subjects) {
+    const early = await trial(await warm(subject), 20, 200, bench.seconds);
+    bench.report(`${subject.name} in its first seconds, p99`, early.p99, 'ms');
+    bench.report('  share of a core', early.cpu, '');
+    // V8 compiles code once it has run often enough. This is as many messages as the site sends in half a minute.
+    await trial(subject, 20, 1000, 6);
+    await trial(subject, 20, 200, 1);
+  }
+  const results = await inTurns(subjects, ROUNDS, (subject) => trial(subject, 20, 200, bench.seconds));
+  const [ourShare = 0, ...shares] = results.map((trials, index) => {
+    const label = `${subjects[index]?.name} once warm${lossNote(trials)}, p99`;
+    const share = median(trials.map(({ cpu }) => cpu));
+    bench.report(label, median(trials.map(({ p99 }) => p99)), 'ms', index === 0 ? { atMost: 2 } : undefined);
+    bench.report('  share of a core', share, '');
+    return share;
+  });
+  bench.report("CPU over the best peer's", ourShare / Math.min(...shares), 'x', { atMost: 1.5 });
+}
+
+async function oneReader(bench: Bench): Promise<void> {
+  const samples = variedReadings();
+  const { pid, mqttPort: port } = await bench.startGateway({ broker: {} });
+  const subjects = [
+    await shipped(bench, false, samples, FLOODING),
+    mqttSubject('edgebridge as a broker alone', { pid, port }, samples, FLOODING),
+    ...(await peerSubjects(bench, samples, FLOODING)),
+  ];
+  await inTurns(subjects, WARM_FLOODS, (subject) => trial(subject, 1, 'flood', 1));
+  const results = await inTurns(subjects, ROUNDS, (subject) => trial(subject, 1, 'flood', bench.seconds / 3));
+  const [streamed = 0, relayed = 0, ...peers] = results.map((trials, index) => {
+    const rate = median(trials.map(({ perSecond }) => perSecond));
+    const share = median(trials.map(({ cpu }) => cpu)).toFixed(2);
+    bench.report(`${subjects[index]?.name}${lossNote(trials)}, on ${share} of a core`, rate, 'msg/s');
+    return rate;
+  });
+  bench.report('a stream over the best peer', streamed / Math.max(...peers), 'x', { atLeast: 1 });
+  bench.report('MQTT over the best peer', relayed / Math.max(...peers), 'x', { atLeast: 1 });
+}
+
+/** `peers` are in the order of `allPeers`. */
+function reportRatios(bench: Bench, ours: number, peers: number[]): void {
+  bench.report('  over Mosquitto', ours / (peers.at(-1) as number), 'x', { atLeast: 1 });
+  bench.report('  over the best peer', ours / Math.max(...peers), 'x');
+}
+
+async function largeJson(bench: Bench, bytes: number): Promise<void> {
+  const publishing = { window: Math.ceil(1e6 / bytes) };
+  const samples = (shape: keyof typeof SHAPES): Sample[] => [
+    { topic: 'sensors/temperature/a', payload: SHAPES[shape](bytes) },
+  ];
+  const peers = await peerSubjects(bench, samples('records'), publishing);
+  const subjects = [...peers];
+  for (const shape of ['records', 'numbers'] as const)
+    subjects.push({ ...(await shipped(bench, false, samples(shape), publishing)), name: `edgebridge, ${shape}` });
+  await inTurns(subjects, WARM_FLOODS, (subject) => largeFlood(subject, bytes, 1));
+  const rates = (await inTurns(subjects, ROUNDS, (subject) => largeFlood(subject, bytes, bench.seconds / 3))).map(
+    median,
   );
-  return perSecond;
+  for (const [index, rate] of rates.entries()) {
+    bench.report(`${bytes} bytes, ${subjects[index]?.name}`, rate, 'msg/s');
+    if (index >= peers.length) reportRatios(bench, rate, rates.slice(0, peers.length));
+  }
+  await bench.cleanUp();
 }
 
-/** Connections a second, a hundred at a time. The first 5,000 warm the server up. */
-async function comeAndGo(bench: Bench, name: string, port: number): Promise<number> {
-  const visit = async (n: number): Promise<void> => {
-    const { socket } = await Counter.subscribe({ port }, [`devices/${n}/set`], name === 'NATS' ? 0 : 1);
+let visits = 0;
+
+/** 5,000 connections, a hundred at a time. */
+async function comeAndGo({ name, pid, port }: Peer & { name: string }): Promise<{ perSecond: number; micros: number }> {
+  const visit = async (): Promise<void> => {
+    const { socket } = await Counter.subscribe({ port }, [`devices/${visits++}/set`], name === 'NATS' ? 0 : 1);
     await once(socket.end(generate({ cmd: 'disconnect' })), 'close');
   };
-  let perSecond = 0;
-  for (const from of [0, 5000]) {
-    const start = performance.now();
-    for (let n = from; n < from + 5000; n += 100)
-      await Promise.all(Array.from({ length: 100 }, (_, i) => visit(n + i)));
-    perSecond = 5_000_000 / (performance.now() - start);
-  }
-  bench.report(name, perSecond, '/s');
-  return perSecond;
+  const [start, cpuBefore] = [performance.now(), cpuSeconds(pid)];
+  for (let n = 0; n < VISITS; n += 100) await Promise.all(Array.from({ length: 100 }, visit));
+  return {
+    perSecond: (1000 * VISITS) / (performance.now() - start),
+    micros: (1e6 * (cpuSeconds(pid) - cpuBefore)) / VISITS,
+  };
+}
+
+async function connections(bench: Bench): Promise<void> {
+  const peers = await allPeers(bench);
+  const { pid, gateway } = await shipped(bench, false);
+  const servers = [...peers, { name: 'edgebridge', pid, port: gateway.mqttPort }];
+  await inTurns(servers, 1, comeAndGo);
+  const rates = (await inTurns(servers, ROUNDS, comeAndGo)).map((rounds, index) => {
+    const rate = median(rounds.map(({ perSecond }) => perSecond));
+    bench.report(servers[index]?.name ?? '', rate, '/s');
+    bench.report('  its CPU time for each', median(rounds.map(({ micros }) => micros)), 'µs');
+    return rate;
+  });
+  reportRatios(bench, rates.pop() as number, rates);
 }
 
 export const scenarios: Scenario[] = [
@@ -122,34 +190,13 @@ export const scenarios: Scenario[] = [
     name: 'rivals/usual-site',
     about: '20 readers at 200 messages/s, with history on',
     packages,
-    async run(bench) {
-      const samples = variedReadings();
-      const peers = await eachPeer(bench, (name, peer) => usualSite(bench, subjectOf(name, peer, samples)));
-      const ours = await usualSite(bench, withGzip(await shipped(bench, true, samples)), 2);
-      bench.report("CPU over the best peer's", ours.cpu / Math.min(...peers.map(({ cpu }) => cpu)), 'x', {
-        atMost: 1.5,
-      });
-    },
+    run: usualSite,
   },
   {
     name: 'rivals/one-reader',
     about: 'the most messages a second from one publisher to one reader',
     packages,
-    async run(bench) {
-      const samples = variedReadings();
-      const peers = await eachPeer(bench, (name, peer) => oneReader(bench, subjectOf(name, peer, samples, FLOODING)));
-      const subject = await shipped(bench, false, samples, FLOODING);
-      bench.report('a stream over the best peer', (await oneReader(bench, subject)) / Math.max(...peers), 'x', {
-        atLeast: 1,
-      });
-      await bench.cleanUp();
-      const { pid, mqttPort: port } = await bench.startGateway({ broker: {} });
-      const relayed = await oneReader(
-        bench,
-        mqttSubject('edgebridge as a broker alone', { pid, port }, samples, FLOODING),
-      );
-      bench.report('MQTT over the best peer', relayed / Math.max(...peers), 'x', { atLeast: 1 });
-    },
+    run: oneReader,
   },
   {
     name: 'rivals/fan-out',
@@ -176,47 +223,21 @@ export const scenarios: Scenario[] = [
     about: 'structured JSON of 16 kB and 256 kB, from one publisher to one reader. The peers never look inside it',
     packages,
     async run(bench) {
-      for (const bytes of [16 * 1024, 256 * 1024]) {
-        const publishing = { window: Math.ceil(1e6 / bytes) };
-        const samples = (shape: keyof typeof SHAPES): Sample[] => [
-          { topic: 'sensors/temperature/a', payload: SHAPES[shape](bytes) },
-        ];
-        const measure = async (subject: Subject, label: string): Promise<number> => {
-          for (let flood = 0; flood < WARM_FLOODS; flood++) await largeFlood(subject, bytes, 1);
-          const rate = await largeFlood(subject, bytes, bench.seconds / 2);
-          bench.report(`${bytes} bytes, ${label}`, rate, 'msg/s');
-          return rate;
-        };
-        const peers = await eachPeer(bench, (name, peer) =>
-          measure(subjectOf(name, peer, samples('records'), publishing), name),
-        );
-        for (const shape of ['records', 'numbers'] as const) {
-          const ours = await measure(await shipped(bench, false, samples(shape), publishing), `edgebridge, ${shape}`);
-          // Mosquitto is measured last.
-          bench.report('  over Mosquitto', ours / (peers.at(-1) as number), 'x', { atLeast: 1 });
-          bench.report('  over the best peer', ours / Math.max(...peers), 'x');
-          await bench.cleanUp();
-        }
-      }
+      for (const bytes of [16 * 1024, 256 * 1024]) await largeJson(bench, bytes);
     },
   },
   {
     name: 'rivals/connections',
     about: '5,000 connections subscribe and leave',
     packages,
-    async run(bench) {
-      const peers = await eachPeer(bench, (name, { port }) => comeAndGo(bench, name, port));
-      const ours = await comeAndGo(bench, 'edgebridge', (await shipped(bench, false)).gateway.mqttPort);
-      bench.report('over Mosquitto', ours / (peers.at(-1) as number), 'x', { atLeast: 1 });
-      bench.report('over the best peer', ours / Math.max(...peers), 'x');
-    },
+    run: connections,
   },
   {
     name: 'rivals/idle',
     about: 'resident memory with the shipped config and history on, 10 s after the start',
     packages,
     async run(bench) {
-      await eachPeer(bench, async (name, { pid }) => bench.report(name, megabytes(pid), 'MB'));
+      for (const { name, pid } of await allPeers(bench)) bench.report(name, megabytes(pid), 'MB');
       const { pid } = await shipped(bench, true);
       await sleep(10_000);
       bench.report('edgebridge', megabytes(pid), 'MB', { atMost: 70 });
