@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../../../test/support/wait.ts';
-import type { Bench, Target } from './bench.ts';
+import type { Bench } from './bench.ts';
 import { cpuSeconds, megabytes } from './processes.ts';
 import type { Publisher } from './publisher.ts';
 import type { Readers } from './readers.ts';
@@ -111,7 +111,7 @@ export async function fanOutLimit(
   bench: Bench,
   subject: Subject,
   from: number,
-  { readers = 500, memory = undefined as Target | undefined } = {},
+  { readers = 500 } = {},
 ): Promise<number> {
   await trial(subject, readers, from, 1, 100);
   let best: Trial | undefined;
@@ -124,7 +124,7 @@ export async function fanOutLimit(
   bench.report(`${subject.name}, ${readers} readers, no loss and p99 ≤ 50 ms`, rate, 'msg/s');
   if (!best) return rate;
   bench.report(`  share of a core; the load takes ${best.loadCpu.toFixed(2)} of its own`, best.cpu, '');
-  bench.report('  resident memory', best.megabytes, 'MB', memory);
+  bench.report('  resident memory', best.megabytes, 'MB');
   return rate;
 }
 

@@ -19,7 +19,6 @@ const DEAD_LETTERS = 500_000;
 /** The process that reads configs leaves after 5 s. */
 const SETTLE_MS = 6000;
 
-
 async function timed(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
   await work();

@@ -207,7 +207,12 @@ export const scenarios: Scenario[] = [
       const samples = variedReadings();
       const { pid, gateway } = await shipped(bench, false);
       const subscribers = mqttSubject('edgebridge, MQTT', { pid, port: gateway.mqttPort }, samples, FLOODING);
-      const byMqtt = await fanOutLimit(bench, subscribers, 5 * best, { memory: { atMost: 100 } });
+      // Long enough for the stream's replay buffer to fill.
+      const steady = await trial(subscribers, 500, Math.ceil(4 * best), 8);
+      bench.report(`resident memory at four times the best peer's rate${lossNote([steady])}`, steady.megabytes, 'MB', {
+        atMost: 100,
+      });
+      const byMqtt = await fanOutLimit(bench, subscribers, 8 * best);
       bench.report('MQTT over the best peer', byMqtt / best, 'x', { atLeast: 4 });
       await bench.cleanUp();
       const subject = await shipped(bench, false, samples, FLOODING);
