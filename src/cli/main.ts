@@ -1,6 +1,5 @@
 #!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --max-semi-space-size=4 --v8-pool-size=0
-// Both settings must be made before Node starts. Without the first, each thread keeps freed memory of its own. Without
-// the second, a busy gateway's young generation takes 25 MB more.
+// These can be set only before Node starts. docs/architecture.md says what each one saves.
 import { Command, CommanderError } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { OperatorError } from '../core/errors.ts';
