@@ -115,12 +115,14 @@ export async function fanOutLimit(
 ): Promise<number> {
   await trial(subject, readers, from, 1, 100);
   let best: Trial | undefined;
-  const rate = await highestRate(from, async (tried) => {
+  const holds = async (tried: number): Promise<boolean> => {
     const result = await trial(subject, readers, tried, (bench.seconds * 2) / 3, 100);
-    const holds = result.complete && result.p99 <= 50;
-    if (holds) best = result;
-    return holds;
-  });
+    if (!result.complete || result.p99 > 50) return false;
+    best = result;
+    return true;
+  };
+  // A bisection never recovers from one pause of the machine, so each rate gets a second try.
+  const rate = await highestRate(from, async (tried) => (await holds(tried)) || holds(tried));
   bench.report(`${subject.name}, ${readers} readers, no loss and p99 ≤ 50 ms`, rate, 'msg/s');
   if (!best) return rate;
   bench.report(`  share of a core; the load takes ${best.loadCpu.toFixed(2)} of its own`, best.cpu, '');

@@ -19,6 +19,7 @@ import { airportWeather, DAY, generated, type Series } from '../history/data.ts'
 import { type Database, HISTORY, influxDb, ours, victoriaMetrics } from '../history/databases.ts';
 import { memoryAtRealPace, peakMemory, SITE_SERIES, siteSamples } from '../history/site.ts';
 
+const LOWEST_FAN_OUT = 24_000;
 const packages = ['victoria-metrics', 'influxdb'];
 const END = Math.floor(Date.now() / DAY) * DAY;
 const SILENT = pino({ level: 'silent' });
@@ -150,7 +151,7 @@ async function startTime(gateway: GatewayProcess): Promise<number> {
  */
 async function fanOutLimitsInTurns(bench: Bench, subjects: Subject[]): Promise<number[]> {
   const climbs = subjects.map((subject) => ({ subject, best: 0, failures: 0 }));
-  for (let rate = 30_000; climbs.some(({ failures }) => failures < 3); rate = Math.round(rate * 1.06)) {
+  for (let rate = LOWEST_FAN_OUT; climbs.some(({ failures }) => failures < 3); rate = Math.round(rate * 1.06)) {
     for (const climb of climbs.filter(({ failures }) => failures < 3)) {
       const { complete, p99 } = await trial(climb.subject, 500, rate, (bench.seconds * 2) / 3, 100);
       if (complete && p99 <= 50) Object.assign(climb, { best: rate, failures: 0 });
@@ -259,6 +260,7 @@ export const scenarios: Scenario[] = [
         const subject = { ...(await withStreamPort(bench, { history })), name: `history ${history ? 'on' : 'off'}` };
         // Long enough for a checkpoint, so that the code which packs readings has been compiled too.
         await trial(subject, 1, 100_000, 4);
+        await trial(subject, 500, LOWEST_FAN_OUT, 1);
         subjects.push(subject);
       }
       const rates = await fanOutLimitsInTurns(bench, subjects);

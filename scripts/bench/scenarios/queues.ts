@@ -13,6 +13,7 @@ const CONFIG = {
 };
 const FOR_RABBITMQ_4 = 'For RabbitMQ 4, set RABBITMQ_BIN to the folder of its rabbitmq-server.';
 const MILLION = 1_000_000;
+const WARM_SECONDS = 3;
 const KEPT_LARGE = 1000;
 const LARGE = { bytes: 256_000, window: 20, prefetch: 20 };
 
@@ -123,6 +124,7 @@ export const scenarios: Scenario[] = [
     async run(bench) {
       if (!process.env.RABBITMQ_BIN) console.log(`  This is Debian's RabbitMQ. ${FOR_RABBITMQ_4}`);
       const servers = [serverOf(await bench.startGateway(CONFIG)), await rabbitMq(bench, 'classic')];
+      for (const server of servers) await endToEnd(server, {}, WARM_SECONDS);
       for (const row of COMPARED) await compare(bench, servers, row);
       // With no consumer, neither server can confirm a message without writing it.
       const rates: number[] = [];
