@@ -11,6 +11,7 @@ export type NodeResponse = ServerResponse | Http2ServerResponse;
 
 const NO_BYTES = Buffer.alloc(0);
 const CRLF = Buffer.from('\r\n');
+const LINGER_MS = 5000;
 
 /** Node holds a chunk until it is sent. A slow peer must not keep a far larger buffer alive that way. */
 const needsCopy = (chunk: Buffer): boolean => chunk.length < chunk.buffer.byteLength / 4 || chunk.length < 16 * 1024;
@@ -84,7 +85,8 @@ export class NodeExchange implements HttpExchange {
     if (body !== undefined) all['Content-Length'] = Buffer.byteLength(body);
     if (this.#request.httpVersionMajor > 1) delete all.Connection;
     this.#response.writeHead(status, all);
-    this.#response.end(body ?? NO_BYTES);
+    if (this.#closesOnUnreadBody()) this.#endAfterRequest(body ?? NO_BYTES);
+    else this.#response.end(body ?? NO_BYTES);
     this.#request.resume();
   }
 
@@ -120,6 +122,21 @@ export class NodeExchange implements HttpExchange {
     if (this.over) return;
     this.#response.destroy(new Error('aborted'));
     this.#closed();
+  }
+
+  #closesOnUnreadBody(): boolean {
+    const response = this.#response;
+    return !this.#request.complete && 'shouldKeepAlive' in response && !response.shouldKeepAlive;
+  }
+
+  /** Closing on unread bytes resets the connection, and the sender may then never see the reply (RFC 9112, section 9.6). */
+  #endAfterRequest(body: string | Buffer): void {
+    const response = this.#response as ServerResponse;
+    response.write(body);
+    const end = (): void => void response.end();
+    const patience = setTimeout(end, LINGER_MS).unref();
+    this.#request.once('end', end);
+    response.once('close', () => clearTimeout(patience));
   }
 
   #closed(): void {

@@ -176,6 +176,19 @@ describe.each(ENGINES)('the %s engine', (engine) => {
   });
 });
 
+test('an early refusal leaves a connection that is to be closed open until the body has come', async () => {
+  const { port } = await serve('node', [{ ...echo, access: 'admin' }]);
+  const peer = send(port, `${POST}Connection: close\r\nContent-Length: ${2 * MIB}\r\n\r\n`);
+  await waitFor(() => peer.answer.includes('"error"'));
+  await sleep(100);
+  expect(peer.socket.readableEnded).toBe(false);
+  await new Promise((sent, failed) =>
+    peer.socket.write(Buffer.alloc(2 * MIB), (error) => (error ? failed(error) : sent(0))),
+  );
+  await waitFor(() => peer.socket.readableEnded);
+  expect(peer.answer).toMatch(/^HTTP\/1.1 401/);
+});
+
 test('a sender that asks first is refused before it sends its body', async () => {
   const { url } = await serve('auto', [{ ...echo, access: 'admin' }]);
   const asked = vi.fn();

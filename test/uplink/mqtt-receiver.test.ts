@@ -79,13 +79,15 @@ test('never acknowledges on a later connection, where the packet id may mean ano
 test('stops reading a flood that the routes cannot take, stays connected meanwhile, and loses none of it', async () => {
   const { broker, sink } = await holding({ keep_alive: 1 }, { max_in_flight: 2 });
   const { peer } = broker;
-  for (const n of numbers(80)) peer.publish('sensors/a', n.padEnd(500_000));
+  // More than the gateway reads ahead, with the 36 MiB that Linux may hold for one connection.
+  const flood = numbers(120);
+  for (const n of flood) peer.publish('sensors/a', n.padEnd(500_000));
   await waitFor(() => peer.got('pingreq').length >= 2);
   expect(peer.socket.writableLength).toBeGreaterThan(0);
   sink.script = {};
   for (const packet of sink.peer.got('publish')) sink.peer.acknowledge(packet);
-  await waitFor(() => sink.payloads.length === 80);
-  expect(sink.payloads.map((payload) => payload.toString().trim())).toEqual(numbers(80));
+  await waitFor(() => sink.payloads.length === flood.length);
+  expect(sink.payloads.map((payload) => payload.toString().trim())).toEqual(flood);
   expect(broker.peers).toHaveLength(1);
 });
 
