@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { CentreLink } from '../../src/cli/fleet/centre-link.ts';
 import { Rollout } from '../../src/cli/fleet/rollout.ts';
 import { VERSION } from '../../src/core/version.ts';
@@ -134,5 +135,37 @@ export function fleetScenarios(startCentre: () => Promise<{ port: number }>) {
     await waitFor(() => dataAt(fleet).length >= readings.length);
     expect([dataAt(fleet), dataAt(elsewhere)]).toEqual([readings, []]);
     expect(JSON.stringify(shed.logs)).not.toContain(passwordOf('shed'));
+  });
+
+  test('a trial that runs out during a slow stop sends no backlog to the wrong broker', async () => {
+    const [fleet, elsewhere] = await Promise.all([open(), open()]);
+    const settings = { fleet: { confirm_within: '3s' } };
+    const original = fleet.template(settings);
+    const shed = await fleet.startSite('shed', original);
+    // The stop waits for a request that is never answered.
+    const silent = createServer((socket) => socket.on('error', () => {}).resume()).listen(0, '127.0.0.1');
+    cleanUp(() => silent.close());
+    await once(silent, 'listening');
+    const webhook = `http://127.0.0.1:${(silent.address() as AddressInfo).port}/`;
+    const astray = fleet.template({
+      ...settings,
+      bridge: { drain_timeout: '4s' },
+      remote: { url: `mqtt://127.0.0.1:${elsewhere.port}` },
+      flows: [...parse(original).flows, { from: 'slow', to: { webhook } }],
+    });
+    const sensor = await connectMqtt(shed.mqttPort);
+    const pushed = fleet.push(astray, '--site', 'shed');
+    await elsewhere.until('shed', ({ last_update }) => last_update.state === 'on_trial');
+    await Promise.all([
+      once(silent, 'connection'),
+      ...['sensors/t', 'slow'].map((topic) => sensor.publishAsync(topic, '1', { qos: 1 })),
+    ]);
+    await shed.stop();
+    await shed.start();
+    expect((await pushed).code).toBe(1);
+    const copiesAt = ({ operator }: typeof fleet) =>
+      operator.received.filter(({ topic }) => topic === 'sites/shed/sensors/t').length;
+    await waitFor(() => copiesAt(fleet) + copiesAt(elsewhere) > 0);
+    expect([copiesAt(fleet), copiesAt(elsewhere)]).toEqual([1, 0]);
   });
 }

@@ -29,6 +29,8 @@ interface Surroundings {
   log: Logger;
   stopping: AbortSignal;
   isRunning(): boolean;
+  /** False if only this feature is stopping, because an edit on the box has removed its section. */
+  gatewayIsStopping(): boolean;
   /** Of the running config. */
   settings(): FleetConfig;
   /** Has the broker send the retained orders again. */
@@ -91,13 +93,14 @@ export class ConfigPushes {
 
   /** Rejects, having done nothing, if the order cannot be recorded. */
   async carryOut(order: Order<ConfigHeader>): Promise<void> {
-    const { ledger, isRunning } = this.#with;
+    const { ledger, isRunning, gatewayIsStopping } = this.#with;
     const { id, header } = order;
     const outcome = { id, sequence: header.sequence, state: 'applying', config: header.config };
     await ledger.begin({ config: outcome });
     const ended = deferred();
     const ending = await this.#apply(order, outcome, ended).catch((error: unknown) => this.#refusal(error));
-    // A stop ends the trial as a power cut would.
+    // A stop ends the trial as a power cut would. Its config runs to the last, so the backlog must stay held.
+    if (gatewayIsStopping()) return;
     if (isRunning()) await this.#end(outcome, ending);
     this.#trial = undefined;
     ended.resolve();

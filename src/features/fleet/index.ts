@@ -56,6 +56,7 @@ class FleetSite implements Feature<FleetConfig> {
         ...common,
         config,
         isRunning: () => this.#isRunning,
+        gatewayIsStopping: () => !services.monitor.running,
         settings: () => this.#settings,
         resubscribe: () => this.#channel?.listen(this.#listener()),
         report: () => this.#reporter.publish(),
@@ -81,7 +82,8 @@ class FleetSite implements Feature<FleetConfig> {
   async stop(): Promise<void> {
     this.#stopping.abort();
     this.#reporter.stop();
-    this.#channel?.listen(undefined);
+    // While the gateway stops, the listener still holds back a connection that a config on trial makes.
+    if (this.#services.monitor.running) this.#channel?.listen(undefined);
   }
 
   get #isRunning(): boolean {
