@@ -26,7 +26,11 @@ function exposeCollector(): NonNullable<typeof collect> {
 export function countGarbage(bytes: number): void {
   if (bytes < LARGE_BYTES) return;
   bytesSinceCollection += bytes;
-  if (bytesSinceCollection < COLLECT_AFTER_BYTES) return;
+  if (bytesSinceCollection >= COLLECT_AFTER_BYTES) collectGarbage();
+}
+
+/** Collects the young generation, or everything if buffers have piled up. */
+export function collectGarbage(): void {
   bytesSinceCollection = 0;
   collect ??= exposeCollector();
   const { external_memory: bufferBytes } = getHeapStatistics();

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { describeError } from '../../core/errors.ts';
 import { SerialQueue } from '../../core/serial-queue.ts';
+import { collectGarbage } from '../../platform/buffer-garbage.ts';
 import type { Stored } from '../../readings/series.ts';
 import { addRows } from './blocks.ts';
 import { Catalog } from './catalog.ts';
@@ -21,6 +22,8 @@ import { HOUR_MS, startOf, summariesOf } from './summaries.ts';
 const MAX_RUN = 8192;
 export const CHECKPOINT_AT_BYTES = 6 << 20;
 const FLUSH_AT_BYTES = 256 << 10;
+/** Packing makes much garbage. Collecting it between runs, when little is alive, keeps V8 from taking more memory. */
+const READINGS_PER_COLLECTION = 7000;
 const NAMES_PER_COMMIT = 2000;
 /** What a commit frees can be used again only after the next, so a large one leaves the file larger. */
 const LEAST_CHANGES_PER_COMMIT = 8;
@@ -60,6 +63,7 @@ export class Archive {
   readonly #log: Logger;
   readonly #sealed = new Set<Series>();
   readonly #storing = new SerialQueue();
+  #packedSinceCollection = 0;
   #savedMarks: Meta['marks'] | undefined;
   /** Whether the last checkpoint ended, so that the other journal file is free. */
   #mayTurn = true;
@@ -216,6 +220,11 @@ export class Archive {
     const rows = this.withoutSummarized(series, this.catalog.pending.read(run).sorted());
     const grown = addRows(this.file, batch, series.id, rows);
     series.save(batch, { count: count + grown, through, provisional: withProvisional(provisional, rows) });
+    this.#packedSinceCollection += rows.length;
+    if (this.#packedSinceCollection >= READINGS_PER_COLLECTION) {
+      this.#packedSinceCollection = 0;
+      collectGarbage();
+    }
     batch.onCommit.push(() => {
       series.releaseOldest();
       if (!series.sealed) this.#sealed.delete(series);
