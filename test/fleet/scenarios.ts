@@ -8,6 +8,7 @@ import { parse } from 'yaml';
 import { CentreLink } from '../../src/cli/fleet/centre-link.ts';
 import { Rollout } from '../../src/cli/fleet/rollout.ts';
 import { VERSION } from '../../src/core/version.ts';
+import type { Loose } from '../support/gateway-process.ts';
 import { connectMqtt } from '../support/mqtt.ts';
 import { cleanUp } from '../support/scratch.ts';
 import { waitFor } from '../support/wait.ts';
@@ -101,12 +102,22 @@ export function fleetScenarios(startCentre: () => Promise<{ port: number }>) {
     expect(step).toBeGreaterThan(6);
   });
 
-  test('a push that leads elsewhere is rolled back, also by a power cut, and the backlog goes only to the centre', async () => {
+  /** A site, its centre, and another broker that a pushed config may lead it to. */
+  async function siteAndWrongBroker(confirm_within: string) {
     const [fleet, elsewhere] = await Promise.all([open(), open()]);
-    const original = fleet.template({ fleet: { confirm_within: '1s' } });
-    const astray = (confirm_within: string) =>
-      fleet.template({ remote: { url: `mqtt://127.0.0.1:${elsewhere.port}` }, fleet: { confirm_within } });
+    const original = fleet.template({ fleet: { confirm_within } });
     const shed = await fleet.startSite('shed', original);
+    return {
+      ...{ fleet, elsewhere, original, shed },
+      astray: (changes: Loose) => fleet.template({ remote: { url: `mqtt://127.0.0.1:${elsewhere.port}` }, ...changes }),
+      onTrial: () => elsewhere.until('shed', ({ last_update }) => last_update.state === 'on_trial'),
+      dataAt: ({ operator }: typeof fleet) =>
+        operator.received.filter(({ topic }) => topic === 'sites/shed/sensors/t').map(({ payload }) => String(payload)),
+    };
+  }
+
+  test('a push that leads elsewhere is rolled back, also by a power cut, and the backlog goes only to the centre', async () => {
+    const { fleet, elsewhere, original, shed, astray, onTrial, dataAt } = await siteAndWrongBroker('1s');
 
     const lockedOut = fleet.template({ remote: { username: 'nobody' }, fleet: { confirm_within: '1s' } });
     expect(await fleet.push(lockedOut, '--site', 'shed')).toMatchObject({
@@ -117,12 +128,13 @@ export function fleetScenarios(startCentre: () => Promise<{ port: number }>) {
     expect(await fleet.until('shed', ({ online }) => online)).toMatchObject({ config: sha256(original) });
     expect(fleet.status('shed').edited_locally).toBeUndefined();
 
-    const pushed = fleet.push(astray('10m'), '--site', 'shed');
-    await elsewhere.until('shed', ({ last_update }) => last_update.state === 'on_trial');
+    const patient = astray({ fleet: { confirm_within: '10m' } });
+    const pushed = fleet.push(patient, '--site', 'shed');
+    await onTrial();
     const sensor = await connectMqtt(shed.mqttPort);
     const readings = Array.from({ length: 200 }, (_, index) => String(index));
     await Promise.all(readings.map((reading) => sensor.publishAsync('sensors/t', reading, { qos: 1 })));
-    expect(await shed.runningHash()).toBe(sha256(astray('10m')));
+    expect(await shed.runningHash()).toBe(sha256(patient));
     await shed.kill();
     await shed.start();
     expect(await pushed).toMatchObject({
@@ -130,32 +142,26 @@ export function fleetScenarios(startCentre: () => Promise<{ port: number }>) {
       stderr: expect.stringMatching(/rolled back: the gateway restarted/),
     });
     expect([await shed.runningHash(), readFileSync(shed.configFile, 'utf8')]).toEqual([sha256(original), original]);
-    const dataAt = ({ operator }: typeof fleet) =>
-      operator.received.filter(({ topic }) => topic === 'sites/shed/sensors/t').map(({ payload }) => String(payload));
     await waitFor(() => dataAt(fleet).length >= readings.length);
     expect([dataAt(fleet), dataAt(elsewhere)]).toEqual([readings, []]);
     expect(JSON.stringify(shed.logs)).not.toContain(passwordOf('shed'));
   });
 
   test('a trial that runs out during a slow stop sends no backlog to the wrong broker', async () => {
-    const [fleet, elsewhere] = await Promise.all([open(), open()]);
-    const settings = { fleet: { confirm_within: '3s' } };
-    const original = fleet.template(settings);
-    const shed = await fleet.startSite('shed', original);
+    const { fleet, elsewhere, original, shed, astray, onTrial, dataAt } = await siteAndWrongBroker('3s');
     // The stop waits for a request that is never answered.
     const silent = createServer((socket) => socket.on('error', () => {}).resume()).listen(0, '127.0.0.1');
     cleanUp(() => silent.close());
     await once(silent, 'listening');
     const webhook = `http://127.0.0.1:${(silent.address() as AddressInfo).port}/`;
-    const astray = fleet.template({
-      ...settings,
+    const slowToStop = astray({
+      fleet: { confirm_within: '3s' },
       bridge: { drain_timeout: '4s' },
-      remote: { url: `mqtt://127.0.0.1:${elsewhere.port}` },
       flows: [...parse(original).flows, { from: 'slow', to: { webhook } }],
     });
     const sensor = await connectMqtt(shed.mqttPort);
-    const pushed = fleet.push(astray, '--site', 'shed');
-    await elsewhere.until('shed', ({ last_update }) => last_update.state === 'on_trial');
+    const pushed = fleet.push(slowToStop, '--site', 'shed');
+    await onTrial();
     await Promise.all([
       once(silent, 'connection'),
       ...['sensors/t', 'slow'].map((topic) => sensor.publishAsync(topic, '1', { qos: 1 })),
@@ -163,9 +169,7 @@ export function fleetScenarios(startCentre: () => Promise<{ port: number }>) {
     await shed.stop();
     await shed.start();
     expect((await pushed).code).toBe(1);
-    const copiesAt = ({ operator }: typeof fleet) =>
-      operator.received.filter(({ topic }) => topic === 'sites/shed/sensors/t').length;
-    await waitFor(() => copiesAt(fleet) + copiesAt(elsewhere) > 0);
-    expect([copiesAt(fleet), copiesAt(elsewhere)]).toEqual([1, 0]);
+    await waitFor(() => dataAt(fleet).length + dataAt(elsewhere).length > 0);
+    expect([dataAt(fleet), dataAt(elsewhere)]).toEqual([['1'], []]);
   });
 }

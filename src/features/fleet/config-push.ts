@@ -27,10 +27,9 @@ interface Surroundings {
   config: ConfigControl;
   ledger: Ledger;
   log: Logger;
+  /** Also aborted while the gateway runs on, if an edit on the box removes the fleet section. */
   stopping: AbortSignal;
-  isRunning(): boolean;
-  /** False if only this feature is stopping, because an edit on the box has removed its section. */
-  gatewayIsStopping(): boolean;
+  gatewayRuns(): boolean;
   /** Of the running config. */
   settings(): FleetConfig;
   /** Has the broker send the retained orders again. */
@@ -93,15 +92,15 @@ export class ConfigPushes {
 
   /** Rejects, having done nothing, if the order cannot be recorded. */
   async carryOut(order: Order<ConfigHeader>): Promise<void> {
-    const { ledger, isRunning, gatewayIsStopping } = this.#with;
+    const { ledger, gatewayRuns, stopping } = this.#with;
     const { id, header } = order;
     const outcome = { id, sequence: header.sequence, state: 'applying', config: header.config };
     await ledger.begin({ config: outcome });
     const ended = deferred();
     const ending = await this.#apply(order, outcome, ended).catch((error: unknown) => this.#refusal(error));
     // A stop ends the trial as a power cut would. Its config runs to the last, so the backlog must stay held.
-    if (gatewayIsStopping()) return;
-    if (isRunning()) await this.#end(outcome, ending);
+    if (!gatewayRuns()) return;
+    if (!stopping.aborted) await this.#end(outcome, ending);
     this.#trial = undefined;
     ended.resolve();
   }
@@ -168,8 +167,8 @@ export class ConfigPushes {
 
   /** The old config's port, say, may have been taken meanwhile. */
   async #undo(trial: ConfigTrial): Promise<void> {
-    const { log, isRunning, stopping } = this.#with;
-    while (isRunning()) {
+    const { log, gatewayRuns, stopping } = this.#with;
+    while (gatewayRuns() && !stopping.aborted) {
       try {
         return await trial.undo();
       } catch (error) {

@@ -55,8 +55,7 @@ class FleetSite implements Feature<FleetConfig> {
       config: new ConfigPushes({
         ...common,
         config,
-        isRunning: () => this.#isRunning,
-        gatewayIsStopping: () => !services.monitor.running,
+        gatewayRuns: () => services.monitor.running,
         settings: () => this.#settings,
         resubscribe: () => this.#channel?.listen(this.#listener()),
         report: () => this.#reporter.publish(),
