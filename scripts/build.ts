@@ -1,6 +1,5 @@
 import { chmodSync, cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
-import { createRequire, isBuiltin } from 'node:module';
-import { build, type Plugin } from 'esbuild';
+import { build } from 'rolldown';
 import { thirdPartyNotices } from './notices.ts';
 
 /** These are loaded by path from where they are installed. The rest are bundled, which saves time and memory at a start. */
@@ -12,57 +11,36 @@ const UWS_BINARIES = ['linux_arm64', 'linux_x64', `${process.platform}_${process
   .map((machine) => `uws_${machine}_115.node`)
   .filter((binary) => existsSync(`${UWS_FOLDER}/${binary}`));
 
-const require = createRequire(import.meta.url);
-
-/**
- * Turns each import of Node's own modules into a `require`. An import reads every export, which loads all
- * that Node meant to load on demand: from Node 22 on, `node:http` brings fetch and TLS with it.
- */
-const requireInstead: Plugin = {
-  name: 'require-instead',
-  setup(bundler) {
-    bundler.onResolve({ filter: /^[^.]/ }, ({ path, kind }) => {
-      if (!isBuiltin(path)) return undefined;
-      return kind === 'require-call' ? { path, external: true } : { path, namespace: 'required', suffix: `?${kind}` };
-    });
-    bundler.onLoad({ filter: /./, namespace: 'required' }, ({ path, suffix }) => {
-      // The bundler drops the names that a static import leaves unused. It cannot for a dynamic one.
-      const names = Object.entries(Object.getOwnPropertyDescriptors(require(path)))
-        .filter(
-          ([name, { enumerable, get }]) => enumerable && name !== 'default' && !(get && suffix.includes('dynamic')),
-        )
-        .map(([name]) => `export const ${name} = /* @__PURE__ */ (() => all.${name})();`);
-      return { contents: `const all = require('${path}'); export default all; ${names.join('')}` };
-    });
-  },
-};
-
 rmSync('dist', { recursive: true, force: true });
+// In CommonJS, V8 takes a file's functions and constants as fixed, and compiles them into the code that uses them.
+// Node also loads only as much of its own modules as is used, where an import would read every export.
 const program = build({
-  entryPoints: {
-    edgebridge: 'src/cli/main.ts',
-    'config-reader': 'src/config/reader-main.ts',
-  },
-  outdir: 'dist',
-  bundle: true,
-  splitting: true,
+  input: { main: 'src/cli/main.ts', 'config-reader': 'src/config/reader-main.ts' },
   external: EXTERNAL,
-  plugins: [requireInstead],
   platform: 'node',
-  format: 'esm',
-  target: 'node20',
-  // Names stay, so that a stack trace can be read.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  lineLimit: 200,
-  banner: { js: "import{createRequire as requireFrom}from'node:module';const require=requireFrom(import.meta.url);" },
-  metafile: true,
-  logLevel: 'warning',
+  transform: { target: 'node20' },
+  output: {
+    dir: 'dist',
+    format: 'cjs',
+    entryFileNames: '[name].cjs',
+    chunkFileNames: '[name]-[hash].cjs',
+    strict: true,
+    // Files whose exports share one-letter names make V8 look each one up by hashing, at every call.
+    minifyInternalExports: false,
+    dynamicImportInCjs: false,
+    externalLiveBindings: false,
+    comments: false,
+    // Names and lines stay, so that a stack trace can be read.
+    minify: { compress: false, mangle: false, codegen: { removeWhitespace: false, asciiOnly: true } },
+  },
 });
-const [{ metafile }, web] = await Promise.all([program, import('./build-web.ts')]);
+const launcher = build({ input: 'src/cli/launcher.ts', platform: 'node', output: { file: 'dist/edgebridge.js' } });
+const [{ output }, web] = await Promise.all([program, import('./build-web.ts'), launcher]);
 chmodSync('dist/edgebridge.js', 0o755);
 for (const binary of UWS_BINARIES) cpSync(`${UWS_FOLDER}/${binary}`, `dist/uws/${binary}`);
 
-const outputs = [metafile, web.metafile].flatMap((bundle) => Object.values(bundle.outputs));
-const bundled = outputs.flatMap(({ inputs }) => Object.keys(inputs));
+const bundled = [
+  ...output.flatMap((file) => (file.type === 'chunk' ? file.moduleIds : [])),
+  ...Object.values(web.metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs)),
+];
 writeFileSync('dist/THIRD-PARTY-NOTICES.txt', thirdPartyNotices([...bundled, UWS_FOLDER]));

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { EmbeddedBroker } from '../broker/embedded-broker.ts';
 import type { Config } from '../config/config.ts';
 import type { Connector } from '../connectors/connector.ts';
+import { loadDriver } from '../connectors/drivers.ts';
 import { type Address, formatAddress } from '../core/address.ts';
 import type { Change, Health, HealthCause } from '../core/contracts.ts';
 import { onCommit } from '../core/contracts.ts';
@@ -112,9 +113,9 @@ export class Gateway implements Monitor {
           copyFeatureData: (folder) => Promise.all(this.features.map((feature) => feature.copyDataTo?.(folder))),
         }),
     };
-    this.#features = FEATURES.map(({ name, spec, load }) => ({
+    this.#features = FEATURES.map(({ name, hasSection, load }) => ({
       name,
-      always: spec === undefined,
+      always: !hasSection,
       part: new OptionalPart(async () => (await load()).create(this.#services)),
     }));
   }
@@ -263,7 +264,7 @@ export class Gateway implements Monitor {
       case 'mqtt':
         return (await import('../connectors/mqtt/index.ts')).mqttConnector(this.store);
       default:
-        return (await import(`../connectors/${transport}/index.ts`)).connector;
+        return loadDriver(transport);
     }
   }
 }

@@ -1,5 +1,3 @@
-#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --max-semi-space-size=4 --v8-pool-size=0
-// These can be set only before Node starts. docs/architecture.md says what each one saves.
 import { Command, CommanderError } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { OperatorError } from '../core/errors.ts';
@@ -7,30 +5,30 @@ import { OperatorError } from '../core/errors.ts';
 type CommandModule = { register(program: Command): void };
 
 /** Only the command that is called gets loaded, which keeps the gateway small. */
-const COMMANDS = [
-  'run',
-  'init',
-  'migrate',
-  'check',
-  'explain',
-  'simulate',
-  'tail',
-  'status',
-  'apply',
-  'history',
-  'dlq',
-  'queue',
-  'user',
-  'backup',
-  'restore',
-  'restart',
-  'update',
-  'fleet',
-];
+const COMMANDS: Record<string, () => Promise<CommandModule>> = {
+  run: () => import('./run.ts'),
+  init: () => import('./init.ts'),
+  migrate: () => import('./migrate.ts'),
+  check: () => import('./check.ts'),
+  explain: () => import('./explain.ts'),
+  simulate: () => import('./simulate.ts'),
+  tail: () => import('./tail.ts'),
+  status: () => import('./status.ts'),
+  apply: () => import('./apply.ts'),
+  history: () => import('./history.ts'),
+  dlq: () => import('./dlq.ts'),
+  queue: () => import('./queue.ts'),
+  user: () => import('./user.ts'),
+  backup: () => import('./backup.ts'),
+  restore: () => import('./restore.ts'),
+  restart: () => import('./restart.ts'),
+  update: () => import('./update.ts'),
+  fleet: () => import('./fleet.ts'),
+};
 const GOBRIDGE_FLAG = /^-(config|seed-managed-subscriptions)(=|$)/;
 const PROGRAM_FLAGS = ['-h', '--help', '-V', '--version'];
 
-async function main(given: readonly string[]): Promise<void> {
+async function runCommand(given: readonly string[]): Promise<void> {
   const args = given.map((arg) => (GOBRIDGE_FLAG.test(arg) ? `-${arg}` : arg));
   const [first = '--'] = args;
   if (first.startsWith('-') && !PROGRAM_FLAGS.includes(first)) args.unshift('run');
@@ -40,18 +38,18 @@ async function main(given: readonly string[]): Promise<void> {
     .version(packageJson.version)
     .showHelpAfterError('(add --help for usage)')
     .exitOverride();
-  const called = COMMANDS.filter((name) => name === args[0]);
-  for (const name of called.length > 0 ? called : COMMANDS) {
-    const command: CommandModule = await import(`./${name}.ts`);
-    command.register(program);
-  }
+  const commands = Object.entries(COMMANDS);
+  const called = commands.filter(([name]) => name === args[0]);
+  for (const [, load] of called.length > 0 ? called : commands) (await load()).register(program);
   await program.parseAsync(args, { from: 'user' });
 }
 
-try {
-  await main(process.argv.slice(2));
-} catch (error) {
-  if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
-  if (!(error instanceof OperatorError)) throw error;
-  process.stderr.write(`${error.message}\n`, () => process.exit(error.exitCode));
+export async function main(): Promise<void> {
+  try {
+    await runCommand(process.argv.slice(2));
+  } catch (error) {
+    if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
+    if (!(error instanceof OperatorError)) throw error;
+    process.stderr.write(`${error.message}\n`, () => process.exit(error.exitCode));
+  }
 }

@@ -4,6 +4,7 @@ import type { Check, PartKind, Report, Surroundings } from '../connectors/spec.t
 import { type Address, parseAddress } from '../core/address.ts';
 import { OperatorError } from '../core/errors.ts';
 import { DESTINATIONS, REMOTE } from '../core/fields.ts';
+import { featureSpecs } from '../features/specs.ts';
 import type { RouteSource, Routing } from '../pipeline/model.ts';
 import { readVariablesFile } from '../platform/variables.ts';
 import type { Config } from './config.ts';
@@ -18,7 +19,7 @@ import { type Place, placeAt } from './place.ts';
 import { checkPorts } from './ports.ts';
 import { isMapping, peek, Reader, suggestion } from './reader.ts';
 import { findSecrets, isSecretName, type SecretsMode } from './secrets.ts';
-import { featureSpecs, type Sections, sectionSchemas } from './sections.ts';
+import { type Sections, sectionSchemas } from './sections.ts';
 import { Source } from './source.ts';
 import { VariableLookup } from './variables.ts';
 

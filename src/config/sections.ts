@@ -1,8 +1,6 @@
 import * as z from 'zod';
 import { brokerSchema } from '../broker/config.ts';
 import { choice, duration, identifier } from '../core/fields.ts';
-import type { FeatureSpec } from '../features/feature.ts';
-import { FEATURES } from '../features/list.ts';
 import { httpSchema } from '../http/config.ts';
 import { queuesSchema } from '../queue/config.ts';
 
@@ -38,7 +36,3 @@ export const sectionSchemas = {
 };
 
 export type Sections = { [Name in keyof typeof sectionSchemas]: z.output<(typeof sectionSchemas)[Name]> };
-
-/** The features that have a section, by its name. */
-export const featureSpecs = new Map<string, FeatureSpec>();
-for (const { name, spec } of FEATURES) if (spec) featureSpecs.set(name, (await spec()).spec);

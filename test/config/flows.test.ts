@@ -5,9 +5,9 @@ import * as z from 'zod';
 import { DESTINATION_FORMS } from '../../src/config/flows/destination-forms.ts';
 import { overlaps, withoutOverlaps } from '../../src/config/flows/overlap.ts';
 import { secretSpans } from '../../src/config/secret-spans.ts';
-import { featureSpecs } from '../../src/config/sections.ts';
 import { starterConfig } from '../../src/config/starter.ts';
 import { destinations, mqttRemote } from '../../src/core/fields.ts';
+import { featureSpecs } from '../../src/features/specs.ts';
 import { matchesTopic } from '../../src/match/topic.ts';
 import { load, problems } from './loading.ts';
 

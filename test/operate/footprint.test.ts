@@ -15,11 +15,7 @@ test('the shipped config loads neither the config parser nor the parts of Node t
   const urls: string[] = JSON.parse(readFileSync(join(folder, report), 'utf8')).result.map(({ url }) => url);
   expect(urls.join()).not.toMatch(/undici|node:http2|node:tls/);
   const own = urls.filter((url) => url.startsWith(pathToFileURL(dirname(PROGRAM)).href));
-  const code = own
-    .map((url) => readFileSync(new URL(url), 'utf8'))
-    .join()
-    // The bundler breaks long lines, even inside a string.
-    .replaceAll('\\\n', '');
+  const code = own.map((url) => readFileSync(new URL(url), 'utf8')).join();
   expect(['config applied', 'ZodError', 'YAMLParseError'].filter((mark) => code.includes(mark))).toEqual([
     'config applied',
   ]);

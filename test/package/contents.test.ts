@@ -4,11 +4,11 @@ import { expect, test } from 'vitest';
 const read = (file) => readFileSync(file, 'utf8');
 const { dependencies, devDependencies, bundleDependencies } = JSON.parse(read('package.json'));
 
-/** The bundler numbers a `require` that the source made for itself, and may break a line anywhere. */
-const LOAD = /(?:\brequire\d*\(|\.resolve\(|\bfrom|\bimport\(?)\s*"((?:@[\w.-]+\/)?[\w.-]+)[^"\s]*"/g;
+/** The bundler numbers a `require` that the source made for itself. */
+const LOAD = /(?:\brequire(?:\$\d+)?|\.resolve|\bimport)\("((?:@[\w.-]+\/)?[\w.-]+)[^"\s]*"/g;
 
 test('the dependencies are exactly the packages that the built program loads', () => {
-  const files = readdirSync('dist').filter((file) => file.endsWith('.js'));
+  const files = readdirSync('dist').filter((file) => file.endsWith('.cjs'));
   const loaded = new Set(files.flatMap((file) => [...read(`dist/${file}`).matchAll(LOAD)].map(([, name]) => name)));
   // The other names are Node's modules, and extras that a bundled library can do without.
   const ours = Object.keys({ ...dependencies, ...devDependencies }).filter((name) => loaded.has(name));
@@ -28,7 +28,7 @@ test('the notices hold the licence of each library in the program, in the pages 
     const { version } = JSON.parse(read(`${folder}/package.json`));
     expect(notices).toContain(`==== ${name} ${version}\n\n${read(`${folder}/${licence}`).trim()}`);
   }
-  expect(notices).not.toMatch(/^==== (vitest|esbuild|typescript) /m);
+  expect(notices).not.toMatch(/^==== (vitest|esbuild|rolldown|typescript) /m);
 });
 
 test('uWebSockets.js is shipped for Node 20 on 64-bit Linux, and for the machine that built it', () => {

@@ -60,7 +60,7 @@ test.each([
   expect(binaries.join()).toContain(`uws_linux_${cpu}_115.node`);
   expect(binaries.join()).toContain(`lmdb-linux-${cpu}/`);
   for (const binary of binaries) expect(readFileSync(join(folder, binary)).readUInt16LE(18), binary).toBe(elfMachine);
-  expect(files.filter((file) => /node_modules\/(vitest|typescript|esbuild)$/.test(file))).toEqual([]);
+  expect(files.filter((file) => /node_modules\/(vitest|typescript|esbuild|rolldown)$/.test(file))).toEqual([]);
 });
 
 test('a package of another architecture, as every one is to 32-bit Raspberry Pi OS, is refused and changes nothing', async () => {
