@@ -4,7 +4,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readlinkSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { open } from 'node:fs/promises';
 import { MEMORY_BYTES } from './memory.ts';
 
 const IPPROTO_TCP = 6;
@@ -14,15 +14,20 @@ const LISTENING = '0A';
 const UNSENT_BYTES = Math.round(Math.min(Math.max(MEMORY_BYTES / 16_384, 16 * 1024), 256 * 1024));
 
 async function listeningSockets(port: number): Promise<string[]> {
-  const tables = await Promise.all(
+  const sockets: string[] = [];
+  for (const name of ['tcp', 'tcp6']) {
     // There is no tcp6 where IPv6 is off.
-    ['tcp', 'tcp6'].map((name) => readFile(`/proc/self/net/${name}`, 'latin1').catch(() => '')),
-  );
-  return tables
-    .flatMap((table) => table.split('\n').filter((line) => line.includes(` ${LISTENING} `)))
-    .map((line) => line.trim().split(/ +/))
-    .filter(([, local = '']) => Number.parseInt(local.slice(-4), 16) === port)
-    .map((columns) => `socket:[${columns[9]}]`);
+    const table = await open(`/proc/self/net/${name}`).catch(() => undefined);
+    for await (const line of table?.readLines() ?? []) {
+      const [number, local = '', , state, , , , , , inode] = line.trim().split(/ +/);
+      if (number === 'sl') continue;
+      // Linux lists listeners first. After a restart, thousands of closed connections may follow.
+      if (state !== LISTENING) break;
+      if (Number.parseInt(local.slice(-4), 16) === port) sockets.push(`socket:[${inode}]`);
+    }
+    await table?.close();
+  }
+  return sockets;
 }
 
 function opens(descriptor: string, sockets: readonly string[]): boolean {
