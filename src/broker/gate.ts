@@ -27,7 +27,9 @@ let arrivals = 0;
 /** One connection's standing with the gate, whatever its protocol. */
 export class Pass {
   readonly serial = ++arrivals;
-  readonly arrival: AcceptedSocket;
+  readonly protocol: string;
+  readonly listener: Address;
+  readonly socket: Socket;
   readonly address: string;
   /** What it counts as against the limit. TLS and WebSocket have buffers of their own, which no total can reach. */
   readonly places: number;
@@ -42,17 +44,22 @@ export class Pass {
   /** Runs until the client asks to log in. */
   timer: NodeJS.Timeout | undefined;
   readonly #gate: Gate;
+  readonly #close: AcceptedSocket['close'];
   readonly #openedAt = performance.now();
 
-  constructor(gate: Gate, arrival: AcceptedSocket) {
+  /** It keeps the parts and not the literal, which V8 would learn to make old. That would keep each closed connection. */
+  constructor(gate: Gate, { protocol, listener, socket, close }: AcceptedSocket) {
     this.#gate = gate;
-    this.arrival = arrival;
-    this.address = arrival.socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'unknown';
-    this.places = 'encrypted' in arrival.socket || arrival.protocol === 'ws' ? 2 : 1;
+    this.#close = close;
+    this.protocol = protocol;
+    this.listener = listener;
+    this.socket = socket;
+    this.address = socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'unknown';
+    this.places = 'encrypted' in socket || protocol === 'ws' ? 2 : 1;
   }
 
   get speaksAmqp(): boolean {
-    return this.arrival.protocol.startsWith('amqp');
+    return this.protocol.startsWith('amqp');
   }
 
   get loggedIn(): boolean {
@@ -91,14 +98,14 @@ export class Pass {
   }
 
   expel(error: unknown): void {
-    this.arrival.close(this.refuse(error));
+    this.#close(this.refuse(error));
   }
 
   view(): DeviceView {
     return {
       client_id: this.clientId,
       user: this.login?.name,
-      protocol: this.arrival.protocol,
+      protocol: this.protocol,
       version: this.version,
       address: this.address,
       connected_seconds: Math.floor((performance.now() - this.#openedAt) / 1000),
@@ -145,7 +152,7 @@ export class Gate {
       // Sockets that say nothing must not be able to keep devices out.
       const loser = [...this.passes.values()].find(({ timer }) => timer) ?? pass;
       loser.refuse(full);
-      loser.arrival.socket.destroy();
+      loser.socket.destroy();
       loser.release();
       if (loser === pass) return undefined;
     }
@@ -154,13 +161,13 @@ export class Gate {
     pass.timer = setTimeout(late, connect_timeout).unref();
     this.passes.set(pass.serial, pass);
     this.placesTaken += pass.places;
-    arrival.socket.once('close', () => pass.release());
+    pass.socket.on('close', () => pass.release());
     return pass;
   }
 
   async identify(pass: Pass, password: Buffer | undefined): Promise<Login> {
     const name = this.#nameToCheck(pass, password);
-    const certified = this.#certifiedUser(pass.arrival.socket);
+    const certified = this.#certifiedUser(pass.socket);
     let user = certified && (name ?? certified.name) === certified.name ? certified : undefined;
     if (!user && name !== undefined) {
       user = await this.#passwords.check({
@@ -206,8 +213,8 @@ export class Gate {
     return guest || this.#config().allow_anonymous ? undefined : name;
   }
 
-  #admitsAnonymous({ arrival, forwarded }: Pass): boolean {
-    return this.#config().allow_anonymous ?? (isLoopback(arrival.listener.host || 'localhost') && !forwarded);
+  #admitsAnonymous({ listener, forwarded }: Pass): boolean {
+    return this.#config().allow_anonymous ?? (isLoopback(listener.host || 'localhost') && !forwarded);
   }
 
   #certifiedUser(socket: Socket | TLSSocket): User | undefined {

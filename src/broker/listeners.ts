@@ -32,6 +32,15 @@ interface ServerMaker {
 
 const PLAIN: ServerMaker = { variant: 'plain', create: (accept) => createServer({ noDelay: true }, accept) };
 
+/**
+ * V8 learns to allocate a socket's lists of listeners among its old objects. What they lead to would then outlive the
+ * socket until a full collection, which costs a quarter of a short connection's time.
+ */
+function dropListeners(this: Socket): void {
+  for (const event of ['data', 'end', 'close'])
+    for (const listener of this.rawListeners(event).reverse()) this.off(event, listener as () => void);
+}
+
 async function tlsMaker(tls: BrokerTls, { configDir, handshakeFailed }: StreamListenerOptions): Promise<ServerMaker> {
   const read = (key: 'cert_file' | 'key_file' | 'client_ca_file'): Promise<string> | undefined =>
     tls[key] ? readConfiguredFile(`broker.tls.${key}`, resolve(configDir, tls[key])) : undefined;
@@ -80,7 +89,7 @@ export async function streamListener(options: StreamListenerOptions): Promise<Wa
     address,
     variant: maker.variant,
     async open() {
-      const server = maker.create((socket) => options.accept(socket.on('error', ignore)));
+      const server = maker.create((socket) => options.accept(socket.on('error', ignore).on('close', dropListeners)));
       await once(server.listen({ ...address, backlog: ACCEPT_BACKLOG }), 'listening');
       // A failed accept, as when file descriptors run out, costs only that connection.
       server.on('error', ignore);

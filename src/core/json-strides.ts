@@ -115,6 +115,36 @@ export function buildStrides(kinds: Uint8Array, nested: Uint16Array): Strides {
     return outcome(at - from, place, all);
   };
 
+  /** Where the later of two scans has got to, and its flags. */
+  const later = { place: STOP, flags: 0 };
+
+  /**
+   * Goes from word `first` to word `second` of `text`, and as far again beside that. A function of its own: in a longer
+   * one, V8 compiles the loop before the code after it has run, and may then never leave that slower code.
+   */
+  function takeSideBySide(first: number, second: number, fromPlace: number): number {
+    const span = (second - first) | 0;
+    let index = first | 0;
+    let place = fromPlace | 0;
+    let laterPlace = place;
+    let all = 0;
+    let allLater = 0;
+    for (const end = second | 0; index < end; index = (index + 1) | 0) {
+      const four = fourOf(textWords[index] as number);
+      const laterFour = fourOf(textWords[(index + span) | 0] as number);
+      const next = effects[((four >> 8) + place) | 0] as number;
+      if (next === stopped) break;
+      // Nothing leads on from a STOP.
+      laterPlace = effects[((laterFour >> 8) + laterPlace) | 0] as number;
+      all |= four;
+      allLater |= laterFour;
+      place = next;
+    }
+    later.place = laterPlace;
+    later.flags = allLater & FLAGS;
+    return outcome(4 * index, place, all);
+  }
+
   return {
     take,
     takeTwice(bytes, from, stop, fromPlace) {
@@ -125,25 +155,10 @@ export function buildStrides(kinds: Uint8Array, nested: Uint16Array): Strides {
       const lead = take(textView, 0, twins.first, fromPlace);
       if (bytesTaken(lead) < twins.first) return lead;
       const twinPlace = placeReached(lead);
-      const [end, span] = [twins.second >> 2, (twins.second - twins.first) >> 2];
-      let index = twins.first >> 2;
-      let place = twinPlace;
-      let laterPlace = twinPlace;
-      let all = lead;
-      let allLater = 0;
-      for (; index < end; index = (index + 1) | 0) {
-        const four = fourOf(textWords[index] as number);
-        const later = fourOf(textWords[(index + span) | 0] as number);
-        const next = effects[((four >> 8) + place) | 0] as number;
-        if (next === stopped) break;
-        // Nothing leads on from a STOP.
-        laterPlace = effects[((later >> 8) + laterPlace) | 0] as number;
-        all |= four;
-        allLater |= later;
-        place = next;
-      }
-      if (index < end || place !== twinPlace || laterPlace === stopped) return outcome(4 * index, place, all);
-      return outcome(4 * (end + span), laterPlace, all | allLater) | JOINED;
+      const reached = takeSideBySide(twins.first >> 2, twins.second >> 2, twinPlace) | (lead & FLAGS);
+      if (bytesTaken(reached) < twins.second || placeReached(reached) !== twinPlace || later.place === stopped)
+        return reached;
+      return outcome(2 * twins.second - twins.first, later.place, reached | later.flags) | JOINED;
     },
     learn(word) {
       if (fourOf(word) !== UNKNOWN) return false;

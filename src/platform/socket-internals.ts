@@ -24,7 +24,9 @@ export function readInto(stream: Duplex, next: () => Buffer, filled: (bytes: num
   const [buffer, generator, callback] = onreadFields;
   if (!buffer || !generator || !callback || !insides._handle?.useUserBuffer) return false;
   const first = next();
-  Object.assign(insides, { [buffer]: first, [generator]: next, [callback]: filled });
+  insides[buffer] = first;
+  insides[generator] = next;
+  insides[callback] = filled;
   insides._handle.useUserBuffer(first);
   return true;
 }

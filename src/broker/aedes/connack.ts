@@ -16,9 +16,9 @@ export function refusalOf(version: number, refusal: Refusal): Buffer {
 }
 
 export function acceptance(request: ConnectRequest, terms: ConnectTerms): Buffer {
-  const { sessionPresent, keepaliveSeconds, sessionExpirySeconds, ...limits } = terms;
   // MQTT 3.1 has no such flag.
-  if (request.version < 5) return version3Connack(0, sessionPresent && request.version > 3);
+  if (request.version < 5) return version3Connack(0, terms.sessionPresent && request.version > 3);
+  const { sessionPresent, keepaliveSeconds, sessionExpirySeconds, ...limits } = terms;
   const properties = {
     sharedSubscriptionAvailable: true,
     ...limits,
