@@ -7,6 +7,8 @@ let inBurst = false;
 /** The burst's time, and how many more messages may have it. */
 const arrival = { time: 0, left: 0 };
 const unfinished: { finish(): void }[] = [];
+/** What waits for the end of the burst under way, if there is one. */
+let closing: (() => void)[] | undefined;
 
 onWallClockChange(() => {
   arrival.left = 0;
@@ -16,12 +18,29 @@ onWallClockChange(() => {
 export function arrivingTogether(take: () => void): void {
   inBurst = true;
   arrival.left = 0;
+  closing ??= [];
   try {
     take();
   } finally {
-    inBurst = false;
-    for (let gatherer = unfinished.pop(); gatherer; gatherer = unfinished.pop()) gatherer.finish();
+    endBurst();
   }
+}
+
+function endBurst(): void {
+  inBurst = false;
+  try {
+    for (let gatherer = unfinished.pop(); gatherer; gatherer = unfinished.pop()) gatherer.finish();
+  } finally {
+    const tasks = closing ?? [];
+    closing = undefined;
+    for (const task of tasks) task();
+  }
+}
+
+/** Runs a task once all that the burst has gathered is done. False, and it never runs, if no burst is under way. */
+export function atEndOfBurst(task: () => void): boolean {
+  closing?.push(task);
+  return closing !== undefined;
 }
 
 /** The time of a message that is made now. A look at the clock costs more than making one. */

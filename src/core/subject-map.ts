@@ -13,7 +13,8 @@ export class SubjectMap<Value> extends Map<string, Value> {
   find(subject: string, slot: number): Value | undefined {
     const bySlot = this.#bySlot;
     const at = (2 * slot) & (bySlot.length - 1);
-    if (bySlot[at] === subject) return bySlot[at + 1] as Value;
+    // V8 is quicker at a comparison that has only ever met strings.
+    if (bySlot[at] !== undefined && bySlot[at] === subject) return bySlot[at + 1] as Value;
     const value = this.get(subject);
     if (value !== undefined && slot > 0) this.#fill(at, subject, value);
     return value;

@@ -1,3 +1,8 @@
+import { atEndOfBurst } from '../core/burst.ts';
+
+/** After this long without a run, nothing more is likely to come in the same turn. */
+const QUIET_MS = 2;
+
 /** How long to wait before the next run. Not above 0 for at once. */
 export type WaitRule = (now: number, ranAt: number) => number;
 
@@ -6,6 +11,7 @@ export class Throttler {
   readonly #waitMs: WaitRule;
   readonly #work: () => void;
   #ranAt = Number.NEGATIVE_INFINITY;
+  #afterBurst = false;
   #immediate: NodeJS.Immediate | undefined;
   #timer: NodeJS.Timeout | undefined;
 
@@ -15,12 +21,18 @@ export class Throttler {
   }
 
   request(): void {
-    if (this.#immediate || this.#timer) return;
-    const wait = this.#waitMs(performance.now(), this.#ranAt);
+    if (this.#afterBurst || this.#immediate || this.#timer) return;
+    const now = performance.now();
+    const wait = this.#waitMs(now, this.#ranAt);
     // "At once" is after the rest of what has just been read, so that a burst leaves in one write.
-    if (wait <= 0) this.#immediate = setImmediate(this.runNow);
-    else this.#timer = setTimeout(this.runNow, Math.ceil(wait));
+    if (wait > 0) this.#timer = setTimeout(this.runNow, Math.ceil(wait));
+    else if (now - this.#ranAt >= QUIET_MS && atEndOfBurst(this.#runIfDue)) this.#afterBurst = true;
+    else this.#immediate = setImmediate(this.runNow);
   }
+
+  readonly #runIfDue = (): void => {
+    if (this.#afterBurst) this.runNow();
+  };
 
   readonly runNow = (): void => {
     this.cancel();
@@ -32,5 +44,6 @@ export class Throttler {
     clearImmediate(this.#immediate);
     clearTimeout(this.#timer);
     this.#immediate = this.#timer = undefined;
+    this.#afterBurst = false;
   }
 }

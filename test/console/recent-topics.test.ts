@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
 import { RecentTopics } from '../../src/features/console/recent-topics.ts';
@@ -75,4 +76,35 @@ test('in a flood a topic always has its latest payload, and a time that is at mo
     const notedAt = steadyNow() - view.age_ms;
     expect(notedAt).toBeGreaterThan(now - 51);
   }
+});
+
+test('messages that are recorded later give every answer as if each had been recorded at once', () => {
+  const step = fc.record({
+    does: fc.constantFrom(...Array(40).fill('later'), 'now', 'note', 'views', 'restore'),
+    subject: fc.constantFrom('a', 'b', 'c'),
+    payload: fc.constantFrom('{"POWER":"ON"}', '{"POWER":"OFF"}', '{"t":1}', '', 'x'.repeat(2000)),
+    retained: fc.boolean(),
+    age: fc.constantFrom(0, 0, 5000),
+    pause: fc.nat(3000),
+  });
+  const withoutAges = (answer: unknown) => JSON.stringify(answer, (key, value) => (key === 'age_ms' ? 0 : value));
+  const property = fc.property(fc.array(step, { size: 'large' }), (steps) => {
+    const [lazy, eager] = [new RecentTopics(), new RecentTopics()];
+    const agree = (ask: (topics: RecentTopics) => unknown) =>
+      expect(withoutAges(ask(lazy))).toBe(withoutAges(ask(eager)));
+    let now = 0;
+    for (const { does, subject, payload, retained, age, pause } of steps) {
+      now += pause;
+      const next = message(payload, { subject, retained });
+      if (does === 'later') {
+        lazy.recordLater(next, at(now, age));
+        eager.record(next, at(now, age));
+      } else if (does === 'now') agree((topics) => topics.record(next, at(now, age)));
+      else if (does === 'note') agree((topics) => topics.note(subject));
+      else if (does === 'views') agree((topics) => [...topics.views()]);
+      else for (const topics of [lazy, eager]) topics.restore(next, now);
+    }
+    agree((topics) => [...topics.views()]);
+  });
+  fc.assert(property, { seed: 7, numRuns: 100 });
 });

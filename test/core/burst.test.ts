@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { arrivingTogether, Gatherer } from '../../src/core/burst.ts';
+import { arrivingTogether, atEndOfBurst, Gatherer } from '../../src/core/burst.ts';
 
 function recording() {
   const done: number[] = [];
@@ -46,4 +46,30 @@ test.each([true, false])('one that feeds another at the end keeps its order; the
     feeding.add(3);
   });
   expect(done).toEqual([1, 2, 3]);
+});
+
+test('a task for the end of a burst follows all that was gathered, even if the last of that asked for it', () => {
+  const { done, gatherer } = recording();
+  const asking = new Gatherer((n: number) => void atEndOfBurst(() => done.push(n)));
+  arrivingTogether(() => {
+    gatherer.add(1);
+    asking.add(3);
+    expect(atEndOfBurst(() => done.push(2))).toBe(true);
+  });
+  expect(done).toEqual([1, 2, 3]);
+});
+
+test('outside a burst no task is taken, also after one whose gathered work threw', () => {
+  const done: string[] = [];
+  const failing = new Gatherer(() => {
+    throw new Error('no memory');
+  });
+  const burst = () => {
+    failing.add(1);
+    atEndOfBurst(() => done.push('inside'));
+  };
+  expect(() => arrivingTogether(burst)).toThrow('no memory');
+  expect(atEndOfBurst(() => done.push('outside'))).toBe(false);
+  arrivingTogether(() => {});
+  expect(done).toEqual(['inside']);
 });

@@ -71,6 +71,8 @@ test('replaced configs and departed clients leave nothing in memory', { timeout:
       await visit(gateway);
       await gateway.reload(config(++edition));
     }
+    // The console keeps its last few messages until somebody asks.
+    expect((await gateway.admin('/topics')).status).toBe(200);
     return census.count(gateway);
   };
 

@@ -28,6 +28,8 @@ interface BoardFeed {
   stream: Stream;
 }
 
+const hasReaders = ({ readerCount }: Stream): boolean => readerCount > 0;
+
 /** Records each message, and passes it to the console's and the boards' streams while they have readers. */
 export class ConsoleFeed {
   alertsOn: (board: Shown) => TileAlert[] = () => [];
@@ -45,18 +47,11 @@ export class ConsoleFeed {
   }
 
   take(message: Message): void {
-    const isLatest = this.#topics.record(message);
-    let noted: Message | undefined;
-    if (this.#everything.readerCount > 0) {
-      noted = this.#withNote(message, isLatest);
-      this.#everything.publish(noted);
-    }
-    if (this.#boardsBySubject.size === 0) return;
-    if (message.subject.startsWith(ALERT_TOPICS))
+    const boards = this.#boardsBySubject.size > 0 ? this.#boardsBySubject.get(message.subject) : undefined;
+    if (hasReaders(this.#everything) || boards?.some(hasReaders)) this.#show(message, boards ?? []);
+    else this.#topics.recordLater(message);
+    if (this.#boardsBySubject.size > 0 && message.subject.startsWith(ALERT_TOPICS))
       this.#alertsTimer ??= setTimeout(() => this.#sendAlerts(), ALERTS_GATHER_MS).unref();
-    const boards = this.#boardsBySubject.get(message.subject);
-    if (!boards || !isLatest) return;
-    for (const stream of boards) if (stream.readerCount > 0) stream.publish(noted ?? this.#withNote(message, true));
   }
 
   /** Its screens stay connected through an edit, and read the board again. A new key ends their connections. */
@@ -76,6 +71,13 @@ export class ConsoleFeed {
     this.#topics.pin(new Set(bySubject.keys()));
   }
 
+  #show(message: Message, boards: readonly Stream[]): void {
+    const isLatest = this.#topics.record(message);
+    const noted = this.#withNote(message, isLatest);
+    if (hasReaders(this.#everything)) this.#everything.publish(noted);
+    if (isLatest) for (const stream of boards) if (hasReaders(stream)) stream.publish(noted);
+  }
+
   #announceEdit(stream: Stream): void {
     const headers = { [LATEST_HEADER]: OUTDATED };
     stream.flush();
@@ -87,7 +89,7 @@ export class ConsoleFeed {
   #sendAlerts(): void {
     this.#alertsTimer = undefined;
     for (const { board, stream } of this.#boards.values()) {
-      if (stream.readerCount === 0) continue;
+      if (!hasReaders(stream)) continue;
       const payload = Buffer.from(JSON.stringify(this.alertsOn(board)));
       stream.publish(new Message({ subject: BOARD_ALERTS, payload }));
     }

@@ -1,6 +1,4 @@
-import { Gatherer } from '../../core/burst.ts';
 import { onCommit } from '../../core/contracts.ts';
-import type { Message } from '../../core/message.ts';
 import { ignore } from '../../core/waiting.ts';
 import type { Feature } from '../feature.ts';
 import { serveBoards } from './boards/index.ts';
@@ -22,8 +20,7 @@ export function create(services: ConsoleServices): Feature {
   const knownTopics = withEarlierRuns(topics, services);
   const boards = serveBoards(services, feed, knownTopics);
 
-  const arriving = new Gatherer<Message>((message) => feed.take(message));
-  const unsubscribe = bus.subscribe((message) => arriving.add(message));
+  const unsubscribe = bus.subscribe((message) => feed.take(message));
   return {
     endpoints: [
       ...staticFiles,

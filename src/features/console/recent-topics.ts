@@ -29,7 +29,15 @@ const READ_BUDGET = { bytes: 512 * KIB, perMessage: 256 };
 const TICK_MS = 50;
 /** Of all topics together. */
 const MAX_EARLIER_FIELDS = 20_000;
+/** The messages that may wait to be recorded, and the largest payload that does. */
+const WAITING = { messages: 64, payloadBytes: KIB };
 const ON_CHANGE: Habit = { every: 0, onChange: true };
+
+/** When a message came, on the steady clock, and how long it had waited elsewhere by then. */
+interface Arrival {
+  readonly now: number;
+  readonly age: number;
+}
 
 interface Entry extends Cadence, FieldTiming {
   /** Starts with the latest payload, and is written over, so that a message leaves no garbage. */
@@ -68,24 +76,28 @@ export class RecentTopics {
   #bytes = 0;
   #earlierFields = 0;
   #lastReceivedAt = 0;
-  #clock = { now: 0, age: 0 };
+  #clock: Arrival = { now: 0, age: 0 };
+  #waiting: { message: Message; arrival: Arrival }[] | undefined;
   #budget = { left: 0, until: Number.NEGATIVE_INFINITY };
   #tick = { count: 1, until: Number.NEGATIVE_INFINITY };
   #sweptAt = Number.NEGATIVE_INFINITY;
 
   /** These subjects always have their fields read, and are the last to be forgotten. */
   pin(subjects: ReadonlySet<string>): void {
+    this.#catchUp();
     this.#pinned = subjects;
   }
 
   /** Takes a retained message from before this run, unless its topic has been heard from since. */
   restore({ subject, payload }: Message, at: number): void {
+    this.#catchUp();
     const entry = this.#entries.has(subject) ? undefined : this.#admit(subject, at);
     if (entry) this.#keep(entry, payload, { at, restored: true });
   }
 
   /** Takes what history last had of a topic. `clockIsBehind` if the box may not know how long it was off. */
   recall(subject: string, values: readonly LastValue[], clockIsBehind: boolean): void {
+    this.#catchUp();
     const lead = steadyNow() - wallNow();
     const timingOf = ({ time, ageUnknown }: LastValue): FieldTiming => ({
       at: Math.min(steadyNow(), time + lead),
@@ -117,7 +129,48 @@ export class RecentTopics {
   }
 
   /** False if the topic has a later message, as when an outbox drains. */
-  record(message: Message, { now, age } = this.#clockAt(message)): boolean {
+  record(message: Message, arrival = this.#clockAt(message)): boolean {
+    this.#catchUp();
+    return this.#enter(message, arrival);
+  }
+
+  /** As `record`, but with others in a row, before any question is answered. Alone it would find the caches cold. */
+  recordLater(message: Message, arrival = this.#clockAt(message)): void {
+    this.#waiting ??= [];
+    const count = this.#waiting.push({ message, arrival });
+    if (count === WAITING.messages || message.payload.length > WAITING.payloadBytes) this.#catchUp();
+  }
+
+  /** What a screen needs to know beside the topic's latest message, if anything. */
+  note(subject: string): LatestNote | undefined {
+    this.#catchUp();
+    const entry = this.#entries.get(subject);
+    if (!entry || !(entry.needsNote || earlierCount(entry) > 0)) return undefined;
+    return { ...ageOf(entry, entry), earlier: earlierViews(entry) };
+  }
+
+  /** Those of the subjects that are known, each as it is when its turn comes. */
+  *views(subjects?: Iterable<string>): Generator<TopicView> {
+    this.#catchUp();
+    for (const subject of subjects ?? [...this.#entries.keys()]) {
+      this.#catchUp();
+      const entry = this.#entries.get(subject);
+      if (!entry) continue;
+      const { bytes, fromHistory: from_history } = entry;
+      const payload = payloadOf(entry);
+      const text = bytes <= MAX_KEPT_PAYLOAD ? payloadText(payload) : undefined;
+      const start = text === undefined ? payload.toString('base64', 0, MAX_SHOWN_BYTES) || undefined : undefined;
+      yield { subject, ...ageOf(entry, entry), text, start, bytes, from_history, earlier: earlierViews(entry) };
+    }
+  }
+
+  #catchUp(): void {
+    const waiting = this.#waiting;
+    this.#waiting = undefined;
+    if (waiting) for (const { message, arrival } of waiting) this.#enter(message, arrival);
+  }
+
+  #enter(message: Message, { now, age }: Arrival): boolean {
     const { subject, payload, ageUnknown } = message;
     if (message.deletes) {
       this.#forget(subject);
@@ -153,28 +206,8 @@ export class RecentTopics {
     return true;
   }
 
-  /** What a screen needs to know beside the topic's latest message, if anything. */
-  note(subject: string): LatestNote | undefined {
-    const entry = this.#entries.get(subject);
-    if (!entry || !(entry.needsNote || earlierCount(entry) > 0)) return undefined;
-    return { ...ageOf(entry, entry), earlier: earlierViews(entry) };
-  }
-
-  /** Those of the subjects that are known, each as it is when its turn comes. */
-  *views(subjects: Iterable<string> = [...this.#entries.keys()]): Generator<TopicView> {
-    for (const subject of subjects) {
-      const entry = this.#entries.get(subject);
-      if (!entry) continue;
-      const { bytes, fromHistory: from_history } = entry;
-      const payload = payloadOf(entry);
-      const text = bytes <= MAX_KEPT_PAYLOAD ? payloadText(payload) : undefined;
-      const start = text === undefined ? payload.toString('base64', 0, MAX_SHOWN_BYTES) || undefined : undefined;
-      yield { subject, ...ageOf(entry, entry), text, start, bytes, from_history, earlier: earlierViews(entry) };
-    }
-  }
-
   /** Reads the clocks once for all the messages of one millisecond. */
-  #clockAt({ receivedAt }: Message): { now: number; age: number } {
+  #clockAt({ receivedAt }: Message): Arrival {
     if (receivedAt !== this.#lastReceivedAt) {
       this.#lastReceivedAt = receivedAt;
       const age = Date.now() - receivedAt;
