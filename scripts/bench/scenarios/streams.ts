@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { freemem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayProcess } from '../../../test/support/gateway-process.ts';
 import { waitFor } from '../../../test/support/wait.ts';
@@ -79,9 +81,18 @@ async function filtered(bench: Bench, work: string, filter: Filter): Promise<voi
   readers.close();
 }
 
+/**
+ * A virtual machine may give its free pages back to the host, and then waits for each one that it uses again. The frozen
+ * readers' sockets take some hundred megabytes of those, so a child uses and frees that much first.
+ */
+function touchFreeMemory(): void {
+  execFileSync(process.execPath, ['-e', `Buffer.alloc(${Math.min(600 << 20, Math.floor(freemem() / 2))}, 1)`]);
+}
+
 async function freeze(bench: Bench, state: string, subject: Subject): Promise<void> {
   const frozen = await subject.readers(CROWD);
   for (const { socket } of frozen.all) socket.pause();
+  touchFreeMemory();
   const { complete, p99 } = await trial(subject, 20, 10_000, bench.seconds);
   bench.report(`${state}: peak memory`, megabytes(subject.pid, 'VmHWM'), 'MB', { atMost: 150 });
   bench.report(`${state}: the other readers' p99${complete ? '' : ' (some were lost)'}`, p99, 'ms', { atMost: 50 });
