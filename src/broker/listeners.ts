@@ -34,7 +34,7 @@ const PLAIN: ServerMaker = { variant: 'plain', create: (accept) => createServer(
 
 /**
  * V8 learns to allocate a socket's lists of listeners among its old objects. What they lead to would then outlive the
- * socket until a full collection, which costs a quarter of a short connection's time.
+ * socket until a full collection, which adds a fifth to a short connection's time.
  */
 function dropListeners(this: Socket): void {
   for (const event of ['data', 'end', 'close'])
