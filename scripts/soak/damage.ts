@@ -12,8 +12,8 @@ import { eventually } from './patience.ts';
 import type { Site } from './site.ts';
 import type { Webhooks } from './webhooks.ts';
 
-/** A reading's payload, or the subject in an alert about it. */
-const READING = /"source":"(\w+)","n":(\d+)|(alarm)\/(\d+)/g;
+/** A reading's payload, or the value in an alert about it. */
+const READING = /"source":"(\w+)","n":(\d+)|"value":-?1(\d{6})\b/g;
 const BACKLOG_MS = 1000;
 
 export interface Damage {
@@ -24,7 +24,7 @@ export interface Damage {
 
 function readingsOn({ records }: LivePage): string[] {
   const matches = records.flatMap(({ value }) => [...value.toString('latin1').matchAll(READING)]);
-  return [...new Set(matches.map((match) => `${match[1] ?? match[3]}#${match[2] ?? match[4]}`))];
+  return [...new Set(matches.map(([, source = 'alarm', n, alarm]) => keyOf({ source, n: Number(n ?? alarm) })))];
 }
 
 const contentOf = ({ key, value }: StoredRecord): Buffer | undefined => withoutChecksum(value, key);

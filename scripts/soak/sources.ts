@@ -4,6 +4,7 @@ import { type Deferred, deferred } from '../../src/core/waiting.ts';
 import { connectMqtt, withAmqp10, withAmqp091 } from './clients.ts';
 import type { Ledger } from './ledger.ts';
 import type { Site } from './site.ts';
+import { ALARM_BASE } from './webhooks.ts';
 
 const MAX_OUTSTANDING = 200;
 /** A source waits while a destination is this far behind, so that a slow machine gets less traffic and can still finish. */
@@ -20,14 +21,24 @@ function byMqtt(port: number, topic: string, qos: 1 | 2 = 1, options?: IClientOp
   return (payload) => (client.connected ? client.publishAsync(topic, payload, { qos }) : NOT_CONNECTED(payload));
 }
 
-/** Each reading raises an alert on a subject of its own, and ends it. */
+/**
+ * Each reading raises an alert and ends it, with values that tell its number. Subjects are used again until the
+ * connection ends: history, the console and the broker keep something for each, which would look like a leak.
+ */
 function byAlarm(port: number): Send {
   const client = connectMqtt(port);
+  let calmSubjects: string[] = [];
+  client.on('close', () => {
+    calmSubjects = [];
+  });
   return async (payload) => {
     if (!client.connected) return NOT_CONNECTED(payload);
     const reading = JSON.parse(payload);
-    for (const level of [9, 1])
-      await client.publishAsync(`alarm/${reading.n}`, JSON.stringify({ ...reading, level }), { qos: 1 });
+    const calm = calmSubjects;
+    const subject = calm.shift() ?? `alarm/${reading.n}`;
+    for (const level of [ALARM_BASE + reading.n, -ALARM_BASE - reading.n])
+      await client.publishAsync(subject, JSON.stringify({ ...reading, level }), { qos: 1 });
+    calm.push(subject);
   };
 }
 

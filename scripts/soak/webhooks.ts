@@ -5,6 +5,9 @@ import type { AlertChange } from '../../src/features/alert-access.ts';
 import type { Ledger, Reading } from './ledger.ts';
 import type { Site } from './site.ts';
 
+/** An alarm's value is this plus its reading's number, and negative for the recovery. */
+export const ALARM_BASE = 1_000_000;
+
 export interface Webhooks {
   /** Answers 503 while the work lasts. */
   refuseDuring(work: () => Promise<unknown>): Promise<void>;
@@ -23,8 +26,8 @@ export function startWebhooks({ webhookPort }: Site, ledger: Ledger): Webhooks {
   const batches = ledger.open('webhook, in batches', ['device', 'legacy']);
   const paths: Record<string, (request: IncomingMessage) => Promise<void>> = {
     '/alerts': async (request) => {
-      const { state, subject } = await payloadOf<AlertChange>(request);
-      alerts[state].see({ source: 'alarm', n: Number(subject.split('/')[1]) });
+      const { state, value } = await payloadOf<AlertChange>(request);
+      alerts[state].see({ source: 'alarm', n: Math.abs(Number(value)) - ALARM_BASE });
     },
     '/parts': async (request) => {
       const reading = await payloadOf<Reading & { part: number }>(request);
