@@ -18,7 +18,11 @@ const program = build({
   input: { main: 'src/cli/main.ts', 'config-reader': 'src/config/reader-main.ts' },
   external: EXTERNAL,
   platform: 'node',
-  transform: { target: 'node20' },
+  transform: {
+    target: 'node20',
+    // These globals are getters, which each use would call.
+    inject: { Buffer: ['node:buffer', 'Buffer'], performance: ['node:perf_hooks', 'performance'] },
+  },
   output: {
     dir: 'dist',
     format: 'cjs',

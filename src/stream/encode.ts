@@ -1,4 +1,4 @@
-import { Buffer, isUtf8 } from 'node:buffer';
+import { isUtf8 } from 'node:buffer';
 import { viewOf } from '../core/bytes.ts';
 import { documentIsJson, seen, textStart } from '../core/json-syntax.ts';
 import { idOf, type Message, NO_HEADERS } from '../core/message.ts';

@@ -1,5 +1,4 @@
 // Subjects as JSON strings, each at its slot. Copying one takes a fraction of the time that quoting it does.
-import { Buffer } from 'node:buffer';
 import type { Message } from '../core/message.ts';
 import { SUBJECT_SLOTS } from '../core/subject-map.ts';
 

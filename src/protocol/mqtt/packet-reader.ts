@@ -1,5 +1,3 @@
-// The global is a getter, which each payload would call.
-import { Buffer } from 'node:buffer';
 import type { Duplex } from 'node:stream';
 import { arrivingTogether } from '../../core/burst.ts';
 import { viewOf } from '../../core/bytes.ts';
