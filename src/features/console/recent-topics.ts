@@ -78,6 +78,7 @@ export class RecentTopics {
   #lastReceivedAt = 0;
   #clock: Arrival = { now: 0, age: 0 };
   #waiting: { message: Message; arrival: Arrival }[] | undefined;
+  #soon: NodeJS.Immediate | undefined;
   #budget = { left: 0, until: Number.NEGATIVE_INFINITY };
   #tick = { count: 1, until: Number.NEGATIVE_INFINITY };
   #sweptAt = Number.NEGATIVE_INFINITY;
@@ -139,6 +140,8 @@ export class RecentTopics {
     this.#waiting ??= [];
     const count = this.#waiting.push({ message, arrival });
     if (count === WAITING.messages || message.payload.length > WAITING.payloadBytes) this.#catchUp();
+    // At a usual pace they are recorded between two messages, and so delay none.
+    else if (count === WAITING.messages / 2) this.#soon ??= setImmediate(() => this.#catchUpBetween());
   }
 
   /** What a screen needs to know beside the topic's latest message, if anything. */
@@ -162,6 +165,11 @@ export class RecentTopics {
       const start = text === undefined ? payload.toString('base64', 0, MAX_SHOWN_BYTES) || undefined : undefined;
       yield { subject, ...ageOf(entry, entry), text, start, bytes, from_history, earlier: earlierViews(entry) };
     }
+  }
+
+  #catchUpBetween(): void {
+    this.#soon = undefined;
+    this.#catchUp();
   }
 
   #catchUp(): void {
