@@ -1,6 +1,7 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { steadyNow } from '../../src/core/clock.ts';
+import { Message } from '../../src/core/message.ts';
 import { RecentTopics } from '../../src/features/console/recent-topics.ts';
 import { message } from '../match/samples.ts';
 
@@ -107,4 +108,16 @@ test('messages that are recorded later give every answer as if each had been rec
     agree((topics) => [...topics.views()]);
   });
   fc.assert(property, { seed: 7, numRuns: 100 });
+});
+
+test.each([
+  ['a small one waits', { payload: Buffer.from('1') }, 0],
+  ['a large payload does not', { payload: Buffer.alloc(2000) }, 1],
+  ['nor does a part of a large allocation', { payload: Buffer.alloc(1 << 20).subarray(0, 1) }, 1],
+  ['nor do headers', { payload: Buffer.from('1'), headers: { note: 'x' } }, 1],
+])('only a message that keeps little memory alive waits to be recorded: %s', (_, init, readings) => {
+  const next = new Message({ subject: 'a', ...init });
+  const read = vi.spyOn(next, 'deletes', 'get');
+  new RecentTopics().recordLater(next);
+  expect(read).toHaveBeenCalledTimes(readings);
 });

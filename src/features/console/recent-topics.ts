@@ -1,7 +1,7 @@
 import { type Cadence, firstReport, type Habit, noteReport } from '../../core/cadence.ts';
 import { steadyNow } from '../../core/clock.ts';
 import { payloadText, stringifyJson } from '../../core/json.ts';
-import type { Message } from '../../core/message.ts';
+import { type Message, NO_HEADERS } from '../../core/message.ts';
 import { SubjectMap } from '../../core/subject-map.ts';
 import { wallNow } from '../../core/wall-clock.ts';
 import { assemble, type Value } from '../../match/readings.ts';
@@ -29,8 +29,8 @@ const READ_BUDGET = { bytes: 512 * KIB, perMessage: 256 };
 const TICK_MS = 50;
 /** Of all topics together. */
 const MAX_EARLIER_FIELDS = 20_000;
-/** The messages that may wait to be recorded, and the largest payload that does. */
-const WAITING = { messages: 64, payloadBytes: KIB };
+/** How many messages may wait to be recorded. */
+const MAX_WAITING = 64;
 const ON_CHANGE: Habit = { every: 0, onChange: true };
 
 /** When a message came, on the steady clock, and how long it had waited elsewhere by then. */
@@ -53,6 +53,9 @@ interface Entry extends Cadence, FieldTiming {
 }
 
 const payloadOf = ({ room, bytes }: Entry): Buffer => (bytes <= MAX_KEPT_PAYLOAD ? room.subarray(0, bytes) : NO_ROOM);
+/** A message may wait for long, so it must keep little memory alive. A payload may be part of a larger allocation. */
+const mayWait = ({ payload, headers }: Message): boolean =>
+  payload.length <= KIB && payload.buffer.byteLength <= 64 * KIB && headers === NO_HEADERS;
 const earlierCount = ({ fields }: Entry): number => fields?.earlier?.size ?? 0;
 const valueText = (value: Value): string => (Number.isNaN(value) ? 'nan' : stringifyJson(value));
 
@@ -139,9 +142,9 @@ export class RecentTopics {
   recordLater(message: Message, arrival = this.#clockAt(message)): void {
     this.#waiting ??= [];
     const count = this.#waiting.push({ message, arrival });
-    if (count === WAITING.messages || message.payload.length > WAITING.payloadBytes) this.#catchUp();
+    if (count === MAX_WAITING || !mayWait(message)) this.#catchUp();
     // At a usual pace they are recorded between two messages, and so delay none.
-    else if (count === WAITING.messages / 2) this.#soon ??= setImmediate(() => this.#catchUpBetween());
+    else if (count === MAX_WAITING / 2) this.#soon ??= setImmediate(() => this.#catchUpBetween());
   }
 
   /** What a screen needs to know beside the topic's latest message, if anything. */
