@@ -57,12 +57,14 @@ test('a killed gateway can be backed up, and a backup that is not whole changes 
   const edited = (from: string, to: string) =>
     gzipSync(Buffer.from(gunzipSync(good).toString('latin1').replace(from, to), 'latin1'));
   const flipped = Buffer.from(good).fill((good.at(-6) ?? 0) ^ 1, good.length - 6, good.length - 5);
+  // A short backup may have no line feed for a transfer to change.
+  const withLineFeed = Buffer.from(good).fill('\n', good.length - 30, good.length - 29);
   const bad: [Buffer, string][] = [
     [good.subarray(0, good.length - 20), 'not a whole edgebridge backup'],
     [flipped, 'not a whole edgebridge backup'],
     [gunzipSync(good), 'was it unpacked'],
     [Buffer.from(good.toString()), 'saved as text'],
-    [Buffer.from(good.toString('latin1').replaceAll('\n', '\r\n'), 'latin1'), 'not a whole edgebridge backup'],
+    [Buffer.from(withLineFeed.toString('latin1').replaceAll('\n', '\r\n'), 'latin1'), 'not a whole edgebridge backup'],
     [gzipSync('something else\n'), 'no backup header'],
     [edited('_backup":1', '_backup":3'), 'upgrade first'],
     [edited('"files":{}', '"files":{"../outside":""}'), 'names a file elsewhere'],
